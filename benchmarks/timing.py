@@ -1,0 +1,65 @@
+"""Timing in Python and in R."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any, TypeVar
+
+import pandas as pd
+
+T = TypeVar("T")
+
+_R_PREAMBLE = """
+d <- data.table::fread(commandArgs(TRUE)[1], stringsAsFactors = TRUE, data.table = FALSE)
+best_time <- function(run, budget = 1) {
+  times <- c()
+  while (sum(times) < budget && length(times) < 2000 || length(times) == 1 && times[1] < 5) {
+    start <- Sys.time()
+    value <- run()
+    times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  list(seconds = min(times), value = value)
+}
+report <- function(x) cat("\\n", jsonlite::toJSON(x, auto_unbox = TRUE, digits = NA), "\\n")
+"""
+
+
+def best_time(run: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
+    """The least seconds over repeats that fill the budget, and the result.
+
+    Anything quicker than five seconds runs at least twice, so that one run is warm.
+    """
+    times: list[float] = []
+    while (sum(times) < budget and len(times) < 2000) or (len(times) == 1 and times[0] < 5):
+        start = perf_counter()
+        value = run()
+        times.append(perf_counter() - start)
+    return min(times), value
+
+
+def has_r() -> bool:
+    return shutil.which("Rscript") is not None
+
+
+def run_r(code: str, data: pd.DataFrame, timeout: float | None = None) -> Any:
+    """What R code passes to `report()`. It finds the data in `d`, and has `best_time` too."""
+    with tempfile.TemporaryDirectory() as folder:
+        table, script = Path(folder, "data.csv"), Path(folder, "script.R")
+        _write_csv(data, table)
+        script.write_text(_R_PREAMBLE + code)
+        done = subprocess.run(
+            ["Rscript", script, table], capture_output=True, text=True, timeout=timeout
+        )
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    return json.loads(done.stdout.strip().splitlines()[-1])
+
+
+def _write_csv(data: pd.DataFrame, path: Path) -> None:
+    import polars
+
+    polars.from_pandas(data).write_csv(path)  # twenty times quicker than pandas

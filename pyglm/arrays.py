@@ -1,0 +1,50 @@
+"""One way to write maths for NumPy arrays and for tensors on a device."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array, or a tensor where the rows live on a device
+
+
+def is_tensor(x: object) -> bool:
+    return type(x).__module__.startswith("torch")
+
+
+def namespace(x: Array) -> Any:
+    """The array library that `x` belongs to."""
+    if type(x) is np.ndarray or not is_tensor(x):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(x)
+
+
+def special(x: Array) -> Any:
+    """The special functions of the library that `x` belongs to."""
+    if is_tensor(x):
+        import torch
+
+        return torch.special
+    import scipy.special
+
+    return scipy.special
+
+
+def floats(x: Any) -> Array:
+    """Numbers, lists and Series as a float array; tensors as they are."""
+    if type(x) is not np.ndarray and is_tensor(x):
+        return x
+    return np.asarray(x, dtype=np.float64)
+
+
+def to_host(x: Array) -> Array:
+    """`x` in NumPy's memory."""
+    return x.cpu().numpy() if type(x) is not np.ndarray and is_tensor(x) else x
+
+
+def beside(x: Array, other: Array) -> Array:
+    """The NumPy array `x` on the device where `other` lives."""
+    if type(other) is np.ndarray:
+        return x
+    return namespace(other).asarray(x, device=other.device)

@@ -1,0 +1,1 @@
+"""Comparing models: deviance tables, updating, selection and profiles."""

@@ -1,0 +1,1 @@
+"""Users' tables and columns, as plain numbers and factors."""

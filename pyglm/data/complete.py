@@ -1,0 +1,134 @@
+"""The rows that can be used, and the range of each numeric variable on them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Multi, Variable
+from pyglm.design.columns import Columns, Extent
+from pyglm.errors import GLMError
+
+
+class Seal(NamedTuple):
+    """A checksum of borrowed columns, by which later edits to them are noticed."""
+
+    columns: Columns
+    checksum: int
+
+    def check(self) -> None:
+        if self.columns.compiled and self.columns.extent().checksum != self.checksum:
+            raise GLMError(
+                "The data was edited in place after the fit, and this result needs the rows as "
+                "they were. Large data is not copied: fit again, or fit to a copy."
+            )
+
+
+class Cases(NamedTuple):
+    """Variables at full length, and the positions of the rows in use (None for all)."""
+
+    variables: dict[str, Variable]
+    rows: Array | None
+    n: int
+    ranges: dict[str, tuple[Array, Array]]  # least and greatest of each column of each variable
+    seal: Seal
+
+    def take(self, name: str) -> Any:
+        """A variable on the rows in use."""
+        variable = self.variables[name]
+        if self.rows is None:
+            return variable
+        if isinstance(variable, Factor):
+            return variable.take(self.rows)
+        if isinstance(variable, Multi):
+            return Multi(variable.values[self.rows], variable.names)
+        return variable[self.rows]
+
+
+def complete_cases(
+    variables: dict[str, Variable],
+    frame: Frame,
+    rows: Array | None = None,
+    fail: bool = False,
+    threads: int | None = None,
+) -> Cases:
+    """Leave out the rows with a missing value, or `fail` on them. Infinite values are refused."""
+    arrays = {
+        name: variable.values if isinstance(variable, Multi) else variable
+        for name, variable in variables.items()
+        if not isinstance(variable, Factor)
+    }
+    columns = Columns(list(arrays.values()), frame.n, rows)
+    extent = columns.extent(threads)
+    gaps = [name for name, v in variables.items() if _has_missing_level(v)]
+    if gaps or not np.isfinite(extent.high - extent.low).all():
+        ranges = _ranges(arrays, columns, extent)
+        gaps += [name for name, ends in ranges.items() if np.isnan(ends).any()]
+        if gaps:
+            rows = _without_missing({name: variables[name] for name in gaps}, frame, rows, fail)
+            columns = Columns(columns.arrays, frame.n, rows)
+            extent = columns.extent(threads)
+        for name, ends in _ranges(arrays, columns, extent).items() if columns.n else ():
+            if np.isinf(ends).any():
+                _refuse_infinite(name, variables[name], frame, rows)
+    ranges = _ranges(arrays, columns, extent)
+    return Cases(variables, rows, columns.n, ranges, Seal(columns, extent.checksum))
+
+
+def _has_missing_level(variable: Variable) -> bool:
+    return isinstance(variable, Factor) and bool(variable.codes.min(initial=0) < 0)
+
+
+def _ranges(
+    arrays: dict[str, Array], columns: Columns, extent: Extent
+) -> dict[str, tuple[Array, Array]]:
+    spans = zip(arrays, columns.starts, columns.starts[1:], strict=False)
+    return {name: (extent.low[a:b], extent.high[a:b]) for name, a, b in spans}
+
+
+def missing(variable: Variable) -> Array:
+    """Whether each row has a missing value."""
+    if isinstance(variable, Factor):
+        return variable.codes < 0
+    return np.isnan(variable.values).any(1) if isinstance(variable, Multi) else np.isnan(variable)
+
+
+def _without_missing(
+    variables: dict[str, Variable], frame: Frame, rows: Array | None, fail: bool
+) -> Array | None:
+    absent = np.zeros(frame.n if rows is None else len(rows), bool)
+    for name, variable in variables.items():
+        found = missing(variable) if rows is None else missing(variable)[rows]
+        if fail and found.any():
+            raise GLMError(
+                f"{_column(name, variable, np.isnan)!r} is missing {where(found, frame, rows)}. "
+                "Fill the gaps, or leave those rows out with na_action='omit'."
+            )
+        absent |= found
+    if not absent.any():
+        return rows
+    return np.flatnonzero(~absent) if rows is None else rows[~absent]
+
+
+def _refuse_infinite(name: str, variable: Array | Multi, frame: Frame, rows: Array | None) -> None:
+    values = variable.values if isinstance(variable, Multi) else variable[:, None]
+    found = np.isinf(values if rows is None else values[rows]).any(1)
+    hint = "The log of 0 is -inf. " if "log" in name else ""
+    raise GLMError(
+        f"{_column(name, variable, np.isinf)!r} is infinite {where(found, frame, rows)}. "
+        f"{hint}Correct those rows, or leave them out with subset=."
+    )
+
+
+def _column(name: str, variable: Variable, test: np.ufunc) -> str:
+    if not isinstance(variable, Multi):
+        return name
+    return name + variable.names[int(test(variable.values).any(0).argmax())]
+
+
+def where(found: Array, frame: Frame, rows: Array | None) -> str:
+    """Words for the rows in use that are marked in `found`."""
+    first, count = int(found.argmax()), int(found.sum())
+    row = frame.index[first if rows is None else rows[first]]
+    return f"in row {row}" if count == 1 else f"in {count:,} rows, first in row {row}"

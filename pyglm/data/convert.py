@@ -1,0 +1,159 @@
+"""Any column that users have, as a variable."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.variables import Factor, Level, Multi, Variable, code_type, logical
+from pyglm.errors import GLMError, listing
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DAY = np.timedelta64(1, "D")
+
+
+def library(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def as_variable(values: Any, name: str) -> Variable:
+    """Numbers keep their memory and dtype; dates become days since 1970; the rest are factors."""
+    if type(values) is pd.Series:
+        return _from_pandas(values, name)
+    if isinstance(values, Factor | Multi):
+        return values
+    if library(values) == "polars" and hasattr(values, "dtype"):
+        return _from_polars(values, name)
+    if library(values) == "pyarrow":
+        return _from_pandas(values.to_pandas(), name)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if np.ndim(values) == 2:
+        return _from_matrix(values, name)
+    if np.ndim(values) != 1:
+        raise GLMError(f"{name!r} must have one value for each row, but it is {values!r:.60}.")
+    if type(values) is np.ndarray and values.dtype.kind in "fiu":
+        return values
+    return _from_pandas(pd.Series(values, copy=False), name)
+
+
+def _from_matrix(values: Any, name: str) -> Variable:
+    width = np.shape(values)[1]
+    if width == 1:
+        return as_variable(np.asarray(values)[:, 0], name)
+    names = getattr(values, "columns", range(1, width + 1))
+    try:
+        return Multi(np.asarray(values, np.float64), tuple(map(str, names)))
+    except (TypeError, ValueError) as error:
+        raise GLMError(f"The columns of {name!r} must all be numeric: {error}.") from None
+
+
+def _from_pandas(series: Any, name: str) -> Variable:
+    dtype = series.dtype
+    if dtype.kind in "fiu":
+        plain = isinstance(dtype, np.dtype)
+        return series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(series.array.codes.copy(), _levels(dtype.categories.tolist()))
+    if dtype.kind == "b":
+        return logical(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
+    if dtype.kind in "Mm" or isinstance(dtype, pd.PeriodDtype):
+        return _days(series.dt.start_time if isinstance(dtype, pd.PeriodDtype) else series)
+    if dtype.kind == "c":
+        raise GLMError(f"{name!r} is complex. Use its real part or its modulus.")
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):  # an Arrow dictionary
+        return as_variable(series.array.__arrow_array__(), name)
+    return _from_objects(series, name)
+
+
+def _from_objects(series: Any, name: str) -> Variable:
+    try:
+        codes, distinct = _factorize(series)
+    except (TypeError, NotImplementedError):
+        raise GLMError(
+            f"{name!r} holds values such as {listing(series.iloc[:2])}, which are neither numbers "
+            "nor labels. Split it into plain columns."
+        ) from None
+    values = np.asarray(distinct, object)
+    kind = pd.api.types.infer_dtype(values)
+    if kind in _NUMBERS or (kind.startswith("mixed") and all(map(_is_real, values))):
+        return np.append(values.astype(np.float64), np.nan).take(codes)
+    if kind in ("date", "datetime", "datetime64"):
+        return np.append(_days(pd.Series(pd.to_datetime(values, utc=True))), np.nan).take(codes)
+    if kind in ("timedelta", "timedelta64"):
+        return np.append(_days(pd.Series(pd.to_timedelta(values))), np.nan).take(codes)
+    if kind == "boolean":
+        return Factor(codes, tuple(map(bool, values))).recoded((False, True))
+    if kind == "string":
+        return Factor(codes, tuple(values), text=True, unsorted=True)
+    return text_factor(codes, [v.decode() if isinstance(v, bytes) else str(v) for v in values])
+
+
+def _is_real(value: object) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, str)
+
+
+def _factorize(series: Any) -> tuple[Array, Any]:
+    if len(series) > 10_000 and getattr(series.dtype, "storage", series.dtype) in (
+        "python",
+        object,
+    ):
+        # Equal labels are usually one object, and its address is much quicker to hash.
+        objects = np.asarray(series, object)
+        addresses = np.frombuffer(objects.tobytes(), np.intp)
+        if len(pd.unique(addresses[:10_000])) < 5_000:
+            codes, distinct = pd.factorize(addresses)
+            examples = np.empty(len(distinct), np.intp)
+            examples[codes] = np.arange(len(codes))
+            merged, values = pd.factorize(objects[examples])
+            return merged.astype(code_type(len(values))).take(codes), values
+    codes, values = pd.factorize(series.array)
+    return codes, values
+
+
+def text_factor(codes: Array, labels: list[str]) -> Factor:
+    found, distinct = Factor(codes, tuple(labels)), dict.fromkeys(labels)  # 1 and "1" are one label
+    return replace(found.recoded(list(distinct)), text=True, unsorted=True)
+
+
+def _levels(categories: Iterable[object]) -> tuple[Level, ...]:
+    return tuple(c if isinstance(c, str | int | float) else _name(c) for c in categories)
+
+
+def _name(value: object) -> str:
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _days(series: Any) -> Array:
+    if not isinstance(series.dtype, np.dtype):  # with a time zone, or held by Arrow
+        objects = series if isinstance(series.dtype, pd.DatetimeTZDtype) else series.astype(object)
+        if series.dtype.kind == "m":
+            series = pd.to_timedelta(objects)
+        else:
+            series = pd.to_datetime(objects, utc=True).dt.tz_localize(None)
+    values = series.to_numpy()
+    return (values if values.dtype.kind == "m" else values - np.datetime64(0, "D")) / _DAY
+
+
+def _from_polars(series: Any, name: str) -> Variable:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype in (pl.String, pl.Categorical):  # a Categorical's own order means nothing in polars
+        labels = series.unique().drop_nulls().cast(pl.String).to_list()
+        found = text_factor(_enum_codes(series.cast(pl.Enum(labels))), labels)
+        return replace(found, text=dtype == pl.String)
+    if dtype == pl.Enum:
+        return Factor(_enum_codes(series), tuple(dtype.categories.to_list()))
+    if dtype.is_nested():
+        raise GLMError(f"{name!r} holds {dtype} values. Split it into plain columns.")
+    return as_variable((series.cast(pl.Float64) if dtype.is_decimal() else series).to_numpy(), name)
+
+
+def _enum_codes(series: Any) -> Array:
+    import polars as pl
+
+    return series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()

@@ -1,0 +1,131 @@
+"""A table of any library, read a column at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.data.convert import as_variable, library
+from pyglm.data.variables import Multi, Variable
+from pyglm.errors import GLMError, suggestion
+
+_COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they are only borrowed
+
+
+class Frame:
+    """A pandas or polars frame, an Arrow table, a record array or a dict of columns."""
+
+    def __init__(self, data: Any, index: Any = None) -> None:
+        self.data, self._index = _snapshot(data), index
+        self.variables: dict[str, Variable] = {}  # the columns read so far
+        self._spare = _COPIED_BYTES
+        if isinstance(self.data, dict):
+            self.keys = {str(key): key for key in self.data}
+            self.n, found = _common_rows(self.data)
+            self._index = found if index is None else index
+            return
+        arrow = library(self.data) == "pyarrow"
+        names = self.data.column_names if arrow else self.data.columns
+        self.keys = {
+            str(key): key for key in (names.tolist() if hasattr(names, "tolist") else names)
+        }
+        self.n = len(self.data)
+        if isinstance(self.data, pd.DataFrame):
+            self._index = self.data.index
+
+    @property
+    def index(self) -> Any:
+        return pd.RangeIndex(self.n) if self._index is None else self._index
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.keys
+
+    def column(self, name: str) -> Any:
+        """The column as its owner has it."""
+        if name not in self.keys:
+            raise GLMError(f"There is no column {name!r}. {suggestion(name, self.keys)}")
+        column = self.data[self.keys[name]]
+        if isinstance(column, pd.DataFrame) and isinstance(self.data, pd.DataFrame):
+            raise GLMError(
+                f"{column.shape[1]} columns are named {name!r}. Rename or drop the extra."
+            )
+        return column
+
+    def variable(self, name: str) -> Variable:
+        if name not in self.variables:
+            self.variables[name] = self.kept(as_variable(self.column(name), name))
+        return self.variables[name]
+
+    def series(self, name: str) -> Any:
+        """A pandas copy of the column, for the user's own functions."""
+        column = self.column(name)
+        if library(column) in ("polars", "pyarrow"):
+            column = column.to_pandas().array
+        if np.ndim(column) != 1:
+            return np.array(column)
+        return pd.Series(getattr(column, "array", column), self.index, name=name, copy=True)
+
+    def aligned(self, values: Any, name: str) -> Variable:
+        """Values from outside the table, matched to its rows."""
+        if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(self.index):
+            values = self._reindexed(values, name)
+        variable = as_variable(values, name)
+        rows = len(variable.values if isinstance(variable, Multi) else variable)
+        if rows != self.n:
+            raise GLMError(f"{name!r} has {rows:,} values, but the data has {self.n:,} rows.")
+        return self.kept(variable)
+
+    def _reindexed(self, values: Any, name: str) -> Any:
+        index = self._index
+        if index is not None and values.index.is_unique and index.isin(values.index).all():
+            return values.reindex(index)
+        raise GLMError(
+            f"The index of {name!r} does not match the data's rows. Make it a column of the "
+            "data, or pass .to_numpy() to match by position."
+        )
+
+    def kept(self, variable: Variable) -> Variable:
+        """The variable, copied if that is cheap, so that later edits cannot reach it."""
+        if type(variable) is np.ndarray and variable.nbytes <= self._spare:
+            self._spare -= variable.nbytes
+            return variable.copy()
+        return variable
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Only the columns that were read travel: the others may be private, large or unpicklable.
+        read = {name: self.column(name) for name in self.variables}
+        return {**vars(self), "data": read, "keys": {name: name for name in read}}
+
+
+def _snapshot(data: Any) -> Any:
+    """The table's columns as they are now, without copying their values."""
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    if isinstance(data, Mapping):
+        return {k: [v] if np.isscalar(v) or v is None else v for k, v in data.items()}
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if library(data) == "polars" and hasattr(
+        data, "columns" if hasattr(data, "height") else "collect"
+    ):
+        return data.clone() if hasattr(data, "height") else data.collect()
+    if library(data) == "pyarrow" and hasattr(data, "column_names"):
+        return data
+    raise GLMError(
+        f"The data is a {type(data).__name__}. Pass a pandas or polars frame, an Arrow table or a "
+        "dict of columns; for a matrix use glm_fit(X, y)."
+    )
+
+
+def _common_rows(columns: dict[Any, Any]) -> tuple[int, Any]:
+    """The length of a dict's columns, and the index of those that have one."""
+    lengths = {name: len(column) for name, column in columns.items() if hasattr(column, "__len__")}
+    if len(set(lengths.values())) > 1:
+        raise GLMError(f"The columns differ in length: {lengths}.")
+    indexes = {name: c.index for name, c in columns.items() if isinstance(c, pd.Series)}
+    first = next(iter(indexes.values()), None)
+    for name, index in indexes.items():
+        if not index.equals(first):
+            raise GLMError(f"The index of {name!r} differs from the others'. Join them in a frame.")
+    return next(iter(lengths.values()), 0), first

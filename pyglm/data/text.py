@@ -1,0 +1,61 @@
+"""Text columns: the order of their levels, and numbers that only look like text."""
+
+import unicodedata
+from collections.abc import Sequence
+from math import isfinite
+
+from pyglm.errors import GLMError, listing
+
+_PUNCTUATION = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_BEFORE_DIGITS = {ord(mark): rank for rank, mark in enumerate(_PUNCTUATION)}
+_LETTERS = _BEFORE_DIGITS | str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d"})
+
+
+def english_order(text: str) -> tuple[str, str, str]:
+    """A sort key by letter, then accent, then case, as in an English locale."""
+    letters = accented = text.casefold()
+    if not text.isascii():
+        accented = unicodedata.normalize("NFKD", accented)
+        letters = "".join(c for c in accented if not unicodedata.combining(c))
+    return letters.translate(_LETTERS), accented, text.swapcase()
+
+
+_MISSING_MARKS = {"", "?", "??", ".", "-", "--", "*", "na", "n/a", "#n/a", "nan", "null", "none"}
+_DECORATION = str.maketrans("", "", ",.%$€£ \N{NO-BREAK SPACE}")
+_MANY_LEVELS = 20
+
+
+def refuse_numbers_as_text(
+    levels: Sequence[object], n: int, name: str, strict: bool = False
+) -> None:
+    """Stop a column of numbers, spoilt by a stray mark or decimal commas, becoming a factor."""
+    some = [str(level) for level in levels[:: len(levels) // 200 + 1]]
+    if 4 * sum(_is_number(word.translate(_DECORATION)) for word in some) < len(some):
+        return
+    words = [str(level) for level in levels]
+    odd = [word for word in words if not _is_number(word)]
+    strays = [word for word in odd if not _is_number(word.translate(_DECORATION))]
+    count = len(words) - len(strays)
+    if count < max(2, len(strays)):
+        return
+    many = count > _MANY_LEVELS and count >= 4 * len(strays)
+    marked = bool(strays) and all(word.strip().lower() in _MISSING_MARKS for word in strays)
+    commas = sum("," in word for word in odd) > len(strays) + 1
+    if odd:
+        spoilt = many or (count > 2 and (marked or commas))
+    else:  # whole numbers that repeat, such as postcodes, are labels
+        spoilt = many and (count > n / 5 or any("." in word for word in words))
+    if spoilt or strict:
+        cause = f"because of {listing(strays or odd)}" if odd else f"such as {listing(words, 3)}"
+        raise GLMError(
+            f"{name!r} holds numbers that arrived as text, {cause}. Convert it with "
+            "pd.to_numeric(..., errors='coerce'), or read the file with na_values= or "
+            f"decimal=','. If these are labels, write factor({name})."
+        )
+
+
+def _is_number(word: str) -> bool:
+    try:
+        return "_" not in word and isfinite(float(word))
+    except ValueError:
+        return False

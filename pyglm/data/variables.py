@@ -1,0 +1,117 @@
+"""The three kinds of variable: a vector of numbers, a factor, and a matrix of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.text import english_order, refuse_numbers_as_text
+from pyglm.errors import GLMError, listing
+
+Level: TypeAlias = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Factor:
+    codes: Array  # each row's position in `levels`, or -1 if missing
+    levels: tuple[Level, ...]
+    contrast: Any = None  # as the user asked for it
+    text: bool = False  # whether it is a factor only because it arrived as text
+    unsorted: bool = False  # whether its levels are text that is still to be put in order
+    first: Level | None = None  # the level that the user asked to have first
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def logical(self) -> bool:
+        return len(self.levels) == 2 and self.levels[0] is False and self.levels[1] is True
+
+    def positions(self, levels: Sequence[Level]) -> Array:
+        """Where each of our levels is among `levels`, by value or else by label; -1 if nowhere."""
+        by_value = {level: i for i, level in enumerate(levels)}
+        found = [by_value.get(level, -1) for level in self.levels]
+        if -1 in found:
+            by_label = {label(level): i for i, level in enumerate(levels)}
+            pairs = zip(found, self.levels, strict=True)
+            found = [i if i >= 0 else by_label.get(label(level), -1) for i, level in pairs]
+        return np.array(found, np.intp)
+
+    def recoded(self, levels: Sequence[Level]) -> "Factor":
+        """The same values under other levels; missing where they have none."""
+        levels = tuple(levels)
+        if levels == self.levels:
+            return replace(self, levels=levels, unsorted=False)
+        lookup: Array = np.append(self.positions(levels), -1).astype(code_type(len(levels)))
+        return replace(self, codes=lookup.take(self.codes), levels=levels, unsorted=False)
+
+    def used(self) -> tuple[Level, ...]:
+        """The levels that occur, in no order if `unsorted`."""
+        k = len(self.levels)
+        for codes in (self.codes[:: max(len(self) // (50 * k + 1000), 1)], self.codes):
+            seen = np.zeros(k + 1, bool)
+            seen[codes] = True
+            if seen[:k].all():  # a sample usually settles it
+                return self.levels
+        return tuple(self.levels[i] for i in np.flatnonzero(seen[:k]))
+
+    def in_order(self, levels: Sequence[Level]) -> tuple[Level, ...]:
+        """Some of our levels, in the order that a model should have them."""
+        return tuple(
+            sorted(levels, key=lambda x: english_order(str(x))) if self.unsorted else levels
+        )
+
+    def take(self, rows: Array | None) -> "Factor":
+        return self if rows is None else replace(self, codes=self.codes[rows])
+
+
+class Multi(NamedTuple):
+    """Several numeric columns under one name, such as a spline basis."""
+
+    values: Array
+    names: tuple[str, ...]
+
+
+Variable: TypeAlias = Array | Factor | Multi
+
+
+def code_type(levels: int) -> type:
+    return np.int8 if levels < 2**7 else np.int16 if levels < 2**15 else np.int32
+
+
+def logical(truth: Array, missing: Array | None = None) -> Factor:
+    codes = np.array(truth, np.int8)
+    if missing is not None:
+        codes[missing] = -1
+    return Factor(codes, (False, True))
+
+
+def numbers(value: Any, name: str) -> Any:
+    """A variable or a constant as floats; TRUE counts as 1."""
+    if isinstance(value, Factor):
+        if not value.logical:
+            if value.text:
+                refuse_numbers_as_text(value.levels, len(value), name, strict=True)
+            raise GLMError(
+                f"{name!r} must be numeric, but it holds the labels {listing(value.levels)}."
+            )
+        return np.array([0.0, 1.0, np.nan]).take(value.codes)
+    if isinstance(value, str):
+        raise GLMError(f"{name!r} must be numeric, but it is the text {value!r}.")
+    return np.asarray(value.values if isinstance(value, Multi) else value, np.float64)
+
+
+def label(level: Level) -> str:
+    """A level or a number as R prints it."""
+    if isinstance(level, bool):
+        return "TRUE" if level else "FALSE"
+    if not isinstance(level, float):
+        return str(level)
+    if not np.isfinite(level):
+        return "NaN" if np.isnan(level) else "Inf" if level > 0 else "-Inf"
+    rounded = float(f"{level:.15g}") + 0.0
+    fixed = np.format_float_positional(rounded, trim="-")
+    scientific = np.format_float_scientific(rounded, trim="-")
+    return fixed if len(fixed) <= len(scientific) else scientific

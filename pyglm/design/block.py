@@ -1,0 +1,139 @@
+"""A block of rows, small enough for the cache: the unit that every sum is taken over."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+
+_KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
+
+
+class Rest(Protocol):
+    """The columns that are not dense: factor codes or a sparse matrix."""
+
+    @property
+    def width(self) -> int: ...
+    @property
+    def tail(self) -> int: ...
+    @property
+    def work(self) -> int: ...
+    def take(self, rows: slice | Array) -> Self: ...
+    @staticmethod
+    def stack(parts: Any) -> Any: ...
+    def dummies(self) -> Array: ...
+    def add_matvec(self, coef: Array, out: Array) -> None: ...
+    def rmatvec(self, v: Array) -> Array: ...
+    def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]: ...
+
+
+class Block:
+    """Raw columns Z, with each row's response, weight and offset.
+
+    Z is a column of ones, the centred numeric columns, and the rest. The model matrix is Z times
+    a small matrix (see `Design`), so contrasts never touch the rows. Treat a block as read-only.
+    """
+
+    def __init__(
+        self,
+        dense: Array | Callable[[], Array],
+        rest: Rest | None,
+        values: dict[str, Array],
+        compiled: bool = False,
+    ) -> None:
+        self._dense, self.rest, self.compiled = dense, rest, compiled
+        self._set_values(values)
+
+    def _set_values(self, values: dict[str, Array]) -> None:
+        self.values = values  # y, wt, offset, trials, freq: any may be absent
+        self.y: Array = values.get("y")
+        self.wt: Array | None = values.get("wt")
+        self.offset: Array | None = values.get("offset")
+        # Rows of weight zero, if there are any.
+        self.idle: Array | None = None if self.wt is None or self.wt.all() else self.wt == 0
+
+    @property
+    def dense(self) -> Array:
+        """The dense columns, one to a row. They are loaded only if a sum needs them."""
+        if callable(self._dense):
+            self._dense = self._dense()
+        return self._dense
+
+    @property
+    def weights(self) -> Array:
+        """The prior weights, also where all are 1."""
+        return namespace(self.y).ones_like(self.y) if self.wt is None else self.wt
+
+    def weigh(self, v: Array) -> Array:
+        """`v` times the prior weights."""
+        return v if self.wt is None else v * self.wt
+
+    def total(self, v: Array) -> float:
+        """The sum of `v` times the prior weights."""
+        return float(v.sum() if self.wt is None else v @ self.wt)
+
+    def with_values(self, **values: Array) -> "Block":
+        block = copy(self)
+        block._set_values({**self.values, **values})
+        return block
+
+    def with_columns(self, columns: Array) -> "Block":
+        """This block with more dense columns in front."""
+        block = copy(self)
+        dense = namespace(columns).concat([columns, self.dense])
+        block._dense = np.ascontiguousarray(dense) if type(dense) is np.ndarray else dense
+        return block
+
+    def matvec(self, raw: Array) -> Array:
+        """Zb; b may have several columns."""
+        dense = self.dense
+        if type(dense) is not np.ndarray:
+            raw = namespace(dense).asarray(raw, device=dense.device)
+        if self.rest is None:
+            return dense.T @ raw
+        out = dense.T @ raw[: len(dense)]
+        self.rest.add_matvec(raw[len(dense) :], out)
+        return out
+
+    def eta(self, raw: Array) -> Array:
+        """Zb plus the offset."""
+        eta = self.matvec(raw)
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def rmatvec(self, v: Array) -> Array:
+        """Z'v; v may have several columns."""
+        if self.rest is None:
+            return self.dense @ v
+        return namespace(v).concat([self.dense @ v, self.rest.rmatvec(v)])
+
+    def gram(self, w: Array) -> tuple[Array, Array]:
+        """Z'WZ without the columns of a large last group, and that group's diagonal."""
+        square = self._dense_gram(w)
+        if self.rest is None:
+            return square, w[:0]
+        xp = namespace(w)
+        with_dense, among_rest, diagonal = self.rest.gram(w, self.dense)
+        k, head = len(square), among_rest.shape[1]
+        table = xp.empty((k + len(with_dense), k + head), dtype=w.dtype, device=w.device)
+        table[:k, :k], table[:k, k:] = square, with_dense[:head].T
+        table[k:, :k], table[k:, k:] = with_dense, among_rest
+        return table, diagonal
+
+    def _dense_gram(self, w: Array) -> Array:
+        dense = self.dense
+        k = len(dense)
+        if self.compiled and k <= _KERNEL_COLUMNS:
+            from pyglm.design import kernels
+
+            padded = np.zeros((k + 3, k + 3))
+            kernels.gram(dense, w, padded)
+            lower = padded[:k, :k]
+            return np.where(np.tri(k, dtype=bool), lower, lower.T)
+        if k > 32 and type(w) is np.ndarray and w.min() >= 0:
+            scaled = dense * np.sqrt(w)
+            return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
+        return (dense * w) @ dense.T

@@ -1,0 +1,77 @@
+"""Encoded rows as they are stored, and their division into blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.block import Block, Rest
+from pyglm.design.columns import Columns, aligned
+
+_BLOCK_VALUES = 400_000
+_MOST_ROWS = 32_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Any number of rows: numeric columns, the rest, and `values` such as the response."""
+
+    columns: Columns
+    centre: Array  # what is taken off each numeric column as it is loaded
+    rest: Rest | None = None
+    values: dict[str, Array] = field(default_factory=dict)
+    expand: bool = False  # whether the rest is so small that dummies are quicker
+
+    @property
+    def n(self) -> int:
+        return self.columns.n
+
+    @property
+    def work(self) -> int:
+        """About how many values a loaded row holds."""
+        if self.rest is None:
+            return 1 + self.columns.width
+        return 1 + self.columns.width + (self.rest.width if self.expand else self.rest.work)
+
+    def block_rows(self) -> int:
+        """Few enough rows for the cache, but enough to repay making and adding their X'WX."""
+        rows = min(_BLOCK_VALUES // self.work, _MOST_ROWS)
+        width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
+        table = width * (width - (self.rest.tail if self.rest else 0))
+        rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
+        count = -(-self.n // rows) or 1
+        return -(-self.n // (8 * count)) * 8 or 8  # equal blocks, of whole cache lines
+
+    def block(self, start: int, stop: int) -> Block:
+        rows = slice(start, stop)
+        values = {name: np.asarray(x[rows], np.float64) for name, x in self.values.items()}
+        rest = self.rest.take(rows) if self.rest else None
+        if rest and self.expand:
+            return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)
+        compiled = self.columns.compiled or rest is not None
+        return Block(partial(self._load, start, stop), rest, values, compiled)
+
+    def _load(self, start: int, stop: int) -> Array:
+        shape = (1 + self.columns.width, stop - start)
+        dense = aligned(*shape) if stop - start > 2000 else np.empty(shape)
+        dense[0] = 1.0
+        self.columns.load(start, stop, self.centre, dense[1:])
+        return dense
+
+    def take(self, rows: Array) -> "Chunk":
+        """The rows at these positions."""
+        rest = self.rest.take(rows) if self.rest else None
+        values = {name: x[rows] for name, x in self.values.items()}
+        return Chunk(self.columns.pick(rows), self.centre, rest, values, self.expand)
+
+    @staticmethod
+    def stack(chunks: Sequence["Chunk"]) -> "Chunk":
+        """The rows of several chunks, copied into one."""
+        first = chunks[0]
+        parts = zip(*(chunk.columns.take(slice(None)).arrays for chunk in chunks), strict=True)
+        columns = Columns([np.concatenate(part) for part in parts], sum(c.n for c in chunks))
+        rest = first.rest.stack([chunk.rest for chunk in chunks]) if first.rest else None
+        values = {name: np.concatenate([c.values[name] for c in chunks]) for name in first.values}
+        return Chunk(columns, first.centre, rest, values, first.expand)

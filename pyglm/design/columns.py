@@ -1,0 +1,113 @@
+"""Numeric columns left where their owner keeps them, and loaded a block at a time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.parallel import keep_scratch_memory, ordered_map
+
+COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
+_NO_ROWS = np.empty(0, np.intp)
+
+
+class Extent(NamedTuple):
+    """The least and greatest value of each column; one of them is NaN if any value is."""
+
+    low: Array
+    high: Array
+    checksum: int = 0
+
+
+class Columns:
+    """Vectors and matrices of equal length and any real dtype, side by side, never copied whole.
+
+    `rows`, if given, are the positions of the rows in use.
+    """
+
+    def __init__(self, arrays: Sequence[Array], n: int, rows: Array | None = None) -> None:
+        self.arrays, self.rows = list(arrays), rows
+        self.n = n if rows is None else len(rows)
+        self.starts = [0]
+        for array in arrays:
+            self.starts.append(self.starts[-1] + (1 if array.ndim == 1 else array.shape[1]))
+        self.width = self.starts[-1]
+        self.compiled = self.n * (self.width + 1) >= COMPILED_FROM
+        self._places = self._addresses() if self.compiled else None
+
+    def __reduce__(self) -> tuple[type, tuple[list[Array], int]]:
+        # Addresses mean nothing in another process, and rows not in use need not travel.
+        return Columns, (self.take(slice(None)).arrays, self.n)
+
+    def _addresses(self) -> Array:
+        places = [
+            (start + j, x.ctypes.data + j * x.strides[-1], x.strides[0] // 8)
+            for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False)
+            if _addressable(x)
+            for j in range(stop - start)
+        ]
+        return np.array(places, np.int64).reshape(-1, 3)
+
+    def take(self, rows: slice | Array) -> "Columns":
+        """Some of the rows, as arrays of their own (views, for a slice of all rows)."""
+        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
+        chosen = rows if self.rows is None else self.rows[rows]
+        return Columns([array[chosen] for array in self.arrays], n)
+
+    def pick(self, rows: Array) -> "Columns":
+        """Some of the rows, still left in place."""
+        return Columns(self.arrays, len(rows), rows if self.rows is None else self.rows[rows])
+
+    def load(self, start: int, stop: int, centre: Array, out: Array) -> Array:
+        """Fill `out`, a row for each column, with these rows less `centre`."""
+        if not 0 <= start <= stop <= self.n or out.shape != (self.width, stop - start):
+            raise IndexError(f"rows {start} to {stop} of {self.n} into {out.shape}")
+        rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
+        places = self._places
+        if places is not None and len(places) and stop > start:
+            from pyglm.design import kernels
+
+            kernels.load(places, _NO_ROWS if self.rows is None else self.rows, start, centre, out)
+            if len(places) == self.width:
+                return out
+        for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
+            if places is None or not _addressable(x):
+                np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])
+        return out
+
+    def extent(self, threads: int | None = None) -> Extent:
+        """The range of each column, and for large columns a checksum, from one read."""
+        if not self.compiled:
+            values = self.load(0, self.n, np.zeros(self.width), np.empty((self.width, self.n)))
+            return Extent(values.min(1, initial=np.inf), values.max(1, initial=-np.inf))
+        keep_scratch_memory()
+        step = max(2**21 // max(self.width, 1), 512)
+        runs = [(start, min(start + step, self.n)) for start in range(0, self.n, step)]
+        found = np.concatenate(list(ordered_map(self._survey, runs, threads)))
+        ends = found[:, :2].view(np.float64)
+        return Extent(ends[:, 0].min(0), ends[:, 1].max(0), hash(tuple(found[:, 2].sum(1))))
+
+    def _survey(self, run: tuple[int, int]) -> Array:
+        from pyglm.design import kernels
+
+        size, zeros = max(2**16 // max(self.width, 1), 512), np.zeros(self.width)
+        size *= 1 if self.width < 8 else 4
+        starts = range(*run, size)
+        found = np.empty((len(starts), 3, self.width), np.int64)
+        for start, out in zip(starts, found, strict=True):
+            stop = min(start + size, run[1])
+            values = self.load(start, stop, zeros, aligned(self.width, stop - start))
+            kernels.survey(values.view(np.int64), out)
+        return found
+
+
+def _addressable(x: Array) -> bool:
+    return bool(x.dtype == np.float64 and x.flags.aligned and x.strides[0] % 8 == 0)
+
+
+def aligned(k: int, m: int) -> Array:
+    """An empty k by m array that starts on a cache line, where vector loads run twice as fast."""
+    buffer = np.empty(k * m + 8)
+    skip = -buffer.ctypes.data % 64 // 8
+    return buffer[skip : skip + k * m].reshape(k, m)

@@ -1,0 +1,161 @@
+"""The few loops that NumPy cannot do. Import this lazily: small fits must not wait for numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from pyglm.arrays import Array
+
+
+def _compiled(loop: Callable[..., Any]) -> Any:
+    # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(loop)
+    except RuntimeError:  # nowhere to write the cache
+        return numba.njit(**options)(loop)
+
+
+@intrinsic
+def _doubles_at(context: Any, address: Any) -> Any:
+    def cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.CPointer(numba.float64)(address), cast
+
+
+@_compiled
+def load(places: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
+    """out[j] = column[rows] - centre[j], or from `start` on if `rows` is empty.
+
+    Each place is (j, address, stride). Columns come by address so that any number of separate
+    arrays pass in one call; a NumPy call for each makes threads queue for the interpreter.
+    """
+    m, tile = out.shape[1], out.shape[1]
+    for p in range(len(places)):
+        if places[p, 2] != 1:
+            tile = 64  # neighbouring columns share cache lines
+    for first in range(0, m, tile):
+        for p in range(len(places)):
+            j, stride = places[p, 0], places[p, 2]
+            target, shift = out[j, first : first + tile], centre[j]
+            source = _doubles_at(places[p, 1] + 8 * stride * (0 if len(rows) else start + first))
+            if len(rows):
+                chosen = rows[start + first :]
+                for i in range(len(target)):
+                    target[i] = source[chosen[i] * stride] - shift
+            elif stride == 1:
+                for i in range(len(target)):
+                    target[i] = source[i] - shift
+            else:
+                for i in range(len(target)):
+                    target[i] = source[i * stride] - shift
+
+
+@_compiled
+def survey(bits: Array, out: Array) -> None:
+    """The bits of the least and greatest value of each row of floats, and a checksum.
+
+    Floats order as their bits do once the negative ones are flipped, with NaN at either end;
+    integer comparisons vectorise where those of floats do not.
+    """
+    flip = 2**63 - 1
+    for j in range(bits.shape[0]):
+        row, low, high, checksum = bits[j], flip, -flip, 0
+        for i in range(len(row)):
+            key = row[i] ^ ((row[i] >> 63) & flip)
+            low, high = min(low, key), max(high, key)
+            checksum += (key ^ (key >> 32)) * (2 * i + 1)
+        out[0, j] = low ^ ((low >> 63) & flip)
+        out[1, j] = high ^ ((high >> 63) & flip)
+        out[2, j] = checksum
+
+
+@_compiled
+def gram(dense: Array, w: Array, out: Array) -> None:
+    """Add the lower triangle of dense W dense' to `out`, which is padded to a multiple of four.
+
+    Sixteen sums stay in registers at a time. BLAS needs the rows scaled and repacked first,
+    which for a few hundred columns or fewer costs more than the products do.
+    """
+    last, m = dense.shape[0] - 1, dense.shape[1]
+    for first in range(0, m, 512):
+        tile = slice(first, first + 512)
+        v = w[tile]
+        for a in range(0, last + 1, 4):
+            x0, x1 = dense[a][tile], dense[min(a + 1, last)][tile]
+            x2, x3 = dense[min(a + 2, last)][tile], dense[min(a + 3, last)][tile]
+            for b in range(0, a + 1, 4):
+                y0, y1 = dense[b][tile], dense[min(b + 1, last)][tile]
+                y2, y3 = dense[min(b + 2, last)][tile], dense[min(b + 3, last)][tile]
+                s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
+                for i in range(len(v)):
+                    y = (y0[i], y1[i], y2[i], y3[i])
+                    s0, s1 = _axpy(v[i] * x0[i], y, s0), _axpy(v[i] * x1[i], y, s1)
+                    s2, s3 = _axpy(v[i] * x2[i], y, s2), _axpy(v[i] * x3[i], y, s3)
+                for j in range(4):
+                    out[a, b + j] += s0[j]
+                    out[a + 1, b + j] += s1[j]
+                    out[a + 2, b + j] += s2[j]
+                    out[a + 3, b + j] += s3[j]
+
+
+@numba.njit(inline="always")
+def _axpy(a: float, x: Any, y: Any) -> Any:
+    return y[0] + a * x[0], y[1] + a * x[1], y[2] + a * x[2], y[3] + a * x[3]
+
+
+@_compiled
+def gather(codes: Array, by: Array, multipliers: Array, coef: Array, out: Array) -> None:
+    """Add the coefficient of each row's cells to `out`."""
+    for g in range(len(by)):
+        if by[g] < 0:
+            for i in range(len(out)):
+                out[i] += coef[codes[g, i]]
+        else:
+            for i in range(len(out)):
+                out[i] += coef[codes[g, i]] * multipliers[by[g], i]
+
+
+@_compiled
+def scatter(codes: Array, by: Array, multipliers: Array, v: Array, out: Array) -> None:
+    """Add each row's `v` to its cells."""
+    for g in range(len(by)):
+        if by[g] < 0:
+            for i in range(len(v)):
+                out[codes[g, i]] += v[i]
+        else:
+            for i in range(len(v)):
+                out[codes[g, i]] += v[i] * multipliers[by[g], i]
+
+
+@_compiled
+def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
+    """Add each row's `v` to out[its code in `first`, its code in each group of `codes`]."""
+    for g in range(codes.shape[0]):
+        second = codes[g]
+        for i in range(len(v)):
+            out[first[i], second[i]] += v[i]
+
+
+@_compiled
+def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
+    """Add each row's v * dense[j] to out[its cell, j]."""
+    k = np.uint64(dense.shape[0])
+    four = np.uint64(4)
+    whole = k - k % four
+    for j in range(np.uint64(0), whole, four):
+        j1, j2, j3 = j + np.uint64(1), j + np.uint64(2), j + np.uint64(3)
+        x0, x1, x2, x3 = dense[j], dense[j1], dense[j2], dense[j3]
+        for i in range(len(v)):
+            cell, weight = out[codes[i]], v[i]
+            terms = (x0[i], x1[i], x2[i], x3[i])
+            sums = _axpy(weight, terms, (cell[j], cell[j1], cell[j2], cell[j3]))
+            cell[j], cell[j1], cell[j2], cell[j3] = sums
+    for j in range(whole, k):
+        x0 = dense[j]
+        for i in range(len(v)):
+            out[codes[i], j] += v[i] * x0[i]

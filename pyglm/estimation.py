@@ -1,0 +1,80 @@
+"""From a design to a fit: which solver runs, and what the user is warned of."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    GLMError,
+    SeparationWarning,
+    check_choice,
+    listing,
+    warn,
+)
+from pyglm.fit import Fit
+from pyglm.results.results import AnyModel
+from pyglm.solvers.iwls import iwls
+from pyglm.solvers.totals import Totals
+from pyglm.training.training import Training
+
+_LARGEST, _SMALLEST = 1e150, 1e-150  # values whose squares a float can hold
+
+
+def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
+    check_choice("method", call.method, ("iwls",))
+    design = training.design
+    _check_scales(model, training)
+    totals = Totals.of(design.rows)
+    if totals.nobs == 0:
+        raise GLMError("No rows are left: every weight is zero.")
+    start = None if call.start is None else _start(call.start, model.names)
+    fit = Fit(call, model, iwls(design, call.family, call.control, start, totals=totals), training)
+    warn_of_trouble(fit)
+    return fit
+
+
+def _check_scales(model: AnyModel, training: Training) -> None:
+    reach = training.design.reach
+    extreme = (reach > _LARGEST) | ((reach < _SMALLEST) & (reach > 0))
+    if extreme.any():
+        names = model.names[training.design.from_raw(extreme * 1.0) != 0]
+        raise GLMError(
+            f"The values of {listing(names)} are of size {reach[extreme][0]:.0e}, too extreme to "
+            "square. Change their units."
+        )
+
+
+def _start(start: Any, names: Any) -> Array:
+    if isinstance(start, dict | pd.Series) and set(start.keys()) == set(names):
+        start = [start[name] for name in names]
+    values = np.atleast_1d(np.asarray(start))
+    if values.shape != (len(names),) or values.dtype.kind not in "fiu":
+        raise GLMError(f"start= needs {len(names)} numbers, one for each of {listing(names, 10)}.")
+    return np.where(np.isfinite(values), values, 0.0)  # as an earlier fit's aliased ones are not
+
+
+def warn_of_trouble(fit: Fit) -> None:
+    if fit.solution.directions:
+        warn(
+            f"Separation: {listing(fit.separation, 10)} can fit some rows perfectly, so the "
+            "estimates are infinite. Use method='firth' or a penalty for finite ones, or merge "
+            "or drop those terms.",
+            SeparationWarning,
+        )
+    if not fit.converged:
+        warn(
+            f"The fit did not converge in {fit.iterations} iteration(s), so its figures are not "
+            "those of the optimum. Raise Control(max_iter=), or simplify the model.",
+            ConvergenceWarning,
+        )
+    elif fit.boundary:
+        warn(
+            "The optimum is on the boundary: some fitted means are at the edge of their range, "
+            "and standard errors treat them as fixed there. The family's default link avoids this.",
+            BoundaryWarning,
+        )

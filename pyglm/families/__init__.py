@@ -1,0 +1,40 @@
+"""Links and families: pure maths on arrays."""
+
+from pyglm.errors import GLMError, check_choice
+from pyglm.families.binomial import binomial
+from pyglm.families.family import Family
+from pyglm.families.negative_binomial import negative_binomial
+from pyglm.families.power_variance import gamma, gaussian, inverse_gaussian, poisson
+from pyglm.families.quasi import quasi, quasibinomial, quasipoisson
+from pyglm.families.tweedie import tweedie
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        gaussian,
+        binomial,
+        poisson,
+        gamma,
+        inverse_gaussian,
+        negative_binomial,
+        quasibinomial,
+        quasipoisson,
+        quasi,
+        tweedie,
+    )
+}
+
+FamilyLike = Family | type[Family] | str
+
+
+def as_family(family: FamilyLike) -> Family:
+    """A family from an instance, its class or its name (R's spelling will do)."""
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, str):
+        name = family.strip().lower().translate(str.maketrans(".- ", "___"))
+        check_choice("family", name, FAMILIES)
+        return FAMILIES[name]()
+    if isinstance(family, type) and issubclass(family, Family):
+        return family()
+    raise GLMError(f"family={family!r} is not a family. Pass one such as binomial() or 'poisson'.")

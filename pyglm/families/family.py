@@ -1,0 +1,173 @@
+"""What a family is."""
+
+from math import inf, nan
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, floats, namespace
+from pyglm.families.link import Link
+from pyglm.families.links import LinkLike, as_link
+from pyglm.families.value import Value
+
+Information = Literal["expected", "observed"] | None
+
+
+class Working(NamedTuple):
+    """What each row of unit weight gives to one step of IWLS."""
+
+    deviance: Array
+    score: Array  # the derivative of -deviance / 2 in eta
+    weight: Array  # the information about eta that was asked for, or anything if none was
+
+
+class Observations(NamedTuple):
+    """Rows of positive weight, as a log-likelihood needs them."""
+
+    y: Array
+    eta: Array
+    wt: Array
+    trials: Array | None = None  # of a `cbind(successes, failures)` response
+
+
+class Family(Value):
+    """A variance function and a deviance, with a link.
+
+    A subclass gives `name`, `variance` and `dev_resids`, and may set the other attributes.
+
+    Attributes:
+        name: What summaries call it.
+        default_link: The link used when none is passed.
+        mu_range: The open interval in which means lie.
+        dispersion: Its known value, or None to estimate it.
+
+    >>> class geometric(Family):
+    ...     name, default_link, mu_range, dispersion = "geometric", "log", (0, np.inf), 1.0
+    ...     def variance(self, mu): return mu + mu**2
+    ...     def dev_resids(self, y, mu, wt=1):
+    ...         own = y * np.log(np.where(y > 0, y, 1) / mu)
+    ...         return 2 * wt * (own - (1 + y) * np.log((1 + y) / (1 + mu)))
+    >>> glm("Visits ~ Age", ads, geometric()).converged
+    True
+    """
+
+    name: str = "custom"
+    link: Link
+    default_link: LinkLike = "identity"
+    mu_range: tuple[float, float] = (-inf, inf)
+    dispersion: float | None = None
+    extra_parameters: int = 0  # what the AIC counts besides the coefficients
+    open_range: bool = False  # whether the response, like the mean, must avoid the range's ends
+    takes_labels: bool = False  # whether the response may be labels or a matrix of counts
+    truncated: bool = False  # whether `dev_resids` is cut off where the working deviance is not
+    canonical: bool = False  # whether observed and expected information are the same
+    concave: bool = False  # whether the log-likelihood is known to have one maximum
+    linear: bool = False  # whether the information is the same at every eta
+
+    def __init__(self, link: LinkLike | None = None) -> None:
+        self.link = as_link(getattr(self, "link", self.default_link) if link is None else link)
+
+    def __init_subclass__(cls) -> None:
+        # A built-in family's shortcuts would ignore what a user's subclass of it redefines.
+        if not cls.__module__.startswith("pyglm.") and {"variance", "dev_resids"} & set(vars(cls)):
+            for name in ("working", "variance_slope", "canonical", "concave", "linear"):
+                if name not in vars(cls):
+                    setattr(cls, name, vars(Family)[name])
+
+    def variance(self, mu: Array) -> Array:
+        """The variance of a response with this mean, at unit dispersion."""
+        raise NotImplementedError(f"{type(self).__name__} must define variance(mu).")
+
+    def dev_resids(self, y: Array, mu: Array, wt: Array = 1) -> Array:
+        """Each row's share of the deviance."""
+        raise NotImplementedError(f"{type(self).__name__} must define dev_resids(y, mu, wt).")
+
+    def linkfun(self, mu: Array) -> Array:
+        """The linear predictor of a mean."""
+        return self.link.linkfun(mu)
+
+    def linkinv(self, eta: Array) -> Array:
+        """The mean of a linear predictor."""
+        return self.link.linkinv(eta)
+
+    def mu_eta(self, eta: Array) -> Array:
+        """The derivative of the mean in the linear predictor."""
+        return self.link.mu_eta(eta)
+
+    def valideta(self, eta: Array) -> bool:
+        """Whether every linear predictor has a mean."""
+        return self.link.valideta(eta)
+
+    def validmu(self, mu: Array) -> bool:
+        """Whether every mean lies in the family's range."""
+        mu = floats(mu)
+        return bool(((mu > self.mu_range[0]) & (mu < self.mu_range[1])).all())
+
+    @property
+    def unrestricted(self) -> bool:
+        """Whether every linear predictor is known to give a valid mean."""
+        plain = self.link.any_eta and type(self).validmu is Family.validmu
+        return plain and self.reachable() == self.link.mu_range
+
+    def admits(self, eta: Array) -> bool:
+        """Whether the likelihood is defined at `eta`."""
+        if self.unrestricted:
+            return True
+        if not self.valideta(eta):
+            return False
+        # A mean that has only rounded to the edge, far out in a tail, is still valid.
+        mu = self.linkinv(eta)
+        ends = [end for end, limit in zip(self.mu_range, self.limits(), strict=True) if limit]
+        for end in ends:
+            mu = mu[mu != end]
+        return self.validmu(mu)
+
+    def limits(self) -> tuple[int, int]:
+        """Which way eta runs off (-1 or +1, else 0) as the mean nears its lowest and highest."""
+        low, high = self.edges()
+        return int(np.sign(low) * np.isinf(low)), int(np.sign(high) * np.isinf(high))
+
+    def reachable(self) -> tuple[float, float]:
+        """The range of means that both the family and the link allow."""
+        (low, high), (link_low, link_high) = self.mu_range, self.link.mu_range
+        return max(low, link_low), min(high, link_high)
+
+    def edges(self) -> Array:
+        """The linear predictors of the lowest and the highest mean."""
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self.linkfun(np.array(self.reachable())), False, inf, inf, -inf)
+
+    def start(self, y: Array, wt: Array) -> Array:
+        """A mean near each response, to start from."""
+        return y + 0.1 * (y == self.mu_range[0]) - 0.1 * (y == self.mu_range[1])
+
+    def variance_slope(self, mu: Array) -> Array:
+        """dV / dmu. It only steers the iteration, so a central difference will do."""
+        h = 1e-6 * abs(mu) + 1e-300
+        slope = (self.variance(mu + h) - self.variance(mu - h)) / (2 * h)
+        return namespace(mu).where(namespace(mu).isfinite(slope), slope, 0.0)
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        """The deviance, score and information of each row."""
+        mu, mu_eta = self.link.mean(eta)
+        ratio = mu_eta / self.variance(mu)
+        score, weight = (y - mu) * ratio, mu_eta * ratio
+        if information == "observed" and not self.canonical:
+            weight = weight - score * (self.link.curvature(eta) - ratio * self.variance_slope(mu))
+        return Working(self.dev_resids(y, mu, 1.0), score, weight)
+
+    def loglik(self, rows: Observations, dispersion: float) -> Array:
+        """Each row's log-likelihood; NaN where the family has only a quasi-likelihood."""
+        return rows.y * nan
+
+    def loglik_dispersion(self, deviance: float, nobs: float, total_weight: float) -> float:
+        """The dispersion at which R evaluates the log-likelihood."""
+        return self.dispersion or deviance / total_weight
+
+    def parameters(self) -> dict[str, Any]:
+        """The arguments, besides the link, that build this family again."""
+        return {}
+
+    def __repr__(self) -> str:
+        arguments = {**self.parameters(), "link": self.link.name}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})"

@@ -1,0 +1,24 @@
+"""Objects that cannot change once built, and compare by content."""
+
+from typing import Any
+
+
+class _FrozenOnceBuilt(type):
+    # Freezing after `__init__` lets a user's subclass assign attributes in the ordinary way.
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        value = super().__call__(*args, **kwargs)
+        vars(value)["_frozen"] = True
+        return value
+
+
+class Value(metaclass=_FrozenOnceBuilt):
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_frozen" in vars(self):
+            raise AttributeError(f"{self!r} is immutable: build a new one to change {name!r}.")
+        super().__setattr__(name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))

@@ -1,0 +1,135 @@
+"""The front doors: `glm`, `glm_fit` and `model_matrix`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from pyglm.call import Call
+from pyglm.control import Control
+from pyglm.data.frame import Frame
+from pyglm.estimation import estimate
+from pyglm.families import FamilyLike, as_family, gaussian
+from pyglm.fit import Fit
+from pyglm.formula.scope import caller_names
+from pyglm.training.sources import read_matrix, read_table
+from pyglm.training.table import from_table
+
+_GAUSSIAN, _CONTROL = gaussian(), Control()
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: FamilyLike = _GAUSSIAN,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    start: Any = None,
+    method: str = "iwls",
+    penalty: Any = None,
+    control: Control | None = None,
+) -> Fit:
+    """Fit a generalised linear model, as R's `glm` does.
+
+    Args:
+        formula: A formula in R's dialect, such as `"y ~ x + log(z) * group"`.
+        data: A pandas or polars frame, an Arrow table or a dict of columns; or, for data beyond
+            memory, a path or glob, a function that returns an iterator of frames, or a Dask frame.
+        family: A family, its class or its name.
+        weights: R's prior weights: a column's name, an expression or an array.
+        freq_weights: Likewise, how many observations each row stands for.
+        offset: Likewise, a known part of the linear predictor, such as `"log(exposure)"`.
+        subset: The rows to use: a condition such as `"Age > 30"`, a mask, or positions.
+        na_action: `"omit"` rows with missing values, `"exclude"` them but pad row-wise results
+            with NaN, or `"fail"`.
+        contrasts: The coding of each factor named: `"treatment"`, `"sum"`, `"helmert"`, `"poly"`,
+            `"diff"`, `"SAS"`, a patsy contrast, or a matrix with a row for each level.
+        start: Coefficients to start from. They are never needed.
+        method: `"iwls"`; `"firth"` for bias reduction; `"gd"`, `"sgd"` or `"lbfgs"`.
+        penalty: `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
+        control: Tolerance, iteration limit, threads and the like.
+
+    >>> fit = glm("Purchased ~ Age + Gender", ads, binomial())
+    >>> list(fit.coef.index)
+    ['(Intercept)', 'Age', 'GenderMale']
+    """
+    call = Call(
+        formula=formula,
+        family=as_family(family),
+        control=control or _CONTROL,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        subset=subset,
+        na_action=na_action,
+        contrasts=contrasts,
+        start=start,
+        method=method,
+        penalty=penalty,
+    )
+    return estimate(call, *read_table(call, data, caller_names()))
+
+
+def glm_fit(
+    X: Any,
+    y: Any,
+    family: FamilyLike = _GAUSSIAN,
+    *,
+    add_intercept: bool = False,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    na_action: str = "fail",
+    start: Any = None,
+    method: str = "iwls",
+    penalty: Any = None,
+    control: Control | None = None,
+) -> Fit:
+    """Fit a model whose matrix you have already. The other arguments are those of `glm`.
+
+    Args:
+        X: An array of any real dtype, a SciPy sparse matrix, a numeric frame or a torch tensor.
+            Columns without names are called `x1`, `x2` and so on.
+        y: The response; for a binomial family also labels, or successes and failures side by side.
+        add_intercept: Whether to put a column of ones first.
+
+    >>> fit = glm_fit(ads[["Age"]], ads["Purchased"], binomial(), add_intercept=True)
+    >>> list(fit.coef.index)
+    ['(Intercept)', 'Age']
+    """
+    call = Call(
+        formula=None,
+        family=as_family(family),
+        control=control or _CONTROL,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        subset=subset,
+        na_action=na_action,
+        start=start,
+        method=method,
+        penalty=penalty,
+    )
+    return estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
+
+
+def model_matrix(
+    formula: str, data: Any, contrasts: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """The design of a formula, with R's columns in R's order. Rows with gaps are left out.
+
+    >>> model_matrix("~ x * g", {"x": [1, 2, 3], "g": ["a", "b", "b"]})
+       (Intercept)    x   gb  x:gb
+    0          1.0  1.0  0.0   0.0
+    1          1.0  2.0  1.0   2.0
+    2          1.0  3.0  1.0   3.0
+    """
+    call = Call(formula=formula, family=_GAUSSIAN, control=_CONTROL, contrasts=contrasts)
+    model, training = from_table(call, Frame(data), caller_names(), fitting=False)
+    return training.by_row(training.design.matrix(), model.names)

@@ -1,0 +1,82 @@
+"""Evaluated variables, as the raw columns of a design."""
+
+from functools import reduce
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.complete import Cases
+from pyglm.data.variables import Multi
+from pyglm.design.codes import Codes
+from pyglm.design.columns import Columns
+from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.rows import Rows
+from pyglm.formula.layout import Group, Layout, Product
+
+
+def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array]:
+    """The dense columns, with their least and greatest values."""
+    arrays = [_product(by, cases) for by in layout.products]
+    ends = np.empty((2, len(arrays)))
+    for j, by in enumerate(layout.products):
+        if len(by) == 1:
+            (name, column), *_ = by
+            ends[:, j] = cases.ranges[name][0][column], cases.ranges[name][1][column]
+        else:
+            ends[:, j] = np.ravel(Columns([arrays[j]], cases.n, cases.rows).extent()[:2])
+    return Columns(arrays, cases.n, cases.rows), ends[0], ends[1]
+
+
+def _product(by: Product, cases: Cases) -> Array:
+    variables = [(cases.variables[name], j) for name, j in by]
+    columns: list[Array] = [v.values[:, j] if isinstance(v, Multi) else v for v, j in variables]
+    with np.errstate(invalid="ignore"):  # in rows that are left out
+        return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), columns)
+
+
+def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Codes | None:
+    """The cell of each row in each group, from each factor's `levels` on the rows in use."""
+    if not layout.groups:
+        return None
+    codes = np.empty(
+        (len(layout.groups), cases.n), np.uint16 if layout.cells < 2**16 else np.uint32
+    )
+    first = 0
+    for group, out in zip(layout.groups, codes, strict=True):
+        _cells(group, levels, out)
+        out += first
+        first += group.cells
+    products = layout.multipliers
+    multipliers = np.empty((len(products), cases.n))
+    for by, out in zip(products, multipliers, strict=True):
+        out[:] = _product(by, cases) if cases.rows is None else _product(by, cases)[cases.rows]
+    numbers = np.array([products.index(g.by) if g.by else -1 for g in layout.groups])
+    return Codes(codes, numbers, multipliers, layout.cells, layout.tail_cells)
+
+
+def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
+    slowest, *others = reversed(group.sizes)
+    out[:] = levels[slowest]
+    for name in others:
+        out *= group.sizes[name]
+        np.add(out, levels[name], out=out, dtype=out.dtype, casting="unsafe")
+
+
+def multiplier_reach(codes: Codes | None) -> Array:
+    """The largest |value| of each multiplier."""
+    return np.empty(0) if codes is None else abs(codes.multipliers).max(1, initial=0.0)
+
+
+def assemble(layout: Layout, rows: Rows, low: Array, high: Array, multipliers: Array) -> Design:
+    """The design of rows whose numeric columns have these ranges and multipliers this reach."""
+    centre, reach = centre_and_reach(low, high)
+    shift = np.zeros(layout.size)
+    shift[: layout.intercept], shift[layout.dense_columns] = 1.0, centre
+    products = layout.multipliers
+    cells = [
+        np.full(g.cells, multipliers[products.index(g.by)] if g.by else 1.0) for g in layout.groups
+    ]
+    coding, tail = layout.coding()
+    return Design(
+        rows, shift, coding, np.concatenate([[1.0], reach, *cells]), layout.intercept, tail
+    )

@@ -1,0 +1,142 @@
+"""One variable of a formula, such as `I(x^2)`: R's spelling of it, and its syntax tree."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from pyglm.data.variables import label
+from pyglm.errors import GLMError
+from pyglm.formula.tokens import Token, quoted, refuse, tokenize
+
+# Python's words for these have the precedence that R gives its signs.
+_PYTHON = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
+_PYTHON |= {"%%": "%", "%/%": "//", "%in%": "@"}
+_SPACED = {"+", "-", "*", "=", "==", "!=", "<", ">", "<=", ">=", "&", "&&", "|", "||", "%in%", "%"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    label: str  # as R prints it, which is also how coefficients are named
+    tree: ast.expr = field(compare=False)
+
+    @property
+    def column(self) -> str | None:
+        """The name, if the expression is nothing more."""
+        return self.tree.id if isinstance(self.tree, ast.Name) else None
+
+    def names(self) -> list[str]:
+        """The names that it uses as values: columns, or else the caller's variables."""
+        nodes = list(ast.walk(self.tree))
+        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        found = [n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in called]
+        return list(dict.fromkeys(found))
+
+    @staticmethod
+    def of_column(name: str) -> "Expression":
+        return Expression(quoted(name), ast.Name(name))
+
+
+@lru_cache(256)
+def parse_expression(source: str) -> Expression:
+    tokens = tokenize(source)
+    if not tokens:
+        raise GLMError("The expression is empty. Give a column's name, or one like 'log(x)'.")
+    return expression(tokens)
+
+
+def expression(tokens: Sequence[Token]) -> Expression:
+    if len(tokens) == 1 and tokens[0].kind == "name":
+        return Expression.of_column(tokens[0].text.strip("`"))
+    names: dict[str, str] = {}
+    code = " ".join(_python(tokens, names))
+    try:
+        tree = _Restore({alias: name for name, alias in names.items()}).visit(
+            ast.parse(code, mode="eval").body
+        )
+    except (SyntaxError, RecursionError) as error:
+        reason = error.msg if isinstance(error, _Ambiguous) else "This is not a valid expression."
+        raise refuse(reason, tokens[0], tokens[-1]) from None
+    return Expression(deparse(tokens), tree)
+
+
+def _python(tokens: Sequence[Token], names: dict[str, str]) -> list[str]:
+    """The tokens in Python's syntax. Names get aliases, so that any column can be named."""
+    words: list[str] = []
+    for i, token in enumerate(tokens):
+        if token.kind == "name" and not (i and tokens[i - 1].text == "."):
+            words.append(names.setdefault(token.text.strip("`"), f"_{len(names)}"))
+        elif token.kind == "number":
+            text = token.text.rstrip("L")
+            words.append(str(int(text)) if text.isdigit() else text)
+            if _ends_range(tokens, i):
+                words[-3:] = [f"{names.setdefault(':', '_range')}({words[-3]}, {words[-1]})"]
+        else:
+            words.append(_PYTHON.get(token.text, token.text))
+    return words
+
+
+def _ends_range(tokens: Sequence[Token], i: int) -> bool:
+    """Whether the number at `i` ends something like 1:5, rather than an entry of a dict."""
+    is_range = i > 1 and tokens[i - 1].text == ":" and tokens[i - 2].kind == "number"
+    if not is_range or any(token.text == "{" for token in tokens[:i]):
+        return False
+    if i > 2 and tokens[i - 3].text in ("-", "^"):
+        raise refuse("Write this range out with c(...).", tokens[i - 3], tokens[i])
+    return True
+
+
+class _Ambiguous(SyntaxError):
+    pass
+
+
+class _Restore(ast.NodeTransformer):
+    """Puts the real names back, and refuses what R and Python would group differently."""
+
+    def __init__(self, names: dict[str, str]) -> None:
+        self.names = names
+
+    def visit_Name(self, node: ast.Name) -> ast.Name:
+        node.id = self.names[node.id]
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        for keyword in node.keywords:
+            keyword.arg = self.names.get(str(keyword.arg))
+        if isinstance(node.func, ast.Name) and node.func.id == "Q" and len(node.args) == 1:
+            name = node.args[0]
+            if isinstance(name, ast.Constant):
+                return ast.copy_location(ast.Name(str(name.value)), node)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) > 1:
+            raise _Ambiguous("Join two comparisons with &, as in a < x & x < b.")
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        left = node.left
+        tighter_in_r = isinstance(node.op, ast.Mod | ast.FloorDiv | ast.MatMult)
+        product = isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mult | ast.Div)
+        if tighter_in_r and product and left.col_offset == node.col_offset:
+            raise _Ambiguous("R and Python group this differently: add parentheses.")
+        return self.generic_visit(node)
+
+
+def deparse(tokens: Sequence[Token]) -> str:
+    """The tokens with R's spacing, quotes and numbers."""
+    words, after_value = [], False
+    for token in tokens:
+        text = "^" if token.text == "**" else token.text
+        if token.kind == "name":
+            text = quoted(text.strip("`")) if text.startswith("`") else text
+        elif token.kind == "number" and not text.endswith("L"):
+            text = label(float(text))
+        elif token.kind == "string" and '"' not in text and "\\" not in text:
+            text = f'"{text[1:-1]}"'
+        elif text in _SPACED and after_value:
+            text = f" {text} "
+        words.append(", " if text == "," else text)
+        after_value = token.kind != "operator" or token.text in (")", "]", "}")
+    return "".join(words)

@@ -1,0 +1,158 @@
+"""The functions of a formula that need nothing but each row's own values."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from pyglm.data.complete import missing
+from pyglm.data.convert import as_variable
+from pyglm.data.variables import Factor, Level, Multi, label, logical, numbers
+from pyglm.errors import GLMError, listing
+from pyglm.formula.contrasts import CONTRAST_CALLS
+from pyglm.formula.operators import as_factor, like
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _c(*values: Any) -> list[Any]:
+    if any(isinstance(value, np.ndarray | Factor | Multi) for value in values):
+        raise GLMError("c() joins constants. To put columns side by side, use cbind().")
+    return [v for value in values for v in (value if isinstance(value, list) else [value])]
+
+
+def _seq(first: float, last: float, by: float = 1) -> list[float]:
+    step = abs(by) if last >= first else -abs(by)
+    count = int((last - first) / step + 1e-10) + 1
+    if count > 1_000_000:
+        raise GLMError("A sequence in a formula may have at most a million values.")
+    return [first + i * step for i in range(count)]
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*values: Any) -> Any:
+        return like(function(*(numbers(value, "the argument") for value in values)), *values)
+
+    return apply
+
+
+def _log(x: Any, base: float | None = None) -> Any:
+    logs = np.log(numbers(x, "the argument"))
+    return like(logs if base is None else logs / np.log(base), x)
+
+
+def _round(x: Any, digits: int = 0) -> Any:
+    return like(np.round(numbers(x, "the argument"), int(digits)), x)
+
+
+def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
+    factor = as_factor(x)
+    if levels is not None:
+        factor = factor.recoded(list(levels))
+    if labels is not None:
+        if levels is None:
+            raise GLMError("With labels=, give levels= too, so that new data is labelled alike.")
+        if len(labels) != len(factor.levels):
+            raise GLMError(f"{len(labels)} labels were given for the levels {listing(levels)}.")
+        factor = Factor(factor.codes, tuple(labels)).recoded(list(dict.fromkeys(labels)))
+    return replace(factor, contrast="poly") if ordered else factor
+
+
+def _relevel(x: Any, ref: Level) -> Factor:
+    return replace(as_factor(x), first=ref)
+
+
+def _coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    factor = _factor(x, levels)
+    return factor if contrast is None else replace(factor, contrast=contrast)
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    truth = numbers(test, "the test")
+    if not any(isinstance(value, str | bool | Factor) for value in (yes, no)):
+        chosen = np.where(truth != 0, numbers(yes, "yes"), numbers(no, "no"))
+        return like(np.where(np.isnan(truth), np.nan, chosen), test, yes, no)
+    labels = np.where(truth != 0, _objects(yes), _objects(no))
+    result = as_variable(np.where(np.isnan(truth), None, labels), "ifelse")
+    return as_factor(result) if isinstance(result, Factor) else result
+
+
+def _objects(value: Any) -> Any:
+    if isinstance(value, Factor):
+        return np.array([*value.levels, None], object)[value.codes]
+    return np.asarray(value, object)
+
+
+def _as_numeric(x: Any) -> Any:
+    if not isinstance(x, Factor) or x.logical:
+        return like(numbers(x, "the argument"), x)
+    if not x.text:
+        raise GLMError("as.numeric() of a factor gives its codes. Make a numeric column instead.")
+    return np.array([*map(float, x.levels), np.nan])[x.codes]
+
+
+def _interaction(*variables: Any) -> Factor:
+    def cross(a: Factor, b: Factor) -> Factor:
+        levels = tuple(f"{label(x)}.{label(y)}" for y in b.levels for x in a.levels)
+        codes = a.codes + len(a.levels) * b.codes.astype(np.intp)
+        return Factor(np.where((a.codes < 0) | (b.codes < 0), -1, codes), levels)
+
+    return reduce(cross, (f.recoded(f.in_order(f.levels)) for f in map(as_factor, variables)))
+
+
+def cbind(columns: list[Any], names: list[str]) -> Multi:
+    values = np.broadcast_arrays(*map(numbers, columns, names))
+    return Multi(np.array(values).T, tuple(names))
+
+
+_UFUNCS = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tan", "tanh")
+_ROUNDINGS = ("floor", "sign", "trunc")
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _elementwise(getattr(np, name)) for name in (*_UFUNCS, *_ROUNDINGS)},
+    **CONTRAST_CALLS,
+    "I": _same,
+    "offset": _same,
+    "c": _c,
+    ":": _seq,
+    "seq": _seq,
+    "log": _log,
+    "round": _round,
+    "ceiling": _elementwise(np.ceil),
+    "pmin": _elementwise(lambda *values: reduce(np.minimum, values)),
+    "pmax": _elementwise(lambda *values: reduce(np.maximum, values)),
+    "ifelse": _ifelse,
+    "is.na": lambda x: logical(missing(x)),
+    "as.numeric": _as_numeric,
+    "as.integer": lambda x: like(np.trunc(_as_numeric(x)), x),
+    "factor": _factor,
+    "as.factor": as_factor,
+    "ordered": partial(_factor, ordered=True),
+    "as.ordered": partial(_factor, ordered=True),
+    "relevel": _relevel,
+    "interaction": _interaction,
+    "C": _coded,
+}
+
+
+def numpy_function(name: str) -> Any:
+    """NumPy's functions of single rows, with missing values kept missing; else None."""
+    module, _, name = name.partition(".")
+    if module != "np":
+        return None
+    if name == "where":
+        return _ifelse
+    function = vars(np).get(name)
+    if isinstance(function, np.ufunc):
+        return _elementwise(lambda *values: _ufunc(function, values))
+    return {"clip": _elementwise(np.clip), "round": _round}.get(name)
+
+
+def _ufunc(function: np.ufunc, values: tuple[Any, ...]) -> Any:
+    if len(values) != function.nin:  # one more would be an array to write the result over
+        raise GLMError(f"np.{function.__name__} takes {function.nin} argument(s).")
+    return function(*values)

@@ -1,0 +1,140 @@
+"""Where each column of the model matrix comes from: a numeric column, or cells of factor codes."""
+
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design import matrices
+from pyglm.design.design import Tail
+from pyglm.formula.coding import Categorical, CodedTerm, Kind, Numeric
+from pyglm.formula.contrasts import Contrast
+
+Product = tuple[tuple[str, int], ...]  # of numeric variables, with a column number for each
+
+_TAIL_FROM = 48  # columns, from which a factor is worth eliminating
+
+
+class _Part(NamedTuple):
+    """The columns of a term that share one product of numeric columns."""
+
+    term: CodedTerm
+    by: Product
+    first: int  # its first column in the model matrix
+
+
+@dataclass
+class Group:
+    """Factors that share one code for each row, and the product that multiplies their dummies."""
+
+    sizes: dict[str, int]  # levels of each factor; the first varies fastest
+    by: Product
+    parts: list[_Part] = field(default_factory=list)
+
+    @property
+    def cells(self) -> int:
+        return prod(self.sizes.values())
+
+
+class Layout:
+    """The raw columns for some terms. Small factors share a code of up to `merged` cells."""
+
+    def __init__(
+        self, coded: list[CodedTerm], kinds: dict[str, Kind], intercept: bool, merged: int
+    ) -> None:
+        self.intercept = intercept
+        self.size = intercept + sum(term.width for term in coded)
+        parts = _parts(coded, intercept)
+        self.products = [part.by for part in parts if not part.term.factors]
+        self.dense_columns = np.array([p.first for p in parts if not p.term.factors], np.intp)
+        levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}
+        self.groups, self.has_tail = _groups([p for p in parts if p.term.factors], levels, merged)
+        self.multipliers = list(dict.fromkeys(group.by for group in self.groups if group.by))
+        self.cells = sum(group.cells for group in self.groups)
+        self.tail_cells = self.groups[-1].cells if self.has_tail else 0
+        self._coding: tuple[matrices.Matrix, Tail | None] | None = None
+
+    def coding(self) -> tuple[matrices.Matrix, Tail | None]:
+        """The matrix from raw columns, after the ones, to the model's; and the tail, if any."""
+        if self._coding is None:
+            k = len(self.products)
+            entries, tail = [(np.arange(k), self.dense_columns, np.ones(k))], None
+            for group in self.groups:
+                for part in group.parts:
+                    cells, columns, values = _entries(group, part)
+                    entries.append((k + cells, columns, values))
+                k += group.cells
+            if self.has_tail:
+                order = np.argsort(columns)
+                tail = Tail(columns[order], cells[order])
+            rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+            self._coding = matrices.from_entries(rows, columns, values, (k, self.size)), tail
+        return self._coding
+
+
+def _parts(coded: list[CodedTerm], first: int) -> list[_Part]:
+    parts = []
+    for term in coded:
+        choices = [
+            [((name, j), j * stride) for j in range(len(coding.suffixes))]
+            for name, coding, stride in zip(
+                term.variables, term.codings, term.strides(), strict=True
+            )
+            if isinstance(coding, Numeric)
+        ]
+        for choice in product(*reversed(choices)):
+            by = tuple(column for column, _ in reversed(choice))
+            parts.append(_Part(term, by, first + sum(shift for _, shift in choice)))
+        first += term.width
+    return parts
+
+
+def _groups(parts: list[_Part], levels: dict[str, int], merged: int) -> tuple[list[Group], bool]:
+    """Fewer groups mean fewer sums for each row. A large plain factor goes last, by itself."""
+
+    def sizes(part: _Part) -> dict[str, int]:
+        return {name: levels[name] for name in part.term.factors}
+
+    plain = [part for part in parts if _is_dummies(part) and part.term.width >= _TAIL_FROM]
+    last = max(plain, key=lambda part: part.term.width) if plain and merged else None
+    groups: list[Group] = []
+    for part in sorted(parts, key=lambda part: (part.by, -prod(sizes(part).values()))):
+        if part is last:
+            continue
+        for group in (g for g in groups if g.by == part.by):
+            if prod((group.sizes | sizes(part)).values()) <= max(merged, group.cells):
+                group.sizes |= sizes(part)
+                group.parts.append(part)
+                break
+        else:
+            groups.append(Group(sizes(part), part.by, [part]))
+    return (groups, False) if last is None else ([*groups, Group(sizes(last), (), [last])], True)
+
+
+def _is_dummies(part: _Part) -> bool:
+    return all(isinstance(c, Contrast) and c.matrix is None for c in part.term.codings)
+
+
+def _entries(group: Group, part: _Part) -> tuple[Array, Array, Array]:
+    """The cell, column and value of each nonzero entry of a part's coding."""
+    cells = np.arange(group.cells)
+    columns, values = np.full(group.cells, part.first), np.ones(group.cells)
+    names, term = list(group.sizes), part.term
+    for name, coding, stride in zip(term.variables, term.codings, term.strides(), strict=True):
+        if isinstance(coding, Numeric):
+            continue
+        faster = prod(group.sizes[other] for other in names[: names.index(name)])
+        level = cells // faster % group.sizes[name]
+        if coding.matrix is not None:
+            table = np.array(coding.matrix)[level]
+            kept, column = np.nonzero(table)
+            values = values[kept] * table[kept, column]
+        else:
+            reference = group.sizes[name] if coding.reference is None else coding.reference
+            kept = np.flatnonzero(level != reference)
+            column, values = level[kept] - (level[kept] > reference), values[kept]
+        cells, columns = cells[kept], columns[kept] + stride * column
+    return cells, columns, values

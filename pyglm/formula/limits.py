@@ -1,0 +1,55 @@
+"""Models too large to fit, refused before anything large is allocated."""
+
+import os
+from math import prod
+
+from pyglm.errors import GLMError
+from pyglm.formula.coding import Categorical, CodedTerm, Kind
+from pyglm.formula.layout import Layout
+
+_IDENTIFIER_LEVELS = 10_000
+_MOST_CELLS = 2_000_000
+_COPIES = 10  # of X'WX that the threads' sums and the factorisation hold at once
+
+
+def check_levels(name: str, levels: int, n: int) -> None:
+    if levels > _IDENTIFIER_LEVELS and levels > n / 2:
+        raise GLMError(
+            f"{name!r} has {levels:,} levels in {n:,} rows, as an identifier does, and each would "
+            "get its own coefficient. Leave it out (y ~ . - name), or group its levels."
+        )
+
+
+def check_cells(coded: list[CodedTerm], kinds: dict[str, Kind]) -> None:
+    for term in coded:
+        sizes = [kinds[name] for name in term.variables]
+        cells = prod(len(k.levels if isinstance(k, Categorical) else k.suffixes) for k in sizes)
+        if cells > _MOST_CELLS:
+            raise _too_large(term, f"and a term may have at most {_MOST_CELLS:,} cells")
+
+
+def check_layout(layout: Layout, coded: list[CodedTerm]) -> None:
+    raw = len(layout.products) + layout.cells
+    if shortfall := lacks_memory(raw, raw - layout.tail_cells):
+        raise _too_large(max(coded, key=lambda term: term.width), shortfall)
+
+
+def lacks_memory(rows: int, columns: int) -> str:
+    """Words for why an X'WX of this shape cannot be worked with here; empty if it can."""
+    needed = 8 * _COPIES * rows * columns
+    if needed < 2**30 or needed < _memory():
+        return ""
+    return f"and the fit would need {needed / 2**30:,.0f} GB of the {_memory() / 2**30:,.0f} here"
+
+
+def _memory() -> int:
+    if not hasattr(os, "sysconf"):
+        return 2**34
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _too_large(term: CodedTerm, reason: str) -> GLMError:
+    return GLMError(
+        f"The term {':'.join(term.variables)!r} has {term.width:,} columns, {reason}. "
+        "Leave it out, or group its levels."
+    )

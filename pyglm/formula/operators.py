@@ -1,0 +1,125 @@
+"""R's operators on variables: a missing value stays missing."""
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.convert import as_variable
+from pyglm.data.variables import Factor, Multi, logical, numbers
+from pyglm.errors import GLMError
+
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.Mod: operator.mod,
+    ast.FloorDiv: operator.floordiv,
+}
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def binary(op: ast.AST, left: Any, right: Any, names: tuple[str, str]) -> Any:
+    if isinstance(op, ast.MatMult):
+        return among(left, right)
+    if type(op) in _COMPARISONS:
+        return _compare(_COMPARISONS[type(op)], left, right, names)
+    a, b = numbers(left, names[0]), numbers(right, names[1])
+    if a.ndim and b.ndim and a.ndim != b.ndim:
+        a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    return like(_ARITHMETIC[type(op)](a, b), left, right)
+
+
+def like(result: Array, *sources: Any) -> Any:
+    """The result as the kind of thing its sources were: a matrix, a column, a list or a number."""
+    for source in sources:
+        if isinstance(source, Multi):
+            return Multi(result, source.names)
+    if any(isinstance(source, np.ndarray | Factor) for source in sources):
+        return result
+    return result.tolist()
+
+
+def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tuple[str, str]) -> Any:
+    labelled = [isinstance(side, Factor) and not side.logical for side in (left, right)]
+    if not any(labelled):
+        a, b = numbers(_date(left), names[0]), numbers(_date(right), names[1])
+        return (
+            logical(test(a, b), np.isnan(a) | np.isnan(b)) if a.ndim + b.ndim else bool(test(a, b))
+        )
+    factor = left if labelled[0] else right
+    a, b = (_positions(side, factor) for side in (left, right))
+    absent = reduce(operator.or_, (s.codes < 0 for s in (left, right) if isinstance(s, Factor)))
+    if test not in (operator.eq, operator.ne):
+        constant = right if labelled[0] else left
+        if factor.text or isinstance(constant, Factor) or constant not in factor.levels:
+            numbers(factor, names[labelled.index(True)])  # which explains why not
+    return logical(test(a, b), absent)
+
+
+def _positions(value: Any, factor: Factor) -> Array:
+    """A constant or a column as positions among a factor's levels."""
+    if isinstance(value, np.ndarray):
+        value = as_factor(value)
+    if not isinstance(value, Factor):
+        value = Factor(np.zeros(1, np.int8), (value,))
+    return value.recoded(factor.levels).codes
+
+
+def _date(value: Any) -> Any:
+    """A date written as text, in days, to compare with a column of dates."""
+    if not (isinstance(value, str) or hasattr(value, "isoformat")):
+        return value
+    try:
+        return float(as_variable(pd.to_datetime([value], format="ISO8601"), "date")[0])  # type: ignore[index]
+    except ValueError:
+        raise GLMError(f"A number cannot be compared with the text {value!r}.") from None
+
+
+def among(x: Any, options: Any) -> Factor:
+    """`x %in% options`, which is never missing."""
+    factor = as_factor(x)
+    options = list(options) if isinstance(options, list | tuple | np.ndarray) else [options]
+    return logical(factor.recoded(options).codes >= 0)
+
+
+def as_factor(x: Any) -> Factor:
+    if isinstance(x, Factor):
+        return replace(x, text=False)
+    if not isinstance(x, np.ndarray):
+        raise GLMError(f"Only a single column can become a factor, not {x!r:.40}.")
+    if x.dtype.kind in "iu" and len(x) and int(x.max()) - (low := int(x.min())) < len(x):
+        every = Factor(x.astype(np.intp) - low, tuple(range(low, int(x.max()) + 1)))
+        return every.recoded(every.used())
+    codes, levels = pd.factorize(x, sort=True)
+    if levels.dtype == np.float32:  # 0.1, not 0.100000001490116
+        levels = levels.astype(str).astype(np.float64)
+    return Factor(codes, tuple(levels.tolist()))
+
+
+def negation(x: Any, name: str) -> Any:
+    value = numbers(x, name)
+    return logical(value == 0, np.isnan(value)) if value.ndim else not value
+
+
+def connective(op: ast.boolop, operands: list[Any], names: list[str]) -> Factor:
+    """`&` and `|`: one operand can decide the matter although another is missing."""
+    values = np.broadcast_arrays(*map(numbers, operands, names))
+    is_or = isinstance(op, ast.Or)
+    decided = np.any([(abs(v) > 0) if is_or else (v == 0) for v in values], axis=0)
+    return logical(decided == is_or, ~decided & np.isnan(values).any(axis=0))

@@ -1,0 +1,123 @@
+"""The response, weights and offset: what they may hold, and what the engine gets of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.complete import Cases, where
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Level, Multi, Variable, label, numbers
+from pyglm.errors import GLMError, listing
+from pyglm.families import Family
+
+
+class Roles(NamedTuple):
+    """The names, among the cases' variables, of what is not a predictor."""
+
+    response: str | None = None
+    weights: str | None = None
+    freq_weights: str | None = None
+    offsets: tuple[str, ...] = ()
+
+
+def numeric(variable: Variable, name: str) -> Array:
+    """One column of numbers, not copied if it is one already."""
+    if isinstance(variable, Multi):
+        raise GLMError(f"{name!r} must be one column, but it has {len(variable.names)}.")
+    return numbers(variable, name) if isinstance(variable, Factor) else variable
+
+
+def offset_values(cases: Cases, roles: Roles) -> dict[str, Array]:
+    offsets = [cases.take(name) for name in roles.offsets]
+    if len(offsets) > 1:
+        return {"offset": np.sum(offsets, axis=0, dtype=np.float64)}
+    return {"offset": offsets[0]} if offsets else {}
+
+
+def row_values(
+    cases: Cases, frame: Frame, roles: Roles, family: Family, classes: tuple[Level, ...]
+) -> dict[str, Array]:
+    """The values that a `Block` holds for each row, checked against the family."""
+    assert roles.response is not None
+    values = offset_values(cases, roles) | _response(cases, frame, roles.response, family, classes)
+    factors = [values["trials"]] if "trials" in values else []
+    for name in filter(None, (roles.weights, roles.freq_weights)):
+        _check_range(cases, frame, name, (0, np.inf), False, "weights must not be negative")
+        factors.append(cases.take(name))
+    if roles.freq_weights:
+        values["freq"] = factors[-1]
+    if factors:
+        values["wt"] = (
+            factors[0] if len(factors) == 1 else np.prod(factors, axis=0, dtype=np.float64)
+        )
+    return values
+
+
+def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:
+    """The labels of a response, the event last; empty if it is numeric."""
+    if not isinstance(response, Factor):
+        return ()
+    if response.logical:
+        return response.levels
+    if not family.takes_labels:
+        numbers(response, name)  # which explains why not
+    declared = len(response.levels) == 2 and not response.unsorted
+    classes = response.in_order(response.levels if declared else response.used())
+    if response.first in classes:
+        classes = (response.first, *(c for c in classes if c != response.first))
+    if len(classes) != 2:
+        raise GLMError(
+            f"The response {name!r} has the label(s) {listing(classes)}, but {family.name} needs "
+            f"two. Name the event, as in I({name} == {classes[-1]!r})"
+            + (", or use multinomial()." if len(classes) > 2 else ".")
+        )
+    return classes
+
+
+def _response(
+    cases: Cases, frame: Frame, name: str, family: Family, classes: tuple[Level, ...]
+) -> dict[str, Array]:
+    y = cases.take(name)
+    if isinstance(y, Multi):
+        if not family.takes_labels or len(y.names) != 2:
+            raise GLMError(
+                f"The response {name!r} has {len(y.names)} columns. Only binomial takes two, as "
+                "cbind(successes, failures)."
+            )
+        _check_range(cases, frame, name, (0, np.inf), False, "counts must not be negative")
+        trials = y.values.sum(1)
+        return {"y": y.values[:, 0] / np.where(trials > 0, trials, 1.0), "trials": trials}
+    if isinstance(y, Factor):
+        codes = y.recoded(classes).codes
+        if family.open_range:
+            raise GLMError(f"The response {name!r} is TRUE or FALSE. Use binomial().")
+        return {"y": codes}
+    _check_range(cases, frame, name, family.mu_range, family.open_range, _rule(family))
+    return {"y": y}
+
+
+def _rule(family: Family) -> str:
+    low, high = family.mu_range
+    if high < np.inf:
+        rule = f"{family.name} needs a response from {low:g} to {high:g}"
+        return rule + ". For counts, write cbind(successes, failures)" * family.takes_labels
+    if family.open_range:
+        return f"{family.name} needs a response above {low:g}. For exact zeros, use tweedie()"
+    return f"{family.name} needs a response of {low:g} or more"
+
+
+def _check_range(
+    cases: Cases, frame: Frame, name: str, allowed: tuple[float, float], strict: bool, rule: str
+) -> None:
+    (least, greatest), (low, high) = cases.ranges[name], allowed
+    if min(least) > low and max(greatest) < high:
+        return
+    if not strict and min(least) >= low and max(greatest) <= high:
+        return
+    values = numbers(cases.take(name), name).reshape(cases.n, -1)
+    wrong = (values <= low) | (values >= high) if strict else (values < low) | (values > high)
+    raise GLMError(
+        f"{name!r} holds {label(float(values[wrong][0]))} and is out of range "
+        f"{where(wrong.any(1), frame, cases.rows)}: {rule}."
+    )

@@ -1,0 +1,1 @@
+"""Robust covariance, hypothesis tests and diagnostics."""

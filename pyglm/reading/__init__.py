@@ -1,0 +1,1 @@
+"""Reading a model: tidy tables, marginal effects and pictures."""

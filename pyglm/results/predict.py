@@ -1,0 +1,145 @@
+"""Prediction, with standard errors and intervals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array, to_host
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError, check_choice, check_level
+from pyglm.results.distributions import critical_value
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.solution import row_variance
+from pyglm.training.new_data import predictions
+
+if TYPE_CHECKING:
+    from pyglm.results.results import Results
+
+Predictor = Callable[[Block], Array]
+_WITH_SE = ["fit", "se", "lower", "upper"]
+
+
+def predict(
+    fit: "Results",
+    newdata: Any = None,
+    type: str = "response",
+    *,
+    se_fit: bool = False,
+    interval: str | None = None,
+    level: float = 0.95,
+    offset: Any = None,
+    unseen: str = "error",
+) -> Any:
+    """Predictions, one for each row of `newdata`: NaN where a value is missing.
+
+    Args:
+        newdata: Rows like those of the fit; by default the fit's own.
+        type: `"response"` for the mean, `"link"` for the linear predictor, `"terms"` for each
+            term's centred share of it, or `"class"` for a binomial fit's likelier label.
+        se_fit: Whether to return a DataFrame of `fit`, `se`, `lower` and `upper`.
+        interval: `"confidence"` asks for the same. It is made on the link scale.
+        level: The interval's confidence level.
+        offset: The new rows' offset. One given by name or in the formula is re-evaluated.
+        unseen: `"error"` or `"nan"`, for a level that the fit did not see.
+
+    >>> fit = glm("Purchased ~ Age", ads, binomial())
+    >>> list(fit.predict({"Age": [30, 50]}, interval="confidence").columns)
+    ['fit', 'se', 'lower', 'upper']
+    """
+    check_choice("type", type, ("response", "link", "terms", "class"))
+    check_choice("interval", interval, (None, "confidence"))
+    check_choice("unseen", unseen, ("error", "nan"))
+    check_level(level)
+    width = None
+    if se_fit or interval:
+        if fit.solution.covariance is None or type == "class":
+            raise GLMError("There are no standard errors for these predictions.")
+        width = critical_value(level, fit.df_wald)
+    if type == "terms":
+        return _terms(fit, newdata, offset, unseen, width)
+    if type == "class":
+        return _classes(fit, predict(fit, newdata, offset=offset, unseen=unseen))
+    linear = type == "link"
+    columns = None if width is None else _WITH_SE
+    return predictions(
+        fit, newdata, offset, unseen, lambda d: _mean(fit, d, linear, width), columns
+    )
+
+
+def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> Predictor:
+    eta_of, link = fit.solution.eta(design), fit.family.link
+    if width is None:
+        return eta_of if linear else lambda block: link.linkinv(eta_of(block))
+    variance, dispersion = fit.solution.eta_variance(design), fit.dispersion
+
+    def with_interval(block: Block) -> Array:
+        eta, se = to_host(eta_of(block)), np.sqrt(dispersion * to_host(variance(block)))
+        se[np.isinf(eta)] = np.nan
+        low, high = eta - width * se, eta + width * se
+        if linear:
+            return np.column_stack([eta, se, low, high])
+        if link.exponent not in (None, 0, 1):  # an interval that reaches eta = 0 ends there
+            low, high = (
+                np.where(eta > 0, low.clip(0), low),
+                np.where(eta < 0, -(-high).clip(0), high),
+            )
+        ends = link.linkinv(low), link.linkinv(high)
+        spread = se * abs(link.mu_eta(eta))
+        return np.column_stack([link.linkinv(eta), spread, np.minimum(*ends), np.maximum(*ends)])
+
+    return with_interval
+
+
+def _classes(fit: "Results", probability: pd.Series) -> pd.Series:
+    if not fit.family.takes_labels:
+        raise GLMError(f"type='class' needs a binomial or multinomial fit, not {fit.family.name}.")
+    labels = pd.Series(fit.model.classes or (0, 1)).take((probability.to_numpy() > 0.5) * 1)
+    return labels.set_axis(probability.index).where(probability.notna().to_numpy())
+
+
+def _terms(
+    fit: "Results", newdata: Any, offset: Any, unseen: str, width: float | None
+) -> pd.DataFrame:
+    """Each term's columns times their coefficients, less its mean over the fit's rows."""
+    labels, solution = fit.model.term_labels, fit.solution
+    members = fit.model.assign[:, None] == np.arange(1, len(labels) + 1)
+    means = fit.column_means if fit.model.intercept else np.zeros(len(members))
+
+    def shares(design: Design) -> Predictor:
+        centred = replace(design, shift=design.shift - means)
+        raw = centred.raw(members * solution.coef[:, None])
+        if width is None:
+            return lambda block: block.matvec(raw)
+        assert solution.covariance is not None
+        variances = [_term_variance(design, solution.covariance, means, m) for m in members.T]
+
+        def with_interval(block: Block) -> Array:
+            share = to_host(block.matvec(raw))
+            se = np.sqrt(dispersion * np.column_stack([to_host(v(block)) for v in variances]))
+            return np.hstack([share, se, share - width * se, share + width * se])
+
+        return with_interval
+
+    dispersion = fit.dispersion
+    columns = labels if width is None else pd.MultiIndex.from_product([_WITH_SE, labels])
+    table = predictions(
+        fit, newdata, 0.0 if newdata is not None else offset, unseen, shares, columns
+    )
+    table.attrs["constant"] = float(means @ solution.coef)
+    return table
+
+
+def _term_variance(
+    design: Design, covariance: Covariance, means: Array, member: Array
+) -> Predictor:
+    centred = replace(design, shift=design.shift - means)
+    dense = row_variance(
+        centred, Covariance(covariance.root * member[:, None], np.zeros(len(means)))
+    )
+    extra = covariance.extra * member  # on indicators, where (x - m)^2 = x (1 - 2m) + m^2
+    raw, constant = design.raw(extra * (1 - 2 * means)), extra @ means**2
+    return lambda block: dense(block) + block.matvec(raw) + constant

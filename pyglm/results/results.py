@@ -1,0 +1,246 @@
+"""The estimates of a fit, and the figures that follow from them directly."""
+
+from functools import cached_property
+from math import inf, log, nan
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.call import Call
+from pyglm.errors import GLMError, check_choice
+from pyglm.families import Family
+from pyglm.formula.model import Model
+from pyglm.results import printing, rowwise
+from pyglm.results.predict import predict
+from pyglm.results.summary import deviance_lines, fit_notes, summarise
+from pyglm.solvers.solution import Solution
+from pyglm.training.matrix import MatrixModel
+from pyglm.training.training import Training
+
+AnyModel: TypeAlias = Model | MatrixModel
+
+
+class Results:
+    """The core of a `Fit`. Whatever needs another pass over the rows is computed when asked for.
+
+    >>> fit = glm("Purchased ~ Age", ads, binomial())
+    >>> fit.nobs, fit.rank, fit.df_residual, fit.converged
+    (400, 2, 398, True)
+    """
+
+    def __init__(
+        self, call: Call, model: AnyModel, solution: Solution, training: Training | None
+    ) -> None:
+        self.call, self.model, self.solution, self._training = call, model, solution, training
+        self.omitted = training.omitted if training else 0  # rows left out for missing values
+
+    @property
+    def training(self) -> Training:
+        """The rows of the fit, checked to be as they were."""
+        if self._training is None:
+            raise GLMError(
+                "This needs the rows of the fit, which a saved model does not hold. Fit again."
+            )
+        self._training.check()
+        return self._training
+
+    @property
+    def formula(self) -> str | None:
+        """The formula as it was written."""
+        return self.call.formula
+
+    @property
+    def family(self) -> Family:
+        """The family, with theta filled in if it was estimated."""
+        return self.solution.family
+
+    @property
+    def coef(self) -> pd.Series:
+        """The estimates: NaN where aliased, and infinite under separation."""
+        solution = self.solution
+        coef = np.where(solution.aliased, nan, solution.coef)
+        if solution.infinite is not None:
+            coef = np.where(solution.infinite != 0, np.copysign(inf, solution.infinite), coef)
+        return pd.Series(coef, self.model.names, copy=False)
+
+    @property
+    def se(self) -> pd.Series:
+        """Standard errors, from the expected information."""
+        return pd.Series(
+            np.sqrt(self.dispersion * self.unscaled_variances()), self.model.names, copy=False
+        )
+
+    @property
+    def undefined(self) -> Array:
+        """Which coefficients have no finite estimate."""
+        solution = self.solution
+        return (
+            solution.aliased
+            if solution.infinite is None
+            else solution.aliased | (solution.infinite != 0)
+        )
+
+    def unscaled_variances(self) -> Array:
+        """The coefficients' variances at unit dispersion."""
+        covariance = self.solution.covariance
+        return np.where(self.undefined, nan, covariance.diagonal() if covariance else nan)
+
+    def unscaled_vcov(self) -> pd.DataFrame:
+        """The inverse of X'WX."""
+        covariance, names, undefined = self.solution.covariance, self.model.names, self.undefined
+        matrix = covariance.matrix() if covariance else np.full((len(names), len(names)), nan)
+        matrix[undefined], matrix[:, undefined] = nan, nan
+        return pd.DataFrame(matrix, names, names, copy=False)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        return self.unscaled_vcov() * self.dispersion
+
+    def covariance(self, vcov: Any = None) -> Array:
+        """The matrix that a `vcov=` argument asks for."""
+        return np.asarray(self.vcov() if vcov is None else vcov)
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that are combinations of earlier ones."""
+        return list(self.model.names[self.solution.aliased])
+
+    @property
+    def separation(self) -> list[str]:
+        """The coefficients that run off to infinity."""
+        infinite = self.solution.infinite
+        return [] if infinite is None else list(self.model.names[infinite != 0])
+
+    @property
+    def boundary(self) -> bool:
+        """Whether some fitted means are on the edge of their range at finite coefficients."""
+        return self.solution.boundary
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return self.solution.converged
+
+    @property
+    def iterations(self) -> int:
+        """How many iterations were made on all the rows."""
+        return len(self.solution.history)
+
+    @property
+    def history(self) -> list[float]:
+        """The deviance by iteration."""
+        return list(self.solution.history)
+
+    @property
+    def rank(self) -> int:
+        """How many coefficients are not aliased."""
+        return self.solution.rank
+
+    @property
+    def nobs(self) -> float:
+        """How many observations have positive weight."""
+        nobs = self.solution.totals.nobs
+        return int(nobs) if nobs == int(nobs) else nobs
+
+    @property
+    def df_residual(self) -> float:
+        """Observations less the rank."""
+        return self.nobs - self.rank
+
+    @property
+    def df_null(self) -> float:
+        """Observations less the intercept."""
+        return self.nobs - self.model.intercept
+
+    @property
+    def df_wald(self) -> float:
+        """The degrees of freedom of t tests; infinite, for z tests, if the dispersion is known."""
+        return self.df_residual if self.family.dispersion is None else inf
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance."""
+        return self.solution.deviance
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        design, intercept = self.training.design, self.model.intercept
+        return rowwise.null_deviance(design, self.solution, intercept)
+
+    @property
+    def dispersion(self) -> float:
+        """The family's own, or else Pearson's estimate."""
+        if self.family.dispersion is not None:
+            return float(self.family.dispersion)
+        return self.solution.pearson / self.df_residual if self.df_residual > 0 else nan
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's theta; infinite if the counts are not overdispersed."""
+        return getattr(self.family, "theta", None)
+
+    @property
+    def theta_se(self) -> float:
+        """Its standard error, if it was estimated."""
+        return self.solution.theta_se
+
+    @cached_property
+    def loglik(self) -> float:
+        """R's `logLik`; NaN for a quasi-likelihood."""
+        return rowwise.loglik(self.training.design, self.solution)
+
+    @property
+    def df_loglik(self) -> int:
+        """How many parameters the AIC counts."""
+        return self.rank + self.family.extra_parameters
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.loglik + 2 * self.df_loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's Bayesian information criterion."""
+        return -2 * self.loglik + log(self.nobs) * self.df_loglik
+
+    @cached_property
+    def column_means(self) -> Array:
+        """The mean of each column of the model matrix."""
+        design = self.training.design
+        sums = to_host(design.rows.reduce(lambda b: b.rmatvec(namespace(b.y).ones_like(b.y))))
+        return design.from_raw(sums) / design.rows.n
+
+    @property
+    def linear_predictors(self) -> pd.Series:
+        """The linear predictor of each row, with its offset."""
+        return self.predict(type="link")
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The fitted mean of each row."""
+        return self.predict()
+
+    def residuals(self, type: str = "deviance") -> pd.Series:
+        """Residuals of `type` "deviance", "pearson", "working" or "response".
+
+        >>> fit = glm("Purchased ~ Age", ads, binomial())
+        >>> bool(np.isclose((fit.residuals() ** 2).sum(), fit.deviance))
+        True
+        """
+        check_choice("type", type, rowwise.RESIDUALS)
+        training, family = self.training, self.family
+        eta = self.solution.eta(training.design)
+        values = training.design.rows.column(lambda b: rowwise.residuals(family, type, b, eta(b)))
+        return training.by_row(values)
+
+    predict = predict
+    summary = summarise
+
+    def __repr__(self) -> str:
+        estimates = {"Estimate": printing.format_numbers(self.coef, 4)}
+        table = printing.text_table(list(self.model.names), estimates)
+        return "\n".join([str(self.call), "", table, "", *deviance_lines(self), *fit_notes(self)])

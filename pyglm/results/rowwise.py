@@ -1,0 +1,88 @@
+"""What a fit says about its own rows: residuals, the log-likelihood and the null deviance."""
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.control import Control
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.families.family import Family, Observations
+from pyglm.solvers.iwls import iwls
+from pyglm.solvers.solution import Solution
+
+RESIDUALS = ("deviance", "pearson", "working", "response")
+_FAR = 700.0  # an infinite linear predictor, as near as the families can take it
+
+
+def unit_weights(block: Block) -> Array:
+    """The prior weight of one observation: a row's weight over its frequency."""
+    freq = block.values.get("freq")
+    return block.weights if freq is None else block.weights / (freq + (freq == 0))
+
+
+def residuals(family: Family, kind: str, block: Block, eta: Array) -> Array:
+    xp, y = namespace(eta), block.y
+    response = y - family.linkinv(eta)
+    if kind == "response":
+        return response
+    limit = xp.isinf(eta)
+    deviance, score, weight = family.working(
+        y, xp.where(limit, xp.sign(eta) * _FAR, eta), "expected"
+    )
+    ratio = xp.where(score == 0, 0.0, score / weight)
+    if kind == "working":
+        return ratio
+    if kind == "deviance" and family.truncated:
+        deviance = family.dev_resids(y, family.linkinv(eta))
+    square = xp.clip(deviance if kind == "deviance" else score * ratio, 0.0, None)
+    sign = xp.sign(xp.where(response == 0, score, response))  # a mean can round to its response
+    wt = unit_weights(block)
+    return xp.where(limit | (wt == 0), 0.0, sign * xp.sqrt(wt * square))
+
+
+def loglik(design: Design, solution: Solution) -> float:
+    family, totals, eta_of = solution.family, solution.totals, solution.eta(design)
+    dispersion = family.loglik_dispersion(solution.deviance, totals.nobs, totals.weight)
+    if dispersion == 0:
+        return inf
+
+    def total(block: Block) -> float:
+        eta = eta_of(block)
+        parts = [block.y, eta, unit_weights(block), *map(block.values.get, ("trials", "freq"))]
+        if block.idle is not None or solution.directions:  # a separated row has probability 1
+            used = (block.weights > 0) & namespace(eta).isfinite(eta)
+            parts = [part if part is None else part[used] for part in parts]
+        *rows, freq = parts
+        terms = family.loglik(Observations(*rows), dispersion)
+        return float(terms.sum() if freq is None else terms @ freq)
+
+    return design.rows.reduce(total)
+
+
+def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
+    """The deviance with only the offset, and the intercept if the model has one."""
+    family, totals = solution.family, solution.totals
+    if intercept and totals.has_offset:
+        constant = Design(
+            design.rows, np.ones(1), np.zeros((len(design.reach) - 1, 1)), design.reach, True
+        )
+        return iwls(constant, family, Control(), totals=totals).deviance
+
+    def mean(block: Block) -> Array:
+        zeros = namespace(block.y).zeros_like(block.y)
+        if intercept:
+            return zeros + totals.mean
+        return family.linkinv(zeros if block.offset is None else block.offset)
+
+    return design.rows.reduce(_deviance(family, mean))
+
+
+def _deviance(family: Family, mean: Callable[[Block], Array]) -> Callable[[Block], float]:
+    def total(block: Block) -> float:
+        shares = family.dev_resids(block.y, mean(block), block.weights)
+        return float((shares if block.idle is None else shares[~block.idle]).sum())
+
+    return total

@@ -1,0 +1,185 @@
+"""R's `summary.glm`."""
+
+from dataclasses import dataclass
+from math import inf
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.data.variables import label
+from pyglm.errors import GLMError, listing
+from pyglm.results import printing
+from pyglm.results.distributions import two_sided_p
+from pyglm.results.printing import format_number, format_numbers
+
+if TYPE_CHECKING:
+    from pyglm.results.results import Results
+
+_R_NAMES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian", "tweedie": "Tweedie"}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """The report of a fit, with R's fields. It prints as R's does, and as HTML in notebooks.
+
+    >>> list(glm("Purchased ~ Age", ads, binomial()).summary().coefficients.columns)
+    ['Estimate', 'Std. Error', 'z value', 'Pr(>|z|)']
+    """
+
+    fit: "Results"
+    coefficients: pd.DataFrame  # without the aliased ones, as in R
+    dispersion: float
+    notes: tuple[str, ...] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        shared = ("call", "family", "deviance", "null_deviance", "df_residual", "df_null", "aic")
+        if name not in (*shared, "aliased", "iterations", "converged", "theta", "theta_se"):
+            raise AttributeError(f"A summary has no field {name!r}.")
+        return getattr(self.fit, name)
+
+    @property
+    def iter(self) -> int:
+        return self.fit.iterations
+
+    @property
+    def df(self) -> tuple[int, float, int]:
+        return self.fit.rank, self.fit.df_residual, len(self.fit.model.names)
+
+    @property
+    def deviance_resid(self) -> pd.Series:
+        return self.fit.residuals()
+
+    @property
+    def cov_unscaled(self) -> pd.DataFrame:
+        kept = self.fit.unscaled_vcov().iloc[~self.fit.solution.aliased]
+        return kept.iloc[:, ~self.fit.solution.aliased]
+
+    @property
+    def cov_scaled(self) -> pd.DataFrame:
+        return self.cov_unscaled * self.dispersion
+
+    def __repr__(self) -> str:
+        table = printing.text_table(*self._table()) if len(self.fit.model.names) else ""
+        return "\n".join([self._heading(), table, self._footing()])
+
+    def _repr_html_(self) -> str:
+        parts = (printing.html_text(self._heading()), printing.html_table(*self._table()))
+        return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
+
+    def _heading(self) -> str:
+        aliased = len(self.fit.aliased)
+        title = "Coefficients:" if len(self.fit.model.names) else "No Coefficients"
+        title += f" ({aliased} not defined because of singularities)" if aliased else ""
+        return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
+
+    def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
+        values = np.full((len(self.fit.model.names), 4), np.nan)
+        values[~self.fit.solution.aliased] = self.coefficients.to_numpy()
+        columns = coefficient_columns(values, list(self.coefficients.columns))
+        return list(self.fit.model.names), columns, values[:, 3]
+
+    def _footing(self) -> str:
+        fit = self.fit
+        dispersion = format_number(self.dispersion, 7).replace("NA", "NaN")
+        lines = [
+            "",
+            f"(Dispersion parameter for {_family_name(fit)} family taken to be {dispersion})",
+        ]
+        lines += ["", *deviance_lines(fit), ""]
+        lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
+        if getattr(fit.family, "estimated", False):
+            lines += _theta_lines(fit)
+        return "\n".join(lines + [fill(note, 100) for note in (*fit_notes(fit), *self.notes)])
+
+
+def summarise(fit: "Results", dispersion: float | None = None, vcov: Any = None) -> Summary:
+    """The table of coefficients, the deviances and the AIC.
+
+    Args:
+        dispersion: A known dispersion to use in place of the fit's; the tests are then z tests.
+        vcov: A robust covariance to take standard errors from: a type such as `"HC3"`, or a matrix.
+
+    >>> print(glm("Purchased ~ Age", ads, binomial()).summary())
+    <BLANKLINE>
+    Call:
+    glm(formula = Purchased ~ Age, family = binomial(link='logit'))
+    ...
+    """
+    coef, df, notes = fit.coef.to_numpy(), fit.df_wald, []
+    if vcov is not None:
+        se = np.sqrt(np.diag(fit.covariance(vcov)))
+        notes.append(
+            f"Standard errors: {vcov if isinstance(vcov, str) else 'from the vcov given'}."
+        )
+    elif dispersion is not None:
+        if not 0 < dispersion < inf:
+            raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
+        se, df = np.sqrt(dispersion * fit.unscaled_variances()), inf
+    else:
+        se = fit.se.to_numpy()
+    table = wald_table(coef, se, df, fit.model.names)[~fit.solution.aliased]
+    return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
+
+
+def wald_table(coef: Any, se: Any, df: float, names: Any) -> pd.DataFrame:
+    with np.errstate(all="ignore"):
+        statistic = coef / se
+        values = np.column_stack([coef, se, statistic, two_sided_p(statistic, df)])
+    letter = "z" if df == inf else "t"
+    return pd.DataFrame(
+        values, names, ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+    )
+
+
+def coefficient_columns(values: Any, titles: list[str]) -> dict[str, list[str]]:
+    """The four columns of a Wald table as text."""
+    both = printing.format_estimates(values[:, :2].T.ravel().tolist())
+    columns = [both[: len(values)], both[len(values) :], format_numbers(values[:, 2].round(3), 4)]
+    return dict(zip(titles, [*columns, printing.format_p_values(values[:, 3])], strict=True))
+
+
+def deviance_lines(fit: Any) -> list[str]:
+    deviances = format_numbers([fit.null_deviance, fit.deviance], 5)
+    freedoms = [f"{df:.10g}" for df in (fit.df_null, fit.df_residual)]
+    widths = max(map(len, deviances)), max(map(len, freedoms))
+    lines = [
+        f"{title:>8} deviance: {deviance:>{widths[0]}}  on {df:>{widths[1]}}  degrees of freedom"
+        for title, deviance, df in zip(("Null", "Residual"), deviances, freedoms, strict=True)
+    ]
+    if fit.omitted:
+        lines.append(
+            f"  ({fit.omitted} observation{'s' * (fit.omitted > 1)} deleted due to missingness)"
+        )
+    return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
+
+
+def _family_name(fit: "Results") -> str:
+    if fit.theta is not None:
+        return f"Negative Binomial({format_number(round(fit.theta, 4), 7)})"
+    return _R_NAMES.get(fit.family.name, fit.family.name)
+
+
+def _theta_lines(fit: "Results") -> list[str]:
+    if fit.theta == inf:
+        return ["Theta is infinite: the counts are not overdispersed, and this is the Poisson fit."]
+    decimals = max(2 - int(np.floor(np.log10(fit.theta_se))), 0) if fit.theta_se > 0 else 3
+    theta, se = (f"{value:.{decimals}f}" for value in (fit.theta, fit.theta_se))
+    lines = ["", f"{'Theta':>19}:  {theta} ", f"{'Std. Err.':>19}:  {se} ", ""]
+    return [*lines, f" 2 x log-likelihood:  {2 * fit.loglik:.3f} ", ""]
+
+
+def fit_notes(fit: "Results") -> list[str]:
+    """What R's report would not say."""
+    notes = []
+    if len(fit.model.classes) == 2:
+        other, event = map(label, fit.model.classes)
+        notes.append(f"The event is {event} (against {other}).")
+    if fit.separation:
+        notes.append(f"Separation: the estimates of {listing(fit.separation, 10)} are infinite.")
+    if fit.boundary:
+        notes.append("The optimum is on the boundary: some means are at the edge of their range.")
+    if not fit.converged:
+        notes.append("The fit did not converge: these figures are not those of the optimum.")
+    return notes

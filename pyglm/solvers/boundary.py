@@ -1,0 +1,81 @@
+"""Links that let the mean leave its range, as the log does for a probability."""
+
+from math import inf
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.design.block import Block
+from pyglm.design.rows import greatest
+from pyglm.families.family import Family, Information, Working
+from pyglm.solvers.likelihood import Likelihood
+
+
+def walls(family: Family) -> list[float]:
+    """The finite values of eta at which the mean's range ends."""
+    if family.unrestricted or (family.link.exponent == -1 and family.mu_range[0] < 0):
+        return []  # the second has a pole, with valid means on both sides
+    return [float(edge) for edge in family.edges() if np.isfinite(edge)]
+
+
+class _Wrapped(Family):
+    def __init__(self, family: Family) -> None:
+        super().__init__(family.link)
+        self.family, self.walls = family, walls(family)
+        self.mu_range, self.dispersion = family.mu_range, family.dispersion
+
+
+class Barrier(_Wrapped):
+    """A family's log-likelihood plus `strength` times the log of each distance to a wall.
+
+    Its optimum is interior, and tends to the family's own as the strength falls to zero.
+    """
+
+    def __init__(self, family: Family, strength: float) -> None:
+        super().__init__(family)
+        self.strength = strength
+
+    def admits(self, eta: Array) -> bool:
+        return self.family.admits(eta)
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        deviance, score, weight = self.family.working(y, eta, information)
+        for wall in self.walls:
+            gap = eta - wall
+            deviance = deviance - 2 * self.strength * namespace(eta).log(abs(gap))
+            score, weight = score + self.strength / gap, weight + self.strength / gap**2
+        return Working(deviance, score, weight)
+
+
+class Trespass(_Wrapped):
+    """The squared distance of eta from the valid range, narrowed by a share of `typical`'s room."""
+
+    canonical = True
+
+    def __init__(self, family: Family, typical: float, margin: float) -> None:
+        super().__init__(family)
+        inner = [wall + margin * (typical - wall) for wall in self.walls]
+        self.low = max((edge for edge in inner if edge < typical), default=-inf)
+        self.high = min((edge for edge in inner if edge > typical), default=inf)
+
+    def admits(self, eta: Array) -> bool:
+        return True
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        xp = namespace(eta)
+        excess = xp.clip(eta, self.low, self.high) - eta
+        return Working(excess**2, excess, xp.sign(abs(excess)) + 1e-4)
+
+
+def touches_wall(likelihood: Likelihood, coef: Array, any_row: bool) -> bool:
+    """Whether some row's mean is on the edge of its range: any, or one whose response is too."""
+    eta, family = likelihood.eta(coef), likelihood.family
+    edges, ends = walls(family), family.reachable()
+
+    def closeness(block: Block) -> float:
+        near = eta(block)
+        if not any_row:
+            near = near[(block.y <= ends[0]) | (block.y >= ends[1])]
+        return max(-float(abs(near - edge).min()) for edge in edges) if len(near) else -inf
+
+    return bool(likelihood.basis.rows.reduce(closeness, greatest) > -1e-7 * likelihood.unit)

@@ -1,0 +1,92 @@
+"""The inverse of X'WX, with a large factor's diagonal block eliminated first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.basis import Basis, Gram
+from pyglm.parallel import serial_blas
+
+_WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
+_LAPACK_FROM = 64  # columns, below which NumPy alone is quicker than importing SciPy
+
+
+class Covariance(NamedTuple):
+    """The matrix root root' + diag(extra), which need never be formed for a large factor."""
+
+    root: Array
+    extra: Array
+
+    def diagonal(self) -> Array:
+        return np.einsum("ij,ij->i", self.root, self.root) + self.extra
+
+    def matrix(self) -> Array:
+        matrix = self.root @ self.root.T
+        matrix[np.diag_indices(len(matrix))] += self.extra
+        return matrix
+
+    def dot(self, v: Array) -> Array:
+        return self.root @ (self.root.T @ v) + (self.extra * v.T).T
+
+
+class Cholesky(NamedTuple):
+    """The Schur complement of X'WX has the inverse root root'."""
+
+    root: Array
+    slopes: Array  # of each head column on the tail's
+    diagonal: Array
+    inflation: float  # the largest variance inflation factor
+
+    @property
+    def sound(self) -> bool:
+        return self.inflation < _WORST_INFLATION
+
+    def solve(self, v: Array) -> Array:
+        if not len(self.diagonal):
+            return self.root @ (v @ self.root)
+        head, tail = np.split(v, [len(self.root)])
+        head = self.root @ ((head - tail @ self.slopes) @ self.root)
+        return np.concatenate([head, tail / self.diagonal - self.slopes @ head])
+
+    def covariance(self, basis: Basis) -> Covariance:
+        """The inverse, for the design's own columns."""
+        if not len(self.diagonal):
+            root = basis.up(self.root)
+            return Covariance(root, np.zeros(len(root)))
+        root = np.concatenate([self.root, -self.slopes @ self.root])
+        extra = np.concatenate([np.zeros(len(self.root)), 1 / self.diagonal])
+        return Covariance(basis.up(root), basis.up(extra))
+
+
+def schur(gram: Gram) -> tuple[Array, Array]:
+    """What is left of the head once the tail is regressed out, and the slopes that do so."""
+    if not len(gram.diagonal):
+        return gram.head, gram.cross
+    slopes = gram.cross / gram.diagonal[:, None]
+    return gram.head - gram.cross.T @ slopes, slopes
+
+
+def cholesky(gram: Gram) -> Cholesky | None:
+    """None unless X'WX is positive definite."""
+    if len(gram.diagonal) and not gram.diagonal.min() > 0:
+        return None
+    rest, slopes = schur(gram)
+    try:
+        root = _inverse_root(rest)
+    except np.linalg.LinAlgError:
+        return None
+    inflation = float(((root * root).sum(1) * gram.head.diagonal()).max(initial=1.0))
+    return Cholesky(root, slopes, gram.diagonal, inflation) if inflation < 1e15 else None
+
+
+def _inverse_root(matrix: Array) -> Array:
+    if len(matrix) < _LAPACK_FROM:
+        return np.linalg.inv(np.linalg.cholesky(matrix).T)
+    from scipy.linalg import lapack
+
+    with serial_blas():
+        upper, failed = lapack.dpotrf(matrix.T)
+        if failed:
+            raise np.linalg.LinAlgError
+        return lapack.dtrtri(upper, overwrite_c=True)[0]

@@ -1,0 +1,137 @@
+"""Maximum likelihood for a design and a family: rank, starts, the climb, theta."""
+
+from math import inf, nan
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
+from pyglm.families import Family, negative_binomial
+from pyglm.parallel import serial_blas
+from pyglm.solvers.ascent import Ascent
+from pyglm.solvers.likelihood import Likelihood, Point, quiet
+from pyglm.solvers.newton import IllConditioned
+from pyglm.solvers.rank import full_rank
+from pyglm.solvers.separation import infinite_signs
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.start import starts
+from pyglm.solvers.theta import estimate_theta
+from pyglm.solvers.totals import Totals
+
+
+def iwls(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None = None,
+    *,
+    warm: bool = False,
+    totals: Totals | None = None,
+) -> Solution:
+    """Fit a GLM.
+
+    A `start` is used only if it is better than our own, so a bad one does no harm. A `warm` one,
+    from a neighbouring fit, is tried without looking for another.
+    """
+    if design.size < 32:  # too few for BLAS to use threads on
+        return _fit(design, family, control, start, warm, totals or Totals.of(design.rows))
+    with serial_blas():
+        return _fit(design, family, control, start, warm, totals or Totals.of(design.rows))
+
+
+@quiet()
+def _fit(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None,
+    warm: bool,
+    totals: Totals,
+) -> Solution:
+    unknown_theta = isinstance(family, negative_binomial) and family.theta is None
+    first = family.at(inf) if isinstance(family, negative_binomial) and unknown_theta else family
+    likelihood = Likelihood.of(design.basis(), first, totals)
+    aliased = np.zeros(design.size, bool)
+    ranked = bool((likelihood.basis.column_reach() <= likelihood.basis.noise).any())
+    while True:
+        if ranked:
+            basis, aliased = full_rank(design)
+            likelihood = likelihood.on(basis)
+        try:
+            points = _points(likelihood, design.intercept, start, warm, ranked)
+            climbs = [_climb(Ascent(likelihood, p, control, ranked), family) for p in points]
+        except IllConditioned:
+            if ranked:
+                raise _no_start(family) from None
+            ranked = True
+            continue
+        ascent, theta_se = min(climbs, key=lambda climb: _merit(climb[0]))
+        if ascent.converged or not warm:
+            return _solution(design, likelihood, aliased, ascent, theta_se)
+        start, warm = None, False
+
+
+def _points(
+    likelihood: Likelihood, intercept: bool, start: Array | None, warm: bool, ranked: bool
+) -> list[Point]:
+    given = [] if start is None else [likelihood.at(likelihood.basis.down(start), "observed")]
+    given = [point for point in given if point.deviance < inf]
+    if warm and given:
+        return given
+    points = starts(likelihood, intercept) + given
+    if not points:
+        raise _no_start(likelihood.family) if ranked else IllConditioned(Point(start, inf))
+    return [min(points, key=lambda point: point.deviance)] if likelihood.family.concave else points
+
+
+def _no_start(family: Family) -> GLMError:
+    return GLMError(
+        f"No coefficients were found that give every row a valid mean under {family!r}. "
+        "Add an intercept, check the offset, or choose a link such as the family's default."
+    )
+
+
+def _climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
+    if isinstance(family, negative_binomial) and family.theta is None:
+        return ascent, estimate_theta(ascent, family)
+    ascent.run()
+    return ascent, nan
+
+
+def _merit(ascent: Ascent) -> float:
+    """Lower is better. Rounding must not let an unfinished climb beat a finished one."""
+    return ascent.deviance - 1e-9 * abs(ascent.deviance) * ascent.converged
+
+
+def _solution(
+    design: Design, ranked: Likelihood, aliased: Array, ascent: Ascent, theta_se: float
+) -> Solution:
+    likelihood, point, information = ascent.likelihood, ascent.point, ascent.information
+    basis, family = likelihood.basis, likelihood.family
+    if information is None:
+        point = likelihood.at(point.coef, "expected")
+        information = likelihood.factor(point) if point.deviance < inf else None
+    deviance = ascent.deviance
+    if family.truncated:
+        eta = likelihood.eta(ascent.coef)
+        deviance = basis.rows.reduce(
+            lambda b: b.total(family.dev_resids(b.y, family.linkinv(eta(b))))
+        )
+    found = ascent.directions
+    return Solution(
+        family=family,
+        totals=ranked.totals,
+        coef=basis.up(ascent.coef),
+        aliased=aliased,
+        covariance=information and information.covariance(basis),
+        deviance=max(float(deviance), 0.0),
+        pearson=float(deviance if family.linear else point.pearson),
+        converged=ascent.converged,
+        history=tuple(ascent.history),
+        boundary=ascent.boundary,
+        directions=tuple(found),
+        infinite=infinite_signs(design, ranked.basis, basis, found) if found else None,
+        theta_se=theta_se,
+    )

@@ -1,0 +1,133 @@
+"""The IWLS loop: Newton's method with step halving, on anything that can sum its rows."""
+
+from collections.abc import Iterator
+from math import inf
+from typing import Any, NamedTuple, Protocol
+
+from pyglm.arrays import Array
+from pyglm.families.family import Information
+from pyglm.solvers.likelihood import Point
+
+_LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to come back from
+_UNSEEN_STEP = 1e-6  # so short that rounding can hide what it does to the deviance
+_HALVINGS = 50
+
+
+class Objective(Protocol):
+    """A deviance to minimise. `Likelihood` is the usual one."""
+
+    @property
+    def canonical(self) -> bool: ...
+    @property
+    def linear(self) -> bool: ...
+    @property
+    def patience(self) -> float: ...
+    def at(self, coef: Array, information: Information) -> Point: ...
+    def movement(self, step: Array, coef: Array) -> float: ...
+    def factor(self, point: Point) -> Any:
+        """Something that can `solve` for a step and is `sound` or not; None if there is none."""
+
+
+class Iterate(NamedTuple):
+    point: Point
+    step: Array
+    size: float  # of the step, in units of eta
+    rate: float  # that size over the size of the step before
+    decrement: float  # the fall in deviance that the step promises
+    information: Any  # the factored expected information, if it was formed at this point
+    converged: bool
+    blocked: bool  # whether the way here was cut short by the edge of the means' range
+
+
+class IllConditioned(Exception):
+    """X'WX at `point` has too few digits left to solve with."""
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+
+
+def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Iterate]:
+    """Yield iterates, from a point with X'WX, until one converges or no step helps."""
+    curvature = information = None
+    previous, was_fresh, blocked, closing = inf, False, False, False
+    while True:
+        fresh = point.gram is not None and (objective.canonical or not closing)
+        if point.gram is not None:
+            point, factor = _factored(objective, point)
+            information = factor if point.information == "expected" else None
+            curvature = factor if fresh else curvature
+        elif not objective.linear:
+            information = None
+        assert curvature is not None
+        step = curvature.solve(point.score)
+        size, decrement = objective.movement(step, point.coef), float(step @ point.score)
+        rate = size / previous if previous else 1.0
+        settled = _settled(size, rate, decrement / (abs(point.deviance) or inf), tolerance)
+        converged = settled and information is not None
+        yield Iterate(point, step, size, rate, decrement, information, converged, blocked)
+        if converged:
+            return
+
+        next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
+        closing = settled or size * next_rate <= tolerance
+        wanted = _wanted(objective, closing, next_rate)
+        found, blocked = _line_search(objective, point, step, size, decrement, wanted)
+        if found is None:
+            return
+        point, previous, was_fresh = found, size, fresh
+
+
+def _factored(objective: Objective, point: Point) -> tuple[Point, Any]:
+    """Factor X'WX; Fisher's if the observed one is indefinite, as it can be far out."""
+    factor = objective.factor(point)
+    if factor is not None and factor.sound:
+        return point, factor
+    if point.information == "observed":
+        return _factored(objective, objective.at(point.coef, "expected"))
+    raise IllConditioned(point)
+
+
+def _settled(size: float, rate: float, gain: float, tolerance: float) -> bool:
+    """Whether the step is negligible, or is only rounding noise that has stopped shrinking."""
+    if size <= tolerance and (gain <= tolerance or size <= 1e-14):
+        return True
+    return size <= _UNSEEN_STEP and rate >= 0.7
+
+
+def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh: bool) -> float:
+    """By how much the next step should be smaller than this one."""
+    if not fresh:
+        return 2 * rate if was_fresh else rate
+    return size * (rate / previous if was_fresh else 0.25)  # quadratic convergence
+
+
+def _wanted(objective: Objective, closing: bool, next_rate: float) -> Information:
+    if objective.linear:
+        return None
+    if closing:
+        return "expected"  # which the standard errors need
+    return None if next_rate < objective.patience else "observed"
+
+
+def _line_search(
+    objective: Objective,
+    point: Point,
+    step: Array,
+    size: float,
+    decrement: float,
+    information: Information,
+) -> tuple[Point | None, bool]:
+    """Halve the step until the deviance falls. Also says whether a trial left the valid range."""
+    share = 1.0 if objective.linear or size <= _LONGEST_STEP else _LONGEST_STEP / size
+    rounding, blocked = 1e-13 * abs(point.deviance), False
+    for _ in range(_HALVINGS):
+        trial = objective.at(point.coef + share * step, information)
+        blocked |= trial.outside
+        if trial.deviance <= point.deviance - 0.01 * share * decrement + rounding:
+            return trial, blocked
+        if trial.deviance < inf and size <= _UNSEEN_STEP:
+            return trial, blocked
+        share /= 2
+        if not objective.linear:
+            information = information or "observed"  # the old X'WX has just proved a poor guide
+    return None, blocked

@@ -1,0 +1,122 @@
+"""Proof that the maximum is at infinity.
+
+The likelihood rises for ever along a direction d if Xd moves some rows towards the edge of the
+range on which their response sits, and moves no other row at all. Newton's steps themselves tend
+to such a direction. We clean one up and check it on every row, so that a large finite estimate is
+never mistaken for separation and no linear programme has to hold all the rows.
+"""
+
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.design.basis import Basis
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.design.rows import greatest
+from pyglm.families import Family
+from pyglm.solvers.rank import column_sizes, independent, null_part
+
+_STILL = 1e-9  # a row that moves by less than this share of the furthest does not move
+
+
+class Direction(NamedTuple):
+    """Rows with |X vector| > threshold have an infinite linear predictor, of that sign."""
+
+    vector: Array
+    threshold: float
+
+
+class _Pull(NamedTuple):
+    """How far a direction moves each row the way that its response wants."""
+
+    raw: Array
+    reachable: tuple[float, float]
+    limits: tuple[int, int]
+
+    def __call__(self, block: Block) -> Array:
+        xp, move = namespace(block.y), block.matvec(self.raw)
+        pull = -abs(move)
+        at_edges = (block.y <= self.reachable[0], block.y >= self.reachable[1])
+        for at_edge, way in zip(at_edges, self.limits, strict=True):
+            if way:
+                pull = xp.where(at_edge, way * move, pull)
+        return pull if block.idle is None else xp.where(block.idle, 0.0, pull)
+
+    def extremes(self, block: Block) -> Array:
+        pull = self(block)
+        return np.array([float(pull.max()), max(-float(pull.min()), 0.0)])
+
+    def leave_out(self, threshold: float, block: Block) -> Block:
+        return block.with_values(wt=block.weights * (self(block) <= threshold))
+
+
+def separate(basis: Basis, family: Family, guess: Array) -> tuple[Basis, Direction] | None:
+    """A basis for the rows that are not separated, if `guess` is near a separating direction."""
+    local = replace(basis, changes=())
+    pull = _Pull(basis.coding @ guess, family.reachable(), family.limits())
+    gain, harm = basis.rows.reduce(pull.extremes, greatest)
+    for _ in range(4):
+        threshold = 4 * harm + _STILL * gain
+        if not gain > 2 * threshold:
+            return None
+        rest = independent(local.with_rows(basis.rows.view(partial(pull.leave_out, threshold))))
+        if rest.size == basis.size:
+            return None
+        guess = null_part(rest, guess)
+        rough, pull = pull, pull._replace(raw=basis.coding @ guess)
+        gain, harm = basis.rows.reduce(pull.extremes, greatest)
+        if gain > 0 and harm <= 0.1 * _STILL * gain:
+            differences = partial(_differences, rough, threshold, pull, _STILL * gain)
+            if not basis.rows.reduce(differences):
+                direction = Direction(basis.up(guess) / gain, _STILL)
+                return replace(rest, changes=basis.changes + rest.changes), direction
+    return None
+
+
+def _differences(first: _Pull, past: float, second: _Pull, beyond: float, block: Block) -> int:
+    """How many rows one direction separates and the other does not."""
+    return int(((first(block) > past) != (second(block) > beyond)).sum())
+
+
+def infinite_signs(design: Design, ranked: Basis, rest: Basis, found: list[Direction]) -> Array:
+    """+1 or -1 for each coefficient that the unseparated rows leave free to run off, else 0."""
+    sizes = column_sizes(design)
+    generic = np.random.default_rng(0).uniform(1, 2, design.size) / sizes
+    free = null_part(rest, ranked.up(ranked.down(generic)))
+    signs = np.zeros(design.size)
+    for vector in (*(direction.vector for direction in found), free):
+        signs = np.where((signs == 0) & _matters(design, vector, sizes), np.sign(vector), signs)
+    return np.where(_matters(design, free, sizes), signs, 0.0)
+
+
+def _matters(design: Design, vector: Array, sizes: Array) -> Array:
+    """Which entries are more than rounding."""
+    scaled = abs(vector) * sizes
+    varies = scaled[design.intercept :]
+    matters = scaled > 1e-8 * (varies.max() if varies.any() else 0.0)
+    if design.intercept:  # it also holds the rounding of every slope, times that column's centre
+        cleaned = np.where(matters, vector, 0.0)
+        own = design.shift @ vector - design.shift[1:] @ cleaned[1:]
+        matters[0] = abs(own) > 1e-8 * varies.max(initial=0.0)
+    return matters
+
+
+def to_limits(design: Design, directions: tuple[Direction, ...]) -> "partial[Array]":
+    """The function that makes a block's linear predictor infinite in its separated rows."""
+    cuts = [
+        (design.raw(d.vector), d.threshold + 1e-14 * abs(design.shift) @ abs(d.vector))
+        for d in directions
+    ]
+    return partial(_to_limits, cuts)
+
+
+def _to_limits(cuts: list[tuple[Array, float]], block: Block, eta: Array) -> Array:
+    for raw, threshold in reversed(cuts):  # a direction found earlier outruns the later ones
+        move = block.matvec(raw)
+        eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
+    return eta

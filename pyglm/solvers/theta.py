@@ -1,0 +1,76 @@
+"""The negative binomial's theta: a root of the profile score in log(theta)."""
+
+from collections.abc import Callable
+from math import exp, inf, log, nan
+
+from pyglm.arrays import Array
+from pyglm.design.block import Block
+from pyglm.families import negative_binomial
+from pyglm.solvers.ascent import Ascent
+
+_LARGEST = 1e12  # times the mean: a theta that no data can tell from infinity
+
+
+def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
+    """Climb from the Poisson model to the joint maximum. Returns theta's standard error."""
+    ascent.run(tolerance=1e-3)
+    excess, scale = _sum(ascent, _overdispersion)
+    if excess < 1e-3 * scale:  # too close to call on a rough fit
+        ascent.run(family.at(inf))
+        excess, scale = _sum(ascent, _overdispersion)
+    if not excess > 0:
+        return nan
+    root, tolerance = _Root(log(min(max(scale / excess, 1e-2), 1e6))), ascent.control.tolerance
+    step = 1.0
+    for _ in range(ascent.control.max_iter):
+        theta = exp(root.x)
+        exact = abs(step) < 1e-5
+        ascent.run(family.at(theta), tolerance if exact else max(1e-3 * abs(step), tolerance))
+        first, second = _sum(ascent, family.at(theta).theta_derivatives)
+        step = root.advance(theta * first, theta * first + theta**2 * second)
+        if abs(step) < tolerance and exact:
+            return (-second) ** -0.5 if second < 0 else nan
+        if theta > _LARGEST * (1 + ascent.likelihood.totals.mean):
+            ascent.run(family.at(inf))
+            return nan
+    ascent.converged = False
+    return nan
+
+
+class _Root:
+    """Newton's method for the root of a falling function, with secants and a bracket."""
+
+    def __init__(self, x: float) -> None:
+        self.x, self.low, self.high = x, -inf, inf
+        self.last: tuple[float, float] | None = None
+
+    def advance(self, value: float, slope: float) -> float:
+        x = self.x
+        # The slope given holds the coefficients fixed; a short secant knows that they follow.
+        if self.last and 1e-7 < abs(x - self.last[0]) < 1e-2:
+            slope = (value - self.last[1]) / (x - self.last[0])
+        step = max(-2.0, min(-value / slope, 2.0)) if slope < 0 else (1.0 if value > 0 else -1.0)
+        if abs(step) > 1e-2:  # the sign of a smaller value may be that of an unfinished fit
+            self.low, self.high = (x, self.high) if value > 0 else (self.low, x)
+            if not self.low < x + step < self.high:
+                step = (self.low + self.high) / 2 - x
+        self.last, self.x = (x, value), x + step
+        return step
+
+
+def _sum(
+    ascent: Ascent, terms: Callable[[Array, Array], tuple[Array, Array]]
+) -> tuple[float, float]:
+    likelihood = ascent.likelihood
+    eta, linkinv = likelihood.eta(ascent.coef), likelihood.family.linkinv
+
+    def sums(block: Block) -> tuple[float, float]:
+        first, second = terms(block.y, linkinv(eta(block)))
+        return block.total(first), block.total(second)
+
+    return likelihood.basis.rows.reduce(sums)
+
+
+def _overdispersion(y: Array, mu: Array) -> tuple[Array, Array]:
+    """Twice the score for 1 / theta at zero, and what to divide it by to estimate 1 / theta."""
+    return (y - mu) ** 2 - y, mu * mu

@@ -1,0 +1,1 @@
+"""From a call and its data to a model and the rows to fit it on."""

@@ -1,0 +1,181 @@
+"""A design that is given as a matrix."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.data.complete import Cases, complete_cases
+from pyglm.data.convert import library
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Level, Multi, Variable
+from pyglm.design import matrices
+from pyglm.design.chunk import Chunk
+from pyglm.design.columns import Columns
+from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.sparse import Sparse
+from pyglm.errors import GLMError, listing
+from pyglm.formula import limits
+from pyglm.formula.model import Encoded, argument
+from pyglm.formula.response import Roles, numeric, offset_values, response_classes, row_values
+from pyglm.formula.scope import Memory, Scope
+from pyglm.sources.chunked import MemoryRows
+from pyglm.training.table import role_variables, subset_rows, training_of, usable_cases
+from pyglm.training.training import Training
+
+
+@dataclass(frozen=True)
+class MatrixModel:
+    """What `Model` is for a formula. Each column is a term."""
+
+    columns: tuple[str, ...]
+    named: bool  # whether the names came with X, so that new data is matched by them
+    add_intercept: bool
+    constant: int | None = None  # the column of X that is its own intercept
+    classes: tuple[Level, ...] = ()
+    offset: bool = False
+    formula = None
+
+    @cached_property
+    def names(self) -> Any:
+        return pd.Index(["(Intercept)"] * self.add_intercept + list(self.columns))
+
+    @property
+    def intercept(self) -> bool:
+        return self.add_intercept or self.constant is not None
+
+    @property
+    def assign(self) -> Array:
+        is_term = np.arange(len(self.names)) != (0 if self.add_intercept else self.constant)
+        return np.cumsum(is_term) * is_term
+
+    @property
+    def term_labels(self) -> list[str]:
+        return list(self.names[self.assign > 0])
+
+    def encode(
+        self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
+    ) -> Encoded:
+        matrix = _Matrix(data, self.columns if self.named else None)
+        if len(matrix.columns) != len(self.columns):
+            raise GLMError(
+                f"X has {len(matrix.columns)} columns, but the fit had {len(self.columns)}."
+            )
+        if self.offset and offset is None:
+            raise GLMError("The fit had an offset, so new data needs one too: pass offset=.")
+        offsets = {}
+        if offset is not None:
+            name, variable = argument(Scope(matrix.frame, Memory()), "offset", offset)
+            offsets[name] = numeric(variable, name)
+        cases = complete_cases(matrix.variables | offsets, matrix.frame, threads=threads)
+        values = offset_values(cases, Roles(offsets=tuple(offsets)))
+        design = matrix.design(cases, values, self.add_intercept, threads)
+        return Encoded(design, cases.rows, matrix.frame.index)
+
+
+def from_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
+    matrix = _Matrix(X, index=y.index if isinstance(y, pd.Series | pd.DataFrame) else None)
+    frame, p = matrix.frame, len(matrix.columns)
+    if call.penalty is None and (shortfall := limits.lacks_memory(p, p)):
+        raise GLMError(f"X has {p:,} columns, {shortfall}. Use fewer, or a penalty.")
+    scope = Scope(frame, Memory(), {})
+    arguments, roles = role_variables(call, scope)
+    roles = roles._replace(response="the response y")
+    variables = matrix.variables | arguments | {"the response y": frame.aligned(y, "y")}
+    chosen = subset_rows(scope, call.subset)
+    cases = usable_cases(call, variables, frame, chosen)
+    classes = response_classes(cases.take("the response y"), "y", call.family)
+    values = row_values(cases, frame, roles, call.family, classes)
+    design = matrix.design(cases, values, add_intercept, call.control.threads)
+    constant = None if add_intercept else matrix.constant(design)
+    model = MatrixModel(
+        matrix.columns, matrix.named, add_intercept, constant, classes, bool(roles.offsets)
+    )
+    design = replace(design, intercept=add_intercept or constant == 0)
+    return model, training_of(call, design, frame, cases, chosen)
+
+
+class _Matrix:
+    """An array, a sparse matrix or a numeric frame, as variables."""
+
+    def __init__(self, X: Any, columns: tuple[str, ...] | None = None, index: Any = None) -> None:
+        self.sparse, self.variables = None, dict[str, Variable]()
+        X = X.to_frame() if isinstance(X, pd.Series) else X
+        self.named = isinstance(X, dict) or hasattr(X, "columns")
+        if self.named:
+            self._read_frame(Frame(X), columns)
+            return
+        X = self._read_sparse(X) if library(X) == "scipy" else _as_array(X)
+        self.columns = tuple(f"x{j + 1}" for j in range(X.shape[1]))
+        self.frame = Frame(
+            {"": range(X.shape[0])},
+            index if index is not None and len(index) == X.shape[0] else None,
+        )
+        if self.sparse is None:
+            self.variables[""] = Multi(self.frame.kept(X), self.columns)
+
+    def _read_frame(self, frame: Frame, columns: tuple[str, ...] | None) -> None:
+        self.frame, self.columns = frame, columns or tuple(frame.keys)
+        self.variables = {name: numeric(frame.variable(name), name) for name in self.columns}
+
+    def _read_sparse(self, X: Any) -> Any:
+        from scipy.sparse import csr_array
+
+        self.sparse = X = csr_array(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
+        wrong = X.indices[~np.isfinite(X.data)]
+        if len(wrong):
+            names = listing(f"x{j + 1}" for j in np.unique(wrong))
+            raise GLMError(f"X is missing or infinite in {names}. Correct or drop those rows.")
+        return X
+
+    def design(
+        self, cases: Cases, values: dict[str, Array], add_intercept: bool, threads: int | None
+    ) -> Design:
+        arrays = [v.values if isinstance(v, Multi) else v for v in self.variables.values()]
+        ends = [
+            np.concatenate([np.empty(0), *(cases.ranges[name][i] for name in self.variables)])
+            for i in (0, 1)
+        ]
+        centre, reach = centre_and_reach(*ends)
+        shift, rest = centre, None
+        if self.sparse is not None:
+            rest = Sparse(self.sparse if cases.rows is None else self.sparse[cases.rows])
+            shift, reach = np.zeros(rest.width), np.zeros(rest.width)
+            np.maximum.at(reach, rest.matrix.indices, abs(rest.matrix.data))
+        rows = MemoryRows(
+            Chunk(Columns(arrays, cases.n, cases.rows), centre, rest, values), threads
+        )
+        p = len(self.columns)
+        places = np.arange(p)
+        coding = matrices.from_entries(
+            places, places + add_intercept, np.ones(p), (p, p + add_intercept)
+        )
+        shift = np.concatenate([np.ones(int(add_intercept)), shift])
+        return Design(rows, shift, coding, np.concatenate([[1.0], reach]), add_intercept)
+
+    def constant(self, design: Design) -> int | None:
+        """The first column that has the same nonzero value in every row."""
+        if self.sparse is None:
+            same = (design.reach[1:] == 0) & (design.shift != 0)
+        else:
+            totals = np.bincount(self.sparse.indices, self.sparse.data, len(self.columns))
+            same = (abs(totals) == self.frame.n * design.reach[1:]) & (totals != 0)
+        return int(same.argmax()) if same.any() else None
+
+
+def _as_array(X: Any) -> Array:
+    try:
+        array = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+        array = array if array.dtype.kind in "fiubc" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise GLMError(
+            f"X must hold numbers ({error}). For labels, use glm() with a formula."
+        ) from None
+    if array.ndim not in (1, 2) or array.dtype.kind == "c":
+        raise GLMError(f"X must be a real matrix, but it is {array.dtype} of shape {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array

@@ -1,0 +1,21 @@
+"""Which reader a call's data needs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyglm.call import Call
+from pyglm.data.frame import Frame
+from pyglm.formula.model import Model
+from pyglm.training.matrix import MatrixModel, from_matrix
+from pyglm.training.table import from_table
+from pyglm.training.training import Training
+
+
+def read_table(call: Call, data: Any, caller: Mapping[str, Any]) -> tuple[Model, Training]:
+    """The model and rows of a formula on any `data` that `glm` takes."""
+    return from_table(call, data if isinstance(data, Frame) else Frame(data), caller)
+
+
+def read_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
+    """The model and rows of any `X` and `y` that `glm_fit` takes."""
+    return from_matrix(call, X, y, add_intercept)
