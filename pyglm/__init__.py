@@ -4,6 +4,7 @@
 >>> report = fit.summary()
 """
 
+from pyglm.comparison.public import *  # noqa: F403
 from pyglm.control import Control
 from pyglm.errors import (
     BoundaryWarning,
@@ -30,7 +31,12 @@ from pyglm.families.power_links import identity, inverse, inverse_squared, log, 
 from pyglm.families.probability_links import cauchit, cloglog, logit, loglog, probit
 from pyglm.fit import Fit
 from pyglm.fitting import glm, glm_fit, model_matrix
+from pyglm.inference.public import *  # noqa: F403
+from pyglm.penalised.public import *  # noqa: F403
+from pyglm.reading.public import *  # noqa: F403
 from pyglm.results.summary import Summary
+from pyglm.saving.public import *  # noqa: F403
+from pyglm.softmax.public import *  # noqa: F403
 
 __version__ = "0.1.0"
 

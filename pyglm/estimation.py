@@ -1,5 +1,6 @@
 """From a design to a fit: which solver runs, and what the user is warned of."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,22 +19,35 @@ from pyglm.errors import (
 )
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
-from pyglm.solvers.iwls import iwls
 from pyglm.solvers.totals import Totals
 from pyglm.training.training import Training
 
+_SOLVERS = {
+    "iwls": "iwls",
+    "firth": "firth",
+    "gd": "gradient",
+    "sgd": "gradient",
+    "lbfgs": "gradient",
+}
 _LARGEST, _SMALLEST = 1e150, 1e-150  # values whose squares a float can hold
 
 
-def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
-    check_choice("method", call.method, ("iwls",))
-    design = training.design
+def estimate(call: Call, model: AnyModel, training: Training) -> Any:
+    check_choice("method", call.method, _SOLVERS)
     _check_scales(model, training)
-    totals = Totals.of(design.rows)
+    if call.family.name == "multinomial":
+        return import_module("pyglm.softmax.estimation").estimate(call, model, training)
+    totals = Totals.of(training.design.rows)
     if totals.nobs == 0:
         raise GLMError("No rows are left: every weight is zero.")
     start = None if call.start is None else _start(call.start, model.names)
-    fit = Fit(call, model, iwls(design, call.family, call.control, start, totals=totals), training)
+    if call.penalty is not None:
+        return import_module("pyglm.penalised.estimation").estimate(
+            call, model, training, start, totals
+        )
+    solver = getattr(import_module(f"pyglm.solvers.{_SOLVERS[call.method]}"), call.method)
+    solution = solver(training.design, call.family, call.control, start, totals=totals)
+    fit = Fit(call, model, solution, training)
     warn_of_trouble(fit)
     return fit
 

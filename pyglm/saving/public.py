@@ -1,0 +1,3 @@
+"""The names that `pyglm` exports from this package."""
+
+__all__: list[str] = []
