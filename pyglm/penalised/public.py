@@ -1,3 +1,5 @@
 """The names that `pyglm` exports from this package."""
 
-__all__: list[str] = []
+from pyglm.penalised.penalty import Penalty, elastic_net, lasso, ridge
+
+__all__ = ["Penalty", "elastic_net", "lasso", "ridge"]
