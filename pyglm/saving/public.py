@@ -1,3 +1,5 @@
 """The names that `pyglm` exports from this package."""
 
-__all__: list[str] = []
+from pyglm.saving.file import load
+
+__all__ = ["load"]

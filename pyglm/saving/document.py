@@ -1,0 +1,73 @@
+"""A whole fit as the sections of a file. The manual's page on saving defines every field."""
+
+from typing import Any
+
+from pyglm.call import Call
+from pyglm.control import Control
+from pyglm.results.results import Results
+from pyglm.saving.estimates import (
+    read_solution,
+    restore_figures,
+    write_estimates,
+    write_statistics,
+)
+from pyglm.saving.families import read_family, write_family
+from pyglm.saving.predictors import read_model, write_model
+from pyglm.saving.record import Record
+from pyglm.saving.supplied import Supplied
+
+_BY_ROW = ("weights", "freq_weights", "offset", "subset")
+
+
+def write_fit(fit: Results) -> dict[str, Any]:
+    frame = getattr(fit._training, "frame", None)
+    return {
+        "call": _write_call(fit.call),
+        "family": write_family(fit.family),
+        "model": write_model(fit.model, frame),
+        "statistics": write_statistics(fit),
+        "coefficients": write_estimates(fit),
+    }
+
+
+def read_fit(record: Record, supplied: Supplied) -> Any:
+    from pyglm.fit import Fit  # which has `save` from this package
+
+    call = _read_call(record.record("call"), supplied)
+    family = read_family(record.record("family"), supplied)
+    model = read_model(record.record("model"), call.formula, supplied)
+    estimates, statistics = record.record("coefficients"), record.record("statistics")
+    names = estimates.texts("names")
+    matching = len(names) == len(model.assign) and list(names) == model.names.tolist()
+    estimates.require(matching, "names", "those of the model's columns")
+    fit = Fit(call, model, read_solution(estimates, statistics, family, len(names)), None)
+    restore_figures(fit, estimates, statistics)
+    return fit
+
+
+def _write_call(call: Call) -> dict[str, Any]:
+    """Of an argument with a value for each row, only that there was one."""
+    given = {name: getattr(call, name) for name in _BY_ROW}
+    return {
+        "formula": call.formula,
+        "family": write_family(call.family),
+        **{name: x if x is None or isinstance(x, str) else True for name, x in given.items()},
+        "na_action": call.na_action,
+        "method": call.method,
+        "penalty": None,
+    }
+
+
+def _read_call(record: Record, supplied: Supplied) -> Call:
+    given: dict[str, Any] = {
+        name: ... if record.fields.get(name) is True else record.optional(record.text, name)
+        for name in _BY_ROW
+    }
+    return Call(
+        formula=record.optional(record.text, "formula"),
+        family=read_family(record.record("family"), supplied),
+        control=Control(),
+        na_action=record.text("na_action"),
+        method=record.text("method"),
+        **given,
+    )

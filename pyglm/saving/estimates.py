@@ -1,0 +1,119 @@
+"""The numbers of a saved model: coefficients, their covariance, and the figures of its summary."""
+
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.families import Family
+from pyglm.results.results import Results
+from pyglm.saving.record import Record
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.separation import Direction
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.totals import Totals
+
+
+def write_estimates(fit: Results) -> dict[str, Any]:
+    solution = fit.solution
+    covariance = solution.covariance
+    return {
+        "names": fit.model.names.tolist(),
+        "values": solution.coef,
+        "aliased": np.flatnonzero(solution.aliased),
+        "covariance": covariance and {"root": covariance.root, "diagonal": covariance.extra},
+        "separation": _write_separation(solution),
+        "column_means": fit.column_means,
+    }
+
+
+def write_statistics(fit: Results) -> dict[str, Any]:
+    solution = fit.solution
+    return {
+        "observations": fit.nobs,
+        "omitted": fit.omitted,
+        "total_weight": solution.totals.weight,
+        "response_mean": solution.totals.mean,
+        "weighted": solution.totals.weighted,
+        "has_offset": solution.totals.has_offset,
+        "deviance": fit.deviance,
+        "null_deviance": fit.null_deviance,
+        "pearson": solution.pearson,
+        "loglik": fit.loglik,
+        "theta_se": fit.theta_se,
+        "converged": fit.converged,
+        "boundary": fit.boundary,
+        "deviance_history": fit.history,
+    }
+
+
+def read_solution(estimates: Record, statistics: Record, family: Family, p: int) -> Solution:
+    directions, infinite = _read_separation(estimates, p)
+    return Solution(
+        family=family,
+        totals=_read_totals(statistics),
+        coef=estimates.array("values", p),
+        aliased=_mask(estimates, "aliased", p),
+        covariance=_read_covariance(estimates, p),
+        deviance=statistics.number("deviance"),
+        pearson=statistics.number("pearson"),
+        converged=statistics.flag("converged"),
+        history=statistics.labels("deviance_history", (int, float)),
+        boundary=statistics.flag("boundary"),
+        directions=directions,
+        infinite=infinite,
+        theta_se=statistics.number("theta_se"),
+    )
+
+
+def restore_figures(fit: Results, estimates: Record, statistics: Record) -> None:
+    """Give a fit without rows the figures that it would compute from them."""
+    fit.omitted = statistics.count("omitted")
+    fit.null_deviance, fit.loglik = statistics.number("null_deviance"), statistics.number("loglik")
+    fit.column_means = estimates.array("column_means", len(fit.model.names))
+
+
+def _read_totals(record: Record) -> Totals:
+    nobs = record.number("observations")
+    record.require(0 < nobs < np.inf, "observations", "a positive number")
+    return Totals(
+        nobs=nobs,
+        weight=record.number("total_weight"),
+        mean=record.number("response_mean"),
+        magnitude=nan,  # these two only help to start a fit
+        offset=nan,
+        weighted=record.flag("weighted"),
+        has_offset=record.flag("has_offset"),
+    )
+
+
+def _mask(record: Record, key: str, size: int) -> Array:
+    mask = np.zeros(size, bool)
+    mask[record.positions(key, size)] = True
+    return mask
+
+
+def _read_covariance(estimates: Record, size: int) -> Covariance | None:
+    if not estimates.has("covariance"):
+        return None
+    record = estimates.record("covariance")
+    return Covariance(record.array("root", size, None), record.array("diagonal", size))
+
+
+def _write_separation(solution: Solution) -> dict[str, Any] | None:
+    if solution.infinite is None:
+        return None
+    directions = [{"vector": d.vector, "threshold": d.threshold} for d in solution.directions]
+    return {"signs": solution.infinite, "directions": directions}
+
+
+def _read_separation(estimates: Record, size: int) -> tuple[tuple[Direction, ...], Array | None]:
+    if not estimates.has("separation"):
+        return (), None
+    record = estimates.record("separation")
+    directions = tuple(
+        Direction(d.array("vector", size), d.number("threshold"))
+        for d in record.records("directions")
+    )
+    return directions, record.array("signs", size)

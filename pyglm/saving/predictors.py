@@ -1,0 +1,143 @@
+"""How a saved model turns new data into its columns."""
+
+from collections.abc import Container
+from typing import Any
+
+from pyglm.formula.coding import Categorical, Kind, Numeric
+from pyglm.formula.contrasts import Contrast, dummies
+from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.model import Model
+from pyglm.formula.scope import Memory
+from pyglm.formula.terms import Terms
+from pyglm.results.results import AnyModel
+from pyglm.saving.learnt import read_learnt, write_expression
+from pyglm.saving.record import Record
+from pyglm.saving.supplied import Supplied
+from pyglm.training.matrix import MatrixModel
+
+
+def write_model(model: AnyModel, columns: Container[str] | None) -> dict[str, Any]:
+    if isinstance(model, Model):
+        return _write_formula(model, columns)
+    return {
+        "type": "matrix",
+        "columns": model.columns,
+        "match_by_name": model.named,
+        "add_intercept": model.add_intercept,
+        "constant_column": model.constant,
+        "classes": model.classes,
+        "offset_argument": model.offset,
+    }
+
+
+def read_model(record: Record, formula: str | None, supplied: Supplied) -> AnyModel:
+    if record.choice("type", "formula", "matrix") == "formula":
+        return _read_formula(record, formula or "", supplied)
+    columns = record.texts("columns")
+    return MatrixModel(
+        columns=columns,
+        named=record.flag("match_by_name"),
+        add_intercept=record.flag("add_intercept"),
+        constant=record.optional(lambda key: record.count(key, len(columns)), "constant_column"),
+        classes=record.labels("classes"),
+        offset=record.flag("offset_argument"),
+    )
+
+
+def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, Any]:
+    def written(expression: Expression) -> dict[str, Any]:
+        if expression.column is not None:  # new data brings it, wherever the fit found it
+            return {"column": expression.column}
+        return write_expression(expression, model.memory, columns)
+
+    terms, offset = model.terms, model.offset
+    places = {variable.label: i for i, variable in enumerate(terms.variables)}
+    return {
+        "type": "formula",
+        "response": terms.response and _write_response(terms.response, model.memory),
+        "classes": model.classes,
+        "intercept": terms.intercept,
+        "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
+        "terms": [{"variables": [places[v.label] for v in term]} for term in terms.terms],
+        "offsets": [written(o) for o in terms.offsets],
+        "offset_argument": _write_offset(offset, model.memory, columns)
+        if isinstance(offset, str)
+        else offset,
+    }
+
+
+def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
+    """Predictions do not evaluate it, so a model is not held back by what it needs."""
+    if response.column is not None:
+        return {"column": response.column}
+    return {"expression": getattr(response, "source", "") or response.label}
+
+
+def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> dict[str, Any]:
+    """The text of `offset=` names a column if there is one so named, and need not then parse."""
+    try:
+        expression = None if text in (columns or ()) else parse_expression(text)
+    except ValueError:
+        expression = None
+    if expression is None:
+        return {"column": text}
+    return write_expression(expression, memory, columns) | {"expression": text}
+
+
+def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
+    memory = Memory(trusted=False)
+
+    def read(entry: Record) -> Expression:
+        if entry.has("column"):
+            return Expression.of_column(entry.text("column"))
+        expression = parse_expression(entry.text("expression"))
+        read_learnt(entry, expression, memory, supplied)
+        return expression
+
+    entries = record.records("variables")
+    variables = [read(entry) for entry in entries]
+    terms = Terms(
+        response=read(record.record("response")) if record.has("response") else None,
+        terms=tuple(_read_term(term, variables) for term in record.records("terms")),
+        intercept=record.flag("intercept"),
+        offsets=tuple(map(read, record.records("offsets"))),
+        mentioned=tuple(variables),
+    )
+    kinds = {v.label: _read_kind(entry) for v, entry in zip(variables, entries, strict=True)}
+    record.require(len(terms.variables) == len(variables), "variables", "those of the terms")
+    offset: str | bool
+    if isinstance(record.fields.get("offset_argument"), dict):
+        read(entry := record.record("offset_argument"))
+        offset = entry.text("column" if entry.has("column") else "expression")
+    else:
+        offset = record.flag("offset_argument")
+    return Model(formula, terms, kinds, memory, record.labels("classes"), offset)
+
+
+def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression, ...]:
+    places = record.positions("variables", len(variables))
+    record.require(0 < len(places) == len(set(places)), "variables", "distinct, and not empty")
+    return tuple(variables[i] for i in places)
+
+
+def _write_kind(kind: Kind) -> dict[str, Any]:
+    if isinstance(kind, Numeric):
+        return {"type": "numeric", "suffixes": kind.suffixes}
+    contrast = kind.contrast
+    coding: dict[str, Any] = {"reference": contrast.reference}
+    if contrast.matrix is not None:
+        coding = {"suffixes": contrast.suffixes, "contrasts": contrast.matrix}
+    return {"type": "factor", "levels": kind.levels, **coding}
+
+
+def _read_kind(record: Record) -> Kind:
+    if record.choice("type", "numeric", "factor") == "numeric":
+        record.require(suffixes := record.texts("suffixes"), "suffixes", "one or more")
+        return Numeric(suffixes)
+    levels = record.labels("levels")
+    record.require(1 < len(levels) == len(set(levels)), "levels", "two or more, all different")
+    if not record.has("contrasts"):
+        return Categorical(levels, dummies(levels, record.count("reference", len(levels))))
+    suffixes = record.texts("suffixes")
+    matrix = record.array("contrasts", len(levels), len(suffixes))
+    return Categorical(levels, Contrast(suffixes, tuple(map(tuple, matrix.tolist()))))
