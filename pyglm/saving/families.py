@@ -50,7 +50,10 @@ def _read_link(record: Record, supplied: Supplied) -> Link:
 
 def _write_own(own: Family | Link, declared: dict[str, Any]) -> dict[str, Any]:
     """The class's name, with those of its arguments that it keeps under their own names."""
-    kept = {name: vars(own)[name] for name in signature(type(own).__init__).parameters.keys() & vars(own)}
+    kept = {
+        name: vars(own)[name]
+        for name in signature(type(own).__init__).parameters.keys() & vars(own)
+    }
     parameters = {k: v for k, v in sorted((kept | declared).items()) if is_constant(v)}
     return {"class": type(own).__name__, "parameters": parameters, "probe": _probe(own)}
 

@@ -102,7 +102,7 @@ def _write_state(function: str, state: Any) -> dict[str, Any]:
     if function not in TRANSFORMS:  # a summary that the user's own function returned
         return {"value": state}
     names = {keyword: name for name, (keyword, _) in _FIELDS.get(function, _SUMMARY).items()}
-    return {names[keyword]: value for keyword, value in state.items()}
+    return dict(sorted((names[keyword], value) for keyword, value in state.items()))
 
 
 def _read_state(function: str, record: Record) -> Any:

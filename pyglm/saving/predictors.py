@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
+from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Kind, Numeric
 from pyglm.formula.contrasts import Contrast, dummies
 from pyglm.formula.expression import Expression, parse_expression
@@ -54,7 +55,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
     places = {variable.label: i for i, variable in enumerate(terms.variables)}
     return {
         "type": "formula",
-        "response": terms.response and _write_response(terms.response, model.memory),
+        "response": terms.response and _write_response(terms.response),
         "classes": model.classes,
         "intercept": terms.intercept,
         "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
@@ -66,7 +67,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
     }
 
 
-def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
+def _write_response(response: Expression) -> dict[str, Any]:
     """Predictions do not evaluate it, so a model is not held back by what it needs."""
     if response.column is not None:
         return {"column": response.column}
@@ -76,11 +77,11 @@ def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
 def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> dict[str, Any]:
     """The text of `offset=` names a column if there is one so named, and need not then parse."""
     try:
-        expression = None if text in (columns or ()) else parse_expression(text)
-    except ValueError:
-        expression = None
-    if expression is None:
-        return {"column": text}
+        expression = (
+            Expression.of_column(text) if text in (columns or ()) else parse_expression(text)
+        )
+    except GLMError:
+        expression = Expression.of_column(text)
     return write_expression(expression, memory, columns) | {"expression": text}
 
 
@@ -107,8 +108,9 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
     record.require(len(terms.variables) == len(variables), "variables", "those of the terms")
     offset: str | bool
     if isinstance(record.fields.get("offset_argument"), dict):
-        read(entry := record.record("offset_argument"))
-        offset = entry.text("column" if entry.has("column") else "expression")
+        offset = (entry := record.record("offset_argument")).text("expression")
+        if len(entry.fields) > 1:  # else it may be a column's name, which need not parse
+            read(entry)
     else:
         offset = record.flag("offset_argument")
     return Model(formula, terms, kinds, memory, record.labels("classes"), offset)
