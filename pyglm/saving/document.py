@@ -4,6 +4,7 @@ from typing import Any
 
 from pyglm.call import Call
 from pyglm.control import Control
+from pyglm.penalised.penalty import Penalty
 from pyglm.results.results import Results
 from pyglm.saving.estimates import (
     read_solution,
@@ -54,7 +55,7 @@ def _write_call(call: Call) -> dict[str, Any]:
         **{name: x if x is None or isinstance(x, str) else True for name, x in given.items()},
         "na_action": call.na_action,
         "method": call.method,
-        "penalty": None,
+        "penalty": call.penalty and _write_penalty(call.penalty),
     }
 
 
@@ -69,5 +70,28 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
         control=Control(),
         na_action=record.text("na_action"),
         method=record.text("method"),
+        penalty=_read_penalty(record.record("penalty")) if record.has("penalty") else None,
         **given,
+    )
+
+
+def _write_penalty(penalty: Penalty) -> dict[str, Any]:
+    by_name = isinstance(penalty.factors, dict)
+    return {
+        "lambda": penalty.lam,
+        "l1_ratio": penalty.l1_ratio,
+        "standardize": penalty.standardize,
+        "factors": list(penalty.factors.values()) if by_name else penalty.factors,
+        "factor_names": list(penalty.factors) if by_name else None,
+    }
+
+
+def _read_penalty(record: Record) -> Penalty:
+    factors = record.constant("factors")
+    if record.has("factor_names"):
+        names = record.texts("factor_names")
+        record.require(len(names) == len(factors), "factor_names", "one for each factor")
+        factors = dict(zip(names, factors, strict=True))
+    return Penalty(
+        record.number("lambda"), record.number("l1_ratio"), record.flag("standardize"), factors
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression
+from pyglm.formula.functions import numpy_function
 from pyglm.formula.scope import Memory
 from pyglm.formula.transforms import TRANSFORMS
 from pyglm.saving.record import Record
@@ -68,14 +69,14 @@ def write_expression(
     for node in _evaluated(expression.tree, lambda call: calls[call][2] in memory.learnt):
         if isinstance(node, ast.Name) and f"${node.id}" in memory.learnt:
             constants[node.id] = memory.learnt[f"${node.id}"]
-        elif isinstance(node, ast.Name) and any(h in memory.objects for h in _heads(node.id)):
+        elif isinstance(node, ast.Name) and _is_callers(node.id, memory):
             needs.append(node.id)
         elif _reaches_inside(node, columns or ()):
             raise _unsavable(expression, "calls a method of a column or takes a subscript")
         elif isinstance(node, ast.Call):
             function, occurrence, key = calls[node]
             if key in memory.objects:
-                raise _unsavable(expression, "holds the state of a patsy transform")
+                raise _unsavable(expression, "keeps a Python object that it learnt from the data")
             if key in memory.learnt:
                 state = _write_state(function, memory.learnt[key])
                 learnt.append({"function": function, "occurrence": occurrence, **state})
@@ -133,6 +134,11 @@ def _evaluated(node: ast.AST, is_learnt: Callable[[ast.Call], bool]) -> Iterator
         children = list(node.args[:1]) if getattr(node.func, "id", "") in TRANSFORMS else []
     for child in children:
         yield from _evaluated(child, is_learnt)
+
+
+def _is_callers(name: str, memory: Memory) -> bool:
+    ours = name in TRANSFORMS or numpy_function(name)
+    return not ours and any(head in memory.objects for head in _heads(name))
 
 
 def _heads(name: str) -> list[str]:

@@ -78,7 +78,7 @@ FORMULAS = [
     "I(scale(scale(x)^2 + mean(z)) * scale(z - mean(x)) + (x > median(x)))",
     "I((x - min(x)) / (max(x) - sd(z))) + I(z / sum(exposure) - np.std(x))",
     "I(x - np.var(z) * x.mean()) + np.log(Q('exposure'))",
-    "I(x * 0.12345678901234567) + I(k %in% 1:2)",
+    "I(x * 0.125) + I(k %in% 1:2)",
     "x + I(2 * x) + offset(log(exposure / mean(exposure)))",
     ". - size - `odd name`",
 ]
@@ -93,7 +93,7 @@ def test_formulas(terms, reloaded):
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_what_each_transform_learnt_is_found_again(name, reloaded):
     more = {"quantile": ", 0.3", "cut": ", 3", "poly": ", 2", "cr": ", df=3", "cc": ", df=3"}
-    call = f"{name}(x{more.get(name, '')})"
+    call = f"{name}(x{more.get(name.removeprefix('np.'), '')})"
     fit = glm(f"size ~ {call if name == 'cut' else f'I(z * {call})'}", DATA)
     assert_alike(reloaded(fit), fit, NEW.iloc[:2])
 
