@@ -1,0 +1,105 @@
+"""The scores of the raw columns, summed within each cluster."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.design.block import Block
+from pyglm.design.rows import Rows
+from pyglm.design.sparse import Sparse
+
+_SMALL_TABLE = 2**17  # entries: each block can afford a table of its own
+_DENSE_TABLE = 2**23  # past this the factors' part is kept sparse
+_PENDING = 2**22  # entries that wait to be merged into the sparse part
+
+
+class _Piece(NamedTuple):
+    """A block's rows, on their way to a table."""
+
+    group: Array
+    score: Array
+    dense: Array
+    entries: tuple[Array, Array, Array] | None  # the cluster, cell and value of the other scores
+    used: Array  # the cluster of each row that has weight
+    compiled: bool
+
+
+def cluster_scores(
+    rows: Rows, groups: int, width: int, score: Callable[[Block], Array]
+) -> tuple[Array, Any, int]:
+    """Clusters by dense columns, clusters by the rest (or None), and how many have weight."""
+
+    def piece(block: Block) -> _Piece:
+        return _piece(block, to_host(score(block)))
+
+    if groups * width <= _SMALL_TABLE:
+        dense, rest, used = rows.reduce(lambda block: _tabulate([piece(block)], groups, width))
+    else:
+        dense, rest, used = _tabulate(rows.map(piece), groups, width)
+    return dense, rest, int(np.count_nonzero(used))
+
+
+def _piece(block: Block, score: Array) -> _Piece:
+    group = to_host(block.values["group"]).astype(np.intp)
+    entries = None if block.rest is None else _entries(block.rest, group, score)
+    used = group if block.idle is None else group[~to_host(block.idle)]
+    return _Piece(group, score, to_host(block.dense), entries, used, block.compiled)
+
+
+def _entries(rest: Any, group: Array, score: Array) -> tuple[Array, Array, Array]:
+    if isinstance(rest, Sparse):
+        matrix = rest.matrix.tocoo()
+        return group[matrix.row], matrix.col, score[matrix.row] * matrix.data
+    values = [score if by < 0 else score * to_host(rest.multipliers[by]) for by in rest.by]
+    return np.tile(group, len(values)), to_host(rest.codes).ravel(), np.concatenate(values)
+
+
+def _tabulate(pieces: Iterable[_Piece], groups: int, width: int) -> tuple[Array, Any, Array]:
+    dense, rest, used = None, None, np.zeros(groups, bool)
+    for piece in pieces:
+        k = len(piece.dense)
+        if dense is None:
+            dense = np.zeros((groups, k))
+            rest = piece.entries and _Table(groups, width - k)
+        _add_dense(dense, piece)
+        if rest and piece.entries:
+            rest.add(*piece.entries)
+        used[piece.used] = True
+    return dense, rest and rest.total(), used
+
+
+def _add_dense(table: Array, piece: _Piece) -> None:
+    if piece.compiled:
+        from pyglm.design import kernels
+
+        kernels.scatter_columns(piece.group, piece.score, piece.dense, table)
+        return
+    for j, column in enumerate(piece.dense * piece.score):
+        table[:, j] += np.bincount(piece.group, column, len(table))
+
+
+class _Table:
+    """Sums by cluster and cell, sparse if there are many of both."""
+
+    def __init__(self, groups: int, cells: int) -> None:
+        self.shape = groups, cells
+        self.sums: Any = np.zeros(self.shape) if groups * cells <= _DENSE_TABLE else 0
+        self.pending: list[tuple[Array, Array, Array]] = []
+
+    def add(self, group: Array, cell: Array, value: Array) -> None:
+        if type(self.sums) is np.ndarray:
+            np.add.at(self.sums.reshape(-1), group * self.shape[1] + cell, value)
+            return
+        self.pending.append((group, cell, value))
+        if len(self.pending) * len(value) > _PENDING:
+            self.total()
+
+    def total(self) -> Any:
+        if self.pending:
+            from scipy.sparse import csr_array
+
+            group, cell, value = map(np.concatenate, zip(*self.pending, strict=True))
+            self.sums, self.pending = self.sums + csr_array((value, (group, cell)), self.shape), []
+        return self.sums

@@ -1,0 +1,105 @@
+"""Which covariance the arguments ask for."""
+
+from math import nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.errors import GLMError, check_choice, listing
+from pyglm.inference.sandwich import TYPES, clustered, heteroscedastic
+from pyglm.results.results import Results
+
+_MOST_WAYS = 8  # each further way doubles the work
+
+
+def robust_vcov(fit: Results, kind: str | None, cluster: Any) -> Array:
+    check_choice("type", "HC0" if kind is None else kind, TYPES)
+    if cluster is None:
+        return _blanked(fit, heteroscedastic(fit, kind or "HC0"))
+    return _blanked(fit, clustered(fit, kind or "HC0", _cluster_columns(cluster)))
+
+
+def _blanked(fit: Results, matrix: Array) -> Array:
+    undefined = fit.undefined
+    matrix[undefined], matrix[:, undefined] = nan, nan
+    return matrix
+
+
+def _cluster_columns(cluster: Any) -> list[Any]:
+    """The ways of clustering, each a name or a label for every row."""
+    if isinstance(cluster, str):
+        return [cluster]
+    if isinstance(cluster, pd.DataFrame):
+        columns = [column for _, column in cluster.items()]
+    elif not hasattr(cluster, "__len__"):
+        raise GLMError(
+            f"cluster={cluster!r} must be a column's name, its values, or a list of these."
+        )
+    elif isinstance(cluster, list | tuple):
+        several = len(cluster) <= _MOST_WAYS and all(hasattr(c, "__len__") for c in cluster)
+        columns = list(cluster) if several else [cluster]
+    else:
+        columns = list(np.asarray(cluster).T) if len(np.shape(cluster)) == 2 else [cluster]
+    if not 1 <= len(columns) <= _MOST_WAYS:
+        raise GLMError(f"cluster= takes 1 to {_MOST_WAYS} columns, but it has {len(columns):,}.")
+    return columns
+
+
+def given_vcov(fit: Results, given: Any) -> Array:
+    """A user's matrix, in the coefficients' order. It may leave out the aliased ones, as R does."""
+    names, aliased = fit.model.names, fit.solution.aliased
+    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        given = _by_name(given, names, names[~fit.undefined])
+    try:
+        values = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise GLMError(
+            f"vcov= must be one of {listing(TYPES)} or a matrix of numbers, such as "
+            f"fit.vcov(cluster='id'), but it is a {type(given).__name__}."
+        ) from None
+    if values.shape == (fit.rank, fit.rank) and aliased.any():
+        values, kept = np.full((len(names), len(names)), nan), values
+        values[np.ix_(~aliased, ~aliased)] = kept
+    if values.shape != (len(names), len(names)):
+        raise GLMError(
+            f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
+            f"{len(names):,} coefficients."
+        )
+    _check_covariance(_blanked(fit, values), names, fit.undefined)
+    return values
+
+
+def _by_name(given: pd.DataFrame, names: Any, needed: Any) -> pd.DataFrame:
+    for labels in (given.index, given.columns):
+        if not labels.is_unique:
+            raise GLMError(f"vcov= names {listing(labels[labels.duplicated()])} more than once.")
+        if len(missing := needed.difference(labels, sort=False)):
+            raise GLMError(f"vcov= lacks {listing(missing)}. Is it from another model?")
+        if len(extra := labels.difference(names, sort=False)):
+            raise GLMError(f"vcov= has {listing(extra)}, which this model does not.")
+    return given.reindex(index=names, columns=names)
+
+
+def _check_covariance(matrix: Array, names: Any, undefined: Array) -> None:
+    wrong = ~undefined & ~(np.isfinite(matrix) | undefined).all(1)
+    if wrong.any():
+        raise GLMError(f"vcov= is missing or infinite for {listing(names[wrong])}.")
+    if (negative := matrix.diagonal() < 0).any():
+        raise GLMError(
+            f"vcov= gives {listing(names[negative])} a negative variance. Multi-way clustering "
+            "can do so with few clusters: cluster on one column, or pass fix=True to vcov()."
+        )
+    se = np.sqrt(matrix.diagonal())
+    if (abs(matrix - matrix.T) > 1e-4 * np.outer(se, se)).any():
+        raise GLMError("vcov= is not symmetric, so it is not a covariance matrix.")
+
+
+def without_negative_eigenvalues(matrix: Array, undefined: Array) -> Array:
+    """The nearest positive semidefinite matrix."""
+    defined = np.ix_(~undefined, ~undefined)
+    if np.isfinite(matrix[defined]).all():
+        values, vectors = np.linalg.eigh(matrix[defined])
+        matrix[defined] -= (vectors * np.minimum(values, 0.0)) @ vectors.T
+    return matrix

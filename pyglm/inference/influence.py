@@ -1,0 +1,104 @@
+"""What leaving out each row would change, by R's one-step approximations."""
+
+from collections.abc import Callable
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array, to_host
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.inference.rowwise import check_table, contributions, leverage, unscaled_covariance
+from pyglm.results.results import Results
+from pyglm.training.new_data import predictions
+
+_MEASURES = pd.Index(["hat", "cooks_distance", "rstandard", "rstudent", "dffits"])
+
+
+class _Deletion(NamedTuple):
+    hat: Array
+    inflation: Array  # 1 / (1 - hat), or NaN where the row is fitted exactly
+    residual: Array  # the deviance residual
+    sigma: Array  # the root mean deviance of the other rows
+    score: Array
+    information: Array
+
+
+def influence(fit: Results) -> pd.DataFrame:
+    """Each row's `hat`, `cooks_distance`, `rstandard`, `rstudent` and `dffits`, as in R.
+
+    A row with a coefficient to itself has a hat value of 1 and NaN for the rest. Rows of weight
+    zero, and separated rows, have zeros.
+
+    >>> table = glm("Purchased ~ Age", ads, binomial()).influence()
+    >>> round(float(table["hat"].sum()), 6)
+    2.0
+    """
+    dispersion, rank = fit.dispersion or nan, fit.rank or nan
+    own_scale = fit.family.name not in ("binomial", "poisson")
+
+    def measures(design: Design) -> Callable[[Block], Array]:
+        deletion = _deletion(fit, design)
+
+        def of(block: Block) -> Array:
+            hat, inflation, residual, sigma, score, information = deletion(block)
+            moved = score * score / (information + 1e-300) * hat * inflation
+            out = np.empty((len(_MEASURES), len(hat)))
+            out[0] = hat
+            np.multiply(moved, inflation / (dispersion * rank), out=out[1])
+            np.multiply(residual, np.sqrt(inflation / dispersion), out=out[2])
+            np.copysign(np.sqrt(residual * residual + moved), residual, out=out[3])
+            if own_scale:
+                out[3] /= sigma
+            np.divide(residual * np.sqrt(hat) * inflation, sigma, out=out[4])
+            return out.T
+
+        return of
+
+    return predictions(fit, None, None, "error", measures, _MEASURES)
+
+
+def dfbetas(fit: Results) -> pd.DataFrame:
+    """How far each row moves each coefficient, in standard errors, as in R.
+
+    >>> glm("Purchased ~ Age", ads, binomial()).dfbetas().shape
+    (400, 2)
+    """
+    covariance, names = unscaled_covariance(fit.solution, "dfbetas()"), fit.model.names
+
+    def changes(design: Design) -> Callable[[Block], Array]:
+        check_table("dfbetas()", design.rows.n, len(names), "Use influence() instead.")
+        deletion = _deletion(fit, design)
+        raw = design.raw(covariance.matrix()) / np.sqrt(fit.unscaled_variances())
+
+        def of(block: Block) -> Array:
+            row = deletion(block)
+            pull = np.sqrt(row.information) * row.residual * row.inflation / row.sigma
+            out = to_host(block.matvec(raw))
+            out *= np.where(row.hat == 1, 0.0, pull)[:, None]
+            return out
+
+        return of
+
+    return predictions(fit, None, None, "error", changes, names)
+
+
+def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
+    solution, family, total = fit.solution, fit.family, fit.deviance
+    working, hat_of = contributions(design, solution), leverage(design, solution)
+    df = fit.df_residual - 1 if fit.df_residual > 1 else nan
+    falling = family.mu_eta(np.array([solution.totals.typical_eta(family)]))[0] < 0
+
+    def of(block: Block) -> _Deletion:
+        parts = working(block)
+        hat = to_host(hat_of(block, parts.weight))
+        deviance, score, information = map(to_host, parts)
+        inflation = 1 / (1 - hat)
+        inflation[hat == 1] = nan
+        residual = np.copysign(np.sqrt(np.maximum(deviance, 0.0)), -score if falling else score)
+        sigma = np.sqrt((total - deviance * inflation) / df)
+        return _Deletion(hat, inflation, residual, sigma, score, information)
+
+    return of

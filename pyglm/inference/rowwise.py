@@ -1,0 +1,72 @@
+"""What each row contributes at the optimum: its score, its information and its leverage."""
+
+from collections.abc import Callable
+
+from pyglm.arrays import Array, namespace
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.design.quadratic import RowVariance
+from pyglm.errors import GLMError
+from pyglm.families.family import Working
+from pyglm.formula.limits import lacks_memory
+from pyglm.results.rowwise import unit_weights
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.solution import Solution
+
+
+def unscaled_covariance(solution: Solution, purpose: str) -> Covariance:
+    """The inverse of X'WX, or an error that says what it was wanted for."""
+    if solution.covariance is None:
+        raise GLMError(
+            f"{purpose} needs the covariance of the estimates, which a penalised or failed fit "
+            "does not have. Fit the model without a penalty, to convergence."
+        )
+    return solution.covariance
+
+
+def contributions(design: Design, solution: Solution) -> Callable[[Block], Working]:
+    """The function from a block to the deviance, score and information of one observation a row.
+
+    They include the prior weight but not the frequency, and are zero in separated rows.
+    """
+    family, eta_of, separated = solution.family, solution.eta(design), bool(solution.directions)
+
+    def of(block: Block) -> Working:
+        eta, unused = eta_of(block), block.idle
+        xp, parts = namespace(eta), family.working(block.y, eta, "expected")
+        if family.truncated:
+            parts = parts._replace(deviance=family.dev_resids(block.y, family.linkinv(eta)))
+        if block.wt is not None:
+            wt = unit_weights(block)
+            parts = Working(*(part * wt for part in parts))
+        if separated:
+            unused = xp.isinf(eta) if unused is None else unused | xp.isinf(eta)
+        return parts if unused is None else Working(*(xp.where(unused, 0.0, p) for p in parts))
+
+    return of
+
+
+def leverage(design: Design, solution: Solution) -> Callable[[Block, Array], Array]:
+    """The function from a block and its rows' information to their hat values."""
+    root, extra = unscaled_covariance(solution, "Leverage")
+    variance = RowVariance(
+        design.raw(root), design.raw(extra) if extra.any() else None, design.rows.n
+    )
+    # A row that has a coefficient to itself misses 1 by as much as X'WX lags the last step.
+    almost_one = 1 - (1e-12 if solution.family.linear else 1e-8)
+
+    def of(block: Block, information: Array) -> Array:
+        hat = variance(block) * information
+        hat[hat > almost_one] = 1.0
+        return hat
+
+    return of
+
+
+def check_table(purpose: str, rows: int, columns: int, way_out: str) -> None:
+    """Refuse a row-wise result that would not fit in memory."""
+    if lacks_memory(rows, -(-columns // 8)):  # which allows for a fit's ten copies of a matrix
+        raise GLMError(
+            f"{purpose} would be a table of {rows:,} rows by {columns:,} columns, "
+            f"{rows * columns / 2**27:,.0f} GB, which is more than this machine holds. {way_out}"
+        )

@@ -1,0 +1,144 @@
+"""Sandwich covariances: B M B, where B is the inverse of X'WX and M sums products of scores."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError, warn
+from pyglm.inference.clusters import cluster_scores
+from pyglm.inference.rowwise import contributions, leverage, unscaled_covariance
+from pyglm.parallel import serial_blas
+from pyglm.results.results import Results
+from pyglm.solvers.cholesky import Covariance
+
+TYPES = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # the power of 1 - hat that each divides by
+_WORST_CANCELLATION = 1e6
+_CLUSTERS_AT_ONCE = 8192
+
+
+def heteroscedastic(fit: Results, kind: str) -> Array:
+    """The covariance of `sandwich::vcovHC`."""
+    bread, design = unscaled_covariance(fit.solution, f"vcov({kind!r})"), fit.training.design
+    omega, root = _squared_scores(fit, design, TYPES[kind]), design.raw(bread.root)
+
+    def sums(block: Block) -> tuple[tuple[Array, Array], int]:
+        weight, exact = omega(block)
+        return block.gram(weight), exact
+
+    (table, diagonal), exact = design.rows.reduce(sums)
+    if exact:
+        warn(
+            f"{exact:,} row(s) have a hat value of 1, so {kind} learns nothing from them, and "
+            "understates the variance of the coefficients that fit them. Merge the rare levels."
+        )
+    with serial_blas():
+        table, diagonal = to_host(table), to_host(diagonal)
+        half, squares = _times(table, diagonal, root), np.concatenate([table.diagonal(), diagonal])
+        if _cancels(root, half, squares):  # row by row, the condition number is not squared
+            half = to_host(
+                design.rows.reduce(lambda b: b.rmatvec(omega(b)[0][:, None] * b.matvec(root)))
+            )
+        matrix = _assemble(bread, root.T @ half, design.from_raw(half) * bread.extra[:, None])
+    if bread.extra.any():
+        matrix[np.diag_indices(len(matrix))] += design.from_raw(squares) * bread.extra**2
+    return matrix * (fit.nobs / (fit.df_residual or nan)) if kind == "HC1" else matrix
+
+
+def _squared_scores(fit: Results, design: Design, power: int) -> Callable[[Block], Any]:
+    """The function from a block to each row's weight in M, and how many have a hat value of 1."""
+    working = contributions(design, fit.solution)
+    hat_of = leverage(design, fit.solution) if power else None
+
+    def of(block: Block) -> tuple[Array, int]:
+        _, score, information = working(block)
+        weight, exact = score * score, 0
+        if hat_of is not None:
+            room = 1 - hat_of(block, information)
+            weight /= room if power == 1 else room * room
+            if exact := int((room == 0).sum()):
+                weight = namespace(room).where(room == 0, 0.0, weight)
+        return weight * block.values["freq"] if "freq" in block.values else weight, exact
+
+    return of
+
+
+def _times(table: Array, diagonal: Array, root: Array) -> Array:
+    """Z'WZ root, from the sums of `Block.gram`."""
+    head = table.shape[1]
+    product = table @ root[:head]
+    product[:head] += table[head:].T @ root[head:]
+    product[head:] += diagonal[:, None] * root[head:]
+    return product
+
+
+def _cancels(root: Array, half: Array, squares: Array) -> bool:
+    """Whether root' M root is far smaller than the terms that were added up for it."""
+    return bool((squares @ root**2).sum() > _WORST_CANCELLATION * (root * half).sum())
+
+
+def _assemble(bread: Covariance, inner: Array, mixed: Array) -> Array:
+    """B M B but for its part in `extra` alone, from root' M root and diag(extra) M root."""
+    half = (0.5 * bread.root @ inner + mixed) @ bread.root.T
+    return half + half.T
+
+
+def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> Array:
+    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion."""
+    if TYPES[kind]:
+        raise GLMError(f"type={kind!r} is not available with cluster=. Use 'HC0' or 'HC1'.")
+    bread, training = unscaled_covariance(fit.solution, "vcov(cluster=)"), fit.training
+    design, matrix = training.design, 0.0
+    working = contributions(design, fit.solution)
+
+    def score(block: Block) -> Array:
+        each = working(block).score
+        return each * block.values["freq"] if "freq" in block.values else each
+
+    for ways in range(1, len(columns) + 1):
+        for crossed in combinations(columns, ways):
+            rows, groups = training.grouped(crossed)
+            dense, rest, used = cluster_scores(rows, groups, len(design.reach), score)
+            if used < 2:
+                name = crossed[0] if isinstance(crossed[0], str) else "cluster="
+                raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
+            with serial_blas():
+                part = _outer_products(design, bread, dense, rest)
+            matrix = matrix - (-1) ** ways * used / (used - 1) * part
+    return matrix * ((fit.nobs - 1) / (fit.df_residual or nan)) if kind == "HC1" else matrix
+
+
+def _outer_products(design: Design, bread: Covariance, dense: Array, rest: Any) -> Array:
+    """B S'S B, where the clusters' raw scores S are `dense` beside `rest`."""
+    root, k, tail = design.raw(bread.root), dense.shape[1], np.flatnonzero(bread.extra)
+    inner, mixed = np.zeros((root.shape[1],) * 2), np.zeros(bread.root.shape)
+    own = None
+    if len(tail):
+        from scipy.sparse import csr_array
+
+        scores = csr_array(rest) @ csr_array(design.coding[k - 1 :, tail])
+        own = csr_array(scores.multiply(bread.extra[tail]))
+    for first in range(0, len(dense), _CLUSTERS_AT_ONCE):
+        some = slice(first, first + _CLUSTERS_AT_ONCE)
+        whitened = dense[some] @ root[:k]
+        if rest is not None:
+            whitened += rest[some] @ root[k:]
+        inner += whitened.T @ whitened
+        if own is not None:
+            mixed[tail] += own[some].T @ whitened
+    matrix = _assemble(bread, inner, mixed)
+    if own is not None:
+        matrix[np.ix_(tail, tail)] += _cross_product(own)
+    return matrix
+
+
+def _cross_product(sparse: Any) -> Array:
+    if sparse.nnz < 0.1 * sparse.shape[0] * sparse.shape[1]:
+        return (sparse.T @ sparse).toarray()
+    full = sparse.toarray()
+    return full.T @ full
