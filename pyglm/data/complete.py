@@ -15,14 +15,20 @@ class Seal(NamedTuple):
     """A checksum of borrowed columns, by which later edits to them are noticed."""
 
     columns: Columns
-    checksum: int
+    checksum: int | None  # None if nothing is borrowed
 
     def check(self) -> None:
-        if self.columns.compiled and self.columns.extent().checksum != self.checksum:
+        if self.checksum is not None and _checksum(self.columns) != self.checksum:
             raise GLMError(
                 "The data was edited in place after the fit, and this result needs the rows as "
                 "they were. Large data is not copied: fit again, or fit to a copy."
             )
+
+
+def _checksum(columns: Columns, extent: Extent | None = None) -> int:
+    if columns.compiled:
+        return (extent or columns.extent()).checksum
+    return hash(tuple(array.tobytes() for array in columns.take(slice(None)).arrays))
 
 
 class Cases(NamedTuple):
@@ -73,7 +79,8 @@ def complete_cases(
             if np.isinf(ends).any():
                 _refuse_infinite(name, variables[name], frame, rows)
     ranges = _ranges(arrays, columns, extent)
-    return Cases(variables, rows, columns.n, ranges, Seal(columns, extent.checksum))
+    seal = Seal(columns, _checksum(columns, extent) if frame.borrows else None)
+    return Cases(variables, rows, columns.n, ranges, seal)
 
 
 def _has_missing_level(variable: Variable) -> bool:

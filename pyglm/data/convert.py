@@ -57,7 +57,7 @@ def _from_pandas(series: Any, name: str) -> Variable:
         plain = isinstance(dtype, np.dtype)
         return series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(series.array.codes.copy(), _levels(dtype.categories.tolist()))
+        return Factor(series.array.codes.copy(), as_levels(dtype.categories.tolist()))
     if dtype.kind == "b":
         return logical(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
     if dtype.kind in "Mm" or isinstance(dtype, pd.PeriodDtype):
@@ -119,7 +119,17 @@ def text_factor(codes: Array, labels: list[str]) -> Factor:
     return replace(found.recoded(list(distinct)), text=True, unsorted=True)
 
 
-def _levels(categories: Iterable[object]) -> tuple[Level, ...]:
+def holds_dates(values: Any) -> bool:
+    if library(values) in ("polars", "pyarrow"):
+        dtype = values.dtype if library(values) == "polars" else values.type
+        return str(dtype).lower().startswith(("date", "timestamp"))
+    kind = pd.api.types.infer_dtype(values)
+    return kind in ("date", "datetime", "datetime64", "period") or (
+        getattr(getattr(values, "dtype", None), "kind", "") == "M"
+    )
+
+
+def as_levels(categories: Iterable[object]) -> tuple[Level, ...]:
     return tuple(c if isinstance(c, str | int | float) else _name(c) for c in categories)
 
 

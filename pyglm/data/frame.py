@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.data.convert import as_variable, library
-from pyglm.data.variables import Multi, Variable
+from pyglm.data.convert import as_levels, as_variable, holds_dates, library
+from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError, suggestion
 
 _COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they are only borrowed
@@ -19,6 +19,8 @@ class Frame:
     def __init__(self, data: Any, index: Any = None) -> None:
         self.data, self._index = _snapshot(data), index
         self.variables: dict[str, Variable] = {}  # the columns read so far
+        self.used: set[str] = set()  # those that the user's own functions read
+        self.borrows = False  # whether any values are still their owner's
         self._spare = _COPIED_BYTES
         if isinstance(self.data, dict):
             self.keys = {str(key): key for key in self.data}
@@ -57,9 +59,20 @@ class Frame:
             self.variables[name] = self.kept(as_variable(self.column(name), name))
         return self.variables[name]
 
+    def dates(self, name: str) -> Factor | None:
+        """A column of dates as a factor of their labels; None for any other column."""
+        days = self.variable(name)
+        if not isinstance(days, np.ndarray) or not holds_dates(self.column(name)):
+            return None
+        codes, distinct = pd.factorize(days, sort=True)
+        examples = np.zeros(len(distinct) + 1, np.intp)
+        examples[codes] = np.arange(len(codes))
+        return Factor(codes, as_levels(self.series(name).iloc[examples[:-1]]))
+
     def series(self, name: str) -> Any:
         """A pandas copy of the column, for the user's own functions."""
         column = self.column(name)
+        self.used.add(name)
         if library(column) in ("polars", "pyarrow"):
             column = column.to_pandas().array
         if np.ndim(column) != 1:
@@ -87,14 +100,22 @@ class Frame:
 
     def kept(self, variable: Variable) -> Variable:
         """The variable, copied if that is cheap, so that later edits cannot reach it."""
-        if type(variable) is np.ndarray and variable.nbytes <= self._spare:
-            self._spare -= variable.nbytes
-            return variable.copy()
+        if isinstance(variable, Multi):
+            return Multi(self.kept(variable.values), variable.names)
+        if isinstance(variable, np.ndarray):
+            if variable.nbytes <= self._spare:
+                self._spare -= variable.nbytes
+                return variable.copy("K")
+            self.borrows = True
         return variable
 
     def __getstate__(self) -> dict[str, Any]:
         # Only the columns that were read travel: the others may be private, large or unpicklable.
-        read = {name: self.column(name) for name in self.variables}
+        read = {
+            name: self.column(name)
+            for name in self.keys
+            if name in self.variables or name in self.used
+        }
         return {**vars(self), "data": read, "keys": {name: name for name in read}}
 
 

@@ -59,9 +59,24 @@ class Factor:
 
     def in_order(self, levels: Sequence[Level]) -> tuple[Level, ...]:
         """Some of our levels, in the order that a model should have them."""
-        return tuple(
-            sorted(levels, key=lambda x: english_order(str(x))) if self.unsorted else levels
-        )
+        levels = self._sorted(levels)
+        first = self.reference()
+        return tuple(sorted(levels, key=lambda x: x != first)) if first in levels else levels
+
+    def reference(self) -> Level | None:
+        """The level that `first` means. As in R a number is a place, from 1, if it can be one."""
+        first = self.first
+        if first is None:
+            return None
+        if not isinstance(first, str | bool) and first in range(1, len(self.levels) + 1):
+            return self._sorted(self.levels)[int(first) - 1]
+        found = int(Factor(self.codes, (first,)).positions(self.levels)[0])
+        return None if found < 0 else self.levels[found]
+
+    def _sorted(self, levels: Sequence[Level]) -> tuple[Level, ...]:
+        if not self.unsorted:
+            return tuple(levels)
+        return tuple(sorted(levels, key=lambda level: english_order(str(level))))
 
     def take(self, rows: Array | None) -> "Factor":
         return self if rows is None else replace(self, codes=self.codes[rows])

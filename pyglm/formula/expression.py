@@ -37,6 +37,11 @@ class Expression:
         return Expression(quoted(name), ast.Name(name))
 
 
+def text(node: ast.expr) -> str:
+    """Part of an expression, for a message."""
+    return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
 @lru_cache(256)
 def parse_expression(source: str) -> Expression:
     tokens = tokenize(source)

@@ -1,6 +1,6 @@
 """The functions of a formula that need nothing but each row's own values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -63,7 +63,10 @@ def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = Fals
 
 
 def _relevel(x: Any, ref: Level) -> Factor:
-    return replace(as_factor(x), first=ref)
+    factor = as_factor(x)
+    if factor.first is not None:
+        raise GLMError("To move several levels, give their order: factor(x, levels = c(...)).")
+    return replace(factor, first=ref)
 
 
 def _coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
@@ -73,12 +76,20 @@ def _coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
     truth = numbers(test, "the test")
-    if not any(isinstance(value, str | bool | Factor) for value in (yes, no)):
+    if not (_is_label(yes) or _is_label(no) or all(map(_is_truth, (yes, no)))):
         chosen = np.where(truth != 0, numbers(yes, "yes"), numbers(no, "no"))
         return like(np.where(np.isnan(truth), np.nan, chosen), test, yes, no)
     labels = np.where(truth != 0, _objects(yes), _objects(no))
     result = as_variable(np.where(np.isnan(truth), None, labels), "ifelse")
     return as_factor(result) if isinstance(result, Factor) else result
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Factor) and not value.logical)
+
+
+def _is_truth(value: Any) -> bool:
+    return isinstance(value, bool | Factor) or value is CONSTANTS["NA"]
 
 
 def _objects(value: Any) -> Any:
@@ -105,8 +116,13 @@ def _interaction(*variables: Any) -> Factor:
 
 
 def cbind(columns: list[Any], names: list[str]) -> Multi:
-    values = np.broadcast_arrays(*map(numbers, columns, names))
-    return Multi(np.array(values).T, tuple(names))
+    values = np.broadcast_arrays(
+        *(numbers(c, n or "a column") for c, n in zip(columns, names, strict=True))
+    )
+    if any(value.ndim != 1 for value in values):
+        raise GLMError("cbind() takes single columns.")
+    numbered = [str(j + 1) for j in range(len(names))]
+    return Multi(np.array(values).T, tuple(names if any(names) else numbered))
 
 
 _UFUNCS = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tan", "tanh")
@@ -137,6 +153,17 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "interaction": _interaction,
     "C": _coded,
 }
+LABELLING = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C")
+
+
+_CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "True": True, "False": False}
+CONSTANTS: dict[str, Any] = {**_CONSTANTS, "NULL": None, "None": None, "NA": np.nan}
+CONSTANTS |= {"Inf": np.inf, "pi": np.pi, "np.inf": np.inf, "np.pi": np.pi, "np.nan": np.nan}
+
+
+def constant(name: str, caller: Container[str] | None) -> bool:
+    """Whether the name is one of R's constants, such as T, and the caller has not reused it."""
+    return name in CONSTANTS and name not in (caller or ())
 
 
 def numpy_function(name: str) -> Any:

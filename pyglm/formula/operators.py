@@ -35,8 +35,6 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def binary(op: ast.AST, left: Any, right: Any, names: tuple[str, str]) -> Any:
-    if isinstance(op, ast.MatMult):
-        return among(left, right)
     if type(op) in _COMPARISONS:
         return _compare(_COMPARISONS[type(op)], left, right, names)
     a, b = numbers(left, names[0]), numbers(right, names[1])
@@ -109,11 +107,18 @@ def as_factor(x: Any) -> Factor:
     codes, levels = pd.factorize(x, sort=True)
     if levels.dtype == np.float32:  # 0.1, not 0.100000001490116
         levels = levels.astype(str).astype(np.float64)
-    return Factor(codes, tuple(levels.tolist()))
+    # Whole numbers are labelled alike whether or not a gap has made their column floats.
+    whole = levels.dtype.kind == "f" and (abs(levels) < 1e15) & (levels == np.trunc(levels))
+    values = np.where(whole, np.where(whole, levels, 0).astype(np.int64), levels.astype(object))
+    return Factor(codes, tuple(values.tolist()))
 
 
-def negation(x: Any, name: str) -> Any:
+def unary(op: ast.unaryop, x: Any, name: str) -> Any:
+    if isinstance(op, ast.UAdd):
+        return x
     value = numbers(x, name)
+    if isinstance(op, ast.USub):
+        return -x if isinstance(x, int | float) else like(-value, x)
     return logical(value == 0, np.isnan(value)) if value.ndim else not value
 
 

@@ -114,7 +114,8 @@ def _interval_labels(ends: list[float], closed: bool, right: bool, digits: int) 
         words = [f"{end + 0.0:.{shown}g}".replace("inf", "Inf") for end in ends]
         if len(set(words)) == len(words):
             break
-    words[-1] = words[-1].replace("Inf", " Inf")
+    if words[0] == "-Inf":  # R pads the one to the width of the other
+        words[-1] = words[-1].replace("Inf", " Inf")
     pairs = itertools.pairwise(words)
     labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairs]
     if closed:

@@ -13,7 +13,8 @@ from pyglm.data.variables import Factor, Level, Variable, logical
 from pyglm.errors import GLMError, listing
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical
-from pyglm.formula.model import Model, argument, contrast_wishes, learn_kind, single
+from pyglm.formula.kinds import contrast_wishes, learn_kind, single
+from pyglm.formula.model import Model, argument
 from pyglm.formula.response import Roles, numeric, response_classes, row_values
 from pyglm.formula.scope import Memory, Scope
 from pyglm.formula.terms import Terms, parse_formula

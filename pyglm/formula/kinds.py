@@ -1,0 +1,83 @@
+"""What kind of variable each is: learnt from the fit's rows, and imposed on new ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyglm.data.complete import where
+from pyglm.data.frame import Frame
+from pyglm.data.text import refuse_numbers_as_text
+from pyglm.data.variables import Factor, Multi, Variable
+from pyglm.errors import GLMError, listing, suggestion
+from pyglm.formula import limits
+from pyglm.formula.coding import Categorical, Kind, Numeric
+from pyglm.formula.contrasts import contrast
+from pyglm.formula.expression import parse_expression
+from pyglm.formula.operators import as_factor
+from pyglm.formula.response import numeric
+
+
+def single(variable: Variable) -> Variable:
+    """A matrix of one column as that column, which R names without a suffix."""
+    return (
+        variable.values[:, 0]
+        if isinstance(variable, Multi) and len(variable.names) == 1
+        else variable
+    )
+
+
+def learn_kind(variable: Variable, name: str, n: int, wish: Any = None) -> Kind:
+    """How to code a variable, given its values on the `n` rows in use."""
+    if not isinstance(variable, Factor):
+        return Numeric(variable.names) if isinstance(variable, Multi) else Numeric()
+    levels = variable.levels if variable.logical else variable.used()
+    if variable.text:
+        refuse_numbers_as_text(levels, n, name)
+    limits.check_levels(name, len(levels), n)
+    if len(levels) < 2:
+        raise GLMError(
+            f"The factor {name!r} has only the level {listing(levels)} in the rows used, so it "
+            "can explain nothing. Leave it out of the formula."
+        )
+    levels = variable.in_order(levels)
+    if variable.first is not None and variable.reference() is None:
+        raise GLMError(f"{name!r} has no level {variable.first!r}, only {listing(levels, 10)}.")
+    return Categorical(levels, contrast(variable.contrast if wish is None else wish, levels, name))
+
+
+def contrast_wishes(contrasts: Mapping[str, Any] | None, factors: list[str]) -> dict[str, Any]:
+    """The `contrasts=` argument, by the labels of the model's factors."""
+    if contrasts is None:
+        return {}
+    if not isinstance(contrasts, Mapping):
+        raise GLMError("contrasts= must map factors to their coding, such as {'Gender': 'sum'}.")
+    wishes = {}
+    for key, wish in contrasts.items():
+        spellings = (key, f"`{key}`", f"factor({key})", f"C({key})", f"as.factor({key})")
+        name = next((s for s in spellings if s in factors), None) or parse_expression(key).label
+        if name not in factors:
+            raise GLMError(
+                f"contrasts= names {key!r}, not a factor here. {suggestion(key, factors)}"
+            )
+        wishes[name] = wish
+    return wishes
+
+
+def as_learnt(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Any:
+    """A variable of new data, in the form that the fit had it."""
+    if isinstance(kind, Numeric):
+        if len(kind.suffixes) == 1:
+            return numeric(single(variable), name)
+        if not (isinstance(variable, Multi) and len(variable.names) == len(kind.suffixes)):
+            raise GLMError(f"{name!r} must have {len(kind.suffixes)} columns, as in the fit.")
+        return variable
+    found = as_factor(variable)
+    known = found.recoded(kind.levels)
+    if unseen == "error" and known.codes.min(initial=0) < 0:
+        new = (known.codes < 0) & (found.codes >= 0)
+        if new.any():
+            raise GLMError(
+                f"{name!r} has the level(s) {listing(found.take(new).used())} "
+                f"{where(new, frame, None)}, which the fit did not see; it saw "
+                f"{listing(kind.levels)}. Pass unseen='nan' to predict NaN there."
+            )
+    return known
