@@ -1,7 +1,7 @@
 """The nine standard workloads. All but `flights` are simulated from a seed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,14 +20,27 @@ class Workload:
     factors: list[str]
     offset: str | None = None
     link: str | None = None
+    weights: str | None = None
+    terms: str | None = None  # the formula's right side, if it is more than a sum of the columns
+    has_gaps: bool = False
 
     @property
     def formula(self) -> str:
-        return "y ~ " + " + ".join(self.numbers + self.factors)
+        return "y ~ " + (self.terms or " + ".join(self.numbers + self.factors))
+
+    @property
+    def columns(self) -> int:
+        """About how many columns the model matrix has."""
+        return 1 + len(self.numbers) + sum(self.data[name].nunique() - 1 for name in self.factors)
+
+    def on(self, data: pd.DataFrame) -> "Workload":
+        return replace(self, data=data)
 
     def fit(self, **options: object) -> pyglm.Fit:
         family = getattr(pyglm, self.family)(link=self.link)
-        return pyglm.glm(self.formula, self.data, family, offset=self.offset, **options)
+        return pyglm.glm(
+            self.formula, self.data, family, offset=self.offset, weights=self.weights, **options
+        )
 
 
 def simulate(
@@ -103,4 +116,42 @@ WORKLOADS: dict[str, Callable[..., Workload]] = {
     "severity": partial(simulate, "gamma", 500_000, 15, (5, 12, 40), base=7.0),
     "negbin": partial(simulate, "negative_binomial", 300_000, 8, (6, 20), base=1.0),
     "flights": flights,
+}
+
+
+def _variant(
+    family: str, edit: Callable[[Workload], Workload] = lambda w: w, **fields: str
+) -> Callable[..., Workload]:
+    """Half a million rows, six numbers and three factors, with something changed."""
+    return lambda **size: edit(replace(simulate(family, 500_000, 6, (4, 9, 25), **size), **fields))
+
+
+def _weighted(w: Workload) -> Workload:
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(w.data))
+    return replace(w, data=w.data.assign(w=weights), weights="w")
+
+
+def _with_gaps(w: Workload) -> Workload:
+    rng = np.random.default_rng(1)
+    gaps = {name: w.data[name].mask(rng.random(len(w.data)) < 0.03) for name in w.numbers[:2]}
+    return replace(w, data=w.data.assign(**gaps), has_gaps=True)
+
+
+def _as_text(w: Workload) -> Workload:
+    return w.on(w.data.astype(dict.fromkeys(w.factors, str)))
+
+
+VARIANTS: dict[str, Callable[..., Workload]] = {
+    "gaussian": _variant("gaussian"),
+    "probit": _variant("binomial", link="probit"),
+    "cloglog": _variant("binomial", link="cloglog"),
+    "inverse_gaussian": _variant("inverse_gaussian"),
+    "tweedie": _variant("tweedie"),
+    "weights": _variant("poisson", _weighted),
+    "missing": _variant("binomial", _with_gaps),
+    "text": _variant("binomial", _as_text),
+    "interactions": _variant("poisson", terms="f0 * f1 + f2 * x0 + x1 * x2 + x3 + x4 + x5"),
+    "splines": _variant("binomial", terms="bs(x0, df=6) + bs(x1, df=6) + x2 + f0 + f1 + f2"),
+    "wide": partial(simulate, "binomial", 20_000, 2000),
+    "huge_factor": partial(simulate, "poisson", 2_000_000, 3, (8, 50_000), base=0.5),
 }

@@ -13,7 +13,7 @@ class Control:
     Attributes:
         tolerance: Stop once a step moves the linear predictor by less than this. It is absolute
             for links such as log and logit and relative for the others, so units do not matter.
-        max_iter: The most iterations to take.
+        max_iter: The most iterations to take; by default 200 of IWLS, and more of the others.
         threads: Threads to use; by default one for each core. It changes no digit of the result.
         progress: Whether long fits show a progress bar; by default only on a terminal or in a
             notebook.
@@ -30,7 +30,7 @@ class Control:
     """
 
     tolerance: float = 2e-9
-    max_iter: int = 200
+    max_iter: int | None = None
     threads: int | None = None
     progress: bool | None = None
     trace: bool = False
@@ -43,8 +43,7 @@ class Control:
     def __post_init__(self) -> None:
         if not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
             raise GLMError(f"tolerance={self.tolerance!r} must lie between 0 and 1, such as 1e-9.")
-        _check_count("max_iter", self.max_iter)
-        for name in ("threads", "batch_size"):
+        for name in ("max_iter", "threads", "batch_size"):
             if getattr(self, name) is not None:
                 _check_count(name, getattr(self, name))
         if not (isinstance(self.memory, Real) and self.memory >= 0):

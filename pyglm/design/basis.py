@@ -113,7 +113,8 @@ class Basis:
         against that contribution.
         """
         moved, held = abs(self.coding @ step).T, abs(self.coding @ coef).T
-        return float((moved * self.reach / (unit + held * self.reach / 20)).max())
+        scale = unit + np.minimum(held * self.reach / 20, 1e8 * unit)
+        return float((moved * self.reach / scale).max())
 
     def column_reach(self) -> Array:
         """About the largest |value| of each column."""
@@ -142,7 +143,8 @@ class Basis:
         head = self.size - len(self.cells)
         cells = self.cells[kept[kept >= head] - head]
         changes = (*self.changes, Selection(kept, self.size))
-        return Basis(self.rows, self.coding[:, kept], self.reach, cells, self.noise[kept], changes)
+        coding, noise = self.coding[:, kept], self.noise[kept]
+        return replace(self, coding=coding, cells=cells, noise=noise, changes=changes)
 
     def sheared(self, shear: Shear, rms: Array) -> "Basis":
         """The basis with some columns, of typical sizes `rms`, replaced by their residuals.
@@ -166,4 +168,5 @@ class Basis:
         rows = self.rows.view(with_residuals)
         noise, inherited = self.noise.copy(), 0.1 * (ROUNDING * rms + self.noise)
         noise[shear.columns] += ROUNDING * rms[shear.columns] + inherited @ abs(shear.slopes)
-        return Basis(rows, coding, reaches, self.cells, noise, (*self.changes, shear))
+        changes = (*self.changes, shear)
+        return replace(self, rows=rows, coding=coding, reach=reaches, noise=noise, changes=changes)

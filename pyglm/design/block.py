@@ -91,10 +91,12 @@ class Block:
         dense = self.dense
         if type(dense) is not np.ndarray:
             raw = namespace(dense).asarray(raw, device=dense.device)
-        if self.rest is None:
-            return dense.T @ raw
-        out = dense.T @ raw[: len(dense)]
-        self.rest.add_matvec(raw[len(dense) :], out)
+        if raw.ndim == 1:
+            out = raw[: len(dense)] @ dense
+        else:  # each column of the result is contiguous
+            out = (raw[: len(dense)].T @ dense).T
+        if self.rest is not None:
+            self.rest.add_matvec(raw[len(dense) :], out)
         return out
 
     def eta(self, raw: Array) -> Array:

@@ -10,8 +10,10 @@ from pyglm.arrays import Array
 from pyglm.design.block import Block, Rest
 from pyglm.design.columns import Columns, aligned
 
-_BLOCK_VALUES = 400_000
-_MOST_ROWS = 32_000
+# Blocks fit the last level of cache. Smaller ones gain nothing on one thread, and on several
+# their NumPy calls are so short that the threads spend their time passing the interpreter's lock.
+_BLOCK_VALUES = 900_000
+_MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Chunk:
         table = width * (width - (self.rest.tail if self.rest else 0))
         rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
         count = -(-self.n // rows) or 1
+        count += count % 2 * (self.n * self.work > _BLOCK_VALUES // 2)  # so that two cores share it
         return -(-self.n // (8 * count)) * 8 or 8  # equal blocks, of whole cache lines
 
     def block(self, start: int, stop: int) -> Block:

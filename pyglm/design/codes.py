@@ -7,7 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 
-_COMPILED_FROM = 2**14  # rows
+_COMPILED_FROM = 2**13  # rows
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,12 @@ class Codes:
 
     def add_matvec(self, coef: Array, out: Array) -> None:
         """Add Zb to `out`; b may have several columns."""
-        if coef.ndim == 1 and len(out) >= _COMPILED_FROM:
+        if len(out) >= _COMPILED_FROM:
             from pyglm.design import kernels
 
-            kernels.gather(self.codes, self.by, self.multipliers, np.ascontiguousarray(coef), out)
+            columns = np.ascontiguousarray(np.atleast_2d(coef.T))
+            for column, target in zip(columns, np.atleast_2d(out.T), strict=True):
+                kernels.gather(self.codes, self.by, self.multipliers, column, target)
             return
         for codes, by in zip(self.codes, self.by, strict=True):
             picked = coef.take(codes, axis=0)

@@ -6,7 +6,7 @@ from math import inf
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.basis import Basis
-from pyglm.families import Family
+from pyglm.families.family import Family, Information
 from pyglm.solvers.boundary import Barrier, touches_wall, walls
 from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
@@ -16,6 +16,7 @@ from pyglm.solvers.separation import Direction, separate
 
 _BLOCKED_STEPS = 3  # cut short by a wall, after which we follow a barrier instead
 _RECONDITIONINGS = 12
+_MAX_ITER = 200
 
 
 class Ascent:
@@ -30,39 +31,44 @@ class Ascent:
         self.likelihood, self.control, self.ranked = likelihood, control, ranked
         self.point, self.coef, self.deviance = point, point.coef, point.deviance
         self.information: Cholesky | None = None
+        self.max_iter = control.max_iter or _MAX_ITER
         self.converged = self.boundary = False
         self.directions: list[Direction] = []
         self.history: list[float] = []
-        self._interior: Array | None = None  # where the barrier's path began
+        self._path = [point.coef]  # the start, then the optima of ever weaker barriers
 
     def run(self, family: Family | None = None, tolerance: float | None = None) -> None:
         """Climb to the maximum; of another family with the same link, if one is given."""
+        tolerance = tolerance or self.control.tolerance
+        walled = bool(walls(self.likelihood.family))
         if family is not None:
-            self._move(self.likelihood.under(family), self.coef)
-        family, tolerance = self.likelihood.family, tolerance or self.control.tolerance
-        walled = bool(walls(family))
-        if walled:
-            tolerance *= 1e-2  # rows near a wall feel a small step more than the typical row does
+            self._move(self.likelihood.under(family), self.point.coef if walled else self.coef)
+        if not walled:
+            self._climb(tolerance)
+            return
+        tolerance *= 1e-2  # rows near a wall feel a small step more than the typical row does
         if not self.boundary:
-            self._climb(tolerance, _BLOCKED_STEPS if walled else inf)
-        if walled and self.converged and not self.boundary:
-            self.boundary = touches_wall(self.likelihood, self.coef, any_row=False)
-        elif walled and (self.boundary or len(self.history) < self.control.max_iter):
-            self._follow_barrier(family, tolerance)
+            end = len(self.history) + self.max_iter
+            self._climb(tolerance, _BLOCKED_STEPS)
+            inside = self.converged and not touches_wall(self.likelihood, self.coef, any_row=False)
+            if inside or len(self.history) == end:
+                return
+        self._follow_barrier(self.likelihood.family, tolerance)
 
-    def _move(self, likelihood: Likelihood, coef: Array) -> None:
+    def _move(self, likelihood: Likelihood, coef: Array, information: Information = "observed") -> None:
         self.likelihood, self.coef, self.converged = likelihood, coef, False
-        self.point, self.information = likelihood.at(coef, "observed"), None
+        self.point, self.information = likelihood.at(coef, information), None
+        self.deviance = self.point.deviance
 
     def _rebase(self, basis: Basis) -> None:
         coef = self.point.coef
         for change in basis.changes[len(self.likelihood.basis.changes) :]:
-            coef = change.down(coef)
+            coef, self._path = change.down(coef), [change.down(old) for old in self._path]
         self._move(self.likelihood.on(basis), coef)
 
     def _climb(self, tolerance: float, most_blocked: float = inf) -> None:
         """Newton's method, begun afresh after each change of basis or rows."""
-        end, repairs = len(self.history) + self.control.max_iter, 0
+        end, repairs = len(self.history) + self.max_iter, 0
         while self.point.deviance < inf and len(self.history) < end:
             try:
                 if not self._iterate(tolerance, end, most_blocked):
@@ -113,32 +119,38 @@ class Ascent:
         return found is not None
 
     def _follow_barrier(self, family: Family, tolerance: float) -> None:
-        """Let the barrier fall a hundredfold at a time, until the optimum stops moving."""
+        """Let the barrier fall a hundredfold at a time, until its optima lie on a line.
+
+        The line's end is the answer. Going on would bring rows within rounding of the wall.
+        """
         strength = 1e-2 * (abs(self.deviance) or 1.0) / self.likelihood.totals.weight
-        path = [self._interior if self._interior is not None else self._in_design(self.coef)]
+        self._path[1:] = [0.1 * self._path[0] + 0.9 * self.point.coef]
         for stage in range(10):
-            self._enter(Barrier(family, strength * 0.01**stage), path)
-            self._climb(tolerance if stage > 1 else 1e-6)
-            path.append(self._in_design(self.point.coef))
-            moved = self.likelihood.basis.down(path[-1] - path[-2])
-            if not self.converged or (stage and self.likelihood.movement(moved, self.coef) < 2e-8):
+            self._extrapolate(Barrier(family, strength * 0.01**stage), (0.99, 0.9, 0))
+            self._climb(tolerance if stage else 1e-6)
+            if not self.converged:
                 break
-        self._interior, self.likelihood = path[1], self.likelihood.under(family)
-        self.boundary = touches_wall(self.likelihood, self.point.coef, any_row=True)
+            self._path.append(self.point.coef)
+            miss = self.point.coef - self._ahead(0.99, self._path[:-1])
+            if stage > 1 and self.likelihood.movement(miss, self.coef) < 1e-7:
+                break
+        converged, information = self.converged, self.information
+        self._extrapolate(family, (1 - 1e-6, 1 - 1e-4, 0.99, 0), "expected")
+        self.boundary = touches_wall(self.likelihood, self.coef, any_row=True)
         if self.boundary:
-            self.point = self.likelihood.at(self.point.coef, "expected")
-            self.coef, self.deviance = self.point.coef, self.point.deviance
+            self.converged, self.information = converged, information
         else:
-            self._move(self.likelihood, self.point.coef)
             self._climb(tolerance)
 
-    def _enter(self, barrier: Barrier, path: list[Array]) -> None:
-        """Start a stage where the path points: near its end it is linear in the strength."""
-        ahead = path[-1] + 0.01 * (path[-1] - path[-2]) if len(path) > 2 else path[-1]
-        for coef in (ahead, path[-1] + 0.9 * (ahead - path[-1]), path[-1]):
-            self._move(self.likelihood.under(barrier), self.likelihood.basis.down(coef))
+    def _extrapolate(
+        self, family: Family, shares: tuple[float, ...], information: Information = "observed"
+    ) -> None:
+        """Move to the first valid point among those so far towards the path's end."""
+        for share in shares:
+            self._move(self.likelihood.under(family), self._ahead(share, self._path), information)
             if self.point.deviance < inf:
                 return
 
-    def _in_design(self, coef: Array) -> Array:
-        return self.likelihood.basis.up(coef)
+    @staticmethod
+    def _ahead(share: float, path: list[Array]) -> Array:
+        return path[-1] + share / 99 * (path[-1] - path[-2]) if len(path) > 3 else path[-1]

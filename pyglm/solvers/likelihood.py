@@ -60,7 +60,7 @@ class Likelihood:
     def patience(self) -> float:
         """The slowest rate of convergence at which an old X'WX is cheaper than a new one."""
         work = self.basis.rows.work
-        return 0.1 if work > 100 else 0.03 if work > 24 else 0.003
+        return 0.1 if work > 100 else 0.03 if work > 24 else 0.003 if work > 4 else 0.0
 
     def at(self, coef: Array, information: Information) -> Point:
         basis = self.basis

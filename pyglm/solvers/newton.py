@@ -91,7 +91,7 @@ def _settled(size: float, rate: float, gain: float, tolerance: float) -> bool:
     """Whether the step is negligible, or is only rounding noise that has stopped shrinking."""
     if size <= tolerance and (gain <= tolerance or size <= 1e-14):
         return True
-    return size <= _UNSEEN_STEP and rate >= 0.7
+    return rate >= 0.7 and size <= (_UNSEEN_STEP if gain <= 1e-13 else 1e-11)
 
 
 def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh: bool) -> float:

@@ -22,13 +22,15 @@ def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
         return nan
     root, tolerance = _Root(log(min(max(scale / excess, 1e-2), 1e6))), ascent.control.tolerance
     step = 1.0
-    for _ in range(ascent.control.max_iter):
+    for _ in range(ascent.max_iter):
         theta = exp(root.x)
         exact = abs(step) < 1e-5
         ascent.run(family.at(theta), tolerance if exact else max(1e-3 * abs(step), tolerance))
         first, second = _sum(ascent, family.at(theta).theta_derivatives)
         step = root.advance(theta * first, theta * first + theta**2 * second)
-        if abs(step) < tolerance and exact:
+        if not ascent.converged:
+            return nan
+        if exact and abs(step) < (1e-6 if ascent.boundary else tolerance):
             return (-second) ** -0.5 if second < 0 else nan
         if theta > _LARGEST * (1 + ascent.likelihood.totals.mean):
             ascent.run(family.at(inf))
