@@ -13,6 +13,7 @@ from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.newton import IllConditioned, Iterate, newton
 from pyglm.solvers.rank import reconditioned
 from pyglm.solvers.separation import Direction, separate
+from pyglm.solvers.start import interior
 
 _BLOCKED_STEPS = 3  # cut short by a wall, after which we follow a barrier instead
 _RECONDITIONINGS = 12
@@ -35,7 +36,7 @@ class Ascent:
         self.converged = self.boundary = False
         self.directions: list[Direction] = []
         self.history: list[float] = []
-        self._path = [point.coef]  # the start, then the optima of ever weaker barriers
+        self._path: list[Array] = []  # a start, then the optima of ever weaker barriers
 
     def run(self, family: Family | None = None, tolerance: float | None = None) -> None:
         """Climb to the maximum; of another family with the same link, if one is given."""
@@ -123,8 +124,12 @@ class Ascent:
 
         The line's end is the answer. Going on would bring rows within rounding of the wall.
         """
-        strength = 1e-2 * (abs(self.deviance) or 1.0) / self.likelihood.totals.weight
-        self._path[1:] = [0.1 * self._path[0] + 0.9 * self.point.coef]
+        inner = interior(self.likelihood)
+        if inner is None:
+            return
+        deviance = min(inner.deviance, max(self.deviance, 1e-4 * inner.deviance))
+        strength = 1e-2 * (abs(deviance) or 1.0) / self.likelihood.totals.weight
+        self._path = [0.1 * inner.coef + 0.9 * self.point.coef]
         for stage in range(10):
             self._extrapolate(Barrier(family, strength * 0.01**stage), (0.99, 0.9, 0))
             self._climb(tolerance if stage else 1e-6)
@@ -135,7 +140,7 @@ class Ascent:
             if stage > 1 and self.likelihood.movement(miss, self.coef) < 1e-7:
                 break
         converged, information = self.converged, self.information
-        self._extrapolate(family, (1 - 1e-6, 1 - 1e-4, 0.99, 0), "expected")
+        self._extrapolate(family, (0.9999, 0.99, 0), "expected")
         self.boundary = touches_wall(self.likelihood, self.coef, any_row=True)
         if self.boundary:
             self.converged, self.information = converged, information
@@ -153,4 +158,4 @@ class Ascent:
 
     @staticmethod
     def _ahead(share: float, path: list[Array]) -> Array:
-        return path[-1] + share / 99 * (path[-1] - path[-2]) if len(path) > 3 else path[-1]
+        return path[-1] + share / 99 * (path[-1] - path[-2]) if len(path) > 2 else path[-1]

@@ -1,6 +1,6 @@
 """Links that let the mean leave its range, as the log does for a probability."""
 
-from math import inf
+from math import copysign, inf
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from pyglm.design.block import Block
 from pyglm.design.rows import greatest
 from pyglm.families.family import Family, Information, Working
 from pyglm.solvers.likelihood import Likelihood
+from pyglm.solvers.totals import Totals
 
 
 def walls(family: Family) -> list[float]:
@@ -79,3 +80,12 @@ def touches_wall(likelihood: Likelihood, coef: Array, any_row: bool) -> bool:
         return max(-float(abs(near - edge).min()) for edge in edges) if len(near) else -inf
 
     return bool(likelihood.basis.rows.reduce(closeness, greatest) > -1e-7 * likelihood.unit)
+
+
+def onto_walls(family: Family, totals: Totals, eta: Array) -> Array:
+    """Put back just inside a wall whatever rounding has left on either side of it."""
+    typical, unit = totals.typical_eta(family), totals.unit(family)
+    for wall in walls(family):
+        inside = wall + copysign(2**-52 * max(unit, abs(wall)), typical - wall)
+        eta = namespace(eta).where(abs(eta - wall) < 1e-10 * unit, inside, eta)
+    return eta

@@ -13,7 +13,7 @@ from pyglm.parallel import serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import IllConditioned
-from pyglm.solvers.rank import full_rank
+from pyglm.solvers.rank import full_rank, null_mixture
 from pyglm.solvers.separation import infinite_signs
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import starts
@@ -134,4 +134,5 @@ def _solution(
         directions=tuple(found),
         infinite=infinite_signs(design, ranked.basis, basis, found) if found else None,
         theta_se=theta_se,
+        null=null_mixture(design, ranked.basis, aliased),
     )

@@ -154,6 +154,14 @@ def null_part(basis: Basis, coef: Array) -> Array:
     return coef - basis.up(basis.down(coef))
 
 
+def null_mixture(design: Design, basis: Basis, aliased: Array) -> Array | None:
+    """A random mixture of the null vectors, in which each aliased column adds 1 to 2 at most."""
+    if not aliased.any():
+        return None
+    draws = np.random.default_rng(0).uniform(1, 2, design.size)
+    return null_part(basis, aliased * draws / column_sizes(design))
+
+
 def _rightmost(design: Design, basis: Basis, aliased: Array) -> Array:
     """The last column of each null vector, once they are in echelon form."""
     assert design.tail is not None

@@ -10,6 +10,7 @@ from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.families import Family
+from pyglm.solvers.boundary import onto_walls
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.separation import Direction, to_limits
 from pyglm.solvers.totals import Totals
@@ -32,6 +33,7 @@ class Solution:
     directions: tuple[Direction, ...] = ()
     infinite: Array | None = None  # under separation, the sign of each coefficient that runs off
     theta_se: float = nan
+    null: Array | None = None  # if any column is aliased: x @ null != 0 where x is not estimable
 
     @property
     def rank(self) -> int:
@@ -40,10 +42,16 @@ class Solution:
     def eta(self, design: Design) -> Callable[[Block], Array]:
         """The function from a block of `design` to its linear predictor, infinite if separated."""
         raw = design.raw(self.coef)
-        if not self.directions:
+        if not (self.directions or self.boundary):
             return lambda block: block.eta(raw)
         limit = to_limits(design, self.directions)
-        return lambda block: limit(block, block.eta(raw))
+        family, totals, boundary = self.family, self.totals, self.boundary
+
+        def eta(block: Block) -> Array:
+            plain = block.eta(raw)
+            return limit(block, onto_walls(family, totals, plain) if boundary else plain)
+
+        return eta
 
     def eta_variance(self, design: Design) -> Callable[[Block], Array]:
         """Likewise for the variance of the linear predictor, at unit dispersion."""

@@ -45,15 +45,25 @@ def _first_valid(likelihood: Likelihood, guesses: Iterator[Array]) -> list[Point
 
 
 def _guesses(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
-    """R's start, then a constant mean, then anything valid."""
+    """R's start, then the plain ones."""
     totals, family = likelihood.totals, likelihood.family
     bounded = family.mu_range == (0, 1) and not (totals.weighted or totals.has_offset)
     if not (family.linear or (bounded and intercept)):  # where the first step does as much
         yield from _regression(likelihood, partial(_linearised, family))
+    yield from plain_guesses(likelihood, intercept)
+
+
+def plain_guesses(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
+    """A constant mean, then anything valid."""
     constant = np.zeros(likelihood.basis.size)
     for constant in _constant_mean(likelihood, intercept):
         yield constant
     yield from _inside(likelihood, constant)
+
+
+def interior(likelihood: Likelihood) -> Point | None:
+    """A valid point that is well clear of the walls."""
+    return next(iter(_first_valid(likelihood, plain_guesses(likelihood, True))), None)
 
 
 def _constant_mean(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
@@ -98,8 +108,9 @@ def _inside(likelihood: Likelihood, coef: Array) -> Iterator[Array]:
     yield coef
     for margin in (0.5, 1e-2, 1e-5) if walls(likelihood.family) else ():
         trespass = likelihood.under(Trespass(likelihood.family, likelihood.typical_eta, margin))
-        for iterate in islice(newton(trespass, trespass.at(coef, "expected"), 1e-9), 30):
-            coef = iterate.point.coef + iterate.step
+        with suppress(IllConditioned):
+            for iterate in islice(newton(trespass, trespass.at(coef, "expected"), 1e-9), 30):
+                coef = iterate.point.coef + iterate.step
         yield coef
 
 
@@ -165,14 +176,17 @@ def _rough_optimum(pilot: Likelihood, point: Point) -> Array | None:
 
 
 def _scattered(pilot: Likelihood, intercept: bool) -> list[Point]:
-    """The usual starts, and steep ones that ignore the far-out rows which make a second peak."""
+    """The usual starts; for a probability, also steep ones that ignore far-out rows."""
     points = _first_valid(pilot, _guesses(pilot, intercept))
     points += _first_valid(pilot, _constant_mean(pilot, intercept))
-    inliers = _without_outliers(pilot)
+    if pilot.family.mu_range != (0, 1):
+        return points
+    inliers = pilot
+    for _ in range(3):  # the furthest rows mask those that are only far
+        inliers = _without_outliers(inliers)
     for point in _first_valid(inliers, _guesses(inliers, intercept)):
         if (coef := _rough_optimum(inliers, point)) is not None:
-            steeper = (1, 4) if pilot.family.mu_range == (0, 1) else (1,)
-            points += [p for k in steeper for p in _first_valid(pilot, iter([k * coef]))]
+            points += [p for k in (1, 4) for p in _first_valid(pilot, iter([k * coef]))]
     return points
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from math import exp, inf, log, nan
 
+import numpy as np
+
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.families import negative_binomial
+from pyglm.families.family import Observations
 from pyglm.solvers.ascent import Ascent
 
 _LARGEST = 1e12  # times the mean: a theta that no data can tell from infinity
@@ -18,9 +21,10 @@ def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
     if excess < 1e-3 * scale:  # too close to call on a rough fit
         ascent.run(family.at(inf))
         excess, scale = _sum(ascent, _overdispersion)
-    if not excess > 0:
+    theta = min(max(scale / excess, 1e-2), 1e6) if excess > 0 else _best_on_grid(ascent, family)
+    if theta == inf:
         return nan
-    root, tolerance = _Root(log(min(max(scale / excess, 1e-2), 1e6))), ascent.control.tolerance
+    root, tolerance = _Root(log(theta)), ascent.control.tolerance
     step = 1.0
     for _ in range(ascent.max_iter):
         theta = exp(root.x)
@@ -37,6 +41,19 @@ def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
             return nan
     ascent.converged = False
     return nan
+
+
+def _best_on_grid(ascent: Ascent, family: negative_binomial) -> float:
+    """Infinity is a local maximum. A few large counts that fit well can hide a higher one."""
+    rivals = [family.at(theta) for theta in (inf, 100, 30, 10, 3, 1, 0.3, 0.1)]
+    eta_of = ascent.likelihood.eta(ascent.coef)
+
+    def logliks(block: Block) -> Array:
+        rows = Observations(block.y, eta_of(block), block.weights)
+        return np.array([float(rival.loglik(rows, 1.0).sum()) for rival in rivals])
+
+    best = int(np.nan_to_num(ascent.likelihood.basis.rows.reduce(logliks), nan=-inf).argmax())
+    return rivals[best].theta or inf
 
 
 class _Root:

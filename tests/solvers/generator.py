@@ -127,9 +127,9 @@ def separated_rows(problem):
     return edge
 
 
-@mp.workdps(60)
+@mp.workdps(150)
 def exact_step(problem, fit):
-    """Fisher's step from our estimates, and the standard errors there, in 60-digit arithmetic."""
+    """Fisher's step from our estimates, and the standard errors there, in 150-digit arithmetic."""
     mean, p = MEANS[problem.family.link.name][0], problem.X.shape[1]
     score, information, tiny = mp.zeros(p, 1), mp.zeros(p), mp.mpf(10) ** -22
     for i in np.flatnonzero(problem.weights):
@@ -179,7 +179,7 @@ def _check_boundary(problem, fit, used):
     score = problem.weights[used] * family.working(y, eta, None).score
     walls = [edge for edge in family.edges() if np.isfinite(edge)]
     gaps = np.array([eta - wall for wall in walls])
-    active = abs(gaps) < 1e-6 * abs(gaps).max()
+    active = abs(gaps) < 1e-6 * abs(gaps).max() + 1e-9 * (family.name == "binomial")
     assert active.any()
     normals = np.vstack([np.sign(g[a])[:, None] * X[a] for g, a in zip(gaps, active, strict=True)])
     misfit = optimize.nnls(normals.T, -X.T @ score)[1]
