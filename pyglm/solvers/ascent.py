@@ -56,7 +56,9 @@ class Ascent:
                 return
         self._follow_barrier(self.likelihood.family, tolerance)
 
-    def _move(self, likelihood: Likelihood, coef: Array, information: Information = "observed") -> None:
+    def _move(
+        self, likelihood: Likelihood, coef: Array, information: Information = "observed"
+    ) -> None:
         self.likelihood, self.coef, self.converged = likelihood, coef, False
         self.point, self.information = likelihood.at(coef, information), None
         self.deviance = self.point.deviance

@@ -49,7 +49,12 @@ class Problem(NamedTuple):
         weights = None if (weights == 1).all() else weights
         with warnings.catch_warnings(action="ignore", category=pyglm.GLMWarning):
             return pyglm.glm_fit(
-                X, y, self.family, weights=weights, offset=offset if offset.any() else None, **options
+                X,
+                y,
+                self.family,
+                weights=weights,
+                offset=offset if offset.any() else None,
+                **options,
             )
 
 
@@ -79,7 +84,9 @@ def draw(seed):
         y = y * 10.0 ** rng.integers(-10, 10)
     if rng.random() < 0.15:
         plain[0, 1] *= 10 ** rng.uniform(1, 3)  # an outlier
-    return Problem(_spoilt(plain, k, rng), y, getattr(pyglm, name)(link=link), weights, offset, plain)
+    return Problem(
+        _spoilt(plain, k, rng), y, getattr(pyglm, name)(link=link), weights, offset, plain
+    )
 
 
 def _response(name, mu, rng):
@@ -144,7 +151,9 @@ def exact_step(problem, fit):
         information += x * x.T * ratio * slope
     scale = mp.diag([information[j, j] ** -0.5 for j in range(p)])
     inverse = scale * mp.inverse(scale * information * scale) * scale
-    return np.array((inverse * score).tolist(), float).ravel(), np.sqrt([float(inverse[j, j]) for j in range(p)])
+    return np.array((inverse * score).tolist(), float).ravel(), np.sqrt(
+        [float(inverse[j, j]) for j in range(p)]
+    )
 
 
 def _variance(fit, mu):
