@@ -173,7 +173,7 @@ def r_code(peer: str, w: Workload) -> str:
             f"f <- {call}fml = {formula}, data = d{rows_given}, vcov = 'iid'); se(f); deviance(f)"
         )
     else:
-        x = f"d <- if ({str(w.has_gaps).upper()}) na.omit(d) else d; x <- model.matrix({formula}, d)"
+        x = "d <- na.omit(d); " * w.has_gaps + f"x <- model.matrix({formula}, d)"
         call = "fastglm_nb(x, d$y" if negbin else f"fastglm(x, d$y, {family}{rows_given}"
         body = f"{x}; f <- {call}, method = 2); f$se; f$deviance"
     setup = {"fixest": "library(fixest); setFixest_nthreads(0)", "fastglm": "library(fastglm)"}

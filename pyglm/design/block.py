@@ -87,14 +87,11 @@ class Block:
         return block
 
     def matvec(self, raw: Array) -> Array:
-        """Zb; b may have several columns."""
+        """Zb. If b has several columns, each of the result's is contiguous."""
         dense = self.dense
         if type(dense) is not np.ndarray:
             raw = namespace(dense).asarray(raw, device=dense.device)
-        if raw.ndim == 1:
-            out = raw[: len(dense)] @ dense
-        else:  # each column of the result is contiguous
-            out = (raw[: len(dense)].T @ dense).T
+        out = (raw[: len(dense)].T @ dense).T if raw.ndim > 1 else raw[: len(dense)] @ dense
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
         return out

@@ -51,7 +51,7 @@ class Ascent:
         if not self.boundary:
             end = len(self.history) + self.max_iter
             self._climb(tolerance, _BLOCKED_STEPS)
-            inside = self.converged and not touches_wall(self.likelihood, self.coef, any_row=False)
+            inside = self.converged and not touches_wall(self.likelihood, self.coef)
             if inside or len(self.history) == end:
                 return
         self._follow_barrier(self.likelihood.family, tolerance)
@@ -143,7 +143,7 @@ class Ascent:
                 break
         converged, information = self.converged, self.information
         self._extrapolate(family, (0.9999, 0.99, 0), "expected")
-        self.boundary = touches_wall(self.likelihood, self.coef, any_row=True)
+        self.boundary = touches_wall(self.likelihood, self.coef)
         if self.boundary:
             self.converged, self.information = converged, information
         else:

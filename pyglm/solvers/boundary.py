@@ -68,16 +68,13 @@ class Trespass(_Wrapped):
         return Working(excess**2, excess, xp.sign(abs(excess)) + 1e-4)
 
 
-def touches_wall(likelihood: Likelihood, coef: Array, any_row: bool) -> bool:
-    """Whether some row's mean is on the edge of its range: any, or one whose response is too."""
-    eta, family = likelihood.eta(coef), likelihood.family
-    edges, ends = walls(family), family.reachable()
+def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
+    """Whether some row's mean is on the edge of its range, where steps are short whatever else."""
+    eta_of, edges = likelihood.eta(coef), walls(likelihood.family)
 
     def closeness(block: Block) -> float:
-        near = eta(block)
-        if not any_row:
-            near = near[(block.y <= ends[0]) | (block.y >= ends[1])]
-        return max(-float(abs(near - edge).min()) for edge in edges) if len(near) else -inf
+        eta = eta_of(block)
+        return max(-float(abs(eta - edge).min()) for edge in edges)
 
     return bool(likelihood.basis.rows.reduce(closeness, greatest) > -1e-7 * likelihood.unit)
 
