@@ -1,0 +1,152 @@
+"""Analysis of deviance between fits."""
+
+from itertools import pairwise
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
+from pyglm.comparison.nested import Measure
+from pyglm.comparison.refitting import encode, names_as_fitted
+from pyglm.comparison.same_rows import check_same_rows
+from pyglm.comparison.scope import columns_of, described, labelled, response_of, terms_of
+from pyglm.comparison.significance import (
+    anova_titles,
+    below_blank,
+    chosen_test,
+    refuse_penalised,
+    tested_as_anova,
+    warn_of_needless_f,
+)
+from pyglm.comparison.table import DevianceTable
+from pyglm.errors import GLMError
+from pyglm.formula.terms import parse_formula
+
+
+def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceTable:
+    """Test each fit against the one before it. With one fit, this is `fit.anova`.
+
+    The fits must share their rows, response, weights and family, and should be nested. Negative
+    binomial fits that each estimated theta are compared by likelihood, as in MASS.
+
+    Args:
+        test: `"LRT"`, `"F"`, `"Rao"` or `"Wald"`; by default F where the dispersion is estimated.
+        type: For one fit, the type of its table.
+
+    >>> small = glm("Purchased ~ Age", ads, binomial())
+    >>> anova(small, small.update(". ~ . + Gender"))["df"].tolist()
+    [nan, 1.0]
+    """
+    if not fits or not all(hasattr(fit, "call") and hasattr(fit, "anova") for fit in fits):
+        raise GLMError("anova takes fits, as in anova(small, large, test='LRT').")
+    if len(fits) == 1:
+        return fits[0].anova(type, test)
+    if type != 1:
+        raise GLMError(f"type={type!r} is for the terms of one fit, not for several fits.")
+    _check_comparable(fits)
+    largest = min(fits, key=lambda fit: fit.df_residual)
+    test = chosen_test(largest, test)
+    warn_of_needless_f(largest, test)
+    if getattr(largest.family, "estimated", False) and test in ("LRT", "F"):
+        return _by_likelihood(sorted(fits, key=lambda fit: -fit.df_residual), test)
+    columns = _residuals(fits)
+    df, deviance = -np.diff(columns["resid_df"]), -np.diff(columns["resid_deviance"])
+    chisq = deviance * np.sign(df)
+    if test in ("Rao", "Wald"):
+        chisq = np.array([_statistic(first, second, test) for first, second in pairwise(fits)])
+    rao = {"rao": chisq * np.sign(df)} if test == "Rao" else {}
+    tests = tested_as_anova(largest, test, np.where(chisq < 0, np.nan, chisq), abs(df))
+    columns |= below_blank({"df": df, "deviance": deviance} | rao | tests)
+    titles = RESIDUAL_TITLES | CHANGE_TITLES | anova_titles(test)
+    return _table(fits, columns, "Analysis of Deviance Table\n", titles)
+
+
+def _by_likelihood(fits: list[Any], test: str) -> DevianceTable:
+    """Deviances under different thetas cannot be subtracted."""
+    columns = {"theta": np.array([fit.theta for fit in fits]), **_residuals(fits)}
+    columns["two_loglik"] = np.array([2 * fit.loglik for fit in fits])
+    df, gain = -np.diff(columns["resid_df"]), np.diff(columns["two_loglik"])
+    tests = tested_as_anova(fits[-1], test, np.where(gain < 0, np.nan, gain), df)
+    columns |= below_blank({"df": df, "deviance": gain} | tests)
+    titles = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik.", "df": "df"}
+    titles |= {"deviance": "LR stat.", "p_value": "Pr(Chi)"}
+    title = "Likelihood ratio tests of Negative Binomial Models\n\n"
+    return _table(fits, columns, f"{title}Response: {response_of(fits[0].model)}", titles)
+
+
+def _residuals(fits: Any) -> dict[str, Array]:
+    return {
+        "resid_df": np.array([fit.df_residual for fit in fits], float),
+        "resid_deviance": np.array([fit.deviance for fit in fits]),
+    }
+
+
+def _table(
+    fits: Any, columns: dict[str, Array], title: str, titles: dict[str, str]
+) -> DevianceTable:
+    models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate(fits, 1)]
+    return DevianceTable.of(range(1, len(fits) + 1), columns, "\n".join([title, *models]), titles)
+
+
+def _check_comparable(fits: tuple[Any, ...]) -> None:
+    for number, fit in enumerate(fits, 1):
+        refuse_penalised(fit)
+        if _deviance_kind(fit) != _deviance_kind(fits[0]):
+            raise GLMError(
+                f"Models 1 and {number} have different families, {fits[0].call.family!r} and "
+                f"{fit.call.family!r}, whose deviances cannot be compared. Compare their AIC."
+            )
+        if (fit.call.method == "firth") != (fits[0].call.method == "firth"):
+            raise GLMError(
+                f"Of models 1 and {number}, only one has method='firth'. Fit both alike."
+            )
+    check_same_rows([fit.training for fit in fits])
+
+
+def _deviance_kind(fit: Any) -> tuple[str, Any]:
+    family = fit.call.family
+    return family.name.removeprefix("quasi"), family.parameters()
+
+
+def _statistic(first: Any, second: Any, test: str) -> float:
+    """Rao's or Wald's, for which the smaller model must be found among the larger's columns."""
+    small, large = sorted((first, second), key=lambda fit: fit.rank)
+    if small.rank == large.rank:
+        return 0.0
+    names, whole = large.model.names, np.arange(len(large.model.names))
+    columns = np.flatnonzero(names.isin(small.model.names))
+    if small.family.link == large.family.link and small.model.names.isin(names).all():
+        nested = small._nested(large.model, large.training.design)
+        if _is(nested.measures([columns])[0], small):
+            own = large._nested()
+            return nested.score(columns, whole) if test == "Rao" else own.wald(columns, whole)[0]
+    return _in_union(small, large, test)
+
+
+def _in_union(small: Any, large: Any, test: str) -> float:
+    """For models that are nested only in what they span, as `x` is within `factor(x)`."""
+    if small.formula is not None and large.formula is not None:
+        inner, outer = terms_of(small.model), terms_of(large.model)
+        terms = parse_formula(outer.formula([*inner.labels, *outer.labels]))
+        model, training = encode(large, terms, large.training, names_as_fitted(small))
+        numbers = [i for i, t in enumerate(labelled(model.terms), 1) if t in labelled(inner)]
+        columns = columns_of(model, [0] * inner.intercept + numbers)
+        pair = columns, np.arange(len(model.names))
+        null, alternative = (fit._nested(model, training.design) for fit in (small, large))
+        if _is(null.measures(pair[:1])[0], small) and _is(alternative.measures(pair[1:])[0], large):
+            if test == "Rao":
+                return null.score(*pair)
+            chisq, df = alternative.wald(*pair)
+            if df == large.rank - small.rank:
+                return chisq
+    raise GLMError(
+        f"test={test!r} needs {described(small.model)} to be part of {described(large.model)}, "
+        "with the same link and offset. Use test='LRT'."
+    )
+
+
+def _is(measure: Measure, fit: Any) -> bool:
+    same = isclose(measure.deviance, fit.deviance, rel_tol=1e-7, abs_tol=1e-12)
+    return same and measure.rank == fit.rank

@@ -1,0 +1,59 @@
+"""R's `confint`."""
+
+from collections.abc import Iterable
+from math import inf, nan
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.comparison.profile import Profile
+from pyglm.comparison.significance import refuse_penalised
+from pyglm.errors import GLMError, check_choice, check_level, suggestion
+from pyglm.results.distributions import critical_value
+from pyglm.results.results import Results
+
+
+def confint(fit: Results, level: float, method: str | None, parm: Any) -> pd.DataFrame:
+    refuse_penalised(fit)
+    check_level(level)
+    firth = fit.call.method == "firth"
+    method = ("wald" if firth else "profile") if method is None else method
+    check_choice("method", method, ("profile", "wald"))
+    if method == "profile" and (firth or not fit.converged):
+        reason = "is Firth's" if firth else "did not converge"
+        raise GLMError(
+            f"A profile starts from the maximum of the likelihood, and this fit {reason}. "
+            "Use method='wald'."
+        )
+    columns, z = _columns(fit.model, parm), critical_value(level, inf)
+    margins = z * np.sqrt(fit.dispersion * fit.unscaled_variances()[columns])
+    ends = fit.solution.coef[columns, None] + margins[:, None] * [-1, 1]
+    # A quadratic deviance is its own profile.
+    if method == "profile" and not fit.family.linear and fit.dispersion > 0:
+        estimated = ~fit.solution.aliased[columns]
+        ends[estimated], ends[~estimated] = Profile(fit, z).intervals(columns[estimated]), nan
+    return pd.DataFrame(ends, fit.model.names[columns], ["lower", "upper"])
+
+
+def _columns(model: Any, parm: Any) -> Array:
+    """The positions of coefficients that are given by name, by term or by position."""
+    names, columns = model.names, list[int]()
+    if parm is None:
+        return np.arange(len(names))
+    for item in parm if isinstance(parm, Iterable) and not isinstance(parm, str) else [parm]:
+        if (
+            isinstance(item, Integral)
+            and not isinstance(item, bool)
+            and 0 <= int(item) < len(names)
+        ):
+            columns.append(int(item))
+        elif isinstance(item, str) and item in names:
+            columns += list(np.flatnonzero(names == item))
+        elif item in model.term_labels:
+            columns += list(np.flatnonzero(model.assign == 1 + model.term_labels.index(item)))
+        else:
+            raise GLMError(f"There is no coefficient {item!r}. {suggestion(item, names)}")
+    return np.array(columns, np.intp)

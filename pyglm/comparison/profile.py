@@ -1,0 +1,146 @@
+"""Profile-likelihood intervals: where the least deviance at a given coefficient meets a cutoff."""
+
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from math import inf, isfinite, nan, sqrt
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.comparison.searches import Search, Secants, together
+from pyglm.control import Control
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.design.rows import Rows, greatest
+from pyglm.errors import ConvergenceWarning, GLMError, warn
+from pyglm.families import Family, gaussian
+from pyglm.results.results import Results
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.iwls import iwls
+
+_PASSES = 30  # after which a search gives way to refits
+_FURTHEST = 250.0  # units of eta from zero: a profile still under the cutoff there stays under it
+
+
+class Profile:
+    """The ends at which the deviance has risen by `z`^2 dispersions. Theta is held, as in MASS."""
+
+    def __init__(self, fit: Results, z: float) -> None:
+        self.solution, self.family, self.control = fit.solution, fit.family, fit.call.control
+        self.design, self.rise = fit.training.design, z * z * fit.dispersion
+        self.typical_eta = self.solution.totals.typical_eta(self.family)
+        infinite = self.solution.infinite
+        self.infinite = np.zeros(self.design.size) if infinite is None else infinite
+
+    def intervals(self, columns: Array) -> Array:
+        """A row of two ends for each of these columns, none of which is aliased."""
+        ends = [(int(j), side) for j in columns for side in (-1, 1)]
+        searches = (self._search(j, side) for j, side in ends)
+        found = together(searches, self._unseparated(), self.family, self.typical_eta)
+        values = [self._by_refits(*e) if x is None else x for x, e in zip(found, ends, strict=True)]
+        return np.reshape(values, (-1, 2))
+
+    def _unseparated(self) -> Rows:
+        """Separated rows stay perfectly fitted, whatever is done to a finite coefficient."""
+        if not self.solution.directions:
+            return self.design.rows
+        eta = self.solution.eta(self.design)
+        return self.design.rows.view(
+            lambda b: b.with_values(wt=b.weights * namespace(b.y).isfinite(eta(b)))
+        )
+
+    def _search(self, j: int, side: int) -> Search[float | None]:
+        """Venzon and Moolgavkar's steps: each goes to the end under a quadratic deviance."""
+        solution, design, rise = self.solution, self.design, self.rise
+        if (
+            self.infinite[j]
+            or solution.boundary
+            or self.family.truncated
+            or not solution.covariance
+        ):
+            return None
+        secants, axis = Secants(solution.covariance.dot), np.eye(1, design.size, j)[0]
+        optimum, moved, score = design.raw(solution.coef), np.zeros(design.size), 0 * axis
+        along = secants.solve(axis)
+        step = side * sqrt(rise / along[j]) * along
+        for _ in range(_PASSES):
+            deviance, sums = yield optimum + design.raw(moved + step)
+            if deviance > solution.deviance + 9 * rise:
+                step = step / 2
+                continue
+            moved, last, score = moved + step, score, design.from_raw(sums)
+            secants.learn(step, last - score)
+            back, along = secants.solve(score), secants.solve(axis)
+            room = solution.deviance + rise - deviance + back @ score
+            if not along[j] > 0:
+                return None
+            pull = side * sqrt(max(room, 0.0) / along[j])
+            step = back + pull * along
+            if step @ (score + pull * axis) <= 1e-9 * rise and room > 0:
+                return float(solution.coef[j] + moved[j] + step[j]) if side * moved[j] > 0 else None
+        return None
+
+    def _by_refits(self, j: int, side: int) -> float:
+        """Bracket the end and close in on it, with a fit for each trial."""
+        if self.infinite[j] == side:
+            return side * inf
+        excess, stride = self._excess(j)
+        near = 0.0 if self.infinite[j] else float(self.solution.coef[j])
+        inside = not self.infinite[j] or excess(near) < 0
+        way, limit = side if inside else -side, abs(near) + _FURTHEST * stride
+        while (excess(far := near + way * stride) < 0) == inside:
+            if abs(far) > limit * (1 if inside else 1e9):
+                return side * inf if inside else nan
+            near, stride = far, 2 * stride
+        from scipy.optimize import brentq
+
+        return float(brentq(excess, near, far, xtol=1e-11 * stride))
+
+    def _excess(self, j: int) -> tuple[Callable[[float], float], float]:
+        """How far past the cutoff each value of a coefficient is, and a typical change in it."""
+        solution, design, totals = self.solution, self.design, self.solution.totals
+        # What is left of the column after the others, which keeps the offset small.
+        along = self._unweighted.dot(np.eye(1, design.size, j)[0])
+        raw = design.raw(along / along[j])
+        reach = design.rows.reduce(partial(_reach, raw), greatest)
+        others = design.select([i for i in np.flatnonzero(~solution.aliased) if i != j])
+
+        @cache
+        def excess(value: float) -> float:
+            rows = design.rows.view(partial(_shifted, value * raw))
+            risen = self._least_deviance(others.with_rows(rows)) - solution.deviance
+            return min(sqrt(max(risen, 0.0) / self.rise), 1e3) - 1
+
+        return excess, totals.unit(self.family) / float(reach)
+
+    def _least_deviance(self, design: Design) -> float:
+        if not design.size:
+            deviance = design.rows.reduce(partial(_offset_deviance, self.family, self.typical_eta))
+            return deviance if isfinite(deviance) else inf
+        try:
+            solution = iwls(design, self.family, self.control)
+        except GLMError:  # no valid means have this coefficient
+            return inf
+        if not solution.converged and solution.deviance < self.solution.deviance + 4 * self.rise:
+            warn("A refit did not converge, so an interval may be too short.", ConvergenceWarning)
+        return solution.deviance
+
+    @cached_property
+    def _unweighted(self) -> Covariance:
+        """The inverse of X'X, which exists also for coefficients that run off."""
+        covariance = iwls(self.design, gaussian(), Control()).covariance
+        assert covariance is not None
+        return covariance
+
+
+def _reach(raw: Array, block: Block) -> float:
+    return float(abs(block.matvec(raw) * (block.weights > 0)).max())
+
+
+def _shifted(raw: Array, block: Block) -> Block:
+    return block.with_values(offset=block.eta(raw))
+
+
+def _offset_deviance(family: Family, typical_eta: float, block: Block) -> float:
+    eta = namespace(block.y).where(block.weights > 0, block.offset, typical_eta)
+    return block.total(family.working(block.y, eta, None).deviance) if family.admits(eta) else inf

@@ -1,0 +1,111 @@
+"""The same call again, with another formula or other arguments."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from pyglm.call import Call
+from pyglm.comparison.scope import labelled, terms_of, updated
+from pyglm.control import Control
+from pyglm.errors import GLMError, listing, suggestion
+from pyglm.families import as_family
+from pyglm.formula.coding import Categorical
+from pyglm.formula.kinds import contrast_wishes
+from pyglm.formula.scope import caller_names
+from pyglm.formula.terms import Terms
+from pyglm.training.sources import read_table
+from pyglm.training.training import Training
+
+_ARGUMENTS = ("data", *(field.name for field in fields(Call)))
+_SOLVING = ("method", "penalty", "control", "start")  # the arguments that leave the rows alone
+
+
+def update(fit: Any, formula: str | None, arguments: dict[str, Any]) -> Any:
+    for name in arguments:
+        if name not in _ARGUMENTS:
+            raise GLMError(f"glm has no argument {name!r}. {suggestion(name, _ARGUMENTS)}")
+    if "family" in arguments:
+        arguments["family"] = as_family(arguments["family"])
+    if "control" in arguments:
+        arguments["control"] = arguments["control"] or Control()
+    terms = None if formula is None else updated(terms_of(fit.model), formula)
+    names = ChainMap[str, Any](caller_names(), remembered(fit))  # type: ignore[arg-type]
+    return refit(fit, terms, fit.training, names, **arguments)
+
+
+def refit(
+    fit: Any, terms: Terms | None, training: Training, names: Mapping[str, Any], **arguments: Any
+) -> Any:
+    """The fit with other terms, if they are given, and these arguments changed."""
+    from pyglm.estimation import estimate  # which makes fits, and so imports this package
+
+    if fit.formula is None:
+        model, training = _fewer_columns(fit, terms, training, arguments)
+        return estimate(replace(fit.call, **{"start": None, **arguments}), model, training)
+    data = arguments.pop("data", None)
+    call = replace(_with_terms(fit, terms), **arguments)
+    return estimate(call, *read_table(call, training.source if data is None else data, names))
+
+
+def encode(
+    fit: Any, terms: Terms, training: Training, names: Mapping[str, Any]
+) -> tuple[Any, Training]:
+    """The model and rows of the fit's data under other terms."""
+    if fit.formula is None:
+        return _fewer_columns(fit, terms, training, {})
+    return read_table(_with_terms(fit, terms), training.source, names)
+
+
+def remembered(fit: Any) -> dict[str, Any]:
+    """The caller's functions and constants that the formula used, which may be out of sight now."""
+    if fit.formula is None:
+        return {}
+    memory = fit.model.memory
+    constants = {name[1:]: value for name, value in memory.learnt.items() if name[0] == "$"}
+    return constants | memory.objects
+
+
+def names_as_fitted(fit: Any) -> Mapping[str, Any]:
+    """The caller's names, where those that the fit used mean what they meant then."""
+    return ChainMap(remembered(fit), caller_names())  # type: ignore[arg-type]
+
+
+def _with_terms(fit: Any, terms: Terms | None) -> Call:
+    if terms is None:
+        return replace(fit.call, start=None)
+    contrasts = fit.call.contrasts
+    if contrasts:  # those of factors that have left the formula would be refused
+        factors = [name for name, kind in fit.model.kinds.items() if isinstance(kind, Categorical)]
+        gone = set(factors) - {variable.label for variable in terms.variables}
+        contrasts = {k: v for k, v in contrast_wishes(contrasts, factors).items() if k not in gone}
+    return replace(fit.call, formula=terms.formula(), contrasts=contrasts, start=None)
+
+
+def _fewer_columns(
+    fit: Any, terms: Terms | None, training: Training, arguments: Mapping[str, Any]
+) -> tuple[Any, Training]:
+    """The model and rows of a `glm_fit` fit with only these of its columns."""
+    model = fit.model
+    if refused := [name for name in arguments if name not in _SOLVING]:
+        raise GLMError(f"To change {listing(refused)} of a fit by glm_fit, call glm_fit again.")
+    if terms is None:
+        return model, training
+    present, wanted = labelled(terms_of(model)), labelled(terms)
+    if set(wanted) - set(present) or terms.response or terms.intercept > model.intercept:
+        raise GLMError(
+            f"A fit by glm_fit can only lose columns, of {listing(present.values(), 10)}. "
+            "For more, call glm_fit again."
+        )
+    kept = np.array([terms.intercept, *(term in wanted for term in present)])[model.assign]
+    given = kept[model.add_intercept :]
+    constant = model.constant if terms.intercept else None
+    fewer = replace(
+        model,
+        columns=tuple(name for name, keep in zip(model.columns, given, strict=True) if keep),
+        add_intercept=model.add_intercept and terms.intercept,
+        constant=None if constant is None else int(given[:constant].sum()),
+    )
+    return fewer, replace(training, design=training.design.select(np.flatnonzero(kept)))

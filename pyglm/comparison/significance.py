@@ -1,0 +1,91 @@
+"""The four tests of a smaller model against a larger one."""
+
+from collections.abc import Sequence
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.comparison.nested import Nested
+from pyglm.errors import GLMError, check_choice, warn
+
+Pair = tuple[Array, Array]  # the columns of a smaller model and of a larger
+
+_SPELLINGS = {"Chisq": "LRT", "LR": "LRT"}  # R's and car's
+
+
+class Changes(NamedTuple):
+    """For each pair of models, what the larger gains, and the unscaled chi-square of a test."""
+
+    df: Array
+    deviance: Array
+    chisq: Array
+    small: Array  # a row of deviance and rank for each pair
+    large: Array
+
+
+def chosen_test(fit: Any, test: str | None) -> str:
+    """The test asked for; by default F where the dispersion is estimated."""
+    refuse_penalised(fit)
+    if test is None:
+        return "F" if fit.family.dispersion is None else "LRT"
+    check_choice("test", test, ("LRT", "F", "Rao", "Wald", *_SPELLINGS))
+    return _SPELLINGS.get(test, test)
+
+
+def refuse_penalised(fit: Any) -> None:
+    if fit.call.penalty is not None:
+        raise GLMError(
+            "Tests, intervals and the AIC are not valid for a penalised fit. Compare penalties "
+            "with cv_glm, or fit without one."
+        )
+
+
+def warn_of_needless_f(fit: Any, test: str) -> None:
+    if test == "F" and fit.family.dispersion is not None:
+        warn(
+            f"An F test is meant for an estimated dispersion, and {fit.family.name}'s is fixed. "
+            "Use test='LRT', or a quasi family."
+        )
+
+
+def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
+    measures = nested.measures([columns for pair in pairs for columns in pair])
+    small, large = np.array(measures, float).reshape(-1, 2, 2).transpose(1, 0, 2)
+    df, deviance = large[:, 1] - small[:, 1], np.maximum(small[:, 0] - large[:, 0], 0.0)
+    chisq = deviance = np.where(df == 0, 0.0, deviance)
+    if test == "Rao":
+        chisq = np.array([nested.score(*p) if d else 0.0 for p, d in zip(pairs, df, strict=True)])
+    elif test == "Wald":
+        chisq, df = np.array([nested.wald(*pair) for pair in pairs]).reshape(-1, 2).T
+    return Changes(df, deviance, chisq, small, large)
+
+
+def tested(chisq: Array, df: Array, scale: Any, df_scale: Any = None) -> dict[str, Array]:
+    """The columns `statistic` and `p_value`: of F if the scale's `df_scale` is given."""
+    from scipy.special import chdtrc, fdtrc
+
+    with np.errstate(all="ignore"):
+        scaled = np.where(df > 0, chisq / scale, nan)
+        if df_scale is None:
+            return {"statistic": scaled, "p_value": chdtrc(df, scaled)}
+        p = np.where(df_scale == inf, chdtrc(df, scaled), fdtrc(df, df_scale, scaled / df))
+        return {"statistic": scaled / df, "p_value": p}
+
+
+def tested_as_anova(fit: Any, test: str, chisq: Array, df: Array) -> dict[str, Array]:
+    """Against the dispersion of `fit`."""
+    df_scale = fit.df_residual if fit.family.dispersion is None else inf
+    return tested(chisq, df, fit.dispersion, df_scale if test == "F" else None)
+
+
+def below_blank(columns: dict[str, Array]) -> dict[str, Array]:
+    """The columns with an empty first row, for the model that the others are compared with."""
+    return {name: np.concatenate([[nan], values]) for name, values in columns.items()}
+
+
+def anova_titles(test: str) -> dict[str, str]:
+    """R's titles for the test's columns in `anova`."""
+    statistic = {"F": {"statistic": "F"}, "Rao": {"rao": "Rao"}, "Wald": {"statistic": "Chisq"}}
+    return {**statistic.get(test, {}), "p_value": "Pr(>F)" if test == "F" else "Pr(>Chi)"}
