@@ -114,6 +114,14 @@ def elastic_net(
     return Penalty(lam, l1_ratio, standardize, factors)
 
 
+def check_penalty(penalty: object) -> Penalty:
+    if not isinstance(penalty, Penalty):
+        raise GLMError(
+            f"penalty={penalty!r} must be ridge(lam), lasso(lam) or elastic_net(lam, l1_ratio)."
+        )
+    return penalty
+
+
 def _plain_factors(factors: Any) -> dict[str, float] | tuple[float, ...] | None:
     if factors is None:
         return None

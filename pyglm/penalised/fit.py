@@ -1,0 +1,151 @@
+"""A penalised fit: it predicts as any other, and refuses the inference that would be invalid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from textwrap import fill
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
+from pyglm.fit import Fit
+from pyglm.penalised.penalty import Penalty
+from pyglm.results import printing, rowwise
+from pyglm.results.summary import fit_notes
+from pyglm.solvers.solution import Solution
+
+_SHOWN = 60  # coefficients, past which a report lists only the nonzero ones, and at most twice this
+
+
+def _refused(name: str) -> Any:
+    def refuse(self: "PenalisedFit", *args: Any, **kwargs: Any) -> NoReturn:
+        raise GLMError(
+            f"{name}() would be invalid for a penalised fit: its estimates are shrunk and "
+            "selected, so the usual standard errors and tests do not hold. Fit without penalty= "
+            "for those, or compare penalties with cv_glm."
+        )
+
+    refuse.__name__, refuse.__doc__ = name, "Refused: it would be invalid under a penalty."
+    return refuse
+
+
+class PenalisedFit(Fit):
+    """What `glm` returns with a `penalty`. Figures that count parameters, and `se`, are NaN.
+
+    >>> fit = glm("Purchased ~ Age + Gender", ads, binomial(), penalty=lasso(0.05))
+    >>> fit.nonzero
+    ['Age']
+    """
+
+    @property
+    def penalty(self) -> Penalty:
+        """The penalty."""
+        return self.call.penalty
+
+    @property
+    def nonzero(self) -> list[str]:
+        """The coefficients, besides the intercept, that are not zero."""
+        return list(self.model.names[(self.solution.coef != 0) & (self.model.assign > 0)])
+
+    @property
+    def df_residual(self) -> float:
+        """NaN: shrunk coefficients use up less than one degree of freedom each."""
+        return nan
+
+    @property
+    def df_loglik(self) -> Any:
+        """NaN likewise, and so are `aic` and `bic`."""
+        return nan
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        return null_deviance(self.training.design, self.solution, self.model.intercept)
+
+    def summary(self, dispersion: None = None, vcov: None = None) -> Any:  # type: ignore[override]
+        """The estimates and the deviances.
+
+        >>> fit = glm("Purchased ~ Age", ads, binomial(), penalty=ridge(0.1))
+        >>> list(fit.summary().coefficients.columns)
+        ['Estimate']
+        """
+        if dispersion is not None or vcov is not None:
+            self.vcov()
+        return PenalisedSummary(self)
+
+    def __repr__(self) -> str:
+        return repr(self.summary()).strip("\n")
+
+    vcov, covariance, unscaled_vcov = _refused("vcov"), _refused("vcov"), _refused("vcov")
+    anova, drop1, add1 = _refused("anova"), _refused("drop1"), _refused("add1")
+    confint, wald_test, vif = _refused("confint"), _refused("wald_test"), _refused("vif")
+    influence, dfbetas = _refused("influence"), _refused("dfbetas")
+
+
+def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
+    """As for any fit, but on rows without their columns, whose X'WX may be too large to form."""
+
+    def bare(block: Block) -> Block:
+        return Block((0 * block.y + 1)[None], None, block.values)
+
+    ones = Design(design.rows.view(bare), np.ones(1), np.zeros((0, 1)), np.ones(1), True)
+    return rowwise.null_deviance(ones, solution, intercept)
+
+
+@dataclass(frozen=True, repr=False)
+class PenalisedSummary:
+    """The report of a penalised fit, as text and as HTML."""
+
+    fit: PenalisedFit
+
+    def __getattr__(self, name: str) -> Any:
+        shared = ("call", "family", "penalty", "nonzero", "deviance", "null_deviance", "theta")
+        if name not in (*shared, "aliased", "iterations", "converged"):
+            raise AttributeError(f"The summary of a penalised fit has no field {name!r}.")
+        return getattr(self.fit, name)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.fit.coef.to_frame("Estimate")
+
+    def __repr__(self) -> str:
+        return "\n".join([self._heading(), printing.text_table(*self._table()), self._footing()])
+
+    def _repr_html_(self) -> str:
+        parts = printing.html_text(self._heading()), printing.html_table(*self._table())
+        return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
+
+    def _shown(self) -> pd.Series:
+        coef = self.fit.coef
+        return coef if len(coef) <= _SHOWN else coef[coef != 0].iloc[: 2 * _SHOWN]
+
+    def _heading(self) -> str:
+        fit = self.fit
+        counts = f"{len(fit.nonzero):,} of {np.count_nonzero(fit.model.assign):,} slopes nonzero"
+        call = fill(str(fit.call), 100, subsequent_indent="    ")
+        return f"\nCall:\n{call}\n\nCoefficients ({counts}):"
+
+    def _table(self) -> tuple[list[str], dict[str, list[str]]]:
+        coef = self._shown()
+        texts = printing.format_numbers(coef, 4)
+        cells = ["." if value == 0 else text for value, text in zip(coef, texts, strict=True)]
+        return list(coef.index), {"Estimate": cells}
+
+    def _footing(self) -> str:
+        fit = self.fit
+        hidden = len(fit.model.names) - len(self._shown())
+        null, residual = printing.format_numbers([fit.null_deviance, fit.deviance], 5)
+        lines = [f"({hidden:,} more are in fit.coef)"] * (hidden > 0)
+        lines += ["", f"    Null deviance: {null}  on {fit.nobs:.10g} observations"]
+        lines.append(f"Residual deviance: {residual}")
+        if fit.omitted:
+            rows = f"{fit.omitted} observation{'s' * (fit.omitted > 1)}"
+            lines.append(f"  ({rows} deleted due to missingness)")
+        if getattr(fit.family, "estimated", False):
+            lines.append(f"Theta: {fit.theta:.5g}")
+        note = "There are no standard errors or p-values: they do not hold under a penalty."
+        return "\n".join([*lines, "", note, *(fill(note, 100) for note in fit_notes(fit))])

@@ -1,0 +1,146 @@
+"""A penalised likelihood, in the form that the IWLS loop can climb."""
+
+from dataclasses import dataclass, field
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.families import negative_binomial
+from pyglm.families.family import Family, Information
+from pyglm.penalised.quadratic import GramQuadratic, minimise
+from pyglm.solvers.ascent import Ascent
+from pyglm.solvers.cholesky import cholesky
+from pyglm.solvers.likelihood import Likelihood, Point
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.theta import estimate_theta
+
+
+class Strengths(NamedTuple):
+    """The penalty sum(l1 |b| + l2 b^2 / 2) on half the deviance, column by column."""
+
+    l1: Array
+    l2: Array
+
+    def times(self, lam: Any) -> "Strengths":
+        return Strengths(np.multiply.outer(lam, self.l1), np.multiply.outer(lam, self.l2))
+
+    def take(self, columns: Array) -> "Strengths":
+        return Strengths(self.l1[columns], self.l2[columns])
+
+    def cost(self, coef: Array) -> float:
+        """What the penalty adds to the deviance."""
+        return float(2 * (self.l1 @ abs(coef)) + self.l2 @ (coef * coef))
+
+
+class Expansion(NamedTuple):
+    """The unpenalised deviance near `coef`, to second order."""
+
+    coef: Array
+    deviance: float
+    score: Array
+    quadratic: Any
+
+
+class Step(NamedTuple):
+    """The way to the penalised minimum of an expansion. It stands in for a factored X'WX."""
+
+    expansion: Expansion
+    step: Array
+    sound: bool = True
+
+    def solve(self, score: Array) -> Array:
+        return self.step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proximal(Likelihood):
+    """The deviance plus a penalty, for proximal Newton steps.
+
+    The score of its points is X'WX times the step: the likelihood's score less the penalty's
+    subgradient where the step ends. So `newton` finds the fall that a step promises as usual.
+    """
+
+    strengths: Strengths
+    intercept: bool
+    reuse: bool = True  # whether an old X'WX may serve once the steps are short
+    latest: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def canonical(self) -> bool:
+        return True  # so that `newton` leaves the choice of information to us
+
+    @property
+    def patience(self) -> float:
+        return 0.003
+
+    def at(self, coef: Array, information: Information) -> Point:
+        stale = self.linear or (self.reuse and information != "observed")
+        point, quadratic = self.expand(coef, self.latest.get("quadratic") if stale else None)
+        if point.deviance == inf:
+            return point
+        self.latest["quadratic"] = quadratic
+        return self.point(Expansion(coef, point.deviance, point.score, quadratic))
+
+    def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
+        """The sums at `coef`, and X'WX there unless one is given."""
+        if quadratic is not None:
+            return super().at(coef, None), quadratic
+        plain = Likelihood(self.basis, self.family, self.totals, self.unit, self.typical_eta)
+        point = plain.at(coef, "observed")
+        if point.deviance == inf:
+            return point, None
+        if not self._convex(point):
+            point = plain.at(coef, "expected")
+        return point, GramQuadratic(point.gram, self.intercept)
+
+    def _convex(self, point: Point) -> bool:
+        if self.family.canonical or (self.family.concave and self.family.unrestricted):
+            return True
+        squares = point.gram.squares()
+        return cholesky(point.gram.plus_diagonal(1e-9 * abs(squares))) is not None
+
+    def point(self, expansion: Expansion) -> Point:
+        start, deviance, score, quadratic = expansion
+        coef, gradient = start.copy(), score.copy()
+        minimise(quadratic, coef, gradient, *self.strengths)
+        step = Step(expansion, coef - start)
+        deviance += self.strengths.cost(start)
+        return Point(start, deviance, score - gradient, step, "expected")
+
+    def factor(self, point: Point) -> Any:
+        return point.gram
+
+
+class Descent(Ascent):
+    """A climb of a `Proximal`, which has a finite optimum whatever the rank or the separation."""
+
+    def __init__(self, proximal: Proximal, point: Point, control: Control) -> None:
+        super().__init__(proximal, point, control, ranked=True)
+        self.strengths = proximal.strengths
+
+    def _separate(self, guess: Array) -> bool:
+        return False
+
+    def solution(self, asked: Family, tolerance: float | None = None) -> Solution:
+        """The optimum, in the basis's columns; with that of theta, if `asked` has none."""
+        theta_se = nan
+        if isinstance(asked, negative_binomial) and asked.theta is None:
+            theta_se = estimate_theta(self, asked)
+        else:
+            self.run(tolerance=tolerance)
+        return Solution(
+            family=self.likelihood.family,
+            totals=self.likelihood.totals,
+            coef=self.coef,
+            aliased=np.zeros(len(self.coef), bool),
+            covariance=None,
+            deviance=max(self.deviance - self.strengths.cost(self.coef), 0.0),
+            pearson=nan,
+            converged=self.converged,
+            history=tuple(self.history),
+            boundary=self.boundary,
+            theta_se=theta_se,
+        )
