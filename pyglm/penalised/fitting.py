@@ -15,7 +15,6 @@ from pyglm.penalised.penalty import Penalty
 from pyglm.penalised.validation import CrossValidation, in_folds
 from pyglm.results.results import AnyModel
 from pyglm.training.sources import read_matrix, read_table
-from pyglm.training.training import Training
 
 _GAUSSIAN = gaussian()
 
@@ -73,13 +72,13 @@ def glm_path(
         contrasts=contrasts,
         penalty=Penalty(1.0, l1_ratio, standardize, factors),
     )
-    read: tuple[AnyModel, Training]
+    model: AnyModel
     if by_formula:
-        read = read_table(call, data, caller_names())
+        model, training = read_table(call, data, caller_names())
     else:
-        read = read_matrix(call, formula, data, bool(add_intercept))
-    _check_scales(*read)
-    return PenalisedPath(call, *read, grid)
+        model, training = read_matrix(call, formula, data, bool(add_intercept))
+    _check_scales(model, training)
+    return PenalisedPath(call, model, training, grid)
 
 
 def cv_glm(

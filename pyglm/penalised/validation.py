@@ -109,7 +109,7 @@ class CrossValidation:
 def _held_out(path: PenalisedPath, design: Design, fold: int, measure: str) -> tuple[Array, float]:
     """The summed loss on a fold at each lambda, fitted to the other folds; and its weight."""
     held = design.rows.view(_only(lambda group: group == fold))
-    weight = held.reduce(lambda block: float(block.wt.sum()))
+    weight = held.reduce(lambda block: float(block.weights.sum()))
     if weight == 0:
         return np.zeros(len(path)), 0.0
     others = design.with_rows(design.rows.view(_only(lambda group: group != fold)))
