@@ -1,0 +1,204 @@
+"""What there is to vary in a model: for each data column, a slope or a change of level."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.data.variables import Factor, Level, Multi, Variable, label
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError, suggestion
+from pyglm.formula.coding import Categorical, Numeric
+from pyglm.formula.contrasts import Contrast
+from pyglm.formula.expression import Expression
+from pyglm.formula.model import Model
+from pyglm.formula.operators import as_factor
+from pyglm.formula.tokens import quoted
+from pyglm.reading.counterfactual import Slice, columns_of
+from pyglm.reading.sample import Sample
+from pyglm.results.results import AnyModel
+
+
+class Change(NamedTuple):
+    """A slope if there are no `values`; else a move from the first value to each of the others."""
+
+    names: list[str]  # of the effects
+    moved: Array  # the columns of X that it moves
+    values: Variable | None = None
+    column: str | None = None  # the data column to vary, after which terms are rebuilt
+    variable: str | None = None  # or the formula's variable to set; with neither, X itself is set
+
+
+def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> list[Change]:
+    """The changes of the `wanted` columns, or all. `seen` tells which are only ever 0 or 1."""
+    if isinstance(model, Model):
+        users = _users(model, sample)
+        default = [c for c, found in users.items() if any(v.label in model.kinds for v in found)]
+    else:
+        users, default = {name: [] for name in model.term_labels}, model.term_labels
+    columns = default if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    changes = []
+    for column in columns:
+        if column not in users:
+            raise GLMError(f"The model uses no column {column!r}. {suggestion(column, users)}")
+        if not isinstance(model, Model):
+            changes.append(Change([column], np.flatnonzero(model.names == column)))
+        else:
+            changes += _direct(model, users, column) or _rebuilt(model, sample, users, column)
+    distinct = {(tuple(change.names), int(change.moved.sum())): change for change in changes}
+    return _with_indicators(list(distinct.values()), seen)
+
+
+def _users(model: Model, sample: Sample) -> dict[str, list[Expression]]:
+    """For each data column, the variables and offsets that are made from it."""
+    users: dict[str, list[Expression]] = {}
+    for variable in (*model.terms.variables, *sample.offsets):
+        for column in columns_of(variable, model, sample.frame):
+            users.setdefault(column, []).append(variable)
+    return users
+
+
+def _terms_of(model: Model, variables: list[Expression]) -> list[int]:
+    return [i for i, term in enumerate(model.terms.terms) if any(v in term for v in variables)]
+
+
+def _moved(model: Model, variables: list[Expression]) -> Array:
+    return np.flatnonzero(np.isin(model.assign - 1, _terms_of(model, variables)))
+
+
+def _direct(model: Model, users: dict[str, list[Expression]], column: str) -> list[Change]:
+    """The change of a column that is one term and nothing else: X itself can be set."""
+    (variable, *others), terms = users[column], _terms_of(model, users[column])
+    if others or len(terms) != 1 or len(model.terms.terms[terms[0]]) > 1:
+        return []
+    kind, moved = model.kinds[variable.label], _moved(model, [variable])
+    if isinstance(kind, Numeric):
+        names = [variable.label + suffix for suffix in kind.suffixes]
+        slopes = [Change([name], moved[[j]]) for j, name in enumerate(names)]
+        return slopes if variable.column is not None else []
+    if any(variable in found and len(found) > 1 for found in users.values()):
+        return []
+    coding = model.structure.coded[terms[0]].codings[0]
+    assert isinstance(coding, Contrast)
+    order = _base_first(kind)
+    settings = coding_matrix(coding, len(kind.levels))[order]
+    return [Change(_names(variable.label, kind.levels, order), moved, settings)]
+
+
+def coding_matrix(coding: Contrast, levels: int) -> Array:
+    """A row for each level, and a column for each coefficient."""
+    if coding.matrix is not None:
+        return np.array(coding.matrix)
+    kept = [level for level in range(levels) if level != coding.reference]
+    return np.equal.outer(np.arange(levels), kept) * 1.0
+
+
+def _base_first(kind: Categorical) -> Array:
+    base = kind.contrast.reference or 0
+    return np.append(base, np.delete(np.arange(len(kind.levels)), base))
+
+
+def _names(prefix: str, levels: tuple[Level, ...], order: Array) -> list[str]:
+    return [prefix + label(levels[i]) for i in order[1:]]
+
+
+def _rebuilt(
+    model: Model, sample: Sample, users: dict[str, list[Expression]], column: str
+) -> list[Change]:
+    """The changes of a column that is transformed, or that several terms use."""
+    sample.table(f"The effect of {column!r}, whose terms must be rebuilt,")
+    if levels := _by_level(model, sample, users[column], column):
+        return [levels]
+    changes, smooth = [], []
+    for variable in users[column]:
+        if band := _band(model, sample, variable):
+            changes.append(band)
+        else:
+            smooth.append(variable)
+    slope = Change([quoted(column)], _moved(model, smooth), column=column)
+    return [slope, *changes] if smooth else changes
+
+
+def _by_level(model: Model, sample: Sample, users: list[Expression], column: str) -> Change | None:
+    """The change of a column that holds labels, 0 and 1, or the levels of a factor."""
+    x, moved = sample.column(column), _moved(model, users)
+    if isinstance(x, Multi):
+        raise GLMError(f"{column!r} is a matrix, which has no one effect. Choose variables=.")
+    for variable in users:
+        kind = model.kinds.get(variable.label)
+        if isinstance(kind, Categorical) and columns_of(variable, model, sample.frame) == [column]:
+            values = _one_for_each_level(model, sample, variable, column, x)
+            if values is not None:
+                names = _names(variable.label, kind.levels, _base_first(kind))
+                return Change(names, moved, values, column)
+    if isinstance(x, Factor):
+        levels = x.levels if x.logical else x.in_order(x.used())
+        order = np.arange(len(levels))
+        values = Factor(order, levels, text=x.text)
+        return Change(_names(quoted(column), levels, order), moved, values, column)
+    if _is_indicator(x):
+        return Change([quoted(column)], moved, np.array([0, 1], x.dtype), column)
+    return None
+
+
+def _is_indicator(x: Array) -> bool:
+    return bool(((x == 0) | (x == 1)).all())
+
+
+def _one_for_each_level(
+    model: Model, sample: Sample, variable: Expression, column: str, x: Array | Factor
+) -> Variable | None:
+    """The column's value at each of a factor's levels, base first, if it has only one there."""
+    kind: Any = model.kinds[variable.label]
+    found, k = as_factor(x), len(kind.levels)
+    own = found.used()
+    if len(own) > k:
+        return None
+    for levels in (kind.levels, own):  # new data may lack levels; factor(labels=) renames them
+        if len(levels) < k or Factor(np.empty(0), own).positions(levels).min() < 0:
+            continue
+        values: Any = Factor(np.arange(k), levels, text=getattr(x, "text", False))
+        values = values if isinstance(x, Factor) else np.array(levels).astype(x.dtype)
+        rows = Slice(sample.table(column), {column: values}, k)
+        codes = as_factor(rows.evaluate(variable, model)).recoded(kind.levels).codes
+        if np.array_equal(np.sort(codes), np.arange(k)):
+            order = np.argsort(codes)[_base_first(kind)]
+            return values.take(order)
+    return None
+
+
+def _band(model: Model, sample: Sample, variable: Expression) -> Change | None:
+    """The change of something like cut(x) or I(x > 5), which has steps in place of a slope."""
+    kind, moved = model.kinds.get(variable.label), _moved(model, [variable])
+    if isinstance(kind, Categorical):
+        order = _base_first(kind)
+        names = _names(variable.label, kind.levels, order)
+        return Change(names, moved, Factor(order, kind.levels), variable=variable.label)
+    if kind == Numeric() and variable.column is None:
+        rows = Slice.of(sample, columns_of(variable, model, sample.frame))
+        values = rows.evaluate(variable, model)
+        if isinstance(values, np.ndarray) and _is_indicator(values) and np.ptp(values):
+            return Change([variable.label], moved, np.array([0.0, 1.0]), variable=variable.label)
+    return None
+
+
+def _with_indicators(changes: list[Change], design: Design) -> list[Change]:
+    """The changes, with 0 to 1 in place of a slope for each column of X that holds nothing else."""
+    largest = design.from_raw(design.reach)
+    plain = [int(c.moved[0]) for c in changes if c.values is None and c.column is None]
+    likely = [j for j in plain if largest[j] in (0, 1)]
+    batches = [likely[first : first + 32] for first in range(0, len(likely), 32)]
+    raws = [design.raw(np.equal.outer(np.arange(design.size), batch) * 1.0) for batch in batches]
+
+    def others(block: Block) -> tuple[Array, ...]:
+        return tuple(to_host(((x != 0) & (x != 1)).sum(0)) for x in map(block.matvec, raws))
+
+    counts = np.concatenate(design.rows.reduce(others)) if likely else ()
+    found = {j for j, count in zip(likely, counts, strict=True) if count == 0}
+    return [
+        change._replace(values=np.array([[0.0], [1.0]]))
+        if change.values is None and change.column is None and change.moved[0] in found
+        else change
+        for change in changes
+    ]

@@ -1,0 +1,124 @@
+"""The design that some rows would have had, had a column been otherwise."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.complete import complete_cases
+from pyglm.data.convert import holds_dates
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Variable, numbers
+from pyglm.design.design import Design
+from pyglm.formula.contrasts import CONTRAST_NAMES
+from pyglm.formula.expression import Expression
+from pyglm.formula.functions import CONSTANTS
+from pyglm.formula.kinds import as_learnt
+from pyglm.formula.model import Model
+from pyglm.formula.scope import Scope
+from pyglm.reading.sample import Sample, take
+
+
+def columns_of(expression: Expression, model: Model, frame: Frame | None) -> list[str]:
+    """The data columns that an expression reads."""
+    if expression.column is not None:
+        found = [expression.column]
+    elif frame is None:
+        outside = {"np", *CONSTANTS, *CONTRAST_NAMES, *model.memory.objects}
+        found = [name for name in expression.names() if name.partition(".")[0] not in outside]
+    else:
+        found = [name for name in _heads(expression, frame) if name in frame]
+    return [name for name in dict.fromkeys(found) if f"${name}" not in model.memory.learnt]
+
+
+def _heads(expression: Expression, frame: Frame) -> Iterator[str]:
+    """Its names, and the start of each dotted one: `day.dt.month` reads `day`."""
+    yield from expression.names()
+    for node in ast.walk(expression.tree):
+        if isinstance(node, ast.Name) and node.id not in frame:
+            yield from (node.id[:i] for i, letter in enumerate(node.id) if letter == ".")
+
+
+class Slice(Frame):
+    """Some rows of some of a table's columns, made from the variables that were read from it."""
+
+    def __init__(self, whole: Frame, variables: dict[str, Variable], n: int) -> None:
+        super().__init__(dict.fromkeys(variables, range(n)))
+        self.whole, self.variables, self.n = whole, variables, n
+
+    @classmethod
+    def of(cls, sample: Sample, columns: Iterable[str], span: slice = slice(None)) -> "Slice":
+        whole = sample.table("This")
+        rows = span if sample.rows is None else sample.rows[span]
+        variables = {name: take(whole.variable(name), rows) for name in columns}
+        return cls(whole, variables, len(range(sample.design.rows.n)[span]))
+
+    def changed(self, column: str, values: Variable) -> "Slice":
+        return Slice(self.whole, self.variables | {column: values}, self.n)
+
+    def some(self, rows: Array) -> "Slice":
+        variables = {name: take(variable, rows) for name, variable in self.variables.items()}
+        return Slice(self.whole, variables, len(rows))
+
+    def evaluate(self, expression: Expression, model: Model) -> Any:
+        return Scope(self, model.memory).evaluate(expression)
+
+    def column(self, name: str) -> Any:
+        """The column in the type that the user's own functions met it in."""
+        if name not in self.variables:
+            return super().column(name)
+        variable = self.variables[name]
+        if isinstance(variable, Factor):
+            labels = pd.Categorical.from_codes(variable.codes, variable.levels)
+            return np.asarray(labels) if variable.text or variable.logical else labels
+        if not isinstance(variable, np.ndarray):
+            return variable.values
+        original = self.whole.column(name)
+        if not holds_dates(original):
+            return variable
+        dates = pd.to_datetime(variable, unit="D", utc=True).round("us")
+        return dates.tz_convert(getattr(getattr(original, "dtype", None), "tz", None))
+
+
+class World:
+    """A slice of rows with every variable of the formula evaluated, so that a few can change."""
+
+    def __init__(
+        self, model: Model, rows: Slice, offsets: Iterable[Expression], offset: Array
+    ) -> None:
+        self.model, self.rows, self.offset = model, rows, offset
+        self.offsets = {o.label for o in offsets}
+        self.expressions = [*model.terms.variables, *offsets]
+        self.values = {e.label: self._evaluate(e, rows) for e in self.expressions}
+
+    def _evaluate(self, expression: Expression, rows: Slice) -> Variable:
+        name, variable = expression.label, rows.evaluate(expression, self.model)
+        kind = self.model.kinds.get(name)
+        return variable if kind is None else as_learnt(variable, kind, name, rows, "nan")
+
+    def users(self, column: str, smooth: bool = False) -> list[Expression]:
+        """The variables and offsets that are made from a column; or only the numeric ones."""
+        return [
+            e
+            for e in self.expressions
+            if column in columns_of(e, self.model, self.rows)
+            and not (smooth and isinstance(self.values[e.label], Factor))
+        ]
+
+    def rebuilt(self, users: list[Expression], rows: Slice) -> dict[str, Variable]:
+        return {e.label: self._evaluate(e, rows) for e in users}
+
+    def design(self, changed: dict[str, Variable], weights: Array) -> Design | None:
+        """The design with some variables changed; None if that leaves any row undefined."""
+        offset = self.offset
+        for name in self.offsets & changed.keys():
+            offset = offset + (numbers(changed[name], name) - numbers(self.values[name], name))
+        variables = self.values | changed
+        cases = complete_cases(variables, self.rows, threads=1)
+        if cases.rows is not None:
+            return None
+        levels = {name: v.codes for name, v in variables.items() if isinstance(v, Factor)}
+        return self.model.design(cases, levels, {"offset": offset, "wt": weights}, 1)

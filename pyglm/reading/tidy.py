@@ -1,0 +1,118 @@
+"""A fit as tidy tables: a row for each coefficient, or one row for the model."""
+
+from math import expm1, nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.errors import GLMError, check_choice, check_level
+from pyglm.results.distributions import critical_value
+from pyglm.results.results import Results
+from pyglm.results.summary import wald_table
+
+_COLUMNS = ["estimate", "se", "statistic", "p_value", "lower", "upper"]
+
+
+def wald_frame(estimate: Array, se: Array, df: float, level: float, index: Any) -> pd.DataFrame:
+    """Estimates with their Wald tests and intervals."""
+    width = critical_value(level, df) * se
+    tests = wald_table(estimate, se, df, index).to_numpy()
+    return pd.DataFrame(
+        np.column_stack([tests, estimate - width, estimate + width]), index, _COLUMNS
+    )
+
+
+def tidy(
+    fit: Any,
+    exponentiate: bool = False,
+    *,
+    vcov: Any = None,
+    level: float = 0.95,
+    method: str = "wald",
+) -> pd.DataFrame:
+    """A row for each coefficient: `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
+
+    Args:
+        exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
+        vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
+        level: The intervals' confidence level.
+        method: `"wald"` for intervals that agree with the tests, or `"profile"` for `confint`'s.
+
+    >>> list(glm("Purchased ~ Age", ads, binomial()).tidy().columns)
+    ['estimate', 'se', 'statistic', 'p_value', 'lower', 'upper']
+    """
+    check_level(level)
+    check_choice("method", method, ("wald", "profile"))
+    if method == "profile" and vcov is not None:
+        raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
+    se = fit.se.to_numpy() if vcov is None else np.sqrt(np.diag(fit.covariance(vcov)))
+    table = wald_frame(fit.coef.to_numpy(), se, fit.df_wald, level, fit.model.names)
+    if method == "profile":
+        table[["lower", "upper"]] = fit.confint(level, method).to_numpy()
+    if exponentiate:
+        with np.errstate(over="ignore"):
+            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+    return table
+
+
+def odds_ratios(
+    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+) -> pd.DataFrame:
+    """A logistic model's odds ratios, with intervals. The arguments are those of `tidy`.
+
+    >>> list(glm("Purchased ~ Age", ads, binomial()).odds_ratios().columns)
+    ['estimate', 'lower', 'upper', 'p_value']
+    """
+    return _ratios(fit, "Odds", "logit", vcov=vcov, level=level, method=method)
+
+
+def rate_ratios(
+    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+) -> pd.DataFrame:
+    """The ratios of rates, risks or means under a log link. The arguments are those of `tidy`.
+
+    >>> list(glm("Visits ~ Age + Gender", ads, quasipoisson()).rate_ratios().index)
+    ['Age', 'GenderMale']
+    """
+    return _ratios(fit, "Rate", "log", vcov=vcov, level=level, method=method)
+
+
+def _ratios(fit: Results, kind: str, link: str, **options: Any) -> pd.DataFrame:
+    if fit.family.link.name != link:
+        raise GLMError(
+            f"{kind} ratios need the {link} link, but this fit has the {fit.family.link.name} "
+            f"link. Fit with link='{link}', or see margins() for effects on the mean."
+        )
+    table = tidy(fit, True, **options)
+    return table.loc[fit.model.assign > 0, ["estimate", "lower", "upper", "p_value"]]
+
+
+def glance(fit: Results) -> pd.DataFrame:
+    """One row of figures for the whole model, so that several models can be stacked.
+
+    `r2_deviance` is the share of the null deviance explained. McFadden's, Cox and Snell's and
+    Nagelkerke's R-squared compare probabilities, so they are NaN where the dispersion is estimated.
+
+    >>> figures = glm("Purchased ~ Age", ads, binomial()).glance()
+    >>> list(figures.filter(like="r2"))
+    ['r2_deviance', 'r2_mcfadden', 'r2_cox_snell', 'r2_nagelkerke']
+    """
+    names = ["nobs", "null_deviance", "df_null", "deviance", "df_residual", "dispersion"]
+    names += ["theta"] * (fit.theta is not None) + ["loglik", "aic", "bic"]
+    figures = {name: getattr(fit, name) for name in names} | _pseudo_r2(fit)
+    return pd.DataFrame([figures | {"converged": fit.converged}])
+
+
+def _pseudo_r2(fit: Results) -> dict[str, float]:
+    explained = fit.null_deviance - fit.deviance
+    gain = explained / (2 * (fit.family.dispersion or nan))  # in log-likelihood
+    null_loglik = fit.loglik - gain
+    cox_snell = -expm1(-2 * gain / fit.nobs)
+    return {
+        "r2_deviance": explained / (fit.null_deviance or nan),
+        "r2_mcfadden": -gain / (null_loglik or nan),
+        "r2_cox_snell": cox_snell,
+        "r2_nagelkerke": cox_snell / (-expm1(2 * null_loglik / fit.nobs) or nan),
+    }

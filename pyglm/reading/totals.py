@@ -1,0 +1,116 @@
+"""The weighted total of a model's mean over some rows, and its gradient in the coefficients.
+
+A total is one array: along its last axis, the sum itself and then the gradient. So a difference of
+totals is an effect, with all that the delta method needs.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.design import matrices
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.solvers.solution import Solution
+
+STEP = 1e-5  # of a central difference, as a share of the column's spread
+_NODES = (18, 54)  # of the Chebyshev interpolants to try
+
+
+class Totaller:
+    """A subclass gives `total`. It may give quicker ways to the other two."""
+
+    def total(self, design: Design) -> Array:
+        """The total over the design's rows, each times `block.wt` (which may be None)."""
+        raise NotImplementedError
+
+    def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
+        """The totals with some of X's columns fixed, in every row, at each of the `settings`."""
+        return np.array([self.total(_fix(design, columns, setting)) for setting in settings])
+
+    def slopes(self, design: Design, columns: Array) -> Array:
+        """The total's derivative in each of these columns of X."""
+        reach, found = matrices.column_reach(design.coding, design.reach[1:]), []
+        for column in columns:
+            step = STEP * (reach[column] or 1.0)
+            move = step * (np.arange(design.size) == column)
+            up, down = (self.total(replace(design, shift=design.shift + m)) for m in (move, -move))
+            found.append((up - down) / (2 * step))
+        return np.array(found)
+
+
+def _fix(design: Design, columns: Array, setting: Array | float) -> Design:
+    shift, free = design.shift.copy(), np.ones(design.size)
+    shift[columns], free[columns] = setting, 0.0
+    return replace(design, shift=shift, coding=matrices.scale_columns(design.coding, free))
+
+
+class MeanTotaller(Totaller):
+    """For a model with one linear predictor."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+
+    def total(self, design: Design) -> Array:
+        return self._shifted(design, np.zeros(1))[0][0]
+
+    def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
+        if self.solution.directions:  # which rows are at a limit depends on the setting
+            return super().fixed(design, columns, settings)
+        shifts = settings @ self.solution.coef[columns]
+        totals, slopes = self._interpolated(_fix(design, columns, 0.0), shifts)
+        totals[:, 1 + columns] = slopes[:, None] * settings
+        return totals
+
+    def slopes(self, design: Design, columns: Array) -> Array:
+        eta_of, link = self.solution.eta(design), self.solution.family.link
+
+        def sums(block: Block) -> tuple[float, Array]:
+            eta = eta_of(block)
+            first = _but_limits(eta, link.mu_eta(eta))
+            second = _but_limits(eta, first * link.curvature(_but_limits(eta, eta)))
+            return block.total(first), to_host(block.rmatvec(block.weigh(second)))
+
+        slope, bend = design.rows.reduce(sums)
+        totals = np.outer(self.solution.coef[columns], np.append(slope, design.from_raw(bend)))
+        totals[np.arange(len(columns)), 1 + columns] += slope
+        return totals
+
+    def _shifted(self, design: Design, shifts: Array) -> tuple[Array, Array]:
+        """The totals with each shift added to eta, and their derivatives in it, from one pass."""
+        eta_of, link = self.solution.eta(design), self.solution.family.link
+        separated = bool(self.solution.directions)
+
+        def sums(block: Block) -> Array:
+            eta, found = eta_of(block), []
+            if block.idle is not None:  # such a row may have no mean at all
+                eta = namespace(eta).where(block.idle, eta[block.weights.argmax()], eta)
+            for shift in shifts.tolist():
+                mu, slope = link.mean(eta + shift)
+                slope = block.weigh(_but_limits(eta, slope) if separated else slope)
+                found.append(np.append(block.total(mu), to_host(block.rmatvec(slope))))
+            return np.array(found)
+
+        found = design.rows.reduce(sums)
+        return np.column_stack([found[:, 0], design.from_raw(found[:, 1:].T).T]), found[:, 1]
+
+    def _interpolated(self, design: Design, shifts: Array) -> tuple[Array, Array]:
+        """`_shifted`, which is smooth in the shift: a few shifts give hundreds, to rounding."""
+        middle, half = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2
+        for count in (count for count in _NODES if count < len(shifts) and half > 0):
+            nodes = chebyshev.chebpts1(count)
+            totals, slopes = self._shifted(design, middle + half * nodes)
+            values = np.column_stack([slopes, totals])
+            series = np.linalg.solve(chebyshev.chebvander(nodes, count - 1), values)
+            if (abs(series[-2:, :2]) < 1e-12 * abs(values[:, :2]).min(0)).all():
+                values = chebyshev.chebvander((shifts - middle) / half, count - 1) @ series
+                return values[:, 1:], values[:, 0]
+        return self._shifted(design, shifts)
+
+
+def _but_limits(eta: Array, values: Array) -> Array:
+    """Zero in the separated rows, whose means no longer move."""
+    xp = namespace(eta)
+    return xp.where(xp.isinf(eta), 0.0, values)
