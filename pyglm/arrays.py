@@ -38,9 +38,14 @@ def floats(x: Any) -> Array:
     return np.asarray(x, dtype=np.float64)
 
 
+def contiguous(x: Array) -> Array:
+    """`x` laid out as compiled loops need it. A device's operations take any layout."""
+    return np.ascontiguousarray(x) if type(x) is np.ndarray else x
+
+
 def to_host(x: Array) -> Array:
     """`x` in NumPy's memory."""
-    return x.cpu().numpy() if type(x) is not np.ndarray and is_tensor(x) else x
+    return x.detach().cpu().numpy() if type(x) is not np.ndarray and is_tensor(x) else x
 
 
 def beside(x: Array, other: Array) -> Array:

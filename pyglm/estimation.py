@@ -1,5 +1,6 @@
 """From a design to a fit: which solver runs, and what the user is warned of."""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
+from pyglm.control import Control
 from pyglm.errors import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -20,6 +22,7 @@ from pyglm.errors import (
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
 from pyglm.solvers.totals import Totals
+from pyglm.sources.device import DeviceRows, on_device
 from pyglm.training.training import Training
 
 _SOLVERS = {
@@ -35,6 +38,20 @@ _LARGEST, _SMALLEST = 1e150, 1e-150  # values whose squares a float can hold
 def estimate(call: Call, model: AnyModel, training: Training) -> Any:
     check_choice("method", call.method, _SOLVERS)
     _check_scales(model, training)
+    fit = _estimate(call, model, placed(training, call.control))
+    fit._training = training  # so that a fit does not hold on to a device's memory
+    return fit
+
+
+def placed(training: Training, control: Control) -> Training:
+    """The rows on the device that `control` names, if it names one."""
+    design = training.design
+    if control.device is None or isinstance(design.rows, DeviceRows):
+        return training
+    return replace(training, design=design.with_rows(on_device(design.rows, control.device)))
+
+
+def _estimate(call: Call, model: AnyModel, training: Training) -> Any:
     if call.family.name == "multinomial":
         return import_module("pyglm.softmax.estimation").estimate(call, model, training)
     totals = Totals.of(training.design.rows)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pyglm.arrays import is_tensor, to_host
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.data.frame import Frame
@@ -14,6 +15,7 @@ from pyglm.fit import Fit
 from pyglm.formula.scope import caller_names
 from pyglm.training.sources import read_matrix, read_table
 from pyglm.training.table import from_table
+from pyglm.training.tensor import from_tensor
 
 _GAUSSIAN, _CONTROL = gaussian(), Control()
 
@@ -107,16 +109,17 @@ def glm_fit(
         formula=None,
         family=as_family(family),
         control=control or _CONTROL,
-        weights=weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        subset=subset,
+        weights=to_host(weights),
+        freq_weights=to_host(freq_weights),
+        offset=to_host(offset),
+        subset=to_host(subset),
         na_action=na_action,
-        start=start,
+        start=to_host(start),
         method=method,
         penalty=penalty,
     )
-    return estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
+    read = from_tensor if is_tensor(X) else read_matrix
+    return estimate(call, *read(call, X, y, bool(add_intercept)))
 
 
 def model_matrix(

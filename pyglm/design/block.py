@@ -6,7 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array, beside, contiguous, namespace
+from pyglm.design import tensor_kernels
 
 _KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
 
@@ -82,15 +83,13 @@ class Block:
     def with_columns(self, columns: Array) -> "Block":
         """This block with more dense columns in front."""
         block = copy(self)
-        dense = namespace(columns).concat([columns, self.dense])
-        block._dense = np.ascontiguousarray(dense) if type(dense) is np.ndarray else dense
+        block._dense = contiguous(namespace(columns).concat([columns, self.dense]))
         return block
 
     def matvec(self, raw: Array) -> Array:
         """Zb. If b has several columns, each of the result's is contiguous."""
         dense = self.dense
-        if type(dense) is not np.ndarray:
-            raw = namespace(dense).asarray(raw, device=dense.device)
+        raw = beside(raw, dense)
         out = (raw[: len(dense)].T @ dense).T if raw.ndim > 1 else raw[: len(dense)] @ dense
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
@@ -124,6 +123,8 @@ class Block:
 
     def _dense_gram(self, w: Array) -> Array:
         dense = self.dense
+        if type(dense) is not np.ndarray:
+            return tensor_kernels.gram(dense, w)
         k = len(dense)
         if self.compiled and k <= _KERNEL_COLUMNS:
             from pyglm.design import kernels
@@ -132,7 +133,7 @@ class Block:
             kernels.gram(dense, w, padded)
             lower = padded[:k, :k]
             return np.where(np.tri(k, dtype=bool), lower, lower.T)
-        if k > 32 and type(w) is np.ndarray and w.min() >= 0:
+        if k > 32 and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
         return (dense * w) @ dense.T

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, contiguous, is_tensor, namespace
 
 _COMPILED_FROM = 2**13  # rows
 
@@ -24,16 +27,23 @@ class Codes:
     tail: int = 0  # cells of the last group, if it is so large that X'WX must omit its square
 
     def take(self, rows: slice | Array) -> "Codes":
-        codes, multipliers = (np.ascontiguousarray(x[:, rows]) for x in self._row_wise())
+        codes, multipliers = contiguous(self.codes[:, rows]), contiguous(self.multipliers[:, rows])
         return Codes(codes, self.by, multipliers, self.width, self.tail)
-
-    def _row_wise(self) -> tuple[Array, Array]:
-        return self.codes, self.multipliers
 
     @staticmethod
     def stack(parts: Sequence["Codes"]) -> "Codes":
-        codes, multipliers = map(np.hstack, zip(*(part._row_wise() for part in parts), strict=True))
+        join = partial(namespace(parts[0].codes).concat, axis=1)
+        codes, multipliers = join([p.codes for p in parts]), join([p.multipliers for p in parts])
         return replace(parts[0], codes=codes, multipliers=multipliers)
+
+    @property
+    def _loops(self) -> Any:
+        name = "tensor_kernels" if is_tensor(self.codes) else "kernels"
+        return import_module(f"pyglm.design.{name}")
+
+    def _zeros(self, *shape: int) -> Array:
+        like = self.multipliers
+        return namespace(like).zeros(shape, dtype=like.dtype, device=like.device)
 
     @property
     def work(self) -> int:
@@ -50,51 +60,47 @@ class Codes:
 
     def add_matvec(self, coef: Array, out: Array) -> None:
         """Add Zb to `out`; b may have several columns."""
-        if len(out) >= _COMPILED_FROM:
-            from pyglm.design import kernels
-
-            columns = np.ascontiguousarray(np.atleast_2d(coef.T))
-            for column, target in zip(columns, np.atleast_2d(out.T), strict=True):
-                kernels.gather(self.codes, self.by, self.multipliers, column, target)
+        if len(out) < _COMPILED_FROM:
+            for codes, by in zip(self.codes, self.by, strict=True):
+                shape = (-1, 1)[: coef.ndim]
+                out += coef[codes] * (1.0 if by < 0 else self.multipliers[by].reshape(shape))
             return
-        for codes, by in zip(self.codes, self.by, strict=True):
-            picked = coef.take(codes, axis=0)
-            out += picked if by < 0 else (picked.T * self.multipliers[by]).T
+        pairs = (
+            zip(contiguous(coef.T), out.T, strict=True)
+            if coef.ndim > 1
+            else [(contiguous(coef), out)]
+        )
+        for column, target in pairs:
+            self._loops.gather(self.codes, self.by, self.multipliers, column, target)
 
     def rmatvec(self, v: Array) -> Array:
         """Z'v; v may have several columns."""
-        from pyglm.design import kernels
-
-        out = np.zeros((self.width, *v.shape[1:]))
+        out = self._zeros(self.width, *v.shape[1:])
         if v.ndim == 1:
-            kernels.scatter(self.codes, self.by, self.multipliers, np.ascontiguousarray(v), out)
+            self._loops.scatter(self.codes, self.by, self.multipliers, contiguous(v), out)
         else:
-            self._scatter_columns(np.ones(len(v)), np.ascontiguousarray(v.T), out)
+            self._scatter_columns(1 + self._zeros(len(v)), contiguous(v.T), out)
         return out
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
         """Z'WD; Z'WZ without the tail's columns; and the tail's diagonal."""
-        from pyglm.design import kernels
-
-        head = self.width - self.tail
-        with_dense, square = np.zeros((self.width, len(dense))), np.zeros((self.width, head))
-        diagonal = np.zeros(self.width)
+        head, loops = self.width - self.tail, self._loops
+        with_dense, square = self._zeros(self.width, len(dense)), self._zeros(self.width, head)
+        diagonal = self._zeros(self.width)
         self._scatter_columns(w, dense, with_dense)
-        kernels.scatter(self.codes, self.by, self.multipliers**2, w, diagonal)
+        loops.scatter(self.codes, self.by, self.multipliers**2, w, diagonal)
         for g in range(1, len(self.by)):
             weight = self._times(w, self.by[g])
             for first, last in self._runs(g):
                 both = self._times(weight, self.by[first])
-                kernels.tabulate(self.codes[first:last], self.codes[g], both, square)
-        square[:head] += square[:head].T
-        np.fill_diagonal(square[:head], diagonal[:head])
+                loops.tabulate(self.codes[first:last], self.codes[g], both, square)
+        square[:head] = square[:head] + square[:head].T
+        square.reshape(-1)[: head * head : head + 1] = diagonal[:head]
         return with_dense, square, diagonal[head:]
 
     def _scatter_columns(self, w: Array, dense: Array, out: Array) -> None:
-        from pyglm.design import kernels
-
         for codes, by in zip(self.codes, self.by, strict=True):
-            kernels.scatter_columns(codes, self._times(w, by), dense, out)
+            self._loops.scatter_columns(codes, self._times(w, by), dense, out)
 
     def _times(self, v: Array, by: int) -> Array:
         return v if by < 0 else v * self.multipliers[by]

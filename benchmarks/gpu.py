@@ -1,0 +1,84 @@
+"""Logistic regression on rows that are already on a GPU, beside a tuned PyTorch L-BFGS."""
+
+import argparse
+from collections.abc import Callable
+
+import torch
+
+import pyglm
+from benchmarks.timing import best_time
+
+
+def logistic_rows(n: int, p: int, seed: int, device: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """Correlated columns of mixed scales, as in the `dense` workload."""
+    torch.manual_seed(seed)
+    where = {"dtype": torch.float64, "device": device}
+    X = torch.randn(n, p, **where).mul_(0.8).add_(torch.randn(n, 1, **where), alpha=0.6)
+    y = torch.bernoulli(torch.sigmoid(X @ torch.randn(p, **where) / p**0.5 - 0.5))
+    return X.add_(9 * torch.rand(p, **where) - 3).mul_(10 ** (5 * torch.rand(p, **where) - 2)), y
+
+
+class _Reached(Exception):
+    pass
+
+
+def lbfgs(X: torch.Tensor, y: torch.Tensor, target: float) -> float:
+    """Standardised columns, a gradient by hand, and a stop the moment it has the deviance."""
+    spread, mean = torch.std_mean(X, dim=0)
+    coef = X.new_zeros(X.shape[1] + 1)
+    solver = torch.optim.LBFGS(
+        [coef], max_iter=500, tolerance_grad=0, tolerance_change=0, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> torch.Tensor:
+        slopes = coef[1:] / spread
+        eta = X @ slopes + (coef[0] - mean @ slopes)
+        value = torch.nn.functional.binary_cross_entropy_with_logits(eta, y)
+        if (deviance := 2 * len(y) * float(value)) <= target * (1 + 1e-10):
+            raise _Reached(deviance)
+        miss = (torch.sigmoid(eta) - y) / len(y)
+        total = miss.sum()
+        coef.grad = torch.cat([total[None], (miss @ X - total * mean) / spread])
+        return value
+
+    try:
+        solver.step(loss)
+    except _Reached as reached:
+        return reached.args[0]
+    raise RuntimeError("L-BFGS did not reach the deviance")
+
+
+def _timed(run: Callable[[], float]) -> tuple[float, float]:
+    run()  # loads the device's libraries; each run ends by fetching a number, so none is pending
+    return best_time(run)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--scale", type=float, default=1.0, help="times ten million rows")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    X, y = logistic_rows(int(1e7 * options.scale), 100, options.seed, options.device)
+
+    def fit() -> float:
+        result = pyglm.glm_fit(X, y, pyglm.binomial(), add_intercept=True)
+        _ = result.se
+        return result.deviance
+
+    ours, deviance = _timed(fit)
+    theirs, reached = _timed(lambda: lbfgs(X, y, deviance))
+    print(torch.cuda.get_device_name() if X.is_cuda else "CPU", "PyTorch", torch.__version__)
+    print("| Rows x columns | pyglm | L-BFGS (no standard errors) | Ratio | Deviances differ by |")
+    print("|---" * 5 + "|")
+    cells = (
+        f"{ours:.3g} s",
+        f"{theirs:.3g} s",
+        f"{theirs / ours:.1f}x",
+        f"{reached / deviance - 1:.0e}",
+    )
+    print(f"| {len(X):,} x 100 | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

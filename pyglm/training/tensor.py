@@ -1,0 +1,92 @@
+"""A design that is given as a PyTorch tensor, and stays on its device."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.call import Call
+from pyglm.design import matrices
+from pyglm.design.block import Block
+from pyglm.design.design import Design, centre_and_reach
+from pyglm.errors import GLMError, listing
+from pyglm.sources.device import BLOCK_VALUES, DeviceRows, find_device
+from pyglm.training.matrix import MatrixModel, from_matrix
+from pyglm.training.training import Training
+
+
+class _Version(NamedTuple):
+    """PyTorch counts the edits to a tensor, which serves as its seal."""
+
+    tensor: Array
+    edits: int
+
+    def check(self) -> None:
+        if _edits(self.tensor) != self.edits:
+            raise GLMError(
+                "X was edited in place after the fit, and this needs its rows. Fit again."
+            )
+
+
+def _edits(X: Array) -> int:
+    return 0 if X.is_inference() else int(X._version)
+
+
+def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
+    """The response and weights are checked on the host, as for any matrix; X is never copied."""
+    import torch
+
+    X = X.detach().to(find_device(call.control.device or X.device))
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2 or X.is_complex() or X.layout != torch.strided:
+        raise GLMError(
+            f"X must be a dense, real matrix, but it is {X.dtype} of shape {tuple(X.shape)}."
+        )
+    model, training = from_matrix(call, np.empty((len(X), 0)), to_host(y), add_intercept)
+    if training.rows is not None:
+        X = X[torch.as_tensor(training.rows, device=X.device)]
+    names = tuple(f"x{j + 1}" for j in range(X.shape[1]))
+    low, high = (to_host(end.double()) for end in torch.aminmax(X, dim=0))
+    if (wrong := ~np.isfinite(high - low)).any():
+        raise GLMError(
+            f"X is missing or infinite in {listing(np.array(names)[wrong])}. Drop those rows."
+        )
+    centre, reach = centre_and_reach(low, high)
+    same = np.flatnonzero((reach == 0) & (centre != 0))
+    constant = int(same[0]) if len(same) and not add_intercept else None
+    rows = _rows(X, centre, training.design.rows.chunk.values)  # type: ignore[attr-defined]
+    shift = np.concatenate([np.ones(int(add_intercept)), centre])
+    coding = matrices.identity(len(shift))[int(add_intercept) :]
+    design = Design(rows, shift, coding, np.append(1.0, reach), add_intercept or constant == 0)
+    seal: Any = _Version(X, _edits(X))
+    return replace(model, columns=names, constant=constant), replace(
+        training, design=design, seal=seal
+    )
+
+
+def _rows(X: Array, centre: Array, values: dict[str, Array]) -> DeviceRows:
+    import torch
+
+    move = partial(torch.tensor, device=X.device)
+    centre, values = move(centre), {name: move(x).double() for name, x in values.items()}
+    n, work = len(X), X.shape[1] + 1
+    size = max(BLOCK_VALUES // work, 1) if X.is_cuda else max(2**20 // work, 1024)
+    runs = [slice(start, start + size) for start in range(0, n, size)]
+    return DeviceRows([partial(_block, X, centre, values, run) for run in runs], n, work)
+
+
+def _block(X: Array, centre: Array, values: dict[str, Array], rows: slice) -> Block:
+    return Block(
+        partial(_centred, X[rows], centre), None, {name: x[rows] for name, x in values.items()}
+    )
+
+
+def _centred(X: Array, centre: Array) -> Array:
+    import torch
+
+    dense = centre.new_empty((len(X), 1 + len(centre)))
+    dense[:, 0] = 1.0
+    torch.sub(X, centre, out=dense[:, 1:])
+    return dense.T
