@@ -1,0 +1,204 @@
+"""`method="gd"`, `"sgd"` and `"lbfgs"`: maximum likelihood by steps that use only the score.
+
+X'WX is formed between runs of steps, to scale the columns and to tell how far the optimum is.
+Rank, separation, boundaries and theta are then handled exactly as for IWLS.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.design.basis import Gram
+from pyglm.design.design import Design
+from pyglm.families import Family, negative_binomial
+from pyglm.parallel import serial_blas
+from pyglm.solvers.ascent import Ascent
+from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.gradient_batches import minibatches
+from pyglm.solvers.gradient_steps import Proceed, Scaling, descent, limited_memory, stochastic
+from pyglm.solvers.iwls import _climb, _no_start, _solution
+from pyglm.solvers.likelihood import Likelihood, Point, quiet
+from pyglm.solvers.newton import _factored, _settled
+from pyglm.solvers.rank import full_rank
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.start import _first_valid, plain_guesses, starts
+from pyglm.solvers.totals import Totals
+
+Steps = Callable[[Likelihood, Point, Scaling, Proceed], None]
+
+_MOST_ITERATIONS = 5000
+_PATIENCE = 100  # iterations on standardised columns, after which they are decorrelated too
+_RUN = 20  # iterations between later looks at X'WX
+
+
+def gd(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None = None,
+    *,
+    totals: Totals | None = None,
+) -> Solution:
+    """Fit by gradient descent."""
+    return _fit(
+        partial(descent, rate=control.learning_rate), design, family, control, start, totals
+    )
+
+
+def sgd(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None = None,
+    *,
+    totals: Totals | None = None,
+) -> Solution:
+    """Fit by minibatch gradient descent. An iteration is an epoch."""
+    random = np.random.default_rng(control.seed)
+
+    def steps(likelihood: Likelihood, point: Point, scaling: Scaling, proceed: Proceed) -> None:
+        basis = likelihood.basis
+
+        def batches() -> Iterator[tuple[float, Likelihood]]:
+            for batch in minibatches(basis.rows, control.batch_size, random):
+                yield batch.n / basis.rows.n, likelihood.on(basis.with_rows(batch))
+
+        stochastic(likelihood, point, scaling, proceed, control.learning_rate, batches=batches)
+
+    return _fit(steps, design, family, control, start, totals)
+
+
+def lbfgs(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None = None,
+    *,
+    totals: Totals | None = None,
+) -> Solution:
+    """Fit by L-BFGS."""
+    return _fit(limited_memory, design, family, control, start, totals)
+
+
+@quiet()
+def _fit(
+    steps: Steps,
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None,
+    totals: Totals | None,
+) -> Solution:
+    control = replace(control, max_iter=control.max_iter or _MOST_ITERATIONS)
+    first = family.at(inf) if isinstance(family, negative_binomial) and not family.theta else family
+    with serial_blas():
+        basis, aliased = full_rank(design)
+        likelihood = Likelihood.of(basis, first, totals or Totals.of(design.rows))
+        points = _first_valid(likelihood, plain_guesses(likelihood, design.intercept))
+        points += _first_valid(likelihood, iter([] if start is None else [basis.down(start)]))
+        if not points:
+            raise _no_start(family)
+        point = min(points, key=lambda point: point.deviance)
+        climb = _climb(_GradientAscent(steps, likelihood, point, control), family)
+        if climb[0].converged and not first.concave:  # there may be a higher peak elsewhere
+            for point in starts(likelihood.under(climb[0].likelihood.family), design.intercept):
+                if point.deviance < climb[0].deviance * (1 - 1e-7):
+                    ascent = _GradientAscent(
+                        steps, likelihood, likelihood.at(point.coef, None), control
+                    )
+                    climb = _climb(ascent, family)
+        return _solution(design, likelihood, aliased, *climb)
+
+
+class _GradientAscent(Ascent):
+    """A climb in which Newton's step only measures the distance left, and is never taken."""
+
+    def __init__(
+        self, steps: Steps, likelihood: Likelihood, point: Point, control: Control
+    ) -> None:
+        super().__init__(likelihood, point, control, ranked=True)
+        self.steps, self.stalled = steps, False
+
+    def _iterate(self, tolerance: float, end: int, most_blocked: float) -> bool:
+        likelihood, previous, runs = self.likelihood, inf, 0
+        if not self.history:
+            self._note(self.point)
+        while True:
+            if self.point.information != "expected":
+                self.point = likelihood.at(self.coef, "expected")
+            _, factor = _factored(likelihood, self.point)
+            self.information, self.deviance = factor, self.point.deviance
+            step = factor.solve(self.point.score)
+            size = likelihood.movement(step, self.coef) if len(step) else 0.0
+            gain = float(step @ self.point.score) / (abs(self.deviance) or inf)
+            self.converged = _settled(size, size / previous, gain, tolerance)
+            if self.converged:
+                return False
+            if runs and size > 1e-3 and (self._separate(step) or self._separate(self.coef)):
+                return True
+            if len(self.history) >= end or runs > most_blocked:
+                return False
+            was_stalled, before = self.stalled, len(self.history)
+            self._run(factor, min(0.3 * tolerance / size, 0.01), end)
+            if len(self.history) == before and previous < inf:
+                return False
+            previous, runs = size if was_stalled else inf, runs + 1
+
+    def _run(self, factor: Cholesky, reduction: float, end: int) -> None:
+        """Step until the gradient has shrunk by `reduction`, or for as long as patience lasts."""
+        point = self.point
+        scaling = _decorrelated(factor) if self.stalled else _standardised(point.gram)
+        if self.stalled and not self.likelihood.canonical:
+            point, factor = _factored(self.likelihood, self.likelihood.at(self.coef, "observed"))
+            scaling = _decorrelated(factor)
+        goal = reduction * np.linalg.norm(scaling.from_score(point.score))
+        end, reached = min(end, len(self.history) + (_RUN if self.stalled else _PATIENCE)), False
+
+        def proceed(point: Point) -> bool:
+            nonlocal reached
+            self._note(point)
+            reached = bool(np.linalg.norm(scaling.from_score(point.score)) <= goal)
+            return not reached and len(self.history) < end
+
+        self.steps(self.likelihood, point, scaling, proceed)
+        self.stalled |= not reached
+
+    def _note(self, point: Point) -> None:
+        self.point, self.coef, self.deviance = point, point.coef, point.deviance
+        self.history.append(point.deviance)
+        if self.control.trace:
+            print(f"Deviance = {point.deviance:.10g} Iterations - {len(self.history)}")
+
+
+def _standardised(gram: Gram) -> Scaling:
+    """Each column less its regression on the first, usually the intercept, at unit length."""
+    if not len(gram.head):
+        return Scaling(*[partial(np.multiply, gram.diagonal**-0.5)] * 2)
+    mean = np.concatenate([[0.0], gram.head[1:, 0], gram.cross[:, 0]]) / gram.head[0, 0]
+    scale = (gram.squares() - mean**2 * gram.head[0, 0]) ** -0.5
+
+    def to_coef(z: Array) -> Array:
+        coef = scale * z
+        coef[0] -= mean @ coef
+        return coef
+
+    return Scaling(to_coef, lambda score: scale * (score - mean * score[0]))
+
+
+def _decorrelated(factor: Cholesky) -> Scaling:
+    root, slopes, scale = factor.root, factor.slopes, factor.diagonal**-0.5
+
+    def to_coef(z: Array) -> Array:
+        head = root @ z[: len(root)]
+        return np.concatenate([head, scale * z[len(root) :] - slopes @ head])
+
+    def from_score(score: Array) -> Array:
+        head, tail = np.split(score, [len(root)])
+        return np.concatenate([(head - tail @ slopes) @ root, scale * tail])
+
+    return Scaling(to_coef, from_score)
