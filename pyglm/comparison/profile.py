@@ -121,7 +121,8 @@ class Profile:
             solution = iwls(design, self.family, self.control)
         except GLMError:  # no valid means have this coefficient
             return inf
-        if not solution.converged and solution.deviance < self.solution.deviance + 4 * self.rise:
+        near_cutoff = 0.9 < (solution.deviance - self.solution.deviance) / self.rise < 4
+        if near_cutoff and not solution.converged:
             warn("A refit did not converge, so an interval may be too short.", ConvergenceWarning)
         return solution.deviance
 

@@ -1,6 +1,7 @@
 """Formulas with dots, and the terms that marginality lets a model drop or add."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,10 @@ def updated(old: Terms, formula: str) -> Terms:
         right = _filled(right, everything or "1", f"({everything or '`.`'})")
         right = " + ".join(kept) + (" " if tokens[0].text in "+-" else " + ") + right
     new = parse_formula(f"{left} ~ {right}")
+    # A formula keeps every offset that it mentions, also after a minus.
+    compact = "".join(right.split())
+    offsets = [o for o in new.offsets if "-" + "".join(o.label.split()) not in compact]
+    new = replace(new, offsets=tuple(offsets))
     labels = [":".join(v.label for v in term if v.column != ".") for term in new.terms]
     return parse_formula(new.formula([label for label in labels if label]))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import floor, log10
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ class DevianceTable(pd.DataFrame):
     ['df', 'deviance', 'resid_df', 'resid_deviance', 'statistic', 'p_value']
     """
 
-    _metadata = ("_heading", "_titles", "_made")
+    _metadata: ClassVar[list[str]] = ["_heading", "_titles", "_made"]
 
     @classmethod
     def of(
