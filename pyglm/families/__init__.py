@@ -3,6 +3,7 @@
 from pyglm.errors import GLMError, check_choice
 from pyglm.families.binomial import binomial
 from pyglm.families.family import Family
+from pyglm.families.multinomial import multinomial
 from pyglm.families.negative_binomial import negative_binomial
 from pyglm.families.power_variance import gamma, gaussian, inverse_gaussian, poisson
 from pyglm.families.quasi import quasi, quasibinomial, quasipoisson
@@ -21,6 +22,7 @@ FAMILIES: dict[str, type[Family]] = {
         quasipoisson,
         quasi,
         tweedie,
+        multinomial,
     )
 }
 

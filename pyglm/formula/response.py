@@ -9,7 +9,10 @@ from pyglm.data.complete import Cases, where
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Multi, Variable, label, numbers
 from pyglm.errors import GLMError, listing
-from pyglm.families import Family
+from pyglm.families import Family, multinomial
+from pyglm.formula.operators import as_factor
+
+_MOST_CLASSES = 2_000
 
 
 class Roles(NamedTuple):
@@ -55,7 +58,9 @@ def row_values(
 
 
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:
-    """The labels of a response, the event last; empty if it is numeric."""
+    """The labels of a response, the reference first; empty if it is numeric."""
+    if isinstance(family, multinomial):
+        return _several_classes(as_labels(response, name, family), name)
     if not isinstance(response, Factor):
         return ()
     if response.logical:
@@ -63,9 +68,7 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
     if not family.takes_labels:
         numbers(response, name)  # which explains why not
     declared = len(response.levels) == 2 and not response.unsorted
-    classes = response.in_order(response.levels if declared else response.used())
-    if response.first in classes:
-        classes = (response.first, *(c for c in classes if c != response.first))
+    classes = _in_order(response, response.levels if declared else response.used())
     if len(classes) != 2:
         raise GLMError(
             f"The response {name!r} has the label(s) {listing(classes)}, but {family.name} needs "
@@ -75,19 +78,58 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
     return classes
 
 
+def as_labels(response: Variable, name: str, family: Family) -> Variable:
+    """The response, with a multinomial's whole numbers as labels."""
+    if not isinstance(family, multinomial) or isinstance(response, Factor | Multi):
+        return response
+    if response.dtype.kind == "f" and (fractions := response[response % 1 > 0]).size:
+        raise GLMError(
+            f"The response {name!r} holds {label(float(fractions[0]))}, but multinomial needs "
+            f"labels. If each value is a class, write factor({name})."
+        )
+    return as_factor(response)
+
+
+def _in_order(response: Factor, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    classes = response.in_order(levels)
+    if response.first in classes:
+        classes = (response.first, *(c for c in classes if c != response.first))
+    return classes
+
+
+def _several_classes(response: Factor | Multi, name: str) -> tuple[Level, ...]:
+    classes = response.names if isinstance(response, Multi) else response.used()
+    if len(classes) > _MOST_CLASSES:
+        raise GLMError(
+            f"The response {name!r} has {len(classes):,} classes, and multinomial takes at most "
+            f"{_MOST_CLASSES:,}. Group them, or for a count or a measurement use another family."
+        )
+    if len(set(classes)) < max(len(classes), 2):
+        raise GLMError(
+            f"The response {name!r} has the class(es) {listing(classes)} in the rows used, but "
+            "multinomial needs two or more, all different."
+        )
+    return classes if isinstance(response, Multi) else _in_order(response, classes)
+
+
 def _response(
     cases: Cases, frame: Frame, name: str, family: Family, classes: tuple[Level, ...]
 ) -> dict[str, Array]:
-    y = cases.take(name)
+    y = as_labels(cases.take(name), name, family)
     if isinstance(y, Multi):
-        if not family.takes_labels or len(y.names) != 2:
+        several = isinstance(family, multinomial)
+        if not several and (not family.takes_labels or len(y.names) != 2):
             raise GLMError(
-                f"The response {name!r} has {len(y.names)} columns. Only binomial takes two, as "
-                "cbind(successes, failures)."
+                f"The response {name!r} has {len(y.names)} columns. Binomial takes two, as "
+                "cbind(successes, failures), and multinomial a count for each class."
             )
         _check_range(cases, frame, name, (0, np.inf), False, "counts must not be negative")
         trials = y.values.sum(1)
-        return {"y": y.values[:, 0] / np.where(trials > 0, trials, 1.0), "trials": trials}
+        divisor = np.where(trials > 0, trials, 1.0)
+        if not several:
+            return {"y": y.values[:, 0] / divisor, "trials": trials}
+        shares = {f"share{k}": counts / divisor for k, counts in enumerate(y.values.T)}
+        return {"y": y.values.argmax(1), "trials": trials, **shares}
     if isinstance(y, Factor):
         codes = y.recoded(classes).codes
         if family.open_range:

@@ -1,0 +1,137 @@
+"""The multinomial deviance, on a basis's columns repeated for each class."""
+
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from math import inf, isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.design import matrices
+from pyglm.design.basis import Basis, Change, Gram, Shear
+from pyglm.design.matrices import Matrix
+from pyglm.families import binomial
+from pyglm.families.family import Information
+from pyglm.families.multinomial import softmax
+from pyglm.softmax.pairs import Pairs, assembled, shares
+from pyglm.solvers.likelihood import Likelihood, Point
+from pyglm.solvers.totals import Totals
+
+_ON_PAIRS = binomial()
+
+
+class EachClass(NamedTuple):
+    """The same changes of columns in each of `count` runs of coefficients."""
+
+    changes: tuple[Change, ...]
+    count: int
+
+    def up(self, coef: Array) -> Array:
+        return self._apply([change.up for change in reversed(self.changes)], coef)
+
+    def down(self, coef: Array) -> Array:
+        return self._apply([change.down for change in self.changes], coef)
+
+    def _apply(self, steps: list[Any], coef: Array) -> Array:
+        runs = np.split(coef, self.count)
+        for step in steps:
+            runs = [step(run) for run in runs]
+        return np.concatenate(runs)
+
+
+@dataclass(frozen=True)
+class Stack(Basis):
+    """A basis whose rows are `Pairs`, and whose coefficients are the classes' end to end."""
+
+    classes: int = 2
+
+    @classmethod
+    def of(cls, basis: Basis, contrasts: Array) -> "Stack":
+        """Each column of `contrasts` is what one run of coefficients adds to each class."""
+        classes, count = contrasts.shape
+        return cls(
+            basis.rows.view(partial(Pairs, classes)),  # type: ignore[arg-type]
+            kronecker(contrasts[1:] - contrasts[0], basis.coding),
+            np.tile(basis.reach, classes - 1),
+            np.empty(0, np.intp),
+            np.tile(basis.noise, count),
+            (EachClass(basis.changes, count),),
+            classes,
+        )
+
+    def gram(self, sums: Any) -> Gram:
+        return super().gram((assembled(sums, self.classes), np.empty(0)))
+
+    def without(self, columns: Array) -> "Stack":
+        return self._like(super().without(columns))
+
+    def sheared(self, shear: Shear, rms: Array) -> "Stack":
+        return self._like(super().sheared(shear, rms))
+
+    def _like(self, basis: Basis) -> "Stack":
+        return replace(self, **{f.name: getattr(basis, f.name) for f in fields(Basis)})
+
+
+def kronecker(small: Array, matrix: Matrix) -> Matrix:
+    """Dense if it is tiny, else sparse."""
+    (a, b), (i, j) = small.nonzero(), matrix.nonzero()
+    entries = np.outer(small[a, b], matrix[i, j] if len(i) else ())
+    m, n = matrix.shape
+    rows, columns = np.add.outer(a * m, i), np.add.outer(b * n, j)
+    shape = (len(small) * m, small.shape[1] * n)
+    return matrices.from_entries(rows.ravel(), columns.ravel(), entries.ravel(), shape)
+
+
+def against_first(classes: int) -> Array:
+    """The contrasts of an unpenalised fit."""
+    return np.eye(classes)[:, 1:]
+
+
+@dataclass(frozen=True)
+class Softmax(Likelihood):
+    """What `newton` and `Ascent` need. The family is that of the pairs."""
+
+    @classmethod
+    def over(cls, stack: Basis, totals: Totals, ridge: Array | None = None) -> "Softmax":
+        return cls(stack, _ON_PAIRS, totals, 1.0, 0.0, ridge)
+
+    @property
+    def patience(self) -> float:
+        return 0.1 if self.basis.size * self.basis.rows.n > 10**5 else 0.003
+
+    def at(self, coef: Array, information: Information) -> Point:
+        basis = self.basis
+        sums: Any = partial(_sums, basis.coding @ coef, bool(information))
+        deviance, score, gram = basis.rows.reduce(sums)
+        if not isfinite(deviance + float(score.sum())):
+            return Point(coef, inf)
+        score, gram = basis.from_raw(score), gram and basis.gram(gram)
+        if self.ridge is not None:
+            deviance, score = deviance + self.ridge @ coef**2, score - self.ridge * coef
+            gram = gram and gram.plus_diagonal(self.ridge)
+        return Point(coef, deviance, score, gram, information and "expected")
+
+
+def probabilities(raw: Array, pairs: Pairs) -> tuple[Array, Array]:
+    """The table of probabilities, and each row's share of -log L at unit weight."""
+    block = pairs.block
+    odds = pairs.matvec(raw, block.offset)
+    kept = odds if pairs.left_out is None else namespace(odds).where(pairs.left_out, -inf, odds)
+    p, loss = softmax(pairs.table(kept))
+    if "share0" in block.values:
+        loss -= (shares(block, pairs.classes) * pairs.table(odds)).sum(0)
+    return p, loss
+
+
+def misfit(pairs: Pairs, p: Array) -> Array:
+    """The table of y - p times the weights, in which no 1 - p loses its digits."""
+    block = pairs.block
+    gap = shares(block, pairs.classes) - p if "share0" in block.values else -p
+    return pairs.balance(block.weigh(gap))
+
+
+def _sums(raw: Array, information: bool, pairs: Pairs) -> tuple[float, Array, Any]:
+    p, loss = probabilities(raw, pairs)
+    gram = pairs.information(p) if information else None
+    return 2 * pairs.block.total(loss), pairs.balanced_rmatvec(misfit(pairs, p)), gram

@@ -1,0 +1,215 @@
+"""The multinomial's optimum, with no penalty or a ridge: rank, a start, and the climb."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.control import Control
+from pyglm.design import matrices
+from pyglm.design.basis import Basis
+from pyglm.design.design import Design
+from pyglm.families import multinomial
+from pyglm.formula.limits import lacks_memory
+from pyglm.parallel import serial_blas
+from pyglm.softmax.hessian_free import HessianFree
+from pyglm.softmax.likelihood import Softmax, Stack, against_first, kronecker
+from pyglm.softmax.pairs import shares
+from pyglm.solvers.ascent import Ascent
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.likelihood import quiet
+from pyglm.solvers.newton import IllConditioned, Objective, newton
+from pyglm.solvers.rank import full_rank
+from pyglm.solvers.separation import infinite_signs
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.totals import Totals
+
+_SMALL_HESSIAN = 1_200  # coefficients
+_SAMPLE_FROM = 40_000  # rows
+_SAMPLE_SHARE = 12
+_RUNAWAY_STEPS = 8  # long and no shorter than the last, after which separation is suspected
+
+
+class Problem(NamedTuple):
+    """Columns, how their coefficients act on the classes, and a ridge for each column."""
+
+    columns: Basis
+    contrasts: Array
+    totals: Totals
+    ridge: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.columns.size * self.contrasts.shape[1])
+
+    @property
+    def small(self) -> bool:
+        return self.size <= _SMALL_HESSIAN
+
+    def likelihood(self) -> Softmax:
+        ridge = None if self.ridge is None else np.tile(self.ridge, self.contrasts.shape[1])
+        return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, ridge)
+
+    def objective(self, tolerance: float) -> Objective:
+        likelihood = self.likelihood()
+        if self.small:
+            return likelihood
+        return HessianFree(likelihood, self.columns, self.contrasts, tolerance)
+
+
+class Descent(NamedTuple):
+    coef: Array
+    history: tuple[float, ...]
+    converged: bool
+
+
+def multinom(
+    design: Design,
+    classes: int,
+    control: Control,
+    start: Array | None = None,
+    totals: Totals | None = None,
+) -> Solution:
+    """Maximum likelihood. The coefficients are those of each class after the first, end to end.
+
+    A `start` is used only if it is better than our own.
+    """
+    totals, contrasts = totals or Totals.of(design.rows), against_first(classes)
+    problem, aliased = Problem(design.basis(), contrasts, totals), np.zeros(design.size, bool)
+    with quiet(), serial_blas():
+        if problem.small and (problem.columns.column_reach() > problem.columns.noise).all():
+            with suppress(IllConditioned):  # the rank is in doubt
+                return _maximise(design, problem, aliased, control, start, ranked=False)
+        columns, aliased = full_rank(design)
+        problem = problem._replace(columns=columns)
+        return _maximise(design, problem, aliased, control, start, ranked=True)
+
+
+def _maximise(
+    design: Design,
+    problem: Problem,
+    aliased: Array,
+    control: Control,
+    start: Array | None,
+    ranked: bool,
+) -> Solution:
+    likelihood, count = problem.likelihood(), problem.contrasts.shape[1]
+    stack, aliased = likelihood.basis, np.tile(aliased, count)
+    coef = first_guess(problem, design.intercept, None if start is None else stack.down(start))
+    history: tuple[float, ...] = ()
+    if not problem.small:
+        affordable = not lacks_memory(problem.size, problem.size)
+        objective = problem.objective(control.tolerance)
+        coef, history, converged = descend(objective, coef, control, wary=affordable)
+        if converged or not affordable or len(history) >= control.max_iter:
+            return solution(problem.totals, stack.up(coef), aliased, history, converged)
+    ascent = Ascent(likelihood, likelihood.at(coef, "expected"), control, ranked)
+    ascent.run()
+    rest, found, information = ascent.likelihood, ascent.directions, ascent.information
+    information = information or rest.factor(rest.at(ascent.coef, "expected"))
+    history += tuple(ascent.history) or (ascent.deviance,)
+    signs = infinite_signs(_stacked(design, count), stack, rest.basis, found) if found else None
+    return replace(
+        solution(problem.totals, rest.basis.up(ascent.coef), aliased, history, ascent.converged),
+        covariance=information and information.covariance(rest.basis),
+        directions=tuple(found),
+        infinite=signs,
+    )
+
+
+def solution(
+    totals: Totals, coef: Array, aliased: Array, history: tuple[float, ...], converged: bool
+) -> Solution:
+    """An optimum without a covariance."""
+    deviance = max(float(history[-1]), 0.0)
+    return Solution(
+        multinomial(), totals, coef, aliased, None, deviance, deviance, converged, history
+    )
+
+
+def covariance_at(design: Design, classes: int, found: Solution) -> Covariance | None:
+    """The inverse of the Hessian, for an optimum that was reached without it."""
+    with quiet(), serial_blas():
+        problem = Problem(full_rank(design)[0], against_first(classes), found.totals)
+        likelihood = problem.likelihood()
+        factor = likelihood.factor(likelihood.at(likelihood.basis.down(found.coef), "expected"))
+        return factor and factor.covariance(likelihood.basis)
+
+
+def descend(objective: Objective, coef: Array, control: Control, wary: bool = False) -> Descent:
+    """Newton's method alone. If `wary`, give up on what looks like separation."""
+    history, runaway = [], 0
+    steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
+    for iterate in islice(steps, control.max_iter):
+        coef = iterate.point.coef
+        history.append(iterate.point.deviance)
+        if control.trace:
+            print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
+        if iterate.converged:
+            return Descent(coef + iterate.step, tuple(history), True)
+        runaway += iterate.rate > 0.7 and iterate.size > 1e-3
+        if wary and runaway >= _RUNAWAY_STEPS:
+            break
+    return Descent(coef, tuple(history), False)
+
+
+def class_weights(rows: Any, classes: int) -> Array:
+    """The weight of the responses in each class."""
+    return to_host(rows.reduce(lambda block: shares(block, classes) @ block.weights))
+
+
+def first_guess(problem: Problem, intercept: bool, given: Array | None = None) -> Array:
+    """The best of the classes' overall shares, a rough fit to a sample, and any that is `given`."""
+    guesses = [_constant(problem, intercept)]
+    rows = problem.columns.rows
+    size = min(rows.n // _SAMPLE_SHARE, 2**23 // rows.work)
+    enough = problem.ridge is not None or size >= 30 * problem.size
+    if given is not None:
+        guesses.append(given)
+    elif rows.n >= _SAMPLE_FROM and enough:
+        guesses.append(_pilot(problem, size, guesses[0]))
+    if len(guesses) == 1:
+        return guesses[0]
+    likelihood = problem.likelihood()
+    return min(guesses, key=lambda coef: likelihood.at(coef, None).deviance)
+
+
+def _constant(problem: Problem, intercept: bool) -> Array:
+    columns, contrasts = problem.columns, problem.contrasts
+    coef = np.zeros((contrasts.shape[1], columns.size))
+    if intercept and columns.size:
+        ones = columns.coding @ np.eye(1, columns.size)[0]
+        if ones[0] and not ones[1:].any():
+            weights = class_weights(columns.rows, len(contrasts))
+            logs = np.log(weights + 1e-3 * weights.sum() / problem.totals.nobs)
+            odds = logs[1:] - logs[0] - problem.totals.offset
+            coef[:, 0] = np.linalg.solve(contrasts[1:] - contrasts[0], odds) / ones[0]
+    return coef.ravel()
+
+
+def _pilot(problem: Problem, size: int, coef: Array) -> Array:
+    """A rough fit to a sample. A weak ridge holds what is rare in it near zero."""
+    columns = problem.columns.with_rows(problem.columns.rows.sample(size))
+    reach, totals = columns.column_reach(), problem.totals
+    ridge = 0.5 * totals.weight / totals.nobs * reach**2 * np.where(reach == 1, 1.0, 1e-4)
+    ridge = ridge if problem.ridge is None else ridge + problem.ridge
+    objective = problem._replace(columns=columns, ridge=ridge).objective(1e-3)
+    point = objective.at(coef, "expected")
+    with suppress(IllConditioned):
+        for iterate in islice(newton(objective, point, 1e-6), 12 if point.deviance < inf else 0):
+            coef = iterate.point.coef
+            if iterate.size < 0.1:
+                return coef + iterate.step
+    return coef
+
+
+def _stacked(design: Design, count: int) -> Design:
+    """The shape of the design's columns for all classes, without rows that match it."""
+    coding = kronecker(np.eye(count), matrices.stack(0 * design.shift[None], design.coding))
+    reach = np.concatenate([[1.0], np.tile(design.reach, count)])
+    shift = np.tile(design.shift, count)
+    return Design(design.rows, shift, coding, reach, False)
