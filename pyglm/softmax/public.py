@@ -1,3 +1,6 @@
 """The names that `pyglm` exports from this package."""
 
-__all__: list[str] = []
+from pyglm.families import multinomial
+from pyglm.softmax.fit import MultinomialFit
+
+__all__ = ["MultinomialFit", "multinomial"]

@@ -1,0 +1,60 @@
+"""From a design to a multinomial fit."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.errors import ConvergenceWarning, GLMError, SeparationWarning, listing, warn
+from pyglm.results.results import AnyModel
+from pyglm.softmax.fit import MultinomialFit
+from pyglm.softmax.solver import multinom
+from pyglm.solvers.totals import Totals
+from pyglm.training.training import Training
+
+
+def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:
+    if call.method == "firth":
+        raise GLMError(
+            "method='firth' is not available for multinomial(). For finite estimates under "
+            "separation, use a penalty such as ridge(1e-3)."
+        )
+    totals, classes = Totals.of(training.design.rows), len(model.classes)
+    if totals.nobs == 0:
+        raise GLMError("No rows are left: every weight is zero.")
+    start = None if call.start is None else _start(call.start, model.names, classes - 1)
+    solution = multinom(training.design, classes, call.control, start, totals)
+    fit = MultinomialFit(call, model, solution, training)
+    _warn_of_trouble(fit)
+    return fit
+
+
+def _start(start: Any, names: Any, count: int) -> Array:
+    """A table like `coef`, as the classes' coefficients end to end."""
+    if isinstance(start, pd.DataFrame) and set(start.index) == set(names):
+        start = start.loc[names]
+    values = np.asarray(start)
+    if values.shape != (len(names), count) or values.dtype.kind not in "fiu":
+        raise GLMError(
+            f"start= needs a table like coef: {count} column(s) of numbers, with a row for each "
+            f"of {listing(names, 10)}."
+        )
+    return np.where(np.isfinite(values), values, 0.0).T.ravel()
+
+
+def _warn_of_trouble(fit: MultinomialFit) -> None:
+    if fit.solution.directions:
+        warn(
+            f"Separation: {listing(fit.separation, 10)} can rule out a class for some rows, so "
+            "the estimates are infinite. Use a penalty such as ridge(1e-3) for finite ones, or "
+            "merge those classes or levels.",
+            SeparationWarning,
+        )
+    if not fit.converged:
+        warn(
+            f"The fit did not converge in {fit.iterations} iteration(s), so its figures are not "
+            "those of the optimum. Raise Control(max_iter=), or simplify the model.",
+            ConvergenceWarning,
+        )

@@ -1,0 +1,68 @@
+"""The figures of a multinomial fit that are not those of any other."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
+from pyglm.formula.limits import lacks_memory
+from pyglm.results.results import Results
+from pyglm.softmax.solver import class_weights, covariance_at, multinom
+
+
+class Figures(Results):
+    """A row counts as one observation of each class after the first."""
+
+    @property
+    def df_residual(self) -> float:
+        """Observations times the classes after the first, less the rank."""
+        return self.nobs * (len(self.model.classes) - 1) - self.rank
+
+    @property
+    def df_null(self) -> float:
+        """Likewise, with only the intercepts."""
+        return (self.nobs - self.model.intercept) * (len(self.model.classes) - 1)
+
+    @cached_property
+    def loglik(self) -> float:
+        """As in `nnet`, without the multinomial coefficients of a matrix of counts."""
+        return -self.deviance / 2
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has them, the intercepts."""
+        design, totals = self.training.design, self.solution.totals
+        classes, intercept = len(self.model.classes), int(self.model.intercept)
+        if intercept and not totals.has_offset:
+            weights = class_weights(design.rows, classes)
+            weights = weights[weights > 0]
+            return float(-2 * weights @ np.log(weights / weights.sum()))
+        coding = np.zeros((len(design.reach) - 1, intercept))
+        constant = Design(design.rows, np.ones(intercept), coding, design.reach, bool(intercept))
+        return multinom(constant, classes, Control(), totals=totals).deviance
+
+    def covariance_root(self, purpose: str) -> Array:
+        """R for which the covariance is RR', or an error that says what it was wanted for."""
+        if reason := self._without_covariance():
+            raise GLMError(f"{purpose} needs the covariance of the estimates, but {reason}.")
+        assert self.solution.covariance is not None
+        return self.solution.covariance.root
+
+    def _without_covariance(self) -> str:
+        """Why there is none; empty if there is. A Hessian-free fit forms its own here."""
+        solution = self.solution
+        if solution.covariance is not None:
+            return ""
+        if self.call.penalty is not None:
+            return "a penalised fit has no valid one. Fit the model without a penalty"
+        if self._training is None:
+            return "this one was too large to save. Fit the model again"
+        if shortfall := lacks_memory(solution.rank, solution.rank):
+            return f"there are {solution.rank:,} coefficients, {shortfall}"
+        covariance = covariance_at(self.training.design, len(self.model.classes), solution)
+        self.solution = replace(solution, covariance=covariance)
+        return "" if covariance else "the information is singular where this fit stopped"

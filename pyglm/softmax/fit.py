@@ -1,0 +1,127 @@
+"""A fitted multinomial model."""
+
+from dataclasses import replace
+from functools import cached_property
+from textwrap import fill
+from typing import Any
+
+import pandas as pd
+
+from pyglm.arrays import Array, namespace
+from pyglm.data.variables import label
+from pyglm.design.block import Block
+from pyglm.errors import check_choice
+from pyglm.families.multinomial import softmax
+from pyglm.results import printing
+from pyglm.results.rowwise import unit_weights
+from pyglm.results.summary import Summary, deviance_lines, fit_notes
+from pyglm.saving.methods import Saving
+from pyglm.softmax.figures import Figures
+from pyglm.softmax.flat import Flat, FlatModel
+from pyglm.softmax.pairs import shares
+from pyglm.softmax.predict import Predictor, predict
+
+
+class MultinomialFit(Figures, Saving):
+    """What `glm` returns for the multinomial family.
+
+    Tables by coefficient have a column for each class after the first, or if the fit is penalised
+    for every class. Where they are one list, as in `vcov`, their names are `class:coefficient`.
+
+    >>> fit = glm("pmin(Visits, 2) ~ Age", ads, multinomial())
+    >>> fit.coef.shape, list(fit.vcov().columns)
+    ((2, 2), ['1:(Intercept)', '1:Age', '2:(Intercept)', '2:Age'])
+    """
+
+    @property
+    def classes(self) -> list[Any]:
+        """The response's labels, the reference first."""
+        return list(self.model.classes)
+
+    @property
+    def fitted_classes(self) -> list[Any]:
+        """Those that have coefficients."""
+        return self.classes[self.call.penalty is None :]
+
+    @cached_property
+    def _flat_model(self) -> FlatModel:
+        return FlatModel(self.model, tuple(self.fitted_classes))
+
+    def _flat(self, purpose: str | None = None) -> Flat:
+        """The fit as one vector; with its covariance, if there is a `purpose` for that."""
+        if purpose:
+            self.covariance_root(purpose)
+        return Flat(self, self._flat_model)
+
+    def _by_class(self, values: pd.Series) -> pd.DataFrame:
+        table = values.to_numpy().reshape(len(self.fitted_classes), -1).T
+        return pd.DataFrame(table, self.model.names, self.fitted_classes)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The estimates: NaN where aliased, and infinite under separation."""
+        return self._by_class(self._flat().coef)
+
+    @property
+    def se(self) -> pd.DataFrame:
+        """Their standard errors; NaN for a penalised fit."""
+        return self._by_class(self._flat(None if self.call.penalty else "se").se)
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that are combinations of earlier ones."""
+        return list(self.model.names[self.solution.aliased[: len(self.model.names)]])
+
+    @property
+    def separation(self) -> list[str]:
+        """The coefficients that run off to infinity, as `class:coefficient`."""
+        return self._flat().separation
+
+    def unscaled_vcov(self) -> pd.DataFrame:
+        """The inverse of the information."""
+        return self._flat("vcov()").unscaled_vcov()
+
+    predict = predict  # type: ignore[assignment]
+
+    def residuals(self, type: str = "response") -> Any:
+        """Residuals by class of `type` "response" or "pearson"; or one "deviance" for each row.
+
+        >>> fit = glm("pmin(Visits, 2) ~ Age", ads, multinomial())
+        >>> bool(np.isclose((fit.residuals("deviance") ** 2).sum(), fit.deviance))
+        True
+        """
+        check_choice("type", type, ("response", "pearson", "deviance"))
+        training, classes = self.training, len(self.classes)
+        predictor = Predictor(training.design, self.solution, classes)
+        values = training.design.rows.column(lambda block: _residuals(predictor, type, block))
+        return training.by_row(values, self.classes)
+
+    def summary(self, vcov: Any = None) -> Summary:  # type: ignore[override]
+        """The table of coefficients, the deviances and the AIC. `vcov` is as for `Fit.summary`.
+
+        >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).summary().coefficients.shape
+        (4, 4)
+        """
+        reason = self._without_covariance()
+        summary = self._flat().summary(vcov=vcov)
+        notes = [self._reference()] + [f"There are no standard errors: {reason}."] * bool(reason)
+        return replace(summary, notes=(*notes, *summary.notes))
+
+    def _reference(self) -> str:
+        return f"The coefficients are log odds against the class {label(self.classes[0])}."
+
+    def __repr__(self) -> str:
+        columns = {label(k): printing.format_numbers(b, 4) for k, b in self.coef.items()}
+        table, flat = printing.text_table(list(self.model.names), columns), self._flat()
+        notes = [fill(note, 100) for note in (self._reference(), *fit_notes(flat))]
+        return "\n".join([str(self.call), "", table, "", *deviance_lines(flat), *notes])
+
+
+def _residuals(predictor: Predictor, kind: str, block: Block) -> Array:
+    eta = predictor.limiting(block)
+    xp, (p, log_total) = namespace(eta), softmax(eta)
+    y, wt = shares(block, len(p)), unit_weights(block)
+    if kind == "deviance":
+        loss = xp.where((y > 0) & (wt > 0), y * (log_total - eta), 0.0).sum(0)
+        return xp.sqrt(2 * wt * loss)
+    return (y - p if kind == "response" else xp.where(p > 0, (y - p) * xp.sqrt(wt / p), 0.0)).T

@@ -1,0 +1,57 @@
+"""A multinomial fit as one vector of coefficients, which the tools of any fit can work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.variables import Level, label
+from pyglm.fit import Fit
+from pyglm.results.results import AnyModel
+from pyglm.softmax.figures import Figures
+
+
+@dataclass(frozen=True)
+class FlatModel:
+    """A model's columns once for each of the `fitted` classes, named `class:column`."""
+
+    model: AnyModel
+    fitted: tuple[Level, ...]
+    classes = ()  # for none of them is "the event"
+
+    @cached_property
+    def names(self) -> Any:
+        return pd.Index([f"{label(k)}:{name}" for k in self.fitted for name in self.model.names])
+
+    @property
+    def assign(self) -> Array:
+        return np.tile(self.model.assign, len(self.fitted))
+
+    @property
+    def term_labels(self) -> list[str]:
+        return self.model.term_labels
+
+    @property
+    def intercept(self) -> bool:
+        return self.model.intercept
+
+
+def _from_whole(name: str) -> Any:
+    return property(lambda flat: getattr(flat.whole, name))
+
+
+class Flat(Fit):
+    """Only for what needs no more than the estimates and their covariance."""
+
+    def __init__(self, whole: Figures, model: FlatModel) -> None:
+        super().__init__(whole.call, model, whole.solution, whole._training)  # type: ignore[arg-type]
+        self.whole, self.omitted = whole, whole.omitted
+
+    df_residual = _from_whole("df_residual")
+    df_null = _from_whole("df_null")
+    null_deviance = _from_whole("null_deviance")
+    loglik = _from_whole("loglik")
+    residuals = _from_whole("residuals")
