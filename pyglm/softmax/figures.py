@@ -10,8 +10,10 @@ from pyglm.control import Control
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.formula.limits import lacks_memory
+from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
 from pyglm.softmax.solver import class_weights, covariance_at, multinom
+from pyglm.solvers.totals import Totals
 
 
 class Figures(Results):
@@ -35,15 +37,8 @@ class Figures(Results):
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has them, the intercepts."""
-        design, totals = self.training.design, self.solution.totals
-        classes, intercept = len(self.model.classes), int(self.model.intercept)
-        if intercept and not totals.has_offset:
-            weights = class_weights(design.rows, classes)
-            weights = weights[weights > 0]
-            return float(-2 * weights @ np.log(weights / weights.sum()))
-        coding = np.zeros((len(design.reach) - 1, intercept))
-        constant = Design(design.rows, np.ones(intercept), coding, design.reach, bool(intercept))
-        return multinom(constant, classes, Control(), totals=totals).deviance
+        design, classes = self.training.design, len(self.model.classes)
+        return null_deviance(design, classes, self.model.intercept, self.solution.totals)
 
     def covariance_root(self, purpose: str) -> Array:
         """R for which the covariance is RR', or an error that says what it was wanted for."""
@@ -66,3 +61,12 @@ class Figures(Results):
         covariance = covariance_at(self.training.design, len(self.model.classes), solution)
         self.solution = replace(solution, covariance=covariance)
         return "" if covariance else "the information is singular where this fit stopped"
+
+
+def null_deviance(design: Design, classes: int, intercept: bool, totals: Totals) -> float:
+    if intercept and not totals.has_offset:
+        weights = class_weights(design.rows, classes)
+        weights = weights[weights > 0]
+        return float(-2 * weights @ np.log(weights / weights.sum()))
+    ones = Design(design.rows, np.ones(1), np.zeros((len(design.reach) - 1, 1)), design.reach, True)
+    return multinom(narrowed(ones, np.arange(intercept)), classes, Control(), None, totals).deviance

@@ -81,7 +81,7 @@ class MultinomialFit(Figures, Saving):
         """The inverse of the information."""
         return self._flat("vcov()").unscaled_vcov()
 
-    predict = predict  # type: ignore[assignment]
+    predict = predict
 
     def residuals(self, type: str = "response") -> Any:
         """Residuals by class of `type` "response" or "pearson"; or one "deviance" for each row.

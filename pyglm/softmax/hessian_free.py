@@ -71,9 +71,9 @@ class HessianFree:
         ridge = 0.0 if self.likelihood.ridge is None else self.likelihood.ridge[: columns.size]
         # Enough rows to tell the columns apart, or more if they cost no more than a few products.
         rows = max(4 * head, 20 * stack.rows.n // stack.rows.work)
-        least = stack.rows.reduce(partial(_variances, raw)) / rows + 1e-300  # type: ignore
+        least = stack.rows.reduce(partial(_variances, raw)) / rows + 1e-300
         floors = ridge + 0.05 * np.outer(least, columns.column_reach() ** 2) + 1e-300
-        sums = stack.rows.reduce(partial(_class_grams, raw, least))  # type: ignore
+        sums = stack.rows.reduce(partial(_class_grams, raw, least))
         grams = [columns.gram(s).plus_diagonal(f) for s, f in zip(sums, floors, strict=True)]
         solvers = [
             factor.solve if (factor := cholesky(gram)) else (1 / gram.squares()).__mul__

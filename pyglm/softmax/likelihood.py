@@ -22,10 +22,10 @@ _ON_PAIRS = binomial()
 
 
 class EachClass(NamedTuple):
-    """The same changes of columns in each of `count` runs of coefficients."""
+    """The same changes of columns in each of several `runs` of coefficients."""
 
     changes: tuple[Change, ...]
-    count: int
+    runs: int
 
     def up(self, coef: Array) -> Array:
         return self._apply([change.up for change in reversed(self.changes)], coef)
@@ -34,7 +34,7 @@ class EachClass(NamedTuple):
         return self._apply([change.down for change in self.changes], coef)
 
     def _apply(self, steps: list[Any], coef: Array) -> Array:
-        runs = np.split(coef, self.count)
+        runs = np.split(coef, self.runs)
         for step in steps:
             runs = [step(run) for run in runs]
         return np.concatenate(runs)

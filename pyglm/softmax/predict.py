@@ -15,7 +15,6 @@ from pyglm.errors import GLMError, check_choice, check_level
 from pyglm.families.multinomial import softmax
 from pyglm.results.distributions import critical_value
 from pyglm.softmax.pairs import by_class
-from pyglm.solvers.separation import Direction
 from pyglm.solvers.solution import Solution
 from pyglm.training.new_data import predictions
 
@@ -30,19 +29,19 @@ class Predictor:
 
     def __init__(self, design: Design, solution: Solution, classes: int) -> None:
         self.symmetric = design.size > 0 and len(solution.coef) == classes * design.size
-        self.raw = self._raw(design, solution.coef, classes)
-        self.cuts = [self._cut(design, found, classes) for found in solution.directions]
+        shape = classes - 1 + self.symmetric, design.size
+        self.raw, self.cuts = design.raw(solution.coef.reshape(shape).T), []
+        for vector, threshold in solution.directions:
+            direction = vector.reshape(shape).T
+            rounding = 1e-14 * (abs(design.shift) @ abs(direction)).sum()
+            self.cuts.append((design.raw(direction), threshold + rounding))
 
-    def _raw(self, design: Design, coef: Array, classes: int) -> Array:
-        return design.raw(coef.reshape(classes - 1 + self.symmetric, design.size).T)
-
-    def _cut(self, design: Design, direction: Direction, classes: int) -> tuple[Array, float]:
-        rounding = 1e-14 * np.tile(abs(design.shift), classes - 1) @ abs(direction.vector)
-        return self._raw(design, direction.vector, classes), direction.threshold + rounding
+    def _table(self, block: Block, raw: Array) -> Array:
+        return by_class(block, raw)[int(self.symmetric) :]
 
     def finite(self, block: Block) -> Array:
         """Each class's linear predictor; under separation, its finite part."""
-        eta = by_class(block, self.raw)[self.symmetric :]
+        eta = self._table(block, self.raw)
         if block.offset is not None:
             eta[1:] += block.offset
         return eta
@@ -51,16 +50,16 @@ class Predictor:
         """The linear predictor of each class that has coefficients."""
         eta = self.finite(block)
         for raw, threshold in reversed(self.cuts):  # an earlier direction outruns the later ones
-            move = by_class(block, raw)
+            move = self._table(block, raw)
             eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
-        return eta[not self.symmetric :]
+        return eta if self.symmetric else eta[1:]
 
     def limiting(self, block: Block) -> Array:
         """`finite`, but minus infinity for the classes that another outruns."""
         eta = self.finite(block)
         xp = namespace(eta)
         for raw, threshold in self.cuts:
-            move = xp.where(eta == -inf, -inf, by_class(block, raw))
+            move = xp.where(eta == -inf, -inf, self._table(block, raw))
             eta = xp.where(move < xp.max(move, axis=0) - threshold, -inf, eta)
         return eta
 

@@ -31,6 +31,7 @@ from pyglm.solvers.totals import Totals
 _SMALL_HESSIAN = 1_200  # coefficients
 _SAMPLE_FROM = 40_000  # rows
 _SAMPLE_SHARE = 12
+_MOST_STEPS = 200
 _RUNAWAY_STEPS = 8  # long and no shorter than the last, after which separation is suspected
 
 
@@ -105,7 +106,7 @@ def _maximise(
         affordable = not lacks_memory(problem.size, problem.size)
         objective = problem.objective(control.tolerance)
         coef, history, converged = descend(objective, coef, control, wary=affordable)
-        if converged or not affordable or len(history) >= control.max_iter:
+        if converged or not affordable or len(history) == control.max_iter:
             return solution(problem.totals, stack.up(coef), aliased, history, converged)
     ascent = Ascent(likelihood, likelihood.at(coef, "expected"), control, ranked)
     ascent.run()
@@ -144,7 +145,7 @@ def descend(objective: Objective, coef: Array, control: Control, wary: bool = Fa
     """Newton's method alone. If `wary`, give up on what looks like separation."""
     history, runaway = [], 0
     steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
-    for iterate in islice(steps, control.max_iter):
+    for iterate in islice(steps, control.max_iter or _MOST_STEPS):
         coef = iterate.point.coef
         history.append(iterate.point.deviance)
         if control.trace:
