@@ -9,11 +9,15 @@ import pyglm
 from benchmarks.timing import best_time
 
 
-def logistic_rows(n: int, p: int, seed: int, device: str) -> tuple[torch.Tensor, torch.Tensor]:
-    """Correlated columns of mixed scales, as in the `dense` workload."""
+def logistic_rows(
+    n: int, p: int, chained: bool, seed: int, device: str
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Columns of mixed scales. All share one factor, or each has correlation 0.8 with the last."""
     torch.manual_seed(seed)
     where = {"dtype": torch.float64, "device": device}
-    X = torch.randn(n, p, **where).mul_(0.8).add_(torch.randn(n, 1, **where), alpha=0.6)
+    apart = (torch.arange(p, **where)[:, None] - torch.arange(p, **where)).abs()
+    correlation = 0.8**apart if chained else 0.36 ** apart.sign()
+    X = torch.randn(n, p, **where) @ torch.linalg.cholesky(correlation).T
     y = torch.bernoulli(torch.sigmoid(X @ torch.randn(p, **where) / p**0.5 - 0.5))
     return X.add_(9 * torch.rand(p, **where) - 3).mul_(10 ** (5 * torch.rand(p, **where) - 2)), y
 
@@ -53,14 +57,7 @@ def _timed(run: Callable[[], float]) -> tuple[float, float]:
     return best_time(run)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--scale", type=float, default=1.0, help="times ten million rows")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    X, y = logistic_rows(int(1e7 * options.scale), 100, options.seed, options.device)
-
+def row(name: str, X: torch.Tensor, y: torch.Tensor) -> str:
     def fit() -> float:
         result = pyglm.glm_fit(X, y, pyglm.binomial(), add_intercept=True)
         _ = result.se
@@ -68,16 +65,26 @@ def main() -> None:
 
     ours, deviance = _timed(fit)
     theirs, reached = _timed(lambda: lbfgs(X, y, deviance))
-    print(torch.cuda.get_device_name() if X.is_cuda else "CPU", "PyTorch", torch.__version__)
-    print("| Rows x columns | pyglm | L-BFGS (no standard errors) | Ratio | Deviances differ by |")
-    print("|---" * 5 + "|")
     cells = (
         f"{ours:.3g} s",
         f"{theirs:.3g} s",
         f"{theirs / ours:.1f}x",
         f"{reached / deviance - 1:.0e}",
     )
-    print(f"| {len(X):,} x 100 | {' | '.join(cells)} |")
+    return f"| {len(X):,} x 100, {name} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--scale", type=float, default=1.0, help="times ten million rows")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    print("| Data | pyglm | L-BFGS (no standard errors) | Ratio | Deviances differ by |")
+    print("|---" * 5 + "|")
+    for name, chained in (("one shared factor", False), ("chained correlation", True)):
+        n = int(1e7 * options.scale)
+        print(row(name, *logistic_rows(n, 100, chained, options.seed, options.device)))
 
 
 if __name__ == "__main__":

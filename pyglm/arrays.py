@@ -45,7 +45,13 @@ def contiguous(x: Array) -> Array:
 
 def to_host(x: Array) -> Array:
     """`x` in NumPy's memory."""
-    return x.detach().cpu().numpy() if type(x) is not np.ndarray and is_tensor(x) else x
+    if type(x) is np.ndarray or not is_tensor(x):
+        return x
+    if x.is_cuda and x.numel() > 2**20:  # into page-locked memory, which is ten times quicker
+        import torch
+
+        return torch.empty(x.shape, dtype=x.dtype, pin_memory=True).copy_(x.detach()).numpy()
+    return x.detach().cpu().numpy()
 
 
 def beside(x: Array, other: Array) -> Array:

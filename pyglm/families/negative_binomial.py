@@ -98,8 +98,12 @@ class negative_binomial(Family):
         theta, xp = self._theta(), namespace(y)
         gap = (y - mu) / (mu + theta)
         log_scale = xp.where(gap > -0.5, xp.log1p(gap), xp.log((y + theta) / (mu + theta)))
-        first = by_table(lambda y: _digamma_rest(y + theta), y) - _digamma_rest(floats(theta))
-        second = by_table(lambda y: _trigamma_rest(y + theta), y) - _trigamma_rest(floats(theta))
+        first = by_table(lambda y: _digamma_rest(y + theta), y) - float(
+            _digamma_rest(floats(theta))
+        )
+        second = by_table(lambda y: _trigamma_rest(y + theta), y) - float(
+            _trigamma_rest(floats(theta))
+        )
         return first + (log_scale - gap), second + gap * gap / (y + theta)
 
     def parameters(self) -> dict[str, Any]:

@@ -124,7 +124,7 @@ def _retreat(likelihood: Likelihood, guess: Array, intercept: bool) -> Iterator[
 
 def _sample(likelihood: Likelihood) -> Likelihood | None:
     rows = likelihood.basis.rows
-    size = min(rows.n // _SAMPLE_SHARE, 2**23 // rows.work)
+    size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
     if (
         rows.n < _SAMPLE_FROM
         or size < _ROWS_PER_COLUMN * likelihood.basis.size

@@ -1,7 +1,6 @@
 """A design that is given as a PyTorch tensor, and stays on its device."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,9 @@ import numpy as np
 from pyglm.arrays import Array, to_host
 from pyglm.call import Call
 from pyglm.design import matrices
-from pyglm.design.block import Block
 from pyglm.design.design import Design, centre_and_reach
 from pyglm.errors import GLMError, listing
-from pyglm.sources.device import BLOCK_VALUES, DeviceRows, find_device
+from pyglm.sources.device import find_device, tensor_rows
 from pyglm.training.matrix import MatrixModel, from_matrix
 from pyglm.training.training import Training
 
@@ -54,9 +52,11 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
             f"X is missing or infinite in {listing(np.array(names)[wrong])}. Drop those rows."
         )
     centre, reach = centre_and_reach(low, high)
+    if (abs(centre) <= 2 * reach).all():  # centring would gain little, and costs a copy each pass
+        centre, reach = 0 * centre, abs(centre) + reach
     same = np.flatnonzero((reach == 0) & (centre != 0))
     constant = int(same[0]) if len(same) and not add_intercept else None
-    rows = _rows(X, centre, training.design.rows.chunk.values)  # type: ignore[attr-defined]
+    rows = tensor_rows(X, centre, training.design.rows.chunk.values)  # type: ignore[attr-defined]
     shift = np.concatenate([np.ones(int(add_intercept)), centre])
     coding = matrices.identity(len(shift))[int(add_intercept) :]
     design = Design(rows, shift, coding, np.append(1.0, reach), add_intercept or constant == 0)
@@ -64,29 +64,3 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
     return replace(model, columns=names, constant=constant), replace(
         training, design=design, seal=seal
     )
-
-
-def _rows(X: Array, centre: Array, values: dict[str, Array]) -> DeviceRows:
-    import torch
-
-    move = partial(torch.tensor, device=X.device)
-    centre, values = move(centre), {name: move(x).double() for name, x in values.items()}
-    n, work = len(X), X.shape[1] + 1
-    size = max(BLOCK_VALUES // work, 1) if X.is_cuda else max(2**20 // work, 1024)
-    runs = [slice(start, start + size) for start in range(0, n, size)]
-    return DeviceRows([partial(_block, X, centre, values, run) for run in runs], n, work)
-
-
-def _block(X: Array, centre: Array, values: dict[str, Array], rows: slice) -> Block:
-    return Block(
-        partial(_centred, X[rows], centre), None, {name: x[rows] for name, x in values.items()}
-    )
-
-
-def _centred(X: Array, centre: Array) -> Array:
-    import torch
-
-    dense = centre.new_empty((len(X), 1 + len(centre)))
-    dense[:, 0] = 1.0
-    torch.sub(X, centre, out=dense[:, 1:])
-    return dense.T

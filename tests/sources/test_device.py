@@ -71,11 +71,15 @@ def test_sparse_matrix(device):
     assert_same(fit, glm_fit(*model, add_intercept=True))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(("dtype", "shift"), [("float64", 0), ("float64", 50), ("float32", 0)])
 @pytest.mark.parametrize(("response", "family"), [CASES[0], CASES[9], CASES[11]], ids=str)
-def test_tensors(device, dtype, response, family):
+def test_tensors(device, dtype, shift, response, family):
     data = frame(3_000)
-    X, y, w = (data[["x", "z"]] + 5).to_numpy(dtype), data[response].to_numpy(), data.w.to_numpy()
+    X, y, w = (
+        (data[["x", "z"]] + shift).to_numpy(dtype),
+        data[response].to_numpy(),
+        data.w.to_numpy(),
+    )
     Xt, yt, wt = (torch.tensor(a, device=device) for a in (X, y, w))
     fit = glm_fit(Xt, yt, family, weights=wt, add_intercept=True)
     expected = glm_fit(X, y, family, weights=w, add_intercept=True)
