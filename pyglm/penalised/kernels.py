@@ -154,3 +154,14 @@ def sweep_columns(
             converged = True
             break
     return converged
+
+
+@_compiled
+def whiten(
+    columns: Array, chosen: Array, means: Array, scales: Array, root: Array, out: Array
+) -> None:
+    """out[k] = (columns[chosen[k]] - means[k]) * scales[k] * root, in one pass."""
+    for k in range(len(chosen)):
+        x, target, mean, scale = columns[chosen[k]], out[k], means[k], scales[k]
+        for i in range(len(x)):
+            target[i] = (x[i] - mean) * scale * root[i]

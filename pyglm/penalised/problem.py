@@ -10,20 +10,19 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.design.basis import Basis
+from pyglm.design.basis import Basis, Selection
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import GLMError, listing
+from pyglm.errors import GLMError
 from pyglm.formula import limits
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses, tall
 from pyglm.penalised.fit import PenalisedFit, null_deviance
 from pyglm.penalised.proximal import Proximal, Strengths
 from pyglm.penalised.quadratic import GramQuadratic, sums_of_squares
-from pyglm.penalised.unpenalised import narrowed
+from pyglm.penalised.unpenalised import null_fit
 from pyglm.penalised.wide import Held, Wide
 from pyglm.results.results import AnyModel
-from pyglm.solvers.iwls import iwls
 from pyglm.solvers.likelihood import Likelihood, quiet
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import starts
@@ -46,86 +45,30 @@ class Problem:
         self.totals = totals or Totals.of(design.rows)
         if self.totals.nobs == 0:
             raise GLMError("No rows are left: every weight is zero.")
-        # Solvers want the intercept first, which in a user's matrix it need not be.
-        self.order = np.argsort(np.asarray(model.assign) > 0, kind="stable")
-        self.ordered = design
-        if model.intercept and not design.intercept:
-            self.ordered = replace(design.select(self.order), intercept=True)
-        self.factors = call.penalty.column_factors(model)[self.order]
+        self.factors = call.penalty.column_factors(model)
         with serial_blas(), quiet():
-            self._prepare(self.ordered.basis())
+            self.null = null_fit(call, model, design, self.totals, self.factors == 0)
+            self._prepare(*_working_basis(design, model))
 
-    def _prepare(self, basis: Basis) -> None:
+    def _prepare(self, basis: Basis, columns: Array) -> None:
         held = Held.of(basis) if _is_wide(basis) else None
         spreads, gram = _spreads(basis, held, self.totals.weight)
-        columns = _design_columns(basis, self.ordered.intercept)
-        self.null = self._null_fit(np.flatnonzero(self.factors == 0))
-        strengths, usable = self._strengths(self.factors[columns], spreads)
-        usable &= ~self.null.aliased[columns]
+        factors, penalty, intercept = self.factors[columns], self.call.penalty, self.model.intercept
+        constant = (spreads == 0) & (factors > 0) & (penalty.standardize or intercept)
+        usable = (factors < inf) & ~constant & ~self.null.aliased[columns]
+        scales = np.where(spreads > 0, spreads, 1.0) if penalty.standardize else 1.0
+        lasso = self.totals.weight * np.where(usable, factors, 0.0) * scales
+        strengths = Strengths(penalty.l1_ratio * lasso, (1 - penalty.l1_ratio) * lasso * scales)
         if held is None and not usable.all():
-            basis, strengths = basis.without(np.flatnonzero(~usable)), strengths.take(usable)
-        family, totals, intercept = self.null.family, self.totals, self.ordered.intercept
-        plain = Likelihood.of(basis, family, totals)
-        self.proximal = Proximal(**vars(plain), strengths=strengths, intercept=intercept)
-        start, asked, control = basis.down(self.null.coef), self.call.family, self.call.control
-        if not isfinite(self.null.deviance):
-            start = self._valid_start(plain)
-        if held is not None:
-            self.solver: tall.Tall | Wide = Wide(self.proximal, held, usable, start, asked, control)
-            return
-        if family.linear and usable.all():
-            self.proximal.latest["quadratic"] = GramQuadratic(gram, intercept)
-        self.solver = tall.Tall(self.proximal, start, asked, control)
-
-    def _strengths(self, factors: Array, spreads: Array) -> tuple[Strengths, Array]:
-        """The penalty at lambda = 1, and which columns may be nonzero."""
-        penalty, weight = self.call.penalty, self.totals.weight
-        idle = (spreads == 0) & (factors > 0) & (penalty.standardize or self.ordered.intercept)
-        usable = ~idle & (factors < inf)
-        scales = np.where(spreads == 0, 1.0, spreads) if penalty.standardize else 1.0
-        self.weights = weight * np.where(usable, factors, 1.0) * scales
-        ratio = penalty.l1_ratio
-        strengths = Strengths(ratio * self.weights, (1 - ratio) * self.weights * scales)
-        self.weights = np.where(usable, self.weights, 0.0)
-        return strengths, usable
-
-    def _null_fit(self, free: Array) -> Solution:
-        """The optimum at an infinite lambda."""
-        call, size = self.call, self.ordered.size
-        design = narrowed(self.ordered, free)
-        if not len(free) and not self._admits_zero(design):
-            empty = np.empty(0)
-            null = Solution(call.family, self.totals, empty, empty > 0, None, inf, inf, False, ())
-        else:
-            null = iwls(design, call.family, replace(call.control, trace=False), totals=self.totals)
-        if null.infinite is not None:
-            names = self.model.names[self.order[free[null.infinite != 0]]]
-            raise GLMError(
-                f"Separation: the unpenalised {listing(names)} can fit some rows perfectly, so "
-                "no lambda gives finite estimates. "
-                + (
-                    "Give them a positive factor, or merge or drop them."
-                    if len(free) > self.model.intercept
-                    else "The response never varies."
-                )
-            )
-        coef, aliased = np.zeros(size), np.zeros(size, bool)
-        coef[free], aliased[free] = null.coef, null.aliased
-        return replace(null, coef=coef, aliased=aliased)
-
-    def _admits_zero(self, design: Design) -> bool:
-        family = self.call.family
-        outside = design.rows.reduce(lambda b: int(not family.admits(b.eta(np.zeros(1)))))
-        return not outside
-
-    def _valid_start(self, plain: Likelihood) -> Array:
-        points = [] if _is_wide(plain.basis) else starts(plain, False)
-        if not points:
-            raise GLMError(
-                f"Coefficients of zero give no valid mean under {plain.family!r}. "
-                "Add an intercept, or choose a link such as the log."
-            )
-        return points[0].coef
+            basis, gram = basis.without(np.flatnonzero(~usable)), None
+            strengths, lasso = strengths.take(usable), lasso[usable]
+        plain = Likelihood.of(basis, self.null.family, self.totals)
+        proximal = Proximal(**vars(plain), strengths=strengths, intercept=intercept)
+        if gram is not None and plain.linear:
+            proximal.latest["quadratic"] = GramQuadratic(gram, intercept)
+        start = basis.down(self.null.coef) if isfinite(self.null.deviance) else _valid_start(plain)
+        rest, self._lasso = (start, self.call.family, self.call.control), lasso
+        self.solver = Wide(proximal, held, usable, *rest) if held else tall.Tall(proximal, *rest)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -137,31 +80,19 @@ class Problem:
         """The least lambda at which the lasso has no penalised coefficient left."""
         if not isfinite(self.null.deviance):
             raise GLMError("Without an intercept this link has no largest lambda. Pass lambdas=.")
-        score, weights = self.solver.score, self.weights
-        if len(score) < len(weights):
-            weights = self.proximal.basis.changes[-1].down(weights)
-        return float((abs(score[weights > 0]) / weights[weights > 0]).max(initial=0.0))
+        penalised = self._lasso > 0
+        return float((abs(self.solver.score[penalised]) / self._lasso[penalised]).max(initial=0.0))
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
-        guess = None if start is None else self.proximal.basis.down(start[self.order])
         with serial_blas(), quiet():
-            return self.in_design(self.solver.solve(lam, guess))
+            return replace(self.solver.solve(lam, start), aliased=self.null.aliased)
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
         """The optimum at each of some falling lambdas."""
+        aliased = self.null.aliased if self.null.aliased.any() else None
         with serial_blas(), quiet():
-            solutions = self.solver.path(lambdas, _PATH_SLACK * self.call.control.tolerance)
-            yield from map(self.in_design, solutions)
-
-    def in_design(self, solution: Solution) -> Solution:
-        """A solution in the basis's columns, in the model's."""
-        coef = np.empty(len(self.order))
-        coef[self.order] = self.proximal.basis.up(solution.coef)
-        return replace(solution, coef=coef, aliased=self._aliased)
-
-    @cached_property
-    def _aliased(self) -> Array:
-        return self.null.aliased[np.argsort(self.order)]
+            for found in self.solver.path(lambdas, _PATH_SLACK * self.call.control.tolerance):
+                yield found if aliased is None else replace(found, aliased=aliased)
 
     def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
         return losses.of(self.design, solutions, measure)
@@ -171,7 +102,7 @@ def column_spreads(design: Design) -> Array:
     """The weighted standard deviation of each column."""
     basis, spreads = design.basis(), np.empty(design.size)
     held, weight = Held.of(basis) if _is_wide(basis) else None, Totals.of(design.rows).weight
-    spreads[_design_columns(basis, design.intercept)] = _spreads(basis, held, weight)[0]
+    spreads[_positions(design, basis)] = _spreads(basis, held, weight)[0]
     return spreads
 
 
@@ -196,8 +127,28 @@ def _is_wide(basis: Basis) -> bool:
     return rows.n * rows.work <= _HELD_VALUES and (rows.n < 2 * head or 8 * rows.work < head)
 
 
-def _design_columns(basis: Basis, intercept: bool) -> Array:
-    """Which column of the design each of the basis's is: it only centres and reorders them."""
-    columns = basis.down(np.arange(basis.size, dtype=float))
-    columns[: int(intercept)] = 0
-    return columns.astype(np.intp)
+def _working_basis(design: Design, model: AnyModel) -> tuple[Basis, Array]:
+    """The design's basis with the intercept first, and which of the design's each column is."""
+    order = np.argsort(np.asarray(model.assign) > 0, kind="stable")
+    moved = model.intercept and not design.intercept  # a user's matrix may hold it anywhere
+    basis = (replace(design.select(order), intercept=True) if moved else design).basis()
+    columns = _positions(design, basis)
+    if moved:
+        basis = replace(basis, changes=(Selection(order, len(order)), *basis.changes))
+    return basis, order[columns]
+
+
+def _positions(design: Design, basis: Basis) -> Array:
+    """A basis puts a large factor last."""
+    columns = np.arange(basis.size)
+    return columns if design.tail is None else basis.changes[-1].down(columns)
+
+
+def _valid_start(plain: Likelihood) -> Array:
+    points = [] if _is_wide(plain.basis) else starts(plain, False)
+    if not points:
+        raise GLMError(
+            f"Coefficients of zero give no valid mean under {plain.family!r}. "
+            "Add an intercept, or choose a link such as the log."
+        )
+    return points[0].coef

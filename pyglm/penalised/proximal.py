@@ -1,6 +1,6 @@
 """A penalised likelihood, in the form that the IWLS loop can climb."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -102,6 +102,9 @@ class Proximal(Likelihood):
         squares = point.gram.squares()
         return cholesky(point.gram.plus_diagonal(1e-9 * abs(squares))) is not None
 
+    def times(self, lam: float) -> "Proximal":
+        return replace(self, strengths=self.strengths.times(lam))
+
     def point(self, expansion: Expansion) -> Point:
         start, deviance, score, quadratic = expansion
         coef, gradient = start.copy(), score.copy()
@@ -125,17 +128,18 @@ class Descent(Ascent):
         return False
 
     def solution(self, asked: Family, tolerance: float | None = None) -> Solution:
-        """The optimum, in the basis's columns; with that of theta, if `asked` has none."""
+        """The optimum; with that of theta, if `asked` has none."""
         theta_se = nan
         if isinstance(asked, negative_binomial) and asked.theta is None:
             theta_se = estimate_theta(self, asked)
         else:
             self.run(tolerance=tolerance)
+        coef = self.likelihood.basis.up(self.coef)
         return Solution(
             family=self.likelihood.family,
             totals=self.likelihood.totals,
-            coef=self.coef,
-            aliased=np.zeros(len(self.coef), bool),
+            coef=coef,
+            aliased=np.zeros(len(coef), bool),
             covariance=None,
             deviance=max(self.deviance - self.strengths.cost(self.coef), 0.0),
             pearson=nan,

@@ -4,6 +4,7 @@ Coordinate descent finds which coefficients are nonzero, but crawls on correlate
 those coefficients and their signs (a face), the minimum is a linear solve. `minimise` alternates.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -141,28 +142,50 @@ class ColumnQuadratic:
         return bool(converged)
 
     def solve(self, face: Array, l2: Array, v: Array) -> Array:
-        """By conjugate gradients, with the intercept eliminated, to three digits."""
-        columns = self.columns if len(face) == self.columns.shape[0] else self.columns[face]
+        """By conjugate gradients on centred columns of unit size, to about three digits."""
         means = self.means[face] if len(self.means) else np.zeros(len(face))
-        ridge = l2 + _DAMPING * self.curvatures[face]
-        scales = 1 / (self.curvatures[face] + ridge + 1e-300)
-        step, residual = np.zeros(len(face)), v - means * v[0]
-        direction = scales * residual
-        first = size = residual @ direction
-        for _ in range(min(2 * len(face), 1000)):
-            if size <= 1e-6 * first:
-                break
-            centred = direction.copy()
-            centred[0] -= means @ direction
-            change = columns @ (self.w * (centred @ columns))
-            change += ridge * direction - means * change[0]
-            share = size / (direction @ change)
-            step += share * centred
-            residual -= share * change
-            last, size = size, residual @ (scales * residual)
-            direction = scales * residual + (size / last) * direction
-        step[0] += means[0] * v[0] * scales[0]
+        scales = (self.curvatures[face] + l2 + 1e-300) ** -0.5
+        ridge, product = l2 * scales**2 + _DAMPING, self._product(face, means, scales)
+        step = scales * _conjugate_gradients(product, ridge, scales * (v - means * v[0]))
+        if len(self.means):
+            step[0] = v[0] / self.curvatures[0] - means[1:] @ step[1:]
         return step
+
+    def _product(self, face: Array, means: Array, scales: Array) -> Callable[[Array], Array]:
+        from pyglm.penalised import kernels
+
+        if type(self.columns) is np.ndarray:
+            # Single precision halves the time. The score stays exact, so no digit is lost.
+            white = np.empty((len(face), len(self.w)), np.float32)
+            kernels.whiten(self.columns, face, means, scales, np.sqrt(self.w), white)
+            return lambda v: white @ (v.astype(np.float32) @ white)
+        columns = self.columns[face]
+        transposed, shifts = columns.T, means * scales
+
+        def product(v: Array) -> Array:
+            weighted = self.w * (transposed @ (scales * v) - shifts @ v)
+            return scales * (columns @ weighted) - shifts * weighted.sum()
+
+        return product
+
+
+def _conjugate_gradients(product: Callable[[Array], Array], ridge: Array, v: Array) -> Array:
+    """The x for which product(x) + ridge x = v."""
+    norm = np.linalg.norm(v) or 1.0
+    x, residual = np.zeros(len(v)), v / norm
+    direction, size = residual.copy(), residual @ residual
+    for _ in range(min(2 * len(v), 1000)):
+        if size <= 1e-6:
+            break
+        change = product(direction) + ridge * direction
+        curvature = direction @ change
+        if not curvature > 0:
+            break
+        x += (size / curvature) * direction
+        residual -= (size / curvature) * change
+        last, size = size, residual @ residual
+        direction = residual + (size / last) * direction
+    return x * norm
 
 
 def sums_of_squares(columns: Any, w: Array) -> Array:

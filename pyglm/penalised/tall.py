@@ -8,7 +8,7 @@ score, so one pass over the rows serves all the lambdas, and about three passes 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from math import inf, nan
+from math import inf, isnan, nan
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from pyglm.penalised.proximal import Descent, Expansion, Proximal
 from pyglm.penalised.quadratic import GramQuadratic, minimise
 from pyglm.solvers.solution import Solution
 
-_ANCHOR_TOLERANCE = 0.1  # an anchor need only be near the path
-_ANCHOR_CHANGE = 0.25  # in X'WX from one anchor to the next
+_ANCHOR_TOLERANCE = 0.01  # an anchor need only be near the path
+_ANCHOR_CHANGE = 0.15  # in X'WX from one anchor to the next
 _LAMBDAS_AT_ONCE = 16
 _CACHED_VALUES = 12_000
 
@@ -48,14 +48,11 @@ class Tall:
     def score(self) -> Array:
         return self.start.score
 
-    def _at(self, lam: float, **changes: object) -> Proximal:
-        return replace(self.proximal, strengths=self.proximal.strengths.times(lam), **changes)  # type: ignore[arg-type]
-
     def solve(self, lam: float, guess: Array | None = None) -> Solution:
-        proximal = self._at(lam)
+        proximal = self.proximal.times(lam)
         points = [proximal.point(self.start)]
         if guess is not None:
-            points.append(proximal.at(guess, "observed"))
+            points.append(proximal.at(proximal.basis.down(guess), "observed"))
         best = min(points, key=lambda point: point.deviance)
         return Descent(proximal, best, self.control).solution(self.asked)
 
@@ -72,7 +69,7 @@ class Tall:
                     yield solution
         for lam in lambdas[done:]:
             solution = self.solve(lam, guess)
-            self.proximal, guess = self.proximal.under(solution.family), solution.coef  # type: ignore[assignment]
+            self.proximal, guess = replace(self.proximal, family=solution.family), solution.coef
             yield solution
 
     def _anchors(self, lambdas: Array) -> tuple[list[int], list[Expansion]]:
@@ -83,7 +80,7 @@ class Tall:
         indices: list[int] = []
         anchors, stride, index = [self.start], 4.0, 0
         while True:
-            proximal = self._at(lambdas[index], reuse=False)
+            proximal = replace(self.proximal.times(lambdas[index]), reuse=False)
             descent = Descent(proximal, proximal.point(anchors[-1]), self.control)
             descent.run(tolerance=_ANCHOR_TOLERANCE)
             if descent.boundary or not descent.converged:
@@ -119,8 +116,8 @@ class _Stretch:
 
     def solve(self, tolerance: float) -> list[Solution | None]:
         """None for a lambda whose steps do not shrink fast: it needs an X'WX of its own."""
-        count = len(self.places)
-        left, solutions = np.arange(count), list[Solution | None]([None] * count)
+        left = np.arange(len(self.places))
+        optima, minima = np.zeros(self.strengths.l1.shape), np.full(len(left), nan)
         coefs, previous = self._stepped(left, *self._interpolated())[0], None
         reach = self.proximal.basis.column_reach() / self.proximal.unit
         while len(left):
@@ -132,11 +129,10 @@ class _Stretch:
             sizes = (abs(new - coefs) * reach).max(1)
             rates = np.full(len(left), 0.2) if previous is None else sizes / previous
             done = valid & (sizes * np.clip(2 * rates, 0.02, 1.0) <= tolerance)
-            for i in np.flatnonzero(done):
-                solutions[left[i]] = self._solution(new[i], deviances[i])
+            optima[left[done]], minima[left[done]] = new[done], deviances[done]
             going = valid & ~done & (rates < 0.5)
             left, coefs, previous = left[going], new[going], sizes[going]
-        return solutions
+        return self._solutions(optima, minima)
 
     def _interpolated(self) -> tuple[Array, Array]:
         """Points on the lines between the anchors, and the score there by Hermite's cubic."""
@@ -181,10 +177,14 @@ class _Stretch:
         deviances, scores = proximal.basis.rows.reduce(sums)
         return deviances, np.ascontiguousarray(proximal.basis.from_raw(scores.T).T)
 
-    def _solution(self, coef: Array, deviance: float) -> Solution:
-        family, totals, deviance = self.proximal.family, self.proximal.totals, float(deviance)
-        aliased = np.zeros(len(coef), bool)
-        return Solution(family, totals, coef, aliased, None, max(deviance, 0.0), nan, True, ())
+    def _solutions(self, optima: Array, deviances: Array) -> list[Solution | None]:
+        family, totals = self.proximal.family, self.proximal.totals
+        coefs = np.ascontiguousarray(self.proximal.basis.up(optima.T).T)
+        aliased = np.zeros(coefs.shape[1], bool)
+        return [
+            None if isnan(d) else Solution(family, totals, coef, aliased, None, d, nan, True, ())
+            for coef, d in zip(coefs, deviances.clip(0).tolist(), strict=True)
+        ]
 
 
 def _many_sums(family: Family, raws: Array, typical: float, block: Block) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ the others then shows whether any was wrongly left out.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf, log
 from typing import Any, TypeVar
 
@@ -14,11 +14,12 @@ import numpy as np
 from pyglm.arrays import Array, to_host
 from pyglm.control import Control
 from pyglm.design import matrices
-from pyglm.design.basis import Basis
+from pyglm.design.basis import Basis, Selection
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows, add
 from pyglm.design.sparse import Sparse
 from pyglm.families import Family
+from pyglm.parallel import ordered_map
 from pyglm.penalised.proximal import Descent, Proximal
 from pyglm.penalised.quadratic import ColumnQuadratic
 from pyglm.solvers.likelihood import Point
@@ -27,6 +28,7 @@ from pyglm.solvers.solution import Solution
 T = TypeVar("T")
 
 _NEWCOMERS = 100  # that may join the working set at once, besides half its size
+_TASK_VALUES = 1_200_000
 
 
 class Held(Rows):
@@ -46,9 +48,17 @@ class Held(Rows):
         from scipy import sparse
 
         coding = sparse.csr_array(basis.coding.T)
-        parts, values = zip(*basis.rows.map(lambda block: _coded(coding, block)), strict=True)
-        dense = type(parts[0]) is np.ndarray
-        columns = np.hstack(parts) if dense else sparse.hstack(parts, format="csr")
+        n = basis.rows.reduce(lambda block: int((block.weights > 0).sum()))
+        columns, parts, values, done = None, [], [], 0
+        for part, own in basis.rows.map(lambda block: _coded(coding, block)):
+            if type(part) is np.ndarray:
+                columns = np.empty((basis.size, n)) if columns is None else columns
+                columns[:, done : done + part.shape[1]] = part
+                done += part.shape[1]
+            else:
+                parts.append(part)
+            values.append(own)
+        columns = sparse.hstack(parts, format="csr") if parts else columns
         return cls(columns, {name: np.concatenate([v[name] for v in values]) for name in values[0]})
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
@@ -122,8 +132,12 @@ class Wide:
         self.score = self._score(proximal.family, held.block.eta(start))
 
     def _score(self, family: Family, eta: Array) -> Array:
-        block = self.held.block
-        return block.rmatvec(block.weigh(family.working(block.y, eta, None).score))
+        block, columns = self.held.block, self.held.columns
+        v = block.weigh(family.working(block.y, eta, None).score)
+        if type(columns) is not np.ndarray or columns.size < 2 * _TASK_VALUES:
+            return columns @ v
+        parts = np.array_split(columns, columns.size // _TASK_VALUES)
+        return np.concatenate(list(ordered_map(v.dot, (x.T for x in parts), self.control.threads)))
 
     def solve(self, lam: float, guess: Array | None = None) -> Solution:
         """By a short, rough path, on which the working set never grows far past the active one."""
@@ -135,7 +149,8 @@ class Wide:
         return solution
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        return self._walk(lambdas, [tolerance] * len(lambdas))
+        # The last step is taken too, and with a fresh X'WX it leaves a hundredth of the error.
+        return self._walk(lambdas, [30 * tolerance] * len(lambdas))
 
     def _largest(self, score: Array, coef: Array) -> float:
         l1 = self.proximal.strengths.l1
@@ -145,18 +160,21 @@ class Wide:
     def _walk(self, lambdas: Array, tolerances: list[float]) -> Iterator[Solution]:
         l1, family = self.proximal.strengths.l1, self.proximal.family
         coef, score = self.start, self.score
-        last = self._largest(score, coef)
+        last, slope = self._largest(score, coef), np.zeros(len(coef))
         for lam, tolerance in zip(lambdas, tolerances, strict=True):
             working = self.usable & ((coef != 0) | (l1 == 0))
             newcomers = self._strongest(score, working, max(2 * lam - last, 0.8 * lam))
+            before, ahead = coef, coef + (lam - last) * slope
+            guesses = [np.where((ahead * coef > 0) | (l1 == 0), ahead, 0.0), coef]
             while True:
                 working[newcomers] = True
-                solution, score = self._on(np.flatnonzero(working), lam, family, coef, tolerance)
-                coef, family = solution.coef, solution.family
+                columns = np.flatnonzero(working)
+                solution, coef, score = self._on(columns, lam, family, guesses, tolerance)
+                family, guesses = solution.family, [coef]
                 newcomers = self._strongest(score, working, lam * (1 + 1e-10))
                 if not len(newcomers):
                     break
-            last = lam
+            last, slope = lam, (coef - before) / (lam - last) if lam < last else 0 * coef
             yield solution
 
     def _strongest(self, score: Array, working: Array, lam: float) -> Array:
@@ -167,12 +185,13 @@ class Wide:
         return found[np.argsort(-abs(score[found]) / l1[found], kind="stable")[:most]]
 
     def _on(
-        self, working: Array, lam: float, family: Family, start: Array, tolerance: float
-    ) -> tuple[Solution, Array]:
-        """The optimum with only these columns, and the score of all the columns there."""
-        whole, k = self.proximal, len(working)
-        held = self.held if k == len(start) else Held(self.held.columns[working], self.held.values)
-        basis = Basis(held, matrices.identity(k), self.reach[working], working[:0], np.zeros(k), ())
+        self, working: Array, lam: float, family: Family, guesses: list[Array], tolerance: float
+    ) -> tuple[Solution, Array, Array]:
+        """The optimum with only these columns; and there the coefficient and score of them all."""
+        whole, k, p = self.proximal, len(working), len(self.usable)
+        held = self.held if k == p else Held(self.held.columns[working], self.held.values)
+        changes, reach = (*whole.basis.changes, Selection(working, p)), self.reach[working]
+        basis = Basis(held, matrices.identity(k), reach, working[:0], np.zeros(k), changes)
         proximal = _OnColumns(
             basis,
             family,
@@ -182,8 +201,8 @@ class Wide:
             strengths=whole.strengths.take(working).times(lam),
             intercept=whole.intercept,
         )
-        descent = Descent(proximal, proximal.at(start[working], "observed"), self.control)
-        solution, coef = descent.solution(self.asked, tolerance), np.zeros(len(start))
-        coef[working] = solution.coef
-        score = self._score(solution.family, held.block.eta(solution.coef))
-        return replace(solution, coef=coef), score
+        points = (proximal.at(guess[working], "observed") for guess in guesses)
+        descent = Descent(proximal, next(x for x in points if x.deviance < inf), self.control)
+        solution = descent.solution(self.asked, tolerance)
+        score = self._score(solution.family, held.block.eta(descent.coef))
+        return solution, changes[-1].up(descent.coef), score
