@@ -1,0 +1,137 @@
+"""The optimality conditions of the documented objective, from a dense model matrix."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse, stats
+
+import pyglm
+from pyglm import elastic_net, glm, glm_fit, glm_path, lasso, model_matrix, ridge
+from pyglm.design.basis import Gram
+from pyglm.penalised.quadratic import ColumnQuadratic, GramQuadratic, minimise
+
+
+def violation(fit, X, y, weights=None, offset=0.0):
+    """The largest, on standardised columns, as a share of the largest score at zero residuals."""
+    X, y, penalty, family = np.asarray(X), np.asarray(y, float), fit.penalty, fit.family
+    w = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+    w, coef, slopes = w / w.sum(), fit.coef.to_numpy(), fit.model.assign > 0
+    eta = X @ coef + np.asarray(offset)
+    mu = family.linkinv(eta)
+    rows = (y - mu) * family.mu_eta(eta) / family.variance(mu)
+    spread = np.where(slopes, np.sqrt(w @ (X - w @ X) ** 2), 1.0)
+    scale = spread if penalty.standardize else 1.0
+    l1, l2 = (penalty.lam * slopes * r for r in (penalty.l1_ratio, 1 - penalty.l1_ratio))
+    gradient = X.T @ (w * rows) - l2 * scale**2 * coef
+    excess = np.where(
+        coef != 0, abs(gradient - l1 * scale * np.sign(coef)), abs(gradient) - l1 * scale
+    )
+    return (excess / spread).max() / np.sqrt(w @ rows**2)
+
+
+def simulated(seed, n=300, levels=4):
+    rng = np.random.default_rng(seed)
+    d = pd.DataFrame({"a": rng.normal(size=n), "b": rng.uniform(100, 300, n)})
+    d["g"] = [f"l{k}" for k in rng.permutation(n) % levels]
+    d["w"], d["o"] = rng.integers(0, 4, n), rng.uniform(0, 0.01, n)
+    mu = np.exp(0.8 + 0.2 * d["a"] + 0.3 * (d["g"] == "l1"))
+    d["count"], d["amount"] = rng.poisson(rng.gamma(3, mu / 3)), rng.gamma(8, mu / 8)
+    d["event"] = rng.binomial(1, mu / 12)
+    return d
+
+
+FAMILIES = [
+    *((pyglm.gaussian(link), "amount") for link in ("identity", "log", "inverse")),
+    *((pyglm.binomial(link), "event") for link in ("logit", "cloglog", "cauchit", "log")),
+    *((pyglm.poisson(link), "count") for link in ("log", "sqrt", "identity")),
+    *((pyglm.gamma(link), "amount") for link in ("inverse", "identity")),
+    (pyglm.inverse_gaussian(), "amount"),
+    (pyglm.quasipoisson(), "count"),
+    (pyglm.tweedie(var_power=1.5), "count"),
+    (pyglm.negative_binomial(), "count"),
+]
+
+
+@pytest.mark.parametrize(("family", "y"), FAMILIES, ids=repr)
+def test_every_family(family, y):
+    d, formula = simulated(1), f"{y} ~ a + b + g"
+    X = model_matrix(formula, d)
+    path = glm_path(formula, d, family, 0.8, n_lambdas=12, weights="w", offset="o")
+    assert path.table["nonzero"].iloc[0] == 0 < path.table["nonzero"].iloc[1]
+    assert max(violation(fit, X, d[y], d["w"], d["o"]) for fit in path) < 1e-6
+    for penalty in (ridge(path.lambdas[1]), lasso(path.lambdas[3], standardize=False)):
+        fit = glm(formula, d, family, weights="w", offset="o", penalty=penalty)
+        assert violation(fit, X, d[y], d["w"], d["o"]) < 1e-7
+
+
+def test_theta_maximises_the_likelihood():
+    d = simulated(2)
+    fit = glm("count ~ a + g", d, pyglm.negative_binomial(), penalty=lasso(0.05))
+
+    def loss(theta):
+        return -stats.nbinom.logpmf(d["count"], theta, theta / (theta + fit.fitted)).sum()
+
+    best = optimize.minimize_scalar(loss, bounds=(0.1, 50), options={"xatol": 1e-8})
+    assert_allclose(fit.theta, best.x, rtol=1e-5)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("terms", ["a + g", "a * g", "0 + g + a"])
+def test_large_factor(terms, l1_ratio):
+    d = simulated(3, n=2500, levels=250)
+    path = glm_path(f"count ~ {terms}", d, "poisson", l1_ratio, n_lambdas=8, offset="o")
+    X = model_matrix(f"count ~ {terms}", d)
+    assert max(violation(fit, X, d["count"], offset=d["o"]) for fit in path) < 1e-6
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("p", [100, 500])
+def test_more_columns_than_rows(p, form, l1_ratio):
+    rng = np.random.default_rng(4)
+    X = (rng.normal(3, 1, (60, p)) + rng.normal(size=(60, 1))) * (rng.random((60, p)) < 0.5)
+    X[:, 7], X[:, 9] = 2.0, X[:, 1]  # an intercept that is not first, and a copy
+    y, w = rng.binomial(1, 1 / (1 + np.exp(X[:, 0] - X[:, 1]))), rng.integers(0, 5, 60)
+    path = glm_path(form(X), y, "binomial", l1_ratio, n_lambdas=8, weights=w, add_intercept=False)
+    alone = path.fit(path.lambdas[-1] / 3)
+    assert max(violation(fit, X, y, w) for fit in [*path, alone]) < 1e-6
+
+
+def test_gaussian_ridge_has_its_closed_form():
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(50, 8)), rng.normal(5, 30, 50)
+    expected = np.linalg.solve(X.T @ X / 50 + 0.3 * np.eye(8), X.T @ y / 50)
+    assert_allclose(glm_fit(X, y, penalty=ridge(0.3, standardize=False)).coef, expected)
+
+
+def test_optimum_on_the_boundary():
+    x, y = np.arange(8.0), np.array([0, 0, 0, 1, 3, 6, 9, 12])
+    with pytest.warns(pyglm.BoundaryWarning):
+        fit = glm("y ~ x", {"x": x, "y": y}, pyglm.poisson("identity"), penalty=lasso(0.01))
+    # With the intercept at zero, the slope's condition is sum(y) / b = sum(x) + n lam sd(x).
+    assert_allclose(fit.coef, [0, y.sum() / (x.sum() + 8 * 0.01 * x.std())], atol=1e-6)
+
+
+def test_weights_are_repeated_rows():
+    d, penalty = simulated(6), elastic_net(0.02, 0.5)
+    stacked = glm("count ~ a + g", d.loc[d.index.repeat(d["w"])], "poisson", penalty=penalty)
+    for role in ("weights", "freq_weights"):
+        fit = glm("count ~ a + g", d, "poisson", penalty=penalty, **{role: "w"})
+        assert_allclose(fit.coef, stacked.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_forms_of_a_quadratic_agree(seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([np.ones(30), rng.normal(size=(40, 30)) + 3 * rng.normal(size=30)])
+    w, start = rng.uniform(0.5, 2, 30), rng.normal(size=41)
+    H, score = (X * w) @ X.T, X @ rng.normal(size=30)
+    l1, l2 = np.r_[0, np.ones(40)], np.zeros(41)
+    for quadratic in GramQuadratic(Gram(H, H[:0], w[:0]), True), ColumnQuadratic(X, w, True):
+        coef, gradient = start.copy(), score.copy()
+        for _ in range(5):  # as Newton's method does: conjugate gradients gain three digits a time
+            minimise(quadratic, coef, gradient, l1, l2)
+        assert_allclose(gradient, score - H @ (coef - start), atol=1e-8)
+        assert_allclose(gradient[coef != 0], (l1 * np.sign(coef))[coef != 0], atol=1e-8)
+        assert (abs(gradient) <= l1 + 1e-8).all()
