@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.quadratic import RowVariance
 from pyglm.families import Family
 from pyglm.solvers.boundary import onto_walls
 from pyglm.solvers.cholesky import Covariance
@@ -61,14 +62,5 @@ class Solution:
 
 def row_variance(design: Design, covariance: Covariance) -> Callable[[Block], Array]:
     """The function from a block to x'Vx for each of its rows."""
-    root = design.raw(covariance.root)
     extra = design.raw(covariance.extra) if covariance.extra.any() else None
-
-    def variance(block: Block) -> Array:
-        total = 0.0 if extra is None else block.matvec(extra)  # on indicators, where x^2 = x
-        for first in range(0, max(root.shape[1], 1), 32):
-            part = block.matvec(np.ascontiguousarray(root[:, first : first + 32]))
-            total = total + (part * part).sum(1)
-        return total
-
-    return variance
+    return RowVariance(design.raw(covariance.root), extra, design.rows.n)
