@@ -21,7 +21,7 @@ from pyglm.solvers.solution import Solution
 _SHOWN = 60  # coefficients, past which a report lists only the nonzero ones, and at most twice this
 
 
-def _refused(name: str) -> Any:
+def refused(name: str) -> Any:
     def refuse(self: "PenalisedFit", *args: Any, **kwargs: Any) -> NoReturn:
         raise GLMError(
             f"{name}() would be invalid for a penalised fit: its estimates are shrunk and "
@@ -80,10 +80,10 @@ class PenalisedFit(Fit):
     def __repr__(self) -> str:
         return repr(self.summary()).strip("\n")
 
-    vcov, covariance, unscaled_vcov = _refused("vcov"), _refused("vcov"), _refused("vcov")
-    anova, drop1, add1 = _refused("anova"), _refused("drop1"), _refused("add1")
-    confint, wald_test, vif = _refused("confint"), _refused("wald_test"), _refused("vif")
-    influence, dfbetas = _refused("influence"), _refused("dfbetas")
+    vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
+    anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
+    confint, wald_test, vif = refused("confint"), refused("wald_test"), refused("vif")
+    influence, dfbetas = refused("influence"), refused("dfbetas")
 
 
 def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:

@@ -47,18 +47,25 @@ class Problem:
             raise GLMError("No rows are left: every weight is zero.")
         self.factors = call.penalty.column_factors(model)
         with serial_blas(), quiet():
-            self.null = null_fit(call, model, design, self.totals, self.factors == 0)
             self._prepare(*_working_basis(design, model))
 
-    def _prepare(self, basis: Basis, columns: Array) -> None:
-        held = Held.of(basis) if _is_wide(basis) else None
-        spreads, gram = _spreads(basis, held, self.totals.weight)
-        factors, penalty, intercept = self.factors[columns], self.call.penalty, self.model.intercept
-        constant = (spreads == 0) & (factors > 0) & (penalty.standardize or intercept)
-        usable = (factors < inf) & ~constant & ~self.null.aliased[columns]
+    def _strengths(self, columns: Array, spreads: Array) -> tuple[Strengths, Array, Array]:
+        """For these columns at lambda = 1: the penalty, the lasso's, and which may be nonzero."""
+        factors, penalty = self.factors[columns], self.call.penalty
+        constant = (spreads == 0) & (factors > 0) & (penalty.standardize or self.model.intercept)
+        usable = (factors < inf) & ~constant
         scales = np.where(spreads > 0, spreads, 1.0) if penalty.standardize else 1.0
         lasso = self.totals.weight * np.where(usable, factors, 0.0) * scales
-        strengths = Strengths(penalty.l1_ratio * lasso, (1 - penalty.l1_ratio) * lasso * scales)
+        l1, l2 = penalty.l1_ratio * lasso, (1 - penalty.l1_ratio) * lasso * scales
+        return Strengths(l1, l2), lasso, usable
+
+    def _prepare(self, basis: Basis, columns: Array) -> None:
+        """Make the solver. The basis has the intercept first, and is of the design's `columns`."""
+        self.null = null_fit(self.call, self.model, self.design, self.totals, self.factors == 0)
+        held, intercept = Held.of(basis) if _is_wide(basis) else None, self.model.intercept
+        spreads, gram = _spreads(basis, held, self.totals.weight)
+        strengths, lasso, usable = self._strengths(columns, spreads)
+        usable &= ~self.null.aliased[columns]
         if held is None and not usable.all():
             basis, gram = basis.without(np.flatnonzero(~usable)), None
             strengths, lasso = strengths.take(usable), lasso[usable]

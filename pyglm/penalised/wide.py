@@ -50,7 +50,7 @@ class Held(Rows):
         coding = sparse.csr_array(basis.coding.T)
         n = basis.rows.reduce(lambda block: int((block.weights > 0).sum()))
         columns, parts, values, done = None, [], [], 0
-        for part, own in basis.rows.map(lambda block: _coded(coding, block)):
+        for part, own in basis.rows.map(lambda block: coded(coding, block)):
             if type(part) is np.ndarray:
                 columns = np.empty((basis.size, n)) if columns is None else columns
                 columns[:, done : done + part.shape[1]] = part
@@ -68,7 +68,7 @@ class Held(Rows):
         return function(self.block)
 
 
-def _coded(coding: Any, block: Block) -> tuple[Any, dict[str, Array]]:
+def coded(coding: Any, block: Block) -> tuple[Any, dict[str, Array]]:
     from scipy import sparse
 
     raw, rest = to_host(block.dense), block.rest
