@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pyglm.arrays import Array
 from pyglm.families.family import Information
+from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.likelihood import Point
 
 _LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to come back from
@@ -70,11 +71,37 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
 
         next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
         closing = settled or size * next_rate <= tolerance
-        wanted = _wanted(objective, closing, next_rate)
+        wanted = _wanted(objective, closing, next_rate, size * next_rate**2 <= tolerance)
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
             return
+        if (
+            found.gram is None
+            and isinstance(curvature, Cholesky | _Secant)
+            and not objective.linear
+        ):
+            curvature = _Secant.after(curvature, found.coef - point.coef, point.score - found.score)
         point, previous, was_fresh = found, size, fresh
+
+
+class _Secant(NamedTuple):
+    """An old X'WX, corrected by how the score changed over a step since (the BFGS update)."""
+
+    old: Any
+    step: Array
+    change: Array
+    curvature: float
+
+    @classmethod
+    def after(cls, old: Any, step: Array, change: Array) -> Any:
+        curvature = float(step @ change)
+        trusted = 0.2 * curvature < float(change @ old.solve(change)) < 5 * curvature
+        return cls(old, step, change, curvature) if trusted else old
+
+    def solve(self, score: Array) -> Array:
+        along = (self.step @ score) / self.curvature
+        rest = self.old.solve(score - along * self.change)
+        return rest + (along - (self.change @ rest) / self.curvature) * self.step
 
 
 def _factored(objective: Objective, point: Point) -> tuple[Point, Any]:
@@ -101,12 +128,12 @@ def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh
     return size * (rate / previous if was_fresh else 0.25)  # quadratic convergence
 
 
-def _wanted(objective: Objective, closing: bool, next_rate: float) -> Information:
+def _wanted(objective: Objective, closing: bool, next_rate: float, nearly: bool) -> Information:
     if objective.linear:
         return None
     if closing:
         return "expected"  # which the standard errors need
-    return None if next_rate < objective.patience else "observed"
+    return None if next_rate < max(objective.patience, 0.05 * nearly) else "observed"
 
 
 def _line_search(
