@@ -17,8 +17,8 @@ METHODS = {"iwls": "IWLS", "lbfgs": "L-BFGS", "gd": "gradient descent", "sgd": "
 COLOURS = {"iwls": "#000000", "lbfgs": "#0072b2", "gd": "#d55e00", "sgd": "#009e73"}
 SHAPES = {
     "narrow": partial(simulate, "binomial", 1_000_000, 2),
-    "wide": partial(simulate, "binomial", 40_000, 1000),
-    "wide and correlated": partial(simulate, "binomial", 40_000, 1000, correlated=True),
+    "wide": partial(simulate, "binomial", 20_000, 1000),
+    "wide and correlated": partial(simulate, "binomial", 20_000, 1000, correlated=True),
 }
 FLOOR = 1e-12  # of the excess deviance, below which it is rounding
 
@@ -53,19 +53,24 @@ def excess(result: Run, exact: pyglm.Fit) -> np.ndarray:
 
 def draw(panels: dict[str, dict[str, Run]], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
-    figure = Figure((12, 3.8), layout="constrained")
+    figure = Figure((12, 4.2), layout="constrained")
     panes = figure.subplots(1, len(panels), sharey=True)
     for axes, (title, runs) in zip(panes, panels.items(), strict=True):
         for method, result in runs.items():
             style = {"color": COLOURS[method], "marker": "o", "markersize": 3}
             heights = excess(result, runs["iwls"].fit)
-            axes.semilogy(result.times, heights, label=METHODS[method], **style)
-        axes.set(title=title, xlabel="seconds", xlim=(0, None))
+            axes.loglog(result.times, heights, label=METHODS[method], **style)
+        axes.set(title=title, xlabel="seconds")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        axes.xaxis.set_minor_formatter("")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     panes[0].set_ylabel("deviance / least deviance - 1")
-    panes[0].legend(frameon=False)
+    figure.legend(
+        *panes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
 

@@ -7,6 +7,7 @@ Rank, separation, boundaries and theta are then handled exactly as for IWLS.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from math import inf
 
 import numpy as np
@@ -26,7 +27,7 @@ from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import _factored, _settled
 from pyglm.solvers.rank import full_rank
 from pyglm.solvers.solution import Solution
-from pyglm.solvers.start import _first_valid, plain_guesses, starts
+from pyglm.solvers.start import plain_guesses, starts
 from pyglm.solvers.totals import Totals
 
 Steps = Callable[[Likelihood, Point, Scaling, Proceed], None]
@@ -97,22 +98,36 @@ def _fit(
     control = replace(control, max_iter=control.max_iter or _MOST_ITERATIONS)
     first = family.at(inf) if isinstance(family, negative_binomial) and not family.theta else family
     with serial_blas():
-        basis, aliased = full_rank(design)
-        likelihood = Likelihood.of(basis, first, totals or Totals.of(design.rows))
-        points = _first_valid(likelihood, plain_guesses(likelihood, design.intercept))
-        points += _first_valid(likelihood, iter([] if start is None else [basis.down(start)]))
-        if not points:
+        likelihood = Likelihood.of(design.basis(), first, totals or Totals.of(design.rows))
+        point, aliased = _start(likelihood, design.intercept, start), np.zeros(design.size, bool)
+        if point is None or not _plainly_full_rank(likelihood, point):
+            basis, aliased = full_rank(design)
+            point = _start(likelihood := likelihood.on(basis), design.intercept, start)
+        if point is None:
             raise _no_start(family)
-        point = min(points, key=lambda point: point.deviance)
-        climb = _climb(_GradientAscent(steps, likelihood, point, control), family)
-        if climb[0].converged and not first.concave:  # there may be a higher peak elsewhere
-            for point in starts(likelihood.under(climb[0].likelihood.family), design.intercept):
-                if point.deviance < climb[0].deviance * (1 - 1e-7):
-                    ascent = _GradientAscent(
-                        steps, likelihood, likelihood.at(point.coef, None), control
-                    )
-                    climb = _climb(ascent, family)
-        return _solution(design, likelihood, aliased, *climb)
+        ascent, theta_se = _climb(_GradientAscent(steps, likelihood, point, control), family)
+        if ascent.converged and not first.concave:  # there may be a higher peak elsewhere
+            for point in starts(likelihood.under(ascent.likelihood.family), design.intercept):
+                if point.deviance < ascent.deviance * (1 - 1e-7):
+                    point = likelihood.at(point.coef, "expected")
+                    other = _GradientAscent(steps, likelihood, point, control)
+                    ascent, theta_se = _climb(other, family)
+        return _solution(design, likelihood, aliased, ascent, theta_se)
+
+
+def _start(likelihood: Likelihood, intercept: bool, given: Array | None) -> Point | None:
+    """The better of a constant mean and the start given, if either is valid."""
+    points = (likelihood.at(guess, None) for guess in plain_guesses(likelihood, intercept))
+    valid = list(islice((point for point in points if point.deviance < inf), 1))
+    if given is not None:
+        valid.append(likelihood.at(likelihood.basis.down(given), None))
+    best = min(valid, key=lambda point: point.deviance, default=None)
+    return likelihood.at(best.coef, "expected") if best and best.deviance < inf else None
+
+
+def _plainly_full_rank(likelihood: Likelihood, point: Point) -> bool:
+    basis, factor = likelihood.basis, likelihood.factor(point)
+    return bool(factor and factor.sound and (basis.column_reach() > basis.noise).all())
 
 
 class _GradientAscent(Ascent):
