@@ -178,7 +178,7 @@ class Refits(Nested):
         infinite = solution.infinite is not None and solution.infinite[outside[0]].any()
         if infinite or solution.covariance is None:
             return nan, df
-        far, near = (_distance(solution.coef, solution.covariance, out) for out in outside)
+        far, near = (wald_distance(solution.coef, solution.covariance, out) for out in outside)
         return max(far - near, 0.0), df
 
     def pearson(self) -> float:
@@ -210,7 +210,7 @@ def _working_residuals(family: Family, eta_of: Any, block: Block) -> Block:
     )
 
 
-def _distance(coef: Array, covariance: Covariance, chosen: Array) -> float:
+def wald_distance(coef: Array, covariance: Covariance, chosen: Array) -> float:
     """b' V^-1 b for the chosen coefficients, from a root of V, which keeps twice the digits."""
     if not chosen.any():
         return 0.0

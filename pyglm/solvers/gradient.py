@@ -4,7 +4,7 @@ X'WX is formed between runs of steps, to scale the columns and to tell how far t
 Rank, separation, boundaries and theta are then handled exactly as for IWLS.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -16,6 +16,7 @@ from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.basis import Gram
 from pyglm.design.design import Design
+from pyglm.design.rows import Rows
 from pyglm.families import Family, negative_binomial
 from pyglm.parallel import serial_blas
 from pyglm.solvers.ascent import Ascent
@@ -31,71 +32,60 @@ from pyglm.solvers.start import plain_guesses, starts
 from pyglm.solvers.totals import Totals
 
 Steps = Callable[[Likelihood, Point, Scaling, Proceed], None]
+Minibatches = Callable[[Rows, int | None, np.random.Generator], Iterable[Rows]]
 
 _MOST_ITERATIONS = 5000
 _PATIENCE = 100  # iterations on standardised columns, after which they are decorrelated too
 _RUN = 20  # iterations between later looks at X'WX
 
 
-def gd(
-    design: Design,
-    family: Family,
+def gradient_ascent(
+    method: str,
+    likelihood: Likelihood,
+    point: Point,
     control: Control,
-    start: Array | None = None,
-    *,
-    totals: Totals | None = None,
-) -> Solution:
-    """Fit by gradient descent."""
-    return _fit(
-        partial(descent, rate=control.learning_rate), design, family, control, start, totals
-    )
-
-
-def sgd(
-    design: Design,
-    family: Family,
-    control: Control,
-    start: Array | None = None,
-    *,
-    totals: Totals | None = None,
-) -> Solution:
-    """Fit by minibatch gradient descent. An iteration is an epoch."""
+    batches: Minibatches = minibatches,
+) -> Ascent:
+    """A climb by `"gd"`, `"sgd"` or `"lbfgs"` from a point, ready to `run`."""
     random = np.random.default_rng(control.seed)
-
-    def steps(likelihood: Likelihood, point: Point, scaling: Scaling, proceed: Proceed) -> None:
-        basis = likelihood.basis
-
-        def batches() -> Iterator[tuple[float, Likelihood]]:
-            for batch in minibatches(basis.rows, control.batch_size, random):
-                yield batch.n / basis.rows.n, likelihood.on(basis.with_rows(batch))
-
-        stochastic(likelihood, point, scaling, proceed, control.learning_rate, batches=batches)
-
-    return _fit(steps, design, family, control, start, totals)
+    steps: dict[str, Steps] = {
+        "gd": partial(descent, rate=control.learning_rate),
+        "sgd": partial(_epochs, control, lambda rows: batches(rows, control.batch_size, random)),
+        "lbfgs": limited_memory,
+    }
+    control = replace(control, max_iter=control.max_iter or _MOST_ITERATIONS)
+    return _GradientAscent(steps[method], likelihood, point, control)
 
 
-def lbfgs(
-    design: Design,
-    family: Family,
+def _epochs(
     control: Control,
-    start: Array | None = None,
-    *,
-    totals: Totals | None = None,
-) -> Solution:
-    """Fit by L-BFGS."""
-    return _fit(limited_memory, design, family, control, start, totals)
+    cut: Callable[[Rows], Iterable[Rows]],
+    likelihood: Likelihood,
+    point: Point,
+    scaling: Scaling,
+    proceed: Proceed,
+) -> None:
+    basis, ridge = likelihood.basis, likelihood.ridge
+
+    def batches() -> Iterator[tuple[float, Likelihood]]:
+        for rows in cut(basis.rows):
+            share = rows.n / basis.rows.n
+            part = None if ridge is None else share * ridge
+            yield share, replace(likelihood, basis=basis.with_rows(rows), ridge=part)
+
+    stochastic(likelihood, point, scaling, proceed, control.learning_rate, batches=batches)
 
 
 @quiet()
 def _fit(
-    steps: Steps,
+    method: str,
     design: Design,
     family: Family,
     control: Control,
-    start: Array | None,
-    totals: Totals | None,
+    start: Array | None = None,
+    *,
+    totals: Totals | None = None,
 ) -> Solution:
-    control = replace(control, max_iter=control.max_iter or _MOST_ITERATIONS)
     first = family.at(inf) if isinstance(family, negative_binomial) and not family.theta else family
     with serial_blas():
         likelihood = Likelihood.of(design.basis(), first, totals or Totals.of(design.rows))
@@ -105,14 +95,16 @@ def _fit(
             point = _start(likelihood := likelihood.on(basis), design.intercept, start)
         if point is None:
             raise _no_start(family)
-        ascent, theta_se = _climb(_GradientAscent(steps, likelihood, point, control), family)
+        ascent, theta_se = _climb(gradient_ascent(method, likelihood, point, control), family)
         if ascent.converged and not first.concave:  # there may be a higher peak elsewhere
             for point in starts(likelihood.under(ascent.likelihood.family), design.intercept):
                 if point.deviance < ascent.deviance * (1 - 1e-7):
-                    point = likelihood.at(point.coef, "expected")
-                    other = _GradientAscent(steps, likelihood, point, control)
+                    other = gradient_ascent(method, likelihood, point, control)
                     ascent, theta_se = _climb(other, family)
         return _solution(design, likelihood, aliased, ascent, theta_se)
+
+
+gd, sgd, lbfgs = (partial(_fit, method) for method in ("gd", "sgd", "lbfgs"))
 
 
 def _start(likelihood: Likelihood, intercept: bool, given: Array | None) -> Point | None:
@@ -182,6 +174,9 @@ class _GradientAscent(Ascent):
 
         self.steps(self.likelihood, point, scaling, proceed)
         self.stalled |= not reached
+
+    def _separate(self, guess: Array) -> bool:
+        return self.likelihood.ridge is None and super()._separate(guess)  # a ridge keeps it finite
 
     def _note(self, point: Point) -> None:
         self.point, self.coef, self.deviance = point, point.coef, point.deviance
