@@ -1,0 +1,219 @@
+"""Firth's bias reduction: the root of the score plus X'(hat mu'' / mu') dispersion / 2.
+
+Only under a canonical link is that the gradient of anything. So the iteration needs no objective:
+it is Fisher scoring, with BFGS corrections for the slope of the hat values, which is far from
+negligible under separation, and a line search on the adjusted score itself.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.control import Control
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.design.quadratic import RowVariance
+from pyglm.errors import GLMError
+from pyglm.families import Family
+from pyglm.parallel import serial_blas
+from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.dispersion import adjusted_dispersion
+from pyglm.solvers.iwls import iwls
+from pyglm.solvers.likelihood import Likelihood, Point, quiet
+from pyglm.solvers.rank import full_rank, reconditioned
+from pyglm.solvers.solution import Solution
+from pyglm.solvers.totals import Totals
+
+_FAMILIES = ("binomial", "poisson", "gaussian", "gamma", "inverse_gaussian")
+_LONGEST_STEP = 5.0  # in units of eta
+_NOISE = 1e-7  # a step this short that has stopped shrinking is rounding
+_MEMORY = 30  # steps that BFGS remembers
+_TRIALS = 14
+_REPAIRS = 6
+
+
+def firth(
+    design: Design,
+    family: Family,
+    control: Control,
+    start: Array | None = None,
+    *,
+    totals: Totals | None = None,
+) -> Solution:
+    """Fit a GLM by the mean bias-reducing adjusted score, as brglm2's `AS_mean` does."""
+    if family.name not in _FAMILIES:
+        raise GLMError(
+            f"method='firth' is not available for {family.name}. It needs one of the families "
+            f"{', '.join(_FAMILIES)}; for others, use penalty=ridge(...) to keep estimates finite."
+        )
+    totals = totals or Totals.of(design.rows)
+    with serial_blas(), quiet():
+        if family.link.exponent == 1:  # the identity link needs no adjustment
+            solution = iwls(design, family, control, start, totals=totals)
+            dispersion = adjusted_dispersion(design.rows, family, totals.nobs, solution.rank)
+            return _with_dispersion(solution, dispersion(solution.deviance))
+        return _fit(design, family, control, _pilot(design, family, start, totals), totals)
+
+
+def _with_dispersion(solution: Solution, dispersion: float) -> Solution:
+    """A fit's dispersion is `pearson` over the residual degrees of freedom."""
+    return replace(solution, pearson=dispersion * (solution.totals.nobs - solution.rank))
+
+
+def _pilot(design: Design, family: Family, start: Array | None, totals: Totals) -> Solution:
+    """A rough fit with every hat value at its mean, which is finite under separation."""
+    rough = Control(tolerance=1e-3)
+    if family.dispersion is None:
+        return iwls(design, family, rough, start, totals=totals)
+    padding = partial(_padded, design.size / totals.nobs, family.name == "binomial")
+    return iwls(design.with_rows(design.rows.view(padding)), family, rough, start)
+
+
+def _padded(hat: float, trials: bool, block: Block) -> Block:
+    """The rows with hat / 2 more events each, and for trials as many more failures."""
+    xp, wt = namespace(block.y), block.weights
+    added = hat * block.values.get("freq", 1.0) * (1.0 if block.idle is None else xp.sign(wt))
+    total = wt + added if trials else wt
+    y = (wt * block.y + added / 2) / (total if block.idle is None else total + block.idle)
+    return block.with_values(y=y, wt=total) if trials else block.with_values(y=y)
+
+
+class _State(NamedTuple):
+    point: Point
+    factor: Cholesky
+    score: Array  # adjusted
+    dispersion: float
+
+
+@dataclass(frozen=True)
+class _Equations:
+    likelihood: Likelihood
+    dispersion: Callable[[float], float]  # from the deviance
+
+    def at(self, coef: Array) -> _State | None:
+        """None where some mean is invalid or X'WX is singular."""
+        likelihood, basis = self.likelihood, self.likelihood.basis
+        point = likelihood.at(coef, "expected")
+        factor = likelihood.factor(point) if point.deviance < inf else None
+        if factor is None:
+            return None
+        root, extra = factor.covariance(replace(basis, changes=()))
+        raw_extra = basis.coding @ extra if extra.any() else None
+        variance = RowVariance(basis.coding @ root, raw_extra, basis.rows.n)
+        sums = basis.rows.reduce(
+            partial(_adjustment, likelihood.family, likelihood.eta(coef), variance)
+        )
+        dispersion = self.dispersion(point.deviance)
+        score = point.score + dispersion / 2 * basis.from_raw(sums)
+        return _State(point, factor, score, dispersion) if np.isfinite(score).all() else None
+
+
+def _adjustment(
+    family: Family, eta_of: Callable[[Block], Array], variance: RowVariance, block: Block
+) -> Array:
+    eta = eta_of(block)
+    hat = block.weigh(family.working(block.y, eta, "expected").weight) * variance(block)
+    return block.rmatvec(hat * family.link.curvature(eta))
+
+
+def _fit(
+    design: Design, family: Family, control: Control, pilot: Solution, totals: Totals
+) -> Solution:
+    dispersion = adjusted_dispersion(design.rows, family, totals.nobs, pilot.rank)
+    equations, first = _first_state(design, family, pilot, totals, dispersion)
+    history = list[float]()
+    for state, converged in _iterates(equations, first, control.tolerance):
+        history.append(state.point.deviance)
+        if control.trace:
+            print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
+        if converged or len(history) == control.max_iter:
+            break
+    basis, point = equations.likelihood.basis, state.point
+    solution = Solution(
+        family=family,
+        totals=totals,
+        coef=basis.up(point.coef),
+        aliased=pilot.aliased,
+        covariance=state.factor.covariance(basis),
+        deviance=max(point.deviance, 0.0),
+        pearson=point.pearson,
+        converged=converged,
+        history=tuple(history),
+    )
+    return solution if family.dispersion else _with_dispersion(solution, state.dispersion)
+
+
+def _first_state(
+    design: Design,
+    family: Family,
+    pilot: Solution,
+    totals: Totals,
+    dispersion: Callable[[float], float],
+) -> tuple[_Equations, _State]:
+    """The equations at the pilot's estimates, in a basis where X'WX keeps its digits."""
+    basis = full_rank(design)[0] if pilot.aliased.any() else design.basis()
+    likelihood = Likelihood.of(basis, family, totals)
+    for repairs in range(_REPAIRS + 1):
+        equations, coef = _Equations(likelihood.on(basis), dispersion), basis.down(pilot.coef)
+        state = equations.at(coef)
+        if (state is not None and state.factor.sound) or repairs == _REPAIRS:
+            break
+        gram = equations.likelihood.at(coef, "expected").gram
+        if not (better := gram and reconditioned(basis, gram)):
+            break
+        basis = better
+    if state is None:
+        raise GLMError(
+            f"method='firth' found no valid start under {family!r}: some fitted means are on the "
+            "edge of their range. Use the family's default link."
+        )
+    return equations, state
+
+
+def _iterates(
+    equations: _Equations, state: _State, tolerance: float
+) -> Iterator[tuple[_State, bool]]:
+    """Each state and whether it is the root, until no step helps."""
+    pairs, previous = list[tuple[Array, Array]](), inf
+    while True:
+        step = _direction(state, pairs)
+        size = equations.likelihood.movement(step, state.point.coef) if len(step) else 0.0
+        yield state, size <= 0.1 * tolerance or previous <= size <= _NOISE
+        found = _line_search(equations, state, step, size)
+        if found is None:
+            if not pairs:
+                return
+            pairs = []
+            continue
+        moved, fall = found.point.coef - state.point.coef, state.score - found.score
+        pairs = [*pairs[-_MEMORY:], (moved, fall)] if moved @ fall > 0 else []
+        state, previous = found, size
+
+
+def _direction(state: _State, pairs: list[tuple[Array, Array]]) -> Array:
+    """The two-loop recursion of limited-memory BFGS, around the inverse of X'WX."""
+    v, shares = state.score, []
+    for moved, fall in reversed(pairs):
+        shares.append(moved @ v / (moved @ fall))
+        v = v - shares[-1] * fall
+    v = state.factor.solve(v)
+    for moved, fall in pairs:
+        v = v + (shares.pop() - fall @ v / (moved @ fall)) * moved
+    return v
+
+
+def _line_search(equations: _Equations, state: _State, step: Array, size: float) -> _State | None:
+    """Shorten the step until it does not overshoot the root on its line by much."""
+    share, slope = min(1.0, _LONGEST_STEP / size), step @ state.score
+    for _ in range(_TRIALS):
+        trial = equations.at(state.point.coef + share * step)
+        beyond = -inf if trial is None else step @ trial.score
+        if beyond >= -0.5 * slope or (trial is not None and size <= _NOISE):
+            return trial
+        share *= max(slope / (slope - beyond), 0.3)
+    return None
