@@ -1,4 +1,4 @@
-"""Which covariance the arguments ask for."""
+"""The `cluster=` and `vcov=` arguments, checked and put in order."""
 
 from math import nan
 from typing import Any
@@ -7,27 +7,21 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.errors import GLMError, check_choice, listing
-from pyglm.inference.sandwich import TYPES, clustered, heteroscedastic
+from pyglm.errors import GLMError, listing
+from pyglm.inference.sandwich import TYPES
 from pyglm.results.results import Results
 
 _MOST_WAYS = 8  # each further way doubles the work
 
 
-def robust_vcov(fit: Results, kind: str | None, cluster: Any) -> Array:
-    check_choice("type", "HC0" if kind is None else kind, TYPES)
-    if cluster is None:
-        return _blanked(fit, heteroscedastic(fit, kind or "HC0"))
-    return _blanked(fit, clustered(fit, kind or "HC0", _cluster_columns(cluster)))
-
-
-def _blanked(fit: Results, matrix: Array) -> Array:
+def blanked(fit: Results, matrix: Array) -> Array:
+    """The matrix with NaN for the coefficients that have no finite estimate."""
     undefined = fit.undefined
     matrix[undefined], matrix[:, undefined] = nan, nan
     return matrix
 
 
-def _cluster_columns(cluster: Any) -> list[Any]:
+def cluster_columns(cluster: Any) -> list[Any]:
     """The ways of clustering, each a name or a label for every row."""
     if isinstance(cluster, str):
         return [cluster]
@@ -67,7 +61,7 @@ def given_vcov(fit: Results, given: Any) -> Array:
             f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
             f"{len(names):,} coefficients."
         )
-    _check_covariance(_blanked(fit, values), names, fit.undefined)
+    _check_covariance(blanked(fit, values), names, fit.undefined)
     return values
 
 

@@ -1,15 +1,31 @@
 """The methods that a fit gets from this package."""
 
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.design.rows import Rows
 from pyglm.errors import check_choice
-from pyglm.inference.covariance import given_vcov, robust_vcov, without_negative_eigenvalues
+from pyglm.inference.collinearity import vif
+from pyglm.inference.covariance import (
+    blanked,
+    cluster_columns,
+    given_vcov,
+    without_negative_eigenvalues,
+)
 from pyglm.inference.influence import dfbetas, influence
-from pyglm.inference.sandwich import TYPES
+from pyglm.inference.overdispersion import overdispersion_test
+from pyglm.inference.randomised import quantile_residuals, simulate
+from pyglm.inference.sandwich import TYPES, cluster_products, clustered, heteroscedastic
+from pyglm.inference.tweedie_power import profile_power
+from pyglm.inference.wald import wald_test
 from pyglm.results.results import Results
+from pyglm.results.rowwise import RESIDUALS
+from pyglm.solvers.firth import firth
 
 
 class Inference(Results):
@@ -32,7 +48,7 @@ class Inference(Results):
         """
         if type is None and cluster is None:
             return super().vcov()
-        matrix, names = robust_vcov(self, type, cluster), self.model.names
+        matrix, names = self._robust(type, cluster), self.model.names
         if fix:
             matrix = without_negative_eigenvalues(matrix, self.undefined)
         return pd.DataFrame(matrix, names, names, copy=False)
@@ -47,8 +63,54 @@ class Inference(Results):
             return super().covariance()
         if isinstance(vcov, str):
             check_choice("vcov", vcov, TYPES)
-            return robust_vcov(self, vcov, None)
+            return self._robust(vcov, None)
         return given_vcov(self, vcov)
 
+    def _robust(self, kind: str | None, cluster: Any) -> Array:
+        kind = "HC0" if kind is None else kind
+        check_choice("type", kind, TYPES)
+        if cluster is None:
+            return blanked(self, self._heteroscedastic(kind))
+        columns = cluster_columns(cluster)
+        return blanked(self, clustered(self, kind, columns, self._cluster_products))
+
+    # A model with several linear predictors has scores of its own, and overrides these two.
+    def _heteroscedastic(self, kind: str) -> Array:
+        return heteroscedastic(self, kind)
+
+    def _cluster_products(self, rows: Rows, groups: int) -> tuple[Array, int]:
+        assert self._training is not None  # which the caller has just checked
+        return cluster_products(self._training.design, self.solution, rows, groups)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and any intercept, which is bias-reduced if the fit is.
+
+        >>> round(glm("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 1, 0, 1]}, binomial()).null_deviance, 3)
+        5.545
+        """
+        if self.call.method != "firth" or not self.model.intercept:
+            return super().null_deviance
+        constant = self.training.design.select(np.flatnonzero(self.model.assign == 0))
+        return firth(constant, self.family, Control(), totals=self.solution.totals).deviance
+
+    def residuals(self, type: str = "deviance", *, seed: Any = None) -> pd.Series:
+        """Residuals of `type` "deviance", "pearson", "working", "response" or "quantile".
+
+        Quantile residuals are standard normal if the model is right. For a discrete response they
+        are randomised, from `seed`.
+
+        >>> fit = glm("Purchased ~ Age", ads, binomial())
+        >>> round(float(fit.residuals("quantile", seed=1).std()))
+        1
+        """
+        check_choice("type", type, (*RESIDUALS, "quantile"))
+        return quantile_residuals(self, seed) if type == "quantile" else super().residuals(type)
+
+    wald_test = wald_test
+    overdispersion_test = overdispersion_test
+    profile_power = profile_power
+    simulate = simulate
+    vif = vif
     influence = influence
     dfbetas = dfbetas

@@ -1,3 +1,6 @@
 """The names that `pyglm` exports from this package."""
 
-__all__: list[str] = []
+from pyglm.inference.tweedie_power import PowerProfile
+from pyglm.inference.wald import WaldTest
+
+__all__ = ["PowerProfile", "WaldTest"]

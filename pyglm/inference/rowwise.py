@@ -5,13 +5,12 @@ from collections.abc import Callable
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.design.quadratic import RowVariance
 from pyglm.errors import GLMError
 from pyglm.families.family import Working
 from pyglm.formula.limits import lacks_memory
 from pyglm.results.rowwise import unit_weights
 from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.solution import Solution
+from pyglm.solvers.solution import Solution, row_variance
 
 
 def unscaled_covariance(solution: Solution, purpose: str) -> Covariance:
@@ -48,10 +47,7 @@ def contributions(design: Design, solution: Solution) -> Callable[[Block], Worki
 
 def leverage(design: Design, solution: Solution) -> Callable[[Block, Array], Array]:
     """The function from a block and its rows' information to their hat values."""
-    root, extra = unscaled_covariance(solution, "Leverage")
-    variance = RowVariance(
-        design.raw(root), design.raw(extra) if extra.any() else None, design.rows.n
-    )
+    variance = row_variance(design, unscaled_covariance(solution, "Leverage"))
     # A row that has a coefficient to itself misses 1 by as much as X'WX lags the last step.
     almost_one = 1 - (1e-12 if solution.family.linear else 1e-8)
 

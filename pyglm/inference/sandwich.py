@@ -10,12 +10,14 @@ import numpy as np
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.rows import Rows
 from pyglm.errors import GLMError, warn
 from pyglm.inference.clusters import cluster_scores
 from pyglm.inference.rowwise import contributions, leverage, unscaled_covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.solution import Solution
 
 TYPES = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # the power of 1 - hat that each divides by
 _WORST_CANCELLATION = 1e6
@@ -88,29 +90,43 @@ def _assemble(bread: Covariance, inner: Array, mixed: Array) -> Array:
     return half + half.T
 
 
-def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> Array:
-    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion."""
+def clustered(
+    fit: Results,
+    kind: str,
+    columns: Sequence[Any],
+    products: Callable[[Rows, int], tuple[Array, int]],
+) -> Array:
+    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion.
+
+    `products` is `cluster_products` for this fit.
+    """
     if TYPES[kind]:
         raise GLMError(f"type={kind!r} is not available with cluster=. Use 'HC0' or 'HC1'.")
-    bread, training = unscaled_covariance(fit.solution, "vcov(cluster=)"), fit.training
-    design, matrix = training.design, 0.0
-    working = contributions(design, fit.solution)
+    training, matrix = fit.training, 0.0
+    for ways in range(1, len(columns) + 1):
+        for crossed in combinations(columns, ways):
+            part, used = products(*training.grouped(crossed))
+            if used < 2:
+                name = crossed[0] if isinstance(crossed[0], str) else "cluster="
+                raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
+            matrix = matrix - (-1) ** ways * used / (used - 1) * part
+    return matrix * ((fit.nobs - 1) / (fit.nobs - fit.rank or nan)) if kind == "HC1" else matrix
+
+
+def cluster_products(
+    design: Design, solution: Solution, rows: Rows, groups: int
+) -> tuple[Array, int]:
+    """B M B for the clusters of `Training.grouped`, and how many of them have weight."""
+    bread = unscaled_covariance(solution, "vcov(cluster=)")
+    working = contributions(design, solution)
 
     def score(block: Block) -> Array:
         each = working(block).score
         return each * block.values["freq"] if "freq" in block.values else each
 
-    for ways in range(1, len(columns) + 1):
-        for crossed in combinations(columns, ways):
-            rows, groups = training.grouped(crossed)
-            dense, rest, used = cluster_scores(rows, groups, len(design.reach), score)
-            if used < 2:
-                name = crossed[0] if isinstance(crossed[0], str) else "cluster="
-                raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
-            with serial_blas():
-                part = _outer_products(design, bread, dense, rest)
-            matrix = matrix - (-1) ** ways * used / (used - 1) * part
-    return matrix * ((fit.nobs - 1) / (fit.df_residual or nan)) if kind == "HC1" else matrix
+    dense, rest, used = cluster_scores(rows, groups, len(design.reach), score)
+    with serial_blas():
+        return _outer_products(design, bread, dense, rest), used
 
 
 def _outer_products(design: Design, bread: Covariance, dense: Array, rest: Any) -> Array:

@@ -1,0 +1,65 @@
+"""Tests of whether counts vary more than their family allows."""
+
+from functools import partial
+from math import nan, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.design.block import Block
+from pyglm.errors import GLMError
+from pyglm.families import binomial, negative_binomial, poisson
+from pyglm.inference.rowwise import contributions
+from pyglm.results.results import Results
+from pyglm.solvers.likelihood import pearson_terms
+
+
+def overdispersion_test(fit: Results) -> pd.DataFrame:
+    """One-sided tests that the dispersion is 1, by row: `dispersion`, `statistic`, `df`, `p_value`.
+
+    `"Pearson"` refers the squared Pearson residuals to chi-squared, which needs means of about 5
+    or more. Poisson fits also get `"Cameron-Trivedi"`, the z test of `AER::dispersiontest`, which
+    holds for small means too.
+
+    >>> glm("Visits ~ Age", ads, poisson()).overdispersion_test()["p_value"].round(4)
+    Pearson            0.0
+    Cameron-Trivedi    0.0
+    Name: p_value, dtype: float64
+    """
+    from scipy.special import chdtrc, ndtr
+
+    family, design, df = fit.family, fit.training.design, fit.df_residual
+    if family.dispersion is None and not isinstance(family, binomial | poisson | negative_binomial):
+        raise GLMError(
+            f"The {family.name} family has a dispersion of its own, fit.dispersion, so there is "
+            "nothing to test. The test is for Poisson, binomial and negative binomial fits."
+        )
+    if df <= 0:
+        raise GLMError("No residual degree of freedom is left to test with. Use fewer terms.")
+    sums = partial(_sums, contributions(design, fit.solution), fit.solution.eta(design), family)
+    n, pearson, excess, squares, proportions = design.rows.reduce(sums)
+    if isinstance(family, binomial) and not proportions:
+        raise GLMError(
+            "A response of only 0 and 1 cannot show overdispersion. Group the rows into "
+            "cbind(successes, failures), or use vcov(cluster=) for rows that belong together."
+        )
+    tests = {"Pearson": (pearson / df, pearson, df, chdtrc(df, pearson))}
+    if isinstance(family, poisson):
+        mean = excess / n
+        z = mean / (sqrt(max(squares / n - mean**2, 0.0) / (n - 1)) or nan) if n > 1 else nan
+        tests["Cameron-Trivedi"] = (1 + mean, z, nan, ndtr(-z))
+    columns = ["dispersion", "statistic", "df", "p_value"]
+    return pd.DataFrame(list(tests.values()), list(tests), columns, dtype=float)
+
+
+def _sums(working: Any, eta: Any, family: Any, block: Block) -> Array:
+    _, score, information = working(block)
+    xp, y, used = namespace(score), block.y, information > 0
+    pearson = pearson_terms(score, information)
+    excess = xp.where(used, pearson - y / family.linkinv(eta(block)), 0.0)
+    trials = block.values.get("trials")
+    grouped = (y > 0) & (y < 1) if trials is None else trials > 1
+    parts = np.array([to_host(part) for part in (used, pearson, excess, excess**2, grouped)])
+    return parts @ to_host(block.values["freq"]) if "freq" in block.values else parts.sum(1)

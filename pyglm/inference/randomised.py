@@ -1,0 +1,123 @@
+"""Randomised quantile residuals and simulated responses.
+
+The random numbers follow the order of the rows, so a seed gives the same result however the rows
+are stored and however many threads work on them.
+"""
+
+from collections.abc import Callable
+from math import nan
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array, to_host
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
+from pyglm.inference import responses
+from pyglm.inference.responses import Response, is_whole, normal_score, response_of
+from pyglm.inference.rowwise import check_table
+from pyglm.parallel import ordered_map
+from pyglm.results.results import Results
+from pyglm.results.rowwise import residuals, unit_weights
+
+_RUN = 16_384  # rows that share a stream of random numbers
+
+
+def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
+    """Dunn and Smyth's residuals: standard normal if the model is right."""
+    training, kind, streams = fit.training, response_of(fit.family), _streams(seed)
+    design, family, eta = training.design, fit.family, fit.solution.eta(training.design)
+
+    def by_deviance() -> Array:
+        values = design.rows.column(lambda b: residuals(family, "deviance", b, eta(b)))
+        return values / np.sqrt(fit.dispersion or nan)
+
+    def scores(response: Response, y: Array, random: np.random.Generator) -> Array:
+        return normal_score(response.tails(y), random.random(len(y)))
+
+    if kind is None:
+        return training.by_row(by_deviance())
+    values = _by_runs(fit, design, kind, streams, scores, ())
+    if (far := np.isinf(values)).any():  # the area underflows, and the two residuals agree closely
+        values[far] = by_deviance()[far]
+    return training.by_row(values)
+
+
+def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
+    """`n` sets of responses drawn from the fitted model, on the scale of `fitted`.
+
+    Args:
+        n: How many columns, `sim_1` and so on, to draw.
+        seed: A whole number or a NumPy `Generator`.
+
+    >>> glm("Visits ~ Age", ads, poisson()).simulate(3, seed=1).shape
+    (400, 3)
+    """
+    if not (isinstance(n, Integral) and n >= 1):
+        raise GLMError(f"n={n!r} must be a whole number of 1 or more.")
+    training, kind = fit.training, response_of(fit.family)
+    if kind is None:
+        raise GLMError(
+            f"The {fit.family.name} family has no distribution to simulate from. Fit one that has, "
+            "such as negative_binomial() for overdispersed counts."
+        )
+    check_table("simulate()", training.design.rows.n, n, "Draw fewer at a time.")
+
+    def draws(response: Response, y: Array, random: np.random.Generator) -> Array:
+        return np.array([response.draw(random) for _ in range(n)]).T
+
+    values = _by_runs(fit, training.design, kind, _streams(seed), draws, (n,))
+    return training.by_row(values, [f"sim_{i + 1}" for i in range(n)])
+
+
+def _streams(seed: Any) -> Callable[[int], np.random.Generator]:
+    try:
+        entropy = int(np.random.default_rng(seed).integers(2**63))
+    except (TypeError, ValueError):
+        raise GLMError(f"seed={seed!r} must be a whole number of 0 or more, or None.") from None
+    return lambda start: np.random.default_rng([entropy, start])
+
+
+def _by_runs(
+    fit: Results,
+    design: Design,
+    kind: type[Response],
+    streams: Callable[[int], np.random.Generator],
+    compute: Callable[[Response, Array, np.random.Generator], Array],
+    shape: tuple[int, ...],
+) -> Array:
+    """A random result for each row: NaN in those without weight, and so without a distribution."""
+    y, mu, wt = _columns(fit, design, kind)
+    family, dispersion = fit.family, fit.dispersion
+    out = np.full((len(y), *shape), nan)
+
+    def run(start: int) -> None:
+        rows = start + np.flatnonzero(wt[start : start + _RUN] > 0)
+        with np.errstate(all="ignore"):
+            response = kind(family, mu[rows], wt[rows], dispersion)
+            out[rows] = compute(response, y[rows], streams(start))
+
+    if not dispersion > 0 and not issubclass(kind, responses.Counts):
+        raise GLMError("The fit is exact, so it has no dispersion. Use fewer terms or more rows.")
+    list(ordered_map(run, range(0, len(y), _RUN), fit.call.control.threads))
+    return out
+
+
+def _columns(fit: Results, design: Design, kind: type[Response]) -> tuple[Array, Array, Array]:
+    """The response, its mean, and the weight that sets its variance."""
+    eta, link, binomial = fit.solution.eta(design), fit.family.link, kind is responses.Binomial
+
+    def columns(block: Block) -> Array:
+        wt = block.values.get("trials") if binomial else None
+        parts = block.y, link.linkinv(eta(block)), unit_weights(block) if wt is None else wt
+        y, mu, wt = map(to_host, parts)
+        return np.column_stack([y, mu, wt * to_host(block.weights > 0)])
+
+    y, mu, wt = design.rows.column(columns).T
+    # On counts, as in R, weights only say how much each row matters. On rates they are exposures.
+    if issubclass(kind, responses.Counts) and not binomial and is_whole(y[wt > 0]).all():
+        wt = np.sign(wt)
+    return y, np.clip(mu, *fit.family.mu_range), wt
