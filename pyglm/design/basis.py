@@ -113,7 +113,7 @@ class Basis:
         against that contribution.
         """
         moved, held = abs(self.coding @ step).T, abs(self.coding @ coef).T
-        scale = unit + np.minimum(held * self.reach / 20, 1e8 * unit)
+        scale = unit + np.minimum(held * self.reach / 20, 1e12 * unit)
         return float((moved * self.reach / scale).max())
 
     def column_reach(self) -> Array:

@@ -88,7 +88,7 @@ class Probit(_Symmetric):
 
     def lower_tail(self, x: Array) -> tuple[Array, Array]:
         xp, functions = namespace(x), special(x)
-        small = 0.5 * functions.erfc(x * -(0.5**0.5))
+        small = 0.5 * functions.erfc(x * -(0.5**0.5)) + 1e-300
         log_small, steep = xp.log(small), self.mu_eta(x) / small
         far = x < -30  # where the tail nears underflow; the scaled form is three times slower
         if far.any():
@@ -161,7 +161,7 @@ class Cloglog(_Distribution):
         floored = hazard + 1e-300
         mu, survival = -xp.expm1(-floored), xp.exp(-hazard)
         ratio = floored / mu
-        log_mu = xp.where(eta < 0, eta - xp.log(ratio), xp.log1p(-survival))
+        log_mu = xp.where(eta < 0, eta - xp.log(ratio), xp.log1p(-survival * (eta >= 0)))
         return Tails(log_mu, -hazard, ratio * survival, hazard)
 
 

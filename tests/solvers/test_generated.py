@@ -1,0 +1,26 @@
+"""Generated problems over families, links, scales and conditioning."""
+
+import numpy as np
+import pytest
+
+from tests.solvers.generator import check, draw
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_reaches_the_maximum(seed):
+    problem = draw(seed)
+    check(problem, problem.fit())
+
+
+@pytest.mark.parametrize("seed", range(2066, 2076))
+def test_reaches_it_from_a_sample_of_many_rows(seed):
+    problem = draw(seed)
+    check(problem, problem.fit(copies=70_000 // len(problem.y)))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_start_reaches_it(seed):
+    problem = draw(seed)
+    fit, rng = problem.fit(), np.random.default_rng(seed)
+    start = fit.solution.coef * rng.normal(1, 10 ** rng.uniform(-2, 2), problem.X.shape[1])
+    assert problem.fit(start=start).deviance == pytest.approx(fit.deviance, rel=1e-8, abs=1e-8)

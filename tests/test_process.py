@@ -1,0 +1,95 @@
+"""A fit is a good guest in its process: threads, forks, interrupts and imports."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import pyglm
+from pyglm.datasets import simulated_ads
+
+ROOT = os.path.dirname(os.path.dirname(pyglm.__file__))
+
+
+@pytest.fixture(scope="module")
+def data():
+    return simulated_ads(250_000)
+
+
+def digits(data, threads=None, family="binomial"):
+    control = pyglm.Control(threads=threads)
+    fit = pyglm.glm(
+        "Purchased ~ Age * Gender + factor(EstimatedSalary)", data, family, control=control
+    )
+    return [*fit.coef, *fit.se, fit.deviance, fit.aic]
+
+
+def test_threads_change_no_digit(data):
+    assert digits(data, 1) == digits(data, 2) == digits(data, 5)
+
+
+def test_overlapping_fits_agree_and_restore_blas(data):
+    expected = digits(data)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        assert list(pool.map(digits, [data] * 4)) == [expected] * 4
+        assert threadpool_info() == before
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs a safe fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_worker_agrees(data):
+    expected, fork = digits(data), multiprocessing.get_context("fork")
+    receiver, sender = fork.Pipe()
+    fork.Process(target=lambda: sender.send(digits(data)), daemon=True).start()
+    assert receiver.poll(60) and receiver.recv() == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_interrupt_stops_the_fit_and_leaves_the_process_usable(data):
+    calls = []
+
+    class Interrupted(pyglm.binomial):
+        def working(self, y, eta, information):
+            if len(y) > 50_000:
+                calls.append(len(y))
+                if len(calls) == 1:
+                    os.kill(os.getpid(), 2)
+            return super().working(y, eta, information)
+
+    expected, before = digits(data), threadpool_info()
+    with pytest.raises(KeyboardInterrupt):
+        digits(data, family=Interrupted())
+    assert sum(calls) <= len(data)
+    assert digits(data) == expected and threadpool_info() == before
+
+
+def run_python(code, **environment):
+    environment = {**os.environ, "PYTHONPATH": ROOT, **environment}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode().split()
+
+
+def test_a_small_fit_imports_nothing_heavy():
+    loaded = run_python(
+        "import sys, pyglm, pyglm.datasets as d;"
+        "str(pyglm.glm('Purchased ~ Age + Gender', d.simulated_ads(), 'binomial').summary());"
+        "print(*sys.modules)"
+    )
+    assert not {"numba", "scipy", "patsy", "sklearn", "matplotlib", "torch", "duckdb"} & set(loaded)
+
+
+def test_compiled_loops_work_with_nowhere_to_cache_them():
+    code = (
+        "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"
+        "import numpy as np; from pyglm.design import kernels; out = np.zeros(2);"
+        "kernels.scatter(np.array([[0, 1, 1]]), np.array([-1]), np.eye(1), np.ones(3), out);"
+        "print(*out)"
+    )
+    np.testing.assert_equal(run_python(code), ["1.0", "2.0"])
