@@ -84,9 +84,11 @@ def _python(tokens: Sequence[Token], names: dict[str, str]) -> list[str]:
 def _ends_range(tokens: Sequence[Token], i: int) -> bool:
     """Whether the number at `i` ends something like 1:5, rather than an entry of a dict."""
     is_range = i > 1 and tokens[i - 1].text == ":" and tokens[i - 2].kind == "number"
-    if not is_range or any(token.text == "{" for token in tokens[:i]):
+    is_slice = i > 3 and tokens[i - 3].text == "[" and tokens[i - 4].kind == "name"
+    if not is_range or is_slice or any(token.text == "{" for token in tokens[:i]):
         return False
-    if i > 2 and tokens[i - 3].text in ("-", "^"):
+    after = [token.text for token in tokens[i + 1 : i + 2]]
+    if (i > 2 and tokens[i - 3].text in ("-", "^", "**")) or after in (["^"], ["**"]):
         raise refuse("Write this range out with c(...).", tokens[i - 3], tokens[i])
     return True
 
@@ -136,8 +138,8 @@ def deparse(tokens: Sequence[Token]) -> str:
         text = "^" if token.text == "**" else token.text
         if token.kind == "name":
             text = quoted(text.strip("`")) if text.startswith("`") else text
-        elif token.kind == "number" and not text.endswith("L"):
-            text = label(float(text))
+        elif token.kind == "number":  # R's terms drop the L of an integer
+            text = text[:-1] if text.endswith("L") else label(float(text))
         elif token.kind == "string" and '"' not in text and "\\" not in text:
             text = f'"{text[1:-1]}"'
         elif text in _SPACED and after_value:

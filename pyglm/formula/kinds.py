@@ -1,6 +1,6 @@
 """What kind of variable each is: learnt from the fit's rows, and imposed on new ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pyglm.data.complete import where
@@ -44,8 +44,13 @@ def learn_kind(variable: Variable, name: str, n: int, wish: Any = None) -> Kind:
     return Categorical(levels, contrast(variable.contrast if wish is None else wish, levels, name))
 
 
-def contrast_wishes(contrasts: Mapping[str, Any] | None, factors: list[str]) -> dict[str, Any]:
-    """The `contrasts=` argument, by the labels of the model's factors."""
+def contrast_wishes(
+    contrasts: Mapping[str, Any] | None, factors: list[str], others: Collection[str] = ()
+) -> dict[str, Any]:
+    """The `contrasts=` argument, by the labels of the model's factors.
+
+    It may also name `others`, such as the variables of terms that were taken out.
+    """
     if contrasts is None:
         return {}
     if not isinstance(contrasts, Mapping):
@@ -53,13 +58,21 @@ def contrast_wishes(contrasts: Mapping[str, Any] | None, factors: list[str]) -> 
     wishes = {}
     for key, wish in contrasts.items():
         spellings = (key, f"`{key}`", f"factor({key})", f"C({key})", f"as.factor({key})")
-        name = next((s for s in spellings if s in factors), None) or parse_expression(key).label
-        if name not in factors:
-            raise GLMError(
-                f"contrasts= names {key!r}, not a factor here. {suggestion(key, factors)}"
-            )
-        wishes[name] = wish
+        name = next((s for s in (*spellings, _label(key)) if s in factors), None)
+        if name is not None:
+            wishes[name] = wish
+        elif not any(s in others for s in spellings):
+            hint = suggestion(key, factors) if factors else "The model has none."
+            raise GLMError(f"contrasts= names {key!r}, which is not a factor here. {hint}")
     return wishes
+
+
+def _label(key: object) -> str:
+    """An expression as R spaces it; or else the key as it is."""
+    try:
+        return parse_expression(str(key)).label
+    except GLMError:
+        return str(key)
 
 
 def as_learnt(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Any:

@@ -39,7 +39,7 @@ def from_table(
         for v in terms.variables
     }
     factors = {name: v for name, v in used.items() if isinstance(v, Factor)}
-    wishes = contrast_wishes(call.contrasts, list(factors))
+    wishes = contrast_wishes(call.contrasts, list(factors), variables.keys() - used.keys())
     kinds = {name: learn_kind(v, name, cases.n, wishes.get(name)) for name, v in used.items()}
     classes: tuple[Level, ...] = ()
     values = {}
