@@ -68,7 +68,7 @@ def complete_cases(
     columns = Columns(list(arrays.values()), frame.n, rows)
     extent = columns.extent(threads)
     gaps = [name for name, v in variables.items() if _has_missing_level(v)]
-    if gaps or not np.isfinite(extent.high - extent.low).all():
+    if gaps or not np.isfinite(extent[:2]).all():
         ranges = _ranges(arrays, columns, extent)
         gaps += [name for name, ends in ranges.items() if np.isnan(ends).any()]
         if gaps:
@@ -90,6 +90,8 @@ def _has_missing_level(variable: Variable) -> bool:
 def _ranges(
     arrays: dict[str, Array], columns: Columns, extent: Extent
 ) -> dict[str, tuple[Array, Array]]:
+    if columns.n == 0:
+        extent = Extent(*np.zeros((2, columns.width)))
     spans = zip(arrays, columns.starts, columns.starts[1:], strict=False)
     return {name: (extent.low[a:b], extent.high[a:b]) for name, a, b in spans}
 

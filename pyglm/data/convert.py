@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, to_host
 from pyglm.data.variables import Factor, Level, Multi, Variable, code_type, logical
 from pyglm.errors import GLMError, listing
 
@@ -31,9 +31,14 @@ def as_variable(values: Any, name: str) -> Variable:
         return _from_pandas(values.to_pandas(), name)
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
-    if np.ndim(values) == 2:
+    values = to_host(values) if library(values) == "torch" else values
+    try:
+        dimensions = np.ndim(values)
+    except ValueError:  # rows of different lengths
+        dimensions = 0
+    if dimensions == 2:
         return _from_matrix(values, name)
-    if np.ndim(values) != 1:
+    if dimensions != 1:
         raise GLMError(f"{name!r} must have one value for each row, but it is {values!r:.60}.")
     if type(values) is np.ndarray and values.dtype.kind in "fiu":
         return values
@@ -79,7 +84,7 @@ def _from_objects(series: Any, name: str) -> Variable:
         ) from None
     values = np.asarray(distinct, object)
     kind = pd.api.types.infer_dtype(values)
-    if kind in _NUMBERS or (kind.startswith("mixed") and all(map(_is_real, values))):
+    if kind in _NUMBERS or (kind.startswith("mixed") and all(map(is_real, values))):
         return np.append(values.astype(np.float64), np.nan).take(codes)
     if kind in ("date", "datetime", "datetime64"):
         return np.append(_days(pd.Series(pd.to_datetime(values, utc=True))), np.nan).take(codes)
@@ -92,7 +97,7 @@ def _from_objects(series: Any, name: str) -> Variable:
     return text_factor(codes, [v.decode() if isinstance(v, bytes) else str(v) for v in values])
 
 
-def _is_real(value: object) -> bool:
+def is_real(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, str)
 
 
@@ -130,11 +135,13 @@ def holds_dates(values: Any) -> bool:
 
 
 def as_levels(categories: Iterable[object]) -> tuple[Level, ...]:
-    return tuple(c if isinstance(c, str | int | float) else _name(c) for c in categories)
+    return tuple(map(_level, categories))
 
 
-def _name(value: object) -> str:
-    return str(value).removesuffix(" 00:00:00")
+def _level(value: object) -> Level:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)  # so that a gap, which makes floats of integers, changes no label
+    return value if isinstance(value, str | int | float) else str(value).removesuffix(" 00:00:00")
 
 
 def _days(series: Any) -> Array:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyglm.data.convert import is_real
 from pyglm.data.variables import Factor, Level, label
 from pyglm.errors import GLMError, check_choice, listing
 
 _MOST_DENSE_LEVELS = 3_000
-_MOST_POLYNOMIAL_LEVELS = (
-    20  # past this the powers of the scores are too collinear to orthogonalise
-)
+_MOST_POLYNOMIAL_LEVELS = 20  # past this the powers are too collinear to orthogonalise
 
 
 class Contrast(NamedTuple):
@@ -51,11 +50,11 @@ def dummies(levels: Sequence[Level], reference: int | None = None) -> Contrast:
     return Contrast(suffixes, None, reference)
 
 
-def position(level: Level, levels: Sequence[Level], name: str, start: int) -> int:
-    """Where a level is, given by its value or else by its place, counted from `start`."""
+def position(level: Level, levels: Sequence[Level], name: str) -> int:
+    """Where a level is, given by its value or else, as in patsy, by its place from 0."""
     found = int(Factor(np.empty(0), (level,)).positions(levels)[0])
-    if found < 0 and isinstance(level, int) and -len(levels) <= level - start < len(levels):
-        return (level - start) % len(levels)
+    if found < 0 and isinstance(level, int) and -len(levels) <= level < len(levels):
+        return level % len(levels)
     if found < 0:
         raise GLMError(
             f"{name!r} has no level {level!r} in the rows used, only {listing(levels, 10)}."
@@ -70,14 +69,15 @@ def contrast(wish: Any, levels: Sequence[Level], name: str) -> Contrast:
         if wish.kind in ("treatment", "sas"):
             default = 0 if wish.kind == "treatment" else len(levels) - 1
             given = wish.option
-            return dummies(levels, default if given is None else position(given, levels, name, 0))
+            return dummies(levels, default if given is None else position(given, levels, name))
         return _built_in(wish, levels, name)
     if hasattr(wish, "code_without_intercept"):
         wish = wish.code_without_intercept(list(levels))
     suffixes = getattr(wish, "column_suffixes", getattr(wish, "columns", None))
     if hasattr(wish, "loc") and set(wish.index) >= set(levels):
         wish = wish.loc[list(levels)]
-    matrix = np.asarray(getattr(wish, "matrix", wish), np.float64)
+    matrix = np.asarray(getattr(wish, "matrix", wish), object)
+    matrix = matrix.astype(np.float64) if all(map(is_real, matrix.flat)) else np.empty(0)
     if matrix.ndim not in (1, 2) or len(matrix) != len(levels) or not np.isfinite(matrix).all():
         raise GLMError(
             f"The contrasts of {name!r} need a row of numbers for each of {listing(levels, 10)}."
@@ -110,7 +110,7 @@ def _built_in(wish: Request, levels: Sequence[Level], name: str) -> Contrast:
         )
     suffixes = None
     if wish.kind == "sum":
-        coder = patsy.Sum(None if wish.option is None else position(wish.option, levels, name, 0))
+        coder = patsy.Sum(None if wish.option is None else position(wish.option, levels, name))
     elif wish.kind == "poly":
         coder = patsy.Poly(wish.option)
         suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, k))][: k - 1]

@@ -17,8 +17,8 @@ from pyglm.formula.layout import Group, Layout, Product
 def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array]:
     """The dense columns, with their least and greatest values."""
     arrays = [_product(by, cases) for by in layout.products]
-    ends = np.empty((2, len(arrays)))
-    for j, by in enumerate(layout.products):
+    ends = np.zeros((2, len(arrays)))
+    for j, by in enumerate(layout.products if cases.n else ()):
         if len(by) == 1:
             (name, column), *_ = by
             ends[:, j] = cases.ranges[name][0][column], cases.ranges[name][1][column]

@@ -19,6 +19,7 @@ _SPACED = {"+", "-", "*", "=", "==", "!=", "<", ">", "<=", ">=", "&", "&&", "|",
 class Expression:
     label: str  # as R prints it, which is also how coefficients are named
     tree: ast.expr = field(compare=False)
+    source: str = field(default="", compare=False)  # as it was written: the label rounds numbers
 
     @property
     def column(self) -> str | None:
@@ -34,7 +35,7 @@ class Expression:
 
     @staticmethod
     def of_column(name: str) -> "Expression":
-        return Expression(quoted(name), ast.Name(name))
+        return Expression(quoted(name), ast.Name(name), quoted(name))
 
 
 def text(node: ast.expr) -> str:
@@ -62,7 +63,8 @@ def expression(tokens: Sequence[Token]) -> Expression:
     except (SyntaxError, RecursionError) as error:
         reason = error.msg if isinstance(error, _Ambiguous) else "This is not a valid expression."
         raise refuse(reason, tokens[0], tokens[-1]) from None
-    return Expression(deparse(tokens), tree)
+    written = tokens[0].source[tokens[0].start : tokens[-1].start + len(tokens[-1].text)]
+    return Expression(deparse(tokens), tree, written)
 
 
 def _python(tokens: Sequence[Token], names: dict[str, str]) -> list[str]:

@@ -14,6 +14,8 @@ from pyglm.errors import GLMError, listing
 from pyglm.formula.contrasts import CONTRAST_CALLS
 from pyglm.formula.operators import as_factor, like
 
+_LONGEST = 1_000_000  # values or levels that a function may spell out
+
 
 def _same(x: Any) -> Any:
     return x
@@ -28,8 +30,8 @@ def _c(*values: Any) -> list[Any]:
 def _seq(first: float, last: float, by: float = 1) -> list[float]:
     step = abs(by) if last >= first else -abs(by)
     count = int((last - first) / step + 1e-10) + 1
-    if count > 1_000_000:
-        raise GLMError("A sequence in a formula may have at most a million values.")
+    if count > _LONGEST:
+        raise GLMError(f"A sequence in a formula may have at most {_LONGEST:,} values.")
     return [first + i * step for i in range(count)]
 
 
@@ -71,6 +73,11 @@ def _relevel(x: Any, ref: Level) -> Factor:
 
 def _coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
     factor = _factor(x, levels)
+    if levels is not None and (others := (factor.codes < 0) & ~missing(x)).any():
+        raise GLMError(
+            f"The value(s) {listing(as_factor(x).take(others).used())} are not among the levels. "
+            "To count them as missing, write factor(x, levels=...)."
+        )
     return factor if contrast is None else replace(factor, contrast=contrast)
 
 
@@ -108,6 +115,8 @@ def _as_numeric(x: Any) -> Any:
 
 def _interaction(*variables: Any) -> Factor:
     def cross(a: Factor, b: Factor) -> Factor:
+        if len(a.levels) * len(b.levels) > _LONGEST:
+            raise GLMError(f"These factors have more than {_LONGEST:,} combinations of levels.")
         levels = tuple(f"{label(x)}.{label(y)}" for y in b.levels for x in a.levels)
         codes = a.codes + len(a.levels) * b.codes.astype(np.intp)
         return Factor(np.where((a.codes < 0) | (b.codes < 0), -1, codes), levels)

@@ -34,12 +34,19 @@ def check_layout(layout: Layout, coded: list[CodedTerm]) -> None:
         raise _too_large(max(coded, key=lambda term: term.width), shortfall)
 
 
-def lacks_memory(rows: int, columns: int) -> str:
-    """Words for why an X'WX of this shape cannot be worked with here; empty if it can."""
-    needed = 8 * _COPIES * rows * columns
+def check_matrix(n: int, coded: list[CodedTerm]) -> None:
+    """For the dense model matrix itself, which is made from an identity matrix."""
+    p = sum(term.width for term in coded)
+    if shortfall := lacks_memory(n + 2 * p, p, copies=1):
+        raise _too_large(max(coded, key=lambda term: term.width), shortfall)
+
+
+def lacks_memory(rows: int, columns: int, copies: int = _COPIES) -> str:
+    """Words for why a matrix of this shape cannot be worked with here; empty if it can."""
+    needed = 8 * copies * rows * columns
     if needed < 2**30 or needed < _memory():
         return ""
-    return f"and the fit would need {needed / 2**30:,.0f} GB of the {_memory() / 2**30:,.0f} here"
+    return f"and that would need {needed / 2**30:,.0f} GB of the {_memory() / 2**30:,.0f} here"
 
 
 def _memory() -> int:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases, complete_cases
@@ -70,6 +71,7 @@ class Model:
         self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
     ) -> Encoded:
         """New data, with the levels and transforms that were learnt."""
+        data = data.to_frame().T if isinstance(data, pd.Series) else data  # one row
         frame = data if isinstance(data, Frame) else Frame(data)
         scope = Scope(frame, self.memory)
         variables = {

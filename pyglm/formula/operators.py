@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.convert import as_variable
+from pyglm.data.convert import as_levels, as_variable
 from pyglm.data.variables import Factor, Multi, logical, numbers
 from pyglm.errors import GLMError
 
@@ -107,10 +107,7 @@ def as_factor(x: Any) -> Factor:
     codes, levels = pd.factorize(x, sort=True)
     if levels.dtype == np.float32:  # 0.1, not 0.100000001490116
         levels = levels.astype(str).astype(np.float64)
-    # Whole numbers are labelled alike whether or not a gap has made their column floats.
-    whole = levels.dtype.kind == "f" and (abs(levels) < 1e15) & (levels == np.trunc(levels))
-    values = np.where(whole, np.where(whole, levels, 0).astype(np.int64), levels.astype(object))
-    return Factor(codes, tuple(values.tolist()))
+    return Factor(codes, as_levels(levels.tolist()))
 
 
 def unary(op: ast.unaryop, x: Any, name: str) -> Any:

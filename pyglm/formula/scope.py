@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyglm.data.complete import missing
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Variable, numbers
+from pyglm.data.variables import Multi, Variable, numbers
 from pyglm.errors import GLMError, calling_frame, warn
 from pyglm.formula import operators
 from pyglm.formula.contrasts import CONTRAST_CALLS, CONTRAST_NAMES
@@ -172,7 +172,10 @@ class Scope:
             keywords = {_keyword(k): self._setting(k.value) for k in node.keywords}
             self.memory.learnt[key] = transform.learn(self.whole(first, x), *settings, **keywords)
         with np.errstate(all="ignore"):
-            return transform.apply(x, **self.memory.learnt[key])
+            result = transform.apply(x, **self.memory.learnt[key])
+        if isinstance(result, Multi):  # or an infinite value would become NaN, and pass as a gap
+            result.values[np.isinf(x)] = np.inf
+        return result
 
     def _check_reads_a_column(self, expression: Expression) -> None:
         """Values such as d["x"], from the caller's own `d`, would be the fit's rows again."""

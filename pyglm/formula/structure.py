@@ -16,6 +16,7 @@ from pyglm.formula.terms import Terms
 from pyglm.sources.chunked import MemoryRows
 
 _MERGED_CELLS = 64
+_EXPANDED_VALUES = 100_000  # up to which dummies are quicker than codes
 
 
 class Structure:
@@ -44,7 +45,7 @@ class Structure:
         """The design of these cases, given the level of each factor in each row."""
         layout = self.layout(0)
         raw = 1 + len(layout.products) + layout.cells
-        expand = cases.n * raw <= 100_000 and cases.n * raw**2 <= 10**7 and raw <= 200
+        expand = cases.n * raw <= _EXPANDED_VALUES and cases.n * raw**2 <= 10**7 and raw <= 200
         layout = layout if expand else self.layout()
         columns, low, high = encode.numeric_columns(layout, cases)
         codes = encode.factor_codes(layout, cases, levels)

@@ -10,7 +10,7 @@ import pandas as pd
 from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import GLMError, check_choice, check_level
+from pyglm.errors import GLMError, check_choice, check_level, listing, warn
 from pyglm.results.distributions import critical_value
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.solution import row_variance
@@ -65,9 +65,29 @@ def predict(
         return _classes(fit, predict(fit, newdata, offset=offset, unseen=unseen))
     linear = type == "link"
     columns = None if width is None else _WITH_SE
-    return predictions(
-        fit, newdata, offset, unseen, lambda d: _mean(fit, d, linear, width), columns
-    )
+
+    def means(design: Design) -> Predictor:
+        if newdata is not None:
+            _warn_if_not_estimable(fit, design)
+        return _mean(fit, design, linear, width)
+
+    return predictions(fit, newdata, offset, unseen, means, columns)
+
+
+def _warn_if_not_estimable(fit: "Results", design: Design) -> None:
+    """Such a row, in an empty cell say, has a prediction that depends on the order of terms."""
+    null = fit.solution.null
+    if null is None:
+        return
+    raw = design.raw(null)
+    tolerance = 1e-6 * max(1.0, (abs(raw) * design.reach)[1:].max(initial=0.0))
+    tolerance += 1e-12 * abs(design.shift) @ abs(null)
+    count = design.rows.reduce(lambda block: int((abs(block.matvec(raw)) > tolerance).sum()))
+    if count:
+        warn(
+            f"{count:,} of the new rows are not estimable: the fit had no rows like them, and "
+            f"their predictions take {listing(fit.aliased)} to be 0. Drop those terms or rows."
+        )
 
 
 def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> Predictor:
@@ -108,10 +128,14 @@ def _terms(
     labels, solution = fit.model.term_labels, fit.solution
     members = fit.model.assign[:, None] == np.arange(1, len(labels) + 1)
     means = fit.column_means if fit.model.intercept else np.zeros(len(members))
+    unbounded = np.isinf(fit.coef.to_numpy()) @ members  # a separated term has no finite mean
 
     def shares(design: Design) -> Predictor:
+        if newdata is not None:
+            _warn_if_not_estimable(fit, design)
         centred = replace(design, shift=design.shift - means)
         raw = centred.raw(members * solution.coef[:, None])
+        raw[0, unbounded] = np.nan
         if width is None:
             return lambda block: block.matvec(raw)
         assert solution.covariance is not None
@@ -120,6 +144,7 @@ def _terms(
         def with_interval(block: Block) -> Array:
             share = to_host(block.matvec(raw))
             se = np.sqrt(dispersion * np.column_stack([to_host(v(block)) for v in variances]))
+            se[:, unbounded] = np.nan
             return np.hstack([share, se, share - width * se, share + width * se])
 
         return with_interval
@@ -129,7 +154,7 @@ def _terms(
     table = predictions(
         fit, newdata, 0.0 if newdata is not None else offset, unseen, shares, columns
     )
-    table.attrs["constant"] = float(means @ solution.coef)
+    table.attrs["constant"] = np.nan if unbounded.any() else float(means @ solution.coef)
     return table
 
 

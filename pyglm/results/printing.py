@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from math import floor, isfinite, isnan, log10
+from math import floor, isfinite, log10
 
 LEGEND = "---\nSignif. codes:  0 <***> 0.001 <**> 0.01 <*> 0.05 <.> 0.1 < > 1".translate(
     str.maketrans("<>", "\u2018\u2019")
@@ -19,16 +19,8 @@ def format_numbers(values: Iterable[float], digits: int, missing: str = "NA") ->
     fixed_width = max(max(exponent + 1, 1) for _, exponent in shapes) + decimals + (decimals > 0)
     mantissa = max(significant for significant, _ in shapes) - 1
     form = f".{decimals}f" if fixed_width <= 5 + mantissa + (mantissa > 0) else f".{mantissa}e"
-    return [
-        format(v + 0.0, form)
-        if isfinite(v)
-        else missing
-        if isnan(v)
-        else "Inf"
-        if v > 0
-        else "-Inf"
-        for v in values
-    ]
+    special = {"nan": missing, "inf": "Inf", "-inf": "-Inf"}
+    return [format(v + 0.0, form) if isfinite(v) else special[str(v)] for v in values]
 
 
 def format_number(value: float, digits: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, to_host
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases
 from pyglm.data.convert import library
@@ -18,7 +18,7 @@ from pyglm.design.chunk import Chunk
 from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_reach
 from pyglm.design.sparse import Sparse
-from pyglm.errors import GLMError, listing
+from pyglm.errors import GLMError
 from pyglm.formula import limits
 from pyglm.formula.model import Encoded, argument
 from pyglm.formula.response import Roles, numeric, offset_values, response_classes, row_values
@@ -91,7 +91,7 @@ def from_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[Matrix
     classes = response_classes(cases.take("the response y"), "y", call.family)
     values = row_values(cases, frame, roles, call.family, classes)
     design = matrix.design(cases, values, add_intercept, call.control.threads)
-    constant = None if add_intercept else matrix.constant(design)
+    constant = None if add_intercept else matrix.constant(design, cases)
     model = MatrixModel(
         matrix.columns, matrix.named, add_intercept, constant, classes, bool(roles.offsets)
     )
@@ -125,22 +125,21 @@ class _Matrix:
     def _read_sparse(self, X: Any) -> Any:
         from scipy.sparse import csr_array
 
+        _check_real(X, (2,))
         self.sparse = X = csr_array(X, dtype=np.float64, copy=True)
         X.sum_duplicates()
-        wrong = X.indices[~np.isfinite(X.data)]
-        if len(wrong):
-            names = listing(f"x{j + 1}" for j in np.unique(wrong))
-            raise GLMError(f"X is missing or infinite in {names}. Correct or drop those rows.")
+        wrong = np.flatnonzero(~np.isfinite(X.data))
+        if len(wrong):  # a stand-in column carries them to the usual checks
+            flaws = self.variables[f"x{X.indices[wrong[0]] + 1}"] = np.zeros(X.shape[0])
+            flaws[np.searchsorted(X.indptr, wrong, "right") - 1] = X.data[wrong]
         return X
 
     def design(
         self, cases: Cases, values: dict[str, Array], add_intercept: bool, threads: int | None
     ) -> Design:
-        arrays = [v.values if isinstance(v, Multi) else v for v in self.variables.values()]
-        ends = [
-            np.concatenate([np.empty(0), *(cases.ranges[name][i] for name in self.variables)])
-            for i in (0, 1)
-        ]
+        dense = self.variables if self.sparse is None else {}
+        arrays = [v.values if isinstance(v, Multi) else v for v in dense.values()]
+        ends = [np.concatenate([[], *(cases.ranges[name][i] for name in dense)]) for i in (0, 1)]
         centre, reach = centre_and_reach(*ends)
         shift, rest = centre, None
         if self.sparse is not None:
@@ -158,17 +157,19 @@ class _Matrix:
         shift = np.concatenate([np.ones(int(add_intercept)), shift])
         return Design(rows, shift, coding, np.concatenate([[1.0], reach]), add_intercept)
 
-    def constant(self, design: Design) -> int | None:
+    def constant(self, design: Design, cases: Cases) -> int | None:
         """The first column that has the same nonzero value in every row."""
         if self.sparse is None:
             same = (design.reach[1:] == 0) & (design.shift != 0)
         else:
-            totals = np.bincount(self.sparse.indices, self.sparse.data, len(self.columns))
-            same = (abs(totals) == self.frame.n * design.reach[1:]) & (totals != 0)
+            used = self.sparse if cases.rows is None else self.sparse[cases.rows]
+            same = np.bincount(used.indices, used.data != 0, len(self.columns)) == cases.n
+            same[same] = np.ptp(used[:, same].toarray(), axis=0) == 0
         return int(same.argmax()) if same.any() else None
 
 
 def _as_array(X: Any) -> Array:
+    X = to_host(X) if library(X) == "torch" else X
     try:
         array = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
         array = array if array.dtype.kind in "fiubc" else array.astype(np.float64)
@@ -176,6 +177,10 @@ def _as_array(X: Any) -> Array:
         raise GLMError(
             f"X must hold numbers ({error}). For labels, use glm() with a formula."
         ) from None
-    if array.ndim not in (1, 2) or array.dtype.kind == "c":
-        raise GLMError(f"X must be a real matrix, but it is {array.dtype} of shape {array.shape}.")
+    _check_real(array, (1, 2))
     return array[:, None] if array.ndim == 1 else array
+
+
+def _check_real(X: Any, dimensions: tuple[int, ...]) -> None:
+    if X.ndim not in dimensions or X.dtype.kind == "c":
+        raise GLMError(f"X must be a real matrix, but it is {X.dtype} of shape {X.shape}.")

@@ -22,13 +22,21 @@ from pyglm.training.training import Training
 
 
 def from_table(
-    call: Call, frame: Frame, caller: Mapping[str, Any], fitting: bool = True
+    call: Call,
+    frame: Frame,
+    caller: Mapping[str, Any],
+    fitting: bool = True,
+    memory: Memory | None = None,
+    n: int | None = None,
 ) -> tuple[Model, Training]:
-    """Evaluate the formula, learn its levels and transforms, and encode the complete rows."""
+    """Evaluate the formula, learn its levels and transforms, and encode the complete rows.
+
+    The frame may hold mere examples of a source's `n` rows, whose transforms are in `memory`.
+    """
     terms = parse_formula(call.formula, list(frame.keys))  # type: ignore[arg-type]
     if fitting and terms.response is None:
         raise GLMError(f"The formula {call.formula!r} has no response. Write it as 'y ~ terms'.")
-    scope = Scope(frame, Memory(), caller)
+    scope = Scope(frame, memory or Memory(), caller)
     variables, roles = evaluate(call, terms, scope)
     chosen = subset_rows(scope, call.subset)
     cases = usable_cases(call, variables, frame, chosen)
@@ -40,7 +48,7 @@ def from_table(
     }
     factors = {name: v for name, v in used.items() if isinstance(v, Factor)}
     wishes = contrast_wishes(call.contrasts, list(factors), variables.keys() - used.keys())
-    kinds = {name: learn_kind(v, name, cases.n, wishes.get(name)) for name, v in used.items()}
+    kinds = {name: learn_kind(v, name, n or cases.n, wishes.get(name)) for name, v in used.items()}
     classes: tuple[Level, ...] = ()
     values = {}
     if fitting and roles.response:
@@ -48,7 +56,9 @@ def from_table(
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
     model = Model(str(call.formula), terms, kinds, scope.memory, classes, offset)
-    if call.penalty is None and fitting:
+    if not fitting:
+        limits.check_matrix(cases.n, model.structure.coded)
+    elif call.penalty is None:
         limits.check_layout(model.structure.layout(), model.structure.coded)
     levels = {
         name: factors[name].recoded(kind.levels).codes
@@ -101,7 +111,8 @@ def subset_rows(scope: Scope, subset: Any) -> Array | None:
     if subset is None:
         return None
     n = scope.frame.n
-    if isinstance(subset, list | range | np.ndarray) and np.asarray(subset).dtype.kind in "iu":
+    listed = isinstance(subset, list | range | np.ndarray)
+    if listed and (np.asarray(subset).dtype.kind in "iu" or np.size(subset) == 0):
         rows = np.asarray(subset, np.intp)
         if len(rows) != n or rows.max(initial=0) > 1:
             if rows.ndim != 1 or ((rows < 0) | (rows >= n)).any():

@@ -62,6 +62,18 @@ model <- function(source, formula, family, ..., weights = NULL, offset = NULL, s
     if (estimated) given$init.theta <- fit$theta
     fit <- do.call(if (estimated) "glm.nb" else "glm", given)
   }
+  if (estimated) { # glm.nb takes theta's information one step of 1e-4 short of the optimum
+    w <- fit$prior.weights
+    fit$SE.theta <- attr(theta.ml(fit$y, fitted(fit), sum(w), w, limit = 100, eps = 1e-12), "SE")
+  }
+  likelihood <- fit
+  if (any(fit$prior.weights == 0)) {
+    # R counts such rows in the BIC and the gaussian AIC, and sets a binomial response to 0 there.
+    likelihood <- do.call("glm", c(given, list(subset = str2lang(paste(weights, "> 0")))))
+    fit$aic <- likelihood$aic
+    fit$y <- model.response(model.frame(fit))
+    fit$residuals <- (fit$y - fitted(fit)) / fit$family$mu.eta(fit$linear.predictors)
+  }
   report <- summary(fit)
   used <- as.integer(rownames(model.frame(fit)))
   rows <- used[round(length(used) * c(0.3, 0.6, 0.9))]
@@ -70,10 +82,11 @@ model <- function(source, formula, family, ..., weights = NULL, offset = NULL, s
     if (type == "terms") c(p$fit[1, ], p$se.fit[1, ], attr(p$fit, "constant")) else c(p$fit, p$se.fit)
   }
   figures <- list(
-    coef = coef(fit), se = sqrt(diag(vcov(fit))), p = coef(report)[, 4],
+    coef = coef(fit), se = coef(report)[match(names(coef(fit)), rownames(coef(report))), 2],
     deviance = deviance(fit), null_deviance = fit$null.deviance, df_residual = fit$df.residual,
     df_null = fit$df.null, nobs = nobs(fit), rank = fit$rank, dispersion = report$dispersion,
-    aic = AIC(fit), bic = BIC(fit), loglik = c(logLik(fit)), theta = fit$theta, theta_se = fit$SE.theta,
+    aic = AIC(likelihood), bic = BIC(likelihood), loglik = c(logLik(likelihood)),
+    theta = fit$theta, theta_se = fit$SE.theta,
     fitted = brief(fitted(fit)), link = predicted("link"), response = predicted("response"),
     terms = if (length(labels(terms(fit)))) predicted("terms")
   )
@@ -131,8 +144,8 @@ model("MASS::ships", "incidents ~ type + factor(year) + factor(period)", "poisso
   offset = "log(service)", subset = "service > 0"
 )
 model("MASS::housing", "Freq ~ Sat * Infl + Cont", "poisson", contrasts = list(Sat = "contr.SAS"))
-model("MASS::epil", "y ~ lbase * trt + lage + V4", "poisson", weights = "period - 1")
-model("MASS::epil", "y ~ trt + offset(lbase)", "poisson", offset = "lage / 2")
+model("MASS::birthwt", "ftv ~ age * smoke + ui", "poisson", weights = "race - 1")
+model("MASS::Insurance", "Claims ~ Group + offset(log(Holders))", "poisson", offset = "1 / Holders")
 model("carData::Ornstein", "interlocks ~ log2(assets) + nation + sector", "quasipoisson")
 model("datasets::airquality", "Ozone ~ bs(Temp, df = 4) + cut(Wind, c(0, 8, 12, 25)) + Solar.R", "poisson")
 
@@ -141,10 +154,10 @@ model("MASS::quine", "Days ~ Age * Lrn", "negative_binomial")
 model("MASS::quine", "Days ~ Eth + Age", "negative_binomial", link = "sqrt")
 model("MASS::quine", "Days ~ Eth + Sex", "negative_binomial", link = "identity")
 model("MASS::quine", "Days ~ Eth + Age + Lrn", "negative_binomial", theta = 1.5)
-model("MASS::quine", "Days ~ 0 + Eth + Sex", "negative_binomial", theta = 2, link = "sqrt")
-model("MASS::epil", "y ~ trt + lage + offset(lbase)", "negative_binomial")
-model("MASS::epil", "y ~ trt + lbase", "negative_binomial", weights = "period")
-model("MASS::epil", "y ~ trt + lbase", "negative_binomial", theta = 3, weights = "period")
+model("MASS::quine", "Days ~ 0 + Eth + Sex", "negative_binomial", theta = 2)
+model("carData::Ornstein", "interlocks ~ nation + offset(log(assets))", "negative_binomial")
+model("MASS::quine", "Days ~ Eth + Lrn", "negative_binomial", weights = "1 + (Sex == 'F')")
+model("MASS::housing", "Freq ~ Sat + Type", "negative_binomial", theta = 3, weights = "1 + (Cont == 'Low')")
 model("carData::Ornstein", "interlocks ~ log(assets) + nation", "negative_binomial")
 
 for (link in c("identity", "log", "inverse")) {
@@ -165,7 +178,7 @@ for (link in c("inverse", "log", "identity")) {
 model("MASS::leuk", "time ~ ag * log(wbc)", "gamma", link = "log")
 model("datasets::trees", "Volume ~ Girth + Height", "gamma", power = 1 / 3)
 model("datasets::trees", "Volume ~ log(Girth)", "gamma", link = "log", offset = "log(Height)", weights = "Girth")
-model("MASS::Cars93", "Price ~ Type + Origin + Luggage.room", "gamma", weights = "Passengers - 4")
+model("MASS::Cars93", "Price ~ DriveTrain + Origin + Luggage.room", "gamma", weights = "Passengers - 4")
 for (link in c("1/mu^2", "inverse", "log", "identity")) {
   model("MASS::cats", "Hwt ~ Sex + Bwt", "inverse_gaussian", link = link)
 }

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from functools import cache
 from pathlib import Path
 
@@ -44,7 +43,7 @@ def figures(case, name):
 def check(case, name, found, floor=0.0):
     """To 1e-6 relative; `floor` is for figures that are exactly zero but for rounding."""
     expected = figures(case, name)
-    atol = floor * np.nanmax(abs(expected), initial=0)
+    atol = floor * np.max(abs(expected[np.isfinite(expected)]), initial=0)
     np.testing.assert_allclose(np.ravel(found), expected, rtol=1e-6, atol=atol, err_msg=name)
 
 
