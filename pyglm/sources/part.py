@@ -1,0 +1,196 @@
+"""A run of a large table's rows, held compactly and apart from the library that it came from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.convert import as_variable, library
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Multi, Variable, code_type
+from pyglm.errors import GLMError, listing
+
+Column: TypeAlias = Any  # an array of numbers, a Factor, or a pandas array of dates
+
+MOST_ROWS = 2**18  # in a part
+_MOST_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Part:
+    columns: dict[str, Column]
+    index: Any
+    origin: str = ""  # the file that it came from, for messages
+
+    @classmethod
+    def of(cls, frame: Frame, names: Iterable[str]) -> "Part":
+        return cls({name: compact(frame.column(name), name) for name in names}, frame.index)
+
+    @property
+    def n(self) -> int:
+        return len(self.index)
+
+    def frame(self) -> Frame:
+        return PartFrame(self.columns, self.index)
+
+    def to_pandas(self) -> pd.DataFrame:
+        return pd.DataFrame({k: as_pandas(v) for k, v in self.columns.items()}, self.index)
+
+    def take(self, rows: slice | Array) -> "Part":
+        columns = {name: _take(column, rows) for name, column in self.columns.items()}
+        return Part(columns, self.index[rows], self.origin)
+
+    def examples(self) -> dict[str, Column]:
+        """A value of each column that has any, to show its type."""
+        present = {name: _first_value(column) for name, column in self.columns.items()}
+        return {name: value for name, value in present.items() if len(value)}
+
+    def filled(self, examples: dict[str, Column]) -> "Part":
+        """With each column that is all gaps, and so has no type, given that of its example."""
+        blank = examples.keys() & self.columns.keys() - self.examples().keys()
+        return replace(self, columns=self.columns | {k: _gaps(examples[k], self.n) for k in blank})
+
+
+class PartFrame(Frame):
+    """A frame of compact columns."""
+
+    def __init__(self, columns: dict[str, Column], index: Any) -> None:
+        super().__init__(columns, index)
+        self.n = len(index)
+
+    def compact(self, name: str) -> Column:
+        return super().column(name)
+
+    def column(self, name: str) -> Any:
+        return pd.Series(as_pandas(self.compact(name)), self.index, name=name, copy=False)
+
+    def variable(self, name: str) -> Variable:
+        if name not in self.variables:
+            self.variables[name] = as_variable(self.compact(name), name)
+        return self.variables[name]
+
+
+class Types:
+    """The type of each column, which every part must share."""
+
+    def __init__(self) -> None:
+        self.examples: dict[str, Column] = {}
+
+    def admit(self, examples: dict[str, Column], place: str) -> None:
+        for name, value in examples.items():
+            known = self.examples.setdefault(name, value)
+            if _kind(known) != _kind(value):
+                raise GLMError(
+                    f"{name!r} holds {_kind(known)}, such as {listing(as_pandas(known))}, but "
+                    f"{_kind(value)} {place}, such as {listing(as_pandas(value))}. Give it one "
+                    f"type throughout; for files, files(..., text=[{name!r}]) reads it as labels."
+                )
+
+
+def compact(values: Any, name: str) -> Column:
+    if library(values) == "polars" and values.dtype.is_temporal():
+        values = values.to_pandas()
+    if library(values) == "pyarrow":
+        if "string" in str(values.type) and not hasattr(values.type, "value_type"):
+            return labels(values)
+        values = values.to_pandas(date_as_object=False)
+    if getattr(getattr(values, "dtype", None), "kind", None) in ("M", "m"):
+        return pd.Series(values).array
+    variable = as_variable(values, name)
+    if isinstance(variable, Multi):
+        raise GLMError(f"{name!r} has {len(variable.names)} columns. Split it into plain ones.")
+    return variable
+
+
+def labels(text: Any) -> Factor:
+    """Arrow's strings as a factor, without a Python object for each row."""
+    text = text.combine_chunks() if hasattr(text, "combine_chunks") else text
+    coded = text.dictionary_encode()
+    levels = tuple(coded.dictionary.to_pylist())
+    codes = coded.indices.fill_null(-1).to_numpy().astype(code_type(len(levels)))
+    return Factor(codes, levels, text=True, unsorted=True)
+
+
+def as_pandas(column: Column) -> Any:
+    if not isinstance(column, Factor):
+        return column
+    values = pd.Categorical.from_codes(column.codes, column.levels)
+    if column.logical:
+        return values.astype("boolean" if values.isna().any() else bool)
+    return np.asarray(values, object) if column.unsorted else values
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    """The rows of parts whose types agree, copied into one."""
+    examples = {name: value for part in parts for name, value in part.examples().items()}
+    parts = [part.filled(examples) for part in parts]
+    columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return Part(columns, parts[0].index.append([part.index for part in parts[1:]]))
+
+
+def evened(parts: Iterable[Part], types: Types) -> Iterator[Part]:
+    """The same rows in parts of one size, so that how they arrived changes no digit."""
+    waiting: list[Part] = []
+    count = start = 0
+    for part in parts:
+        place = f"in {part.origin}" if part.origin else f"in the chunk from row {start:,}"
+        types.admit(part.examples(), place)
+        size = min(MOST_ROWS, max(_MOST_VALUES // max(len(part.columns), 1), 1))
+        first, start = 0, start + part.n
+        while count + part.n - first >= size:
+            stop = first + size - count
+            yield joined([*waiting, part.take(slice(first, stop))])
+            waiting, count, first = [], 0, stop
+        if first < part.n or not start:
+            waiting.append(part.take(slice(first, None)))
+            count += part.n - first
+    if count or (waiting and not start):
+        yield joined(waiting)
+
+
+def _joined(columns: list[Column]) -> Column:
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)
+    if not isinstance(columns[0], Factor):
+        dates = pd.concat(map(pd.Series, columns))
+        return (pd.to_datetime(dates, utc=True) if dates.dtype == object else dates).array
+    levels = tuple(dict.fromkeys(chain.from_iterable(column.levels for column in columns)))
+    text = next((column for column in columns if column.unsorted), None)
+    if text is None:  # categories keep the order of a chunk that declares them all
+        full = (column.levels for column in columns if len(column.levels) == len(levels))
+        levels = next(full, None) or tuple(sorted(levels, key=lambda x: (isinstance(x, str), x)))
+    codes = np.concatenate([column.recoded(levels).codes for column in columns])
+    return replace(columns[0] if text is None else text, codes=codes, levels=levels)
+
+
+def _take(column: Column, rows: slice | Array) -> Column:
+    return replace(column, codes=column.codes[rows]) if isinstance(column, Factor) else column[rows]
+
+
+def _first_value(column: Column) -> Column:
+    for some in (_take(column, slice(16)), column):
+        present = some.codes >= 0 if isinstance(some, Factor) else ~pd.isna(some)
+        if present.any():
+            break
+    value = _take(column, np.flatnonzero(present)[:1])
+    if isinstance(value, Factor) and value.unsorted:
+        return replace(value.recoded(value.used()), unsorted=True)
+    return value
+
+
+def _gaps(example: Column, n: int) -> Column:
+    if isinstance(example, Factor):
+        return replace(example, codes=np.full(n, -1, np.int8))
+    if isinstance(example, np.ndarray):
+        return np.full(n, np.nan)
+    return example.take(np.full(n, -1), allow_fill=True)
+
+
+def _kind(column: Column) -> str:
+    if isinstance(column, Factor):
+        return "truth values" if column.logical else "labels"
+    return {"M": "dates", "m": "durations"}.get(column.dtype.kind, "numbers")

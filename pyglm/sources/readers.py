@@ -1,0 +1,228 @@
+"""One CSV or Parquet file, read by DuckDB.
+
+Paths and options are passed as values and columns go by number, so no user's text becomes SQL.
+"""
+
+import bz2
+import glob
+import gzip
+import lzma
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pyglm.errors import GLMError, suggestion
+from pyglm.parallel import cores
+from pyglm.sources.cells import MISSING, Cells
+from pyglm.sources.part import Column, compact
+
+if TYPE_CHECKING:
+    from pyglm.sources.files import Files
+
+_BATCH = 2**16  # rows
+_MOST_TITLES = 30  # lines
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_FAILURES = (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError)
+
+
+class Reader:
+    """The base of a format: a subclass gives `rows`, `columns` and `_converter`."""
+
+    rows: Any  # DuckDB's lazy relation
+    columns: list[str]
+
+    def __init__(self, database: Any, path: str, options: "Files") -> None:
+        self.database, self.path, self.options = database, path, options
+
+    def _converter(self, name: str) -> Callable[[Any], Column]:
+        raise NotImplementedError
+
+    def batches(self, names: Sequence[str]) -> Iterator[tuple[dict[str, Column], int]]:
+        """These columns, and how many rows they have, a batch at a time."""
+        for name in set(names) - set(self.columns):
+            raise GLMError(f"It has no column {name!r}. {suggestion(name, self.columns)}")
+        converters = {name: self._converter(name) for name in names}
+        numbers = ", ".join(f"#{self.columns.index(name) + 1}" for name in names) or "#1"
+        rows = self.rows.project(numbers)
+        renamed = hasattr(type(rows), "to_arrow_reader")  # in DuckDB 1.5
+        for batch in (rows.to_arrow_reader if renamed else rows.fetch_arrow_reader)(_BATCH):
+            pairs = zip(converters.items(), batch.columns, strict=False)
+            yield {name: convert(cells) for (name, convert), cells in pairs}, len(batch)
+
+
+class Parquet(Reader):
+    def __init__(self, database: Any, path: str, options: "Files") -> None:
+        super().__init__(database, path, options)
+        partitioned = options.partitioned(path)
+        self.rows = database.read_parquet(glob.escape(path), hive_partitioning=partitioned)
+        self.columns = self.rows.columns
+
+    def _converter(self, name: str) -> Callable[[Any], Column]:
+        if self.options.text is True or name in (self.options.text or ()):
+            return lambda cells: compact(cells.cast(pa.string()), name)
+        declared = self._categories(name)
+        if not declared:
+            return lambda cells: compact(cells, name)
+
+        def categorical(cells: Any) -> Column:
+            found = compact(cells, name)
+            known = found.recoded(list(dict.fromkeys([*declared, *found.levels])))
+            return type(known)(known.codes, known.levels)
+
+        return categorical
+
+    def _categories(self, name: str) -> list[str]:
+        """The order of a Categorical that pandas saved, which DuckDB does not pass on."""
+        with pq.ParquetFile(self.path) as file:
+            schema = file.schema_arrow
+            saved = (schema.pandas_metadata or {}).get("columns", ())
+            if not any(c["name"] == name and c["pandas_type"] == "categorical" for c in saved):
+                return []
+            first = next(file.iter_batches(1, columns=[name]), None)
+        if first is None or not pa.types.is_dictionary(first[0].type):
+            return []
+        return list(first[0].dictionary.to_pylist())
+
+
+class Csv(Reader):
+    def __init__(self, database: Any, path: str, options: "Files", shown: str) -> None:
+        super().__init__(database, path, options)
+        self.shown = shown
+        # Left to itself the sniffer takes rows that start with # for comments, and drops them.
+        given: dict[str, Any] = {"quote": '"', "comment": "", "header": True}
+        given |= {k: v for k, v in (("sep", options.sep), ("skip", options.skip)) if v is not None}
+        sep, escape, skip, columns = self._sniff(given)
+        self.arguments = given | {
+            "sep": sep,
+            "skip": skip,
+            "escape": escape if escape == "\\" else '"',
+            "columns": {f"c{j}": "VARCHAR" for j in range(len(columns))},
+            "auto_detect": False,
+            "buffer_size": 2**22,
+        }
+        if titles := self._lines_above_header(options.skip is None):
+            self.arguments["skip"] += titles
+            columns = self._sniff(given | {"sep": sep, "skip": skip + titles})[-1]
+        self.columns = [column["name"] for column in columns]
+        self.types = {column["name"]: column["type"] for column in columns}
+        if len(columns) == 1 and re.search(r"[,;\t|]", self.columns[0]):
+            raise GLMError(
+                f"Its lines do not split into the fields of its header, {self.columns[0]!r:.80}. "
+                "Is it cut short, or has a line a field too many? If not, pass files(..., sep=)."
+            )
+        self.rows = self._read()
+        if len(columns) > 1:  # lines of nothing but separators are no rows
+            self.rows = self.rows.filter(f"coalesce({', '.join(self.rows.columns)}) IS NOT NULL")
+
+    def _read(self, **changes: Any) -> Any:
+        arguments = self.arguments | changes
+        arguments["skiprows"], arguments["quotechar"] = (
+            arguments.pop("skip"),
+            arguments.pop("quote"),
+        )
+        arguments["escapechar"] = arguments.pop("escape")
+        return self.database.read_csv(glob.escape(self.path), hive_partitioning=False, **arguments)
+
+    def _sniff(self, given: dict[str, Any]) -> Any:
+        named = "".join(f", {name} = ?" for name in given)
+        query = f"SELECT Delimiter, Escape, SkipRows, Columns FROM sniff_csv(?, nullstr = ?{named})"
+        values = [glob.escape(self.path), ["", *MISSING], *given.values()]
+        return self.database.execute(query, values).fetchall()[0]
+
+    def _lines_above_header(self, titles: bool) -> int:
+        """Blank ones, and `titles` padded with separators, which the sniffer takes for a header."""
+        rows = self._top(0)
+        for count in range(_MOST_TITLES):
+            filled, below = (
+                [sum(cell is not None for cell in row) for row in rows],
+                self._top(count + 1),
+            )
+            padded = titles and rows and rows[0][-1] is None and 2 * filled[0] <= max(filled)
+            if not rows or not (padded or rows == below):
+                return count
+            rows = below
+        return 0
+
+    def _top(self, skip: int) -> list[Any]:
+        lines = self._read(header=False, skip=self.arguments["skip"] + skip)
+        return list(lines.limit(_MOST_TITLES).fetchall())
+
+    def _converter(self, name: str) -> Callable[[Any], Column]:
+        header = self._top(0)[0] if f"{name}_1" in self.columns else ()
+        if [(cell or "").strip() for cell in header].count(name) > 1:
+            raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
+        return Cells(name, self.types[name], self.shown, self.options)
+
+
+@contextmanager
+def opened(path: str, options: "Files") -> Iterator[Reader]:
+    """A reader of a file. Whatever goes wrong with it becomes a GLMError that names the file."""
+    settings = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": "",
+        "threads": min(cores(), 4),  # each holds buffers of its own
+    }
+    try:
+        with ExitStack() as stack:
+            database = stack.enter_context(duckdb.connect(config=settings))  # type: ignore[arg-type]
+            database.execute("SET enable_progress_bar = false")
+            if _is_parquet(path):
+                yield Parquet(database, path, options)
+            else:
+                yield Csv(database, _as_utf8(path, options.encoding, stack), options, path)
+    except _FAILURES as error:
+        raise GLMError(f"{path} cannot be read. {_explanation(error)}") from error
+    except GLMError as error:
+        if path in str(error):
+            raise
+        raise GLMError(f"{path} cannot be read. {error}") from None
+
+
+def _is_parquet(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(4)
+    if not start:
+        raise GLMError("It is empty.")
+    if start == b"PK\x03\x04":
+        raise GLMError("It is a workbook or a zip archive. Save or unpack it as CSV.")
+    return start == b"PAR1" or path.lower().endswith(".parquet")
+
+
+def _as_utf8(path: str, encoding: str, stack: ExitStack) -> str:
+    """The path of the text as DuckDB can read it: in UTF-8, and packed by gzip or zstd at most."""
+    suffix = os.path.splitext(path)[1].lower()
+    if encoding == "utf-8" and suffix not in (".bz2", ".xz"):
+        return path
+    copy = stack.enter_context(tempfile.TemporaryFile("w", encoding="utf-8", newline=""))  # noqa: SIM115
+    with _OPENERS.get(suffix, open)(path, "rt", encoding=encoding, newline="") as text:
+        shutil.copyfileobj(text, copy)
+    copy.seek(0)
+    return copy.name if isinstance(copy.name, str) else f"/dev/fd/{copy.fileno()}"
+
+
+def _explanation(error: Exception) -> str:
+    """The cause, without DuckDB's advice on options that are not ours."""
+    text = str(error)
+    line = re.search(r"on Line: (\d+)", text)
+    if isinstance(error, UnicodeError) or "Invalid unicode" in text:
+        return (
+            f"It is in another encoding{f' (see line {line[1]})' if line else ''}. Name the one it "
+            "is in, as in files(..., encoding='cp1252') or encoding='utf-16'."
+        )
+    if "Error when sniffing" in text:
+        return (
+            "Its lines do not split into the same fields, or they end in different ways. Is it "
+            "cut short, or is a quote left open? If not, pass files(..., sep=, skip=, encoding=)."
+        )
+    cause = re.split(r"\n\s*(?:Possible|LINE \d)", text)[0]
+    cause = "; ".join(filter(None, cause.splitlines()))[:300]
+    return cause if getattr(error, "errno", None) else f"Is it cut short or damaged? {cause}"
