@@ -6,6 +6,8 @@ from typing import Any
 from pyglm.call import Call
 from pyglm.data.frame import Frame
 from pyglm.formula.model import Model
+from pyglm.sources.large import large_table
+from pyglm.training.large import from_large
 from pyglm.training.matrix import MatrixModel, from_matrix
 from pyglm.training.table import from_table
 from pyglm.training.training import Training
@@ -13,6 +15,8 @@ from pyglm.training.training import Training
 
 def read_table(call: Call, data: Any, caller: Mapping[str, Any]) -> tuple[Model, Training]:
     """The model and rows of a formula on any `data` that `glm` takes."""
+    if (table := large_table(data, call.control)) is not None:
+        return from_large(call, table, caller)
     return from_table(call, data if isinstance(data, Frame) else Frame(data), caller)
 
 

@@ -1,6 +1,6 @@
 """The rows that a fit was made on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,24 +45,18 @@ class Training:
         """
         rows, frame = self.design.rows, self.frame
         assert isinstance(rows, MemoryRows) and frame is not None
-        codes = np.zeros(rows.n, np.intp)
-        for column in columns:
-            factor = self._labels(frame, column)
-            codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
+        codes, count = crossed([group_labels(frame, self.rows, column) for column in columns])
         chunk = replace(rows.chunk, values={**rows.chunk.values, "group": codes})
-        return MemoryRows(chunk, rows.threads), len(distinct)
+        return MemoryRows(chunk, rows.threads), count
 
-    def _labels(self, frame: Frame, column: Any) -> Factor:
-        name = column if isinstance(column, str) else "the groups"
-        if isinstance(column, str):
-            factor = as_factor(frame.variable(column)).take(self.rows)
-        elif self.rows is not None and len(column) == len(self.rows) != frame.n:
-            factor = as_factor(Frame({"": self.rows}, frame.index[self.rows]).aligned(column, name))
-        else:
-            factor = as_factor(frame.aligned(column, name)).take(self.rows)
-        if factor.codes.min() < 0:
-            raise GLMError(f"{name!r} is missing {where(factor.codes < 0, frame, self.rows)}.")
-        return factor
+    @property
+    def portable(self) -> bool:
+        """Whether the rows are few enough, and near enough, to go into a pickle."""
+        return True
+
+    def runs(self) -> Iterator["Training"]:
+        """These rows, a part at a time."""
+        yield self
 
     def by_row(self, values: Array, columns: Any = None, name: str | None = None) -> Any:
         """A result for each row of the design, as a Series or DataFrame by the data's index."""
@@ -78,6 +72,28 @@ class Training:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         self.check()  # after which the copy owns its rows, and needs no seal
         return type(self), tuple(vars(replace(self, seal=None)).values())
+
+
+def group_labels(frame: Frame, rows: Array | None, column: Any) -> Factor:
+    """A column of labels, on the rows in use."""
+    name = column if isinstance(column, str) else "the groups"
+    if isinstance(column, str):
+        factor = as_factor(frame.variable(column)).take(rows)
+    elif rows is not None and len(column) == len(rows) != frame.n:
+        factor = as_factor(Frame({"": rows}, frame.index[rows]).aligned(column, name))
+    else:
+        factor = as_factor(frame.aligned(column, name)).take(rows)
+    if factor.codes.min(initial=0) < 0:
+        raise GLMError(f"{name!r} is missing {where(factor.codes < 0, frame, rows)}.")
+    return factor
+
+
+def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
+    """A number, from 0, for each combination of levels that occurs; and how many do."""
+    codes = np.zeros(len(factors[0]), np.intp)
+    for factor in factors:
+        codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
+    return codes, len(distinct)
 
 
 def padded(values: Array, rows: Array | None, n: int) -> Array:

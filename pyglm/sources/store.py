@@ -1,0 +1,113 @@
+"""Objects full of arrays, kept in memory up to a budget and in a temporary file past it."""
+
+import mmap
+import pickle
+import tempfile
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.errors import GLMError
+
+_ALIGNMENT = 64
+
+
+class Budget:
+    """Bytes of memory, each of which comes back when its array is freed."""
+
+    def __init__(self, size: float) -> None:
+        self._size = size
+        self._held: dict[int, int] = {}
+        self._lock = threading.Lock()
+
+    def copy(self, data: Array) -> Array | None:
+        """A copy of the bytes, if there is room for one."""
+        with self._lock:
+            if sum(list(self._held.values())) + len(data) > self._size:
+                return None
+            held = data.copy()
+            self._held[id(held)] = len(held)
+        weakref.finalize(held, self._held.pop, id(held), None)
+        return held
+
+
+class Spill:
+    """A temporary file without a name, which the system removes however the process ends."""
+
+    def __init__(self) -> None:
+        self._file: Any = None
+        self._lock, self._size = threading.Lock(), 0
+
+    def write(self, data: Array) -> "Span":
+        with self._lock:
+            start = self._size + -self._size % _ALIGNMENT
+            try:
+                self._write(start, memoryview(data))
+            except OSError as error:
+                raise GLMError(
+                    f"The rows could not be written to a temporary file in "
+                    f"{tempfile.tempdir or 'the temporary folder'}: {error.strerror}. Free some "
+                    "space, set TMPDIR to another disk, or raise Control(memory=)."
+                ) from error
+            self._size = start + len(data)
+        return Span(self, start, start + len(data))
+
+    def _write(self, start: int, data: memoryview) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(buffering=0, prefix="pyglm")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._file.seek(start)
+        while len(data):
+            data = data[self._file.write(data) :]
+
+    def mapped(self, spans: list["Span"]) -> dict["Span", Array]:
+        """Views that read the file only as they are touched, and leave memory when dropped."""
+        start, stop = min(span.start for span in spans), max(span.stop for span in spans)
+        start -= start % mmap.ALLOCATIONGRANULARITY
+        pages = mmap.mmap(self._file.fileno(), stop - start, access=mmap.ACCESS_COPY, offset=start)
+        data = np.frombuffer(pages, np.uint8)
+        return {span: data[span.start - start : span.stop - start] for span in spans}
+
+
+class Span(NamedTuple):
+    spill: Spill
+    start: int
+    stop: int
+
+
+Known = dict[tuple[int, int], "Array | Span"]  # what is stored already, by its address and size
+
+
+class Stored:
+    """One object. Arrays that it shares with the `known` ones are not stored a second time."""
+
+    def __init__(self, item: Any, budget: Budget, spill: Spill, known: Known) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
+        self._places: list[Array | Span] = []
+        for buffer in (memoryview(shell), *(buffer.raw() for buffer in buffers)):
+            data = np.frombuffer(buffer, np.uint8)
+            place = known.get(_address(data)) if len(data) else data.copy()
+            place = budget.copy(data) if place is None else place
+            self._places.append(spill.write(data) if place is None else place)
+
+    def load(self, known: Known) -> Any:
+        """The object, whose arrays are added to the `known` ones."""
+        spans = [place for place in self._places if isinstance(place, Span)]
+        views: dict[Span, Array] = {}
+        for spill in {span.spill for span in spans}:
+            views |= spill.mapped([span for span in spans if span.spill is spill])
+        shell, *arrays = (views[p] if isinstance(p, Span) else p for p in self._places)
+        known.update(zip(map(_address, arrays), self._places[1:], strict=True))
+        return pickle.loads(shell, buffers=arrays)
+
+    @property
+    def in_memory(self) -> bool:
+        return not any(isinstance(place, Span) for place in self._places)
+
+
+def _address(data: Array) -> tuple[int, int]:
+    return data.ctypes.data, len(data)

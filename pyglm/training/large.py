@@ -1,0 +1,221 @@
+"""A formula on a table that is read in parts.
+
+Transforms learn first. A pass then finds a row for each level of each factor, and the model is
+learnt from those examples by the code that serves a table in memory. A last pass encodes.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.data.complete import Cases, complete_cases, missing
+from pyglm.data.variables import Factor, Multi, Variable, label, logical
+from pyglm.design.chunk import Chunk
+from pyglm.design.design import centre_and_reach
+from pyglm.errors import GLMError, GLMWarning
+from pyglm.formula import encode
+from pyglm.formula.coding import Categorical
+from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.memory import Memory
+from pyglm.formula.model import Model
+from pyglm.formula.response import Roles, as_labels, row_values
+from pyglm.formula.scope import Scope
+from pyglm.formula.terms import Terms, parse_formula
+from pyglm.sources.large import Gathered, LargeTable
+from pyglm.sources.part import Column, Part, joined
+from pyglm.sources.parts import Parts, Piece
+from pyglm.training.large_training import LargeTraining
+from pyglm.training.learning import LearningScope, columns_in, not_row_wise
+from pyglm.training.table import evaluate, from_table, subset_rows
+from pyglm.training.training import Training
+
+_ARGUMENTS = ("weights", "freq_weights", "offset", "subset")
+_PROBE = 101  # rows on which the formula is first evaluated
+
+
+class _Recipe(NamedTuple):
+    """What a part needs in order to be evaluated, wherever it is."""
+
+    call: Call
+    terms: Terms
+    memory: Memory
+
+    def cases(self, part: Part) -> tuple[Cases, Roles, Array | None]:
+        scope = Scope(part.frame(), self.memory)
+        variables, roles = evaluate(self.call, self.terms, scope)
+        chosen = subset_rows(scope, self.call.subset)
+        fail = self.call.na_action == "fail"
+        return complete_cases(variables, scope.frame, chosen, fail, 1), roles, chosen
+
+
+class _Survey(NamedTuple):
+    """What a part holds."""
+
+    n: int  # rows in use
+    levels: dict[str, dict[Any, int]]  # a row in use for each level of each factor
+    rows: Array  # a few others
+    values: dict[str, Array]  # the variables on those
+
+
+def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tuple[Model, Training]:
+    terms = parse_formula(call.formula, table.columns)  # type: ignore[arg-type]
+    arguments = [getattr(call, name) for name in _ARGUMENTS]
+    names = needed([terms.response, *terms.mentioned, *terms.offsets], arguments, table.columns)
+    _check_spelling(terms, table, caller)
+    parts, frame = table.parts(names), Gathered(table)
+    if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
+        return from_table(call, frame, caller)
+    by_column, parts = _arrays_as_columns(call, frame, parts)
+    recipe = _Recipe(by_column, terms, _learn(by_column, terms, parts, caller))
+    model = _model(recipe, parts, caller)
+    pieces, notes = parts.derive(partial(_encode, recipe, model))
+    sizes, omitted, works, lows, highs, reaches = zip(*notes, strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    centre = centre_and_reach(low, high)[0]
+    rows = pieces.rows(sizes, works[0], centre)
+    design = encode.assemble(model.structure.layout(), rows, low, high, np.max(reaches, axis=0))
+    training = LargeTraining(
+        design,
+        frame,
+        omitted=sum(omitted),
+        exclude=call.na_action == "exclude",
+        pieces=pieces,
+        sizes=sizes,
+        centre=centre,
+    )
+    return (model if by_column.offset is call.offset else replace(model, offset=True)), training
+
+
+def needed(expressions: list[Any], arguments: list[Any], columns: list[str]) -> list[str]:
+    """The columns used by some expressions, and by those of the `arguments` that are text."""
+    given = [a for a in arguments if isinstance(a, str)]
+    parsed = [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
+    return columns_in([e.tree for e in (*expressions, *parsed) if e is not None], columns)
+
+
+def _check_spelling(terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> None:
+    """A mistyped column is refused before anything is read."""
+    for variable in filter(None, (terms.response, *terms.mentioned)):
+        if variable.column and variable.column.partition(".")[0] not in (*caller, *table.columns):
+            table.check([variable.column])
+
+
+def _arrays_as_columns(call: Call, frame: Gathered, parts: Parts) -> tuple[Call, Parts]:
+    """Arguments that were given as values, dealt out among the parts."""
+    columns: dict[str, Column] = {}
+    for name in _ARGUMENTS:
+        given = getattr(call, name)
+        if given is not None and not np.isscalar(given):
+            columns[f"<{name}>"] = _mask(frame, given) if name == "subset" else frame.aligned(given, name)
+            call = replace(call, **{name: f"<{name}>"})
+    if not columns:
+        return call, parts
+    extra = frame.table.divided(columns)
+    return call, parts.derive(lambda p, more: (replace(p, columns=p.columns | more), 0), extra)[0]
+
+
+def _mask(frame: Gathered, subset: Any) -> Factor:
+    counts = np.bincount(subset_rows(Scope(frame, Memory()), subset), minlength=frame.n)
+    if counts.max() > 1:
+        raise GLMError("subset= repeats rows of data that is read in chunks. Use freq_weights=.")
+    return logical(counts)
+
+
+def _learn(call: Call, terms: Terms, parts: Parts, caller: Mapping[str, Any]) -> Memory:
+    (probe,) = parts.only([0]).map(lambda part: part.take(np.arange(_PROBE) % part.n))
+    scope = LearningScope(replace(probe, index=pd.RangeIndex(_PROBE)).frame(), caller, parts)
+    with warnings.catch_warnings(action="ignore", category=GLMWarning):  # the examples will warn
+        evaluate(call, terms, scope)
+        subset_rows(scope, call.subset)
+    return scope.memory
+
+
+def _model(recipe: _Recipe, parts: Parts, caller: Mapping[str, Any]) -> Model:
+    seen: dict[str, set[Any]] = {}
+    picks, checked, values, n, count = [], [], [], 0, 0
+    for survey in parts.map(partial(_survey, recipe)):
+        rows, n = set(survey.rows.tolist()), n + survey.n
+        for name, levels in survey.levels.items():
+            known = seen.setdefault(name, set())
+            rows.update(row for level, row in levels.items() if level not in known)
+            known.update(levels)
+        picks.append(np.array(sorted(rows)))
+        checked.append(count + picks[-1].searchsorted(survey.rows))
+        values.append(survey.values)
+        count += len(rows)
+    examples = joined(list(parts.map(Part.take, picks)))
+    _check_row_wise(recipe, examples, np.concatenate(checked), values)
+    return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
+
+
+def _survey(recipe: _Recipe, part: Part) -> _Survey:
+    cases, roles, chosen = recipe.cases(part)
+    factors = {name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)}
+    if roles.response and recipe.call.family.name == "multinomial":
+        factors[roles.response] = as_labels(cases.take(roles.response), roles.response, recipe.call.family)
+    levels = {name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)}
+    rows = [0, part.n // 2, part.n - 1]
+    if cases.rows is not None:  # so that the examples give the same warnings and errors
+        rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
+        rows += [missing(variable).argmax() for variable in cases.variables.values()]
+    return _Survey(cases.n, levels, np.unique(rows), _on_rows(cases.variables, np.unique(rows)))
+
+
+def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:
+    k = len(factor.levels)
+    for stop in (min(50 * k, len(factor)), len(factor)):  # the first rows usually settle it
+        found = np.full(k, -1)
+        found[factor.codes[:stop]] = np.arange(stop) if rows is None else rows[:stop]
+        if found.min(initial=0) >= 0:
+            break
+    return {level: row for level, row in zip(factor.levels, found.tolist(), strict=True) if row >= 0}
+
+
+def _on_rows(variables: dict[str, Variable], rows: Array) -> dict[str, Array]:
+    def values(variable: Variable) -> Array:
+        if isinstance(variable, Factor):
+            levels = [variable.levels[code] if code >= 0 else "" for code in variable.codes[rows]]
+            return np.array([label(float(x) if type(x) is int else x) for x in levels])
+        return (variable.values if isinstance(variable, Multi) else variable)[rows].astype(float)
+
+    return {name: values(variable) for name, variable in variables.items()}
+
+
+def _check_row_wise(recipe: _Recipe, examples: Part, rows: Array, found: list[Any]) -> None:
+    """A row must have the same values among the examples as it had in its own part."""
+    variables = evaluate(recipe.call, recipe.terms, Scope(examples.frame(), recipe.memory))[0]
+    for name, here in _on_rows(variables, rows).items():
+        there = np.concatenate([values[name] for values in found])
+        if here.dtype.kind == there.dtype.kind == "f":
+            size = np.abs(there[np.isfinite(there)]).max(initial=0)
+            same = np.allclose(here, there, rtol=0, atol=1e-6 * size, equal_nan=True)
+        else:
+            same = np.array_equal(here, there)
+        if not same:
+            raise not_row_wise(name)
+
+
+def _encode(recipe: _Recipe, model: Model, part: Part) -> tuple[Piece, tuple[Any, ...]]:
+    cases, roles, chosen = recipe.cases(part)
+    values = row_values(cases, part.frame(), roles, recipe.call.family, model.classes)
+    levels = {
+        name: cases.take(name).recoded(kind.levels).codes
+        for name, kind in model.kinds.items()
+        if isinstance(kind, Categorical)
+    }
+    for name in (name for name, codes in levels.items() if codes.min(initial=0) < 0):
+        raise not_row_wise(name)
+    layout = model.structure.layout()
+    columns, low, high = encode.numeric_columns(layout, cases)
+    codes = encode.factor_codes(layout, cases, levels)
+    chunk = Chunk(columns, np.zeros(columns.width), codes, values)
+    omitted = (part.n if chosen is None else len(chosen)) - cases.n
+    note = cases.n, omitted, chunk.work, low, high, encode.multiplier_reach(codes)
+    return Piece(chunk, cases.rows, chosen), note

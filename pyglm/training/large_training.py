@@ -1,0 +1,111 @@
+"""The rows of a fit that was made on a table in parts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.chunk import Chunk
+from pyglm.design.rows import Rows
+from pyglm.sources.chunked import MemoryRows
+from pyglm.sources.large import Gathered
+from pyglm.sources.part import Part, PartFrame
+from pyglm.sources.parts import Parts, Piece
+from pyglm.training.training import Training, crossed, group_labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class LargeTraining(Training):
+    """Whatever has an entry for each row, such as `rows`, is gathered only if it is asked for."""
+
+    frame: Gathered
+    pieces: Parts
+    sizes: Sequence[int]  # the rows in use of each piece
+    centre: Array
+
+    def __post_init__(self) -> None:
+        del vars(self)["rows"], vars(self)["chosen"]  # in favour of the properties below
+
+    @cached_property
+    def rows(self) -> Array | None:  # type: ignore[override]
+        return self._positions("rows")
+
+    @cached_property
+    def chosen(self) -> Array | None:  # type: ignore[override]
+        return self._positions("chosen")
+
+    def _positions(self, field: str) -> Array | None:
+        found, sizes = list(self.pieces.map(attrgetter(field))), self.frame.table.sizes
+        if all(rows is None for rows in found):
+            return None
+        runs = zip(found, sizes, np.cumsum([0, *sizes]), strict=False)
+        return np.concatenate([at + (np.arange(n) if rows is None else rows) for rows, n, at in runs])
+
+    @property
+    def portable(self) -> bool:
+        return self.pieces.in_memory
+
+    def runs(self) -> Iterator[Training]:
+        parts, work = self.frame.table.parts(), self.design.rows.work
+        for i, n in enumerate(self.sizes):
+            piece = self.pieces.only([i])
+            ((index, rows, chosen),) = piece.map(_labels, parts.only([i]))
+            if n:
+                run = piece.rows([n], work, self.centre)
+            else:
+                run = MemoryRows(*piece.map(attrgetter("chunk")))
+            omitted = len(index if chosen is None else chosen) - n
+            frame = PartFrame({}, index)
+            yield Training(self.design.with_rows(run), frame, rows, chosen, omitted, self.exclude)
+
+    def grouped(self, columns: Sequence[Any]) -> tuple[Rows, int]:
+        codes: Any
+        if all(isinstance(column, str) for column in columns):
+            codes, count = self._groups_by_name(columns)
+        else:
+            gathered, count = crossed([group_labels(self.frame, self.rows, c) for c in columns])
+            codes = np.split(gathered, np.cumsum(self.sizes)[:-1])
+        pieces = self.pieces.derive(_with_groups, codes)[0]
+        return pieces.rows(self.sizes, self.design.rows.work, self.centre), count
+
+    def _groups_by_name(self, names: Sequence[str]) -> tuple[Parts, int]:
+        """Each part numbers its own groups, and only their labels come here to be matched."""
+        parts, numbers = self.frame.table.parts(names), dict[Any, int]()
+        lookups = [
+            np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.uint32)
+            for keys in self.pieces.map(lambda *both: _own_groups(names, *both)[1], parts)
+        ]
+        return self.pieces.derive(partial(_renumbered, names), parts, lookups)[0], len(numbers)
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        """A copy is an ordinary fit in memory."""
+        for name in self.frame.table.loaded:
+            self.frame.compact(name)
+        chunk = Chunk.stack(list(self.pieces.map(attrgetter("chunk"))))
+        design = self.design.with_rows(MemoryRows(replace(chunk, centre=self.centre)))
+        return Training, (design, self.frame, self.rows, self.chosen, self.omitted, self.exclude)
+
+
+def _labels(piece: Piece, part: Part) -> tuple[Any, Array | None, Array | None]:
+    return part.index, piece.rows, piece.chosen
+
+
+def _own_groups(names: Sequence[str], piece: Piece, part: Part) -> tuple[Array, list[Any]]:
+    factors = [group_labels(part.frame(), piece.rows, name) for name in names]
+    codes, count = crossed(factors)
+    example = np.empty(count, np.intp)
+    example[codes] = np.arange(len(codes))
+    keys = (np.array(f.levels, object)[f.codes[example]] for f in factors)
+    return codes, list(zip(*keys, strict=True))
+
+
+def _renumbered(names: Sequence[str], piece: Piece, part: Part, lookup: Array) -> tuple[Array, None]:
+    return lookup[_own_groups(names, piece, part)[0]], None
+
+
+def _with_groups(piece: Piece, codes: Array) -> tuple[Piece, None]:
+    return Piece(replace(piece.chunk, values={**piece.chunk.values, "group": codes})), None

@@ -1,0 +1,184 @@
+"""Transforms that learn from a column whose rows are spread over parts."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Variable, numbers
+from pyglm.errors import GLMError
+from pyglm.formula.expression import Expression, text
+from pyglm.formula.memory import Memory
+from pyglm.formula.scope import Scope
+from pyglm.formula.whole import Whole
+from pyglm.sources.part import Part
+from pyglm.sources.parts import Parts
+
+_SLAB = 2**21  # distinct values that may be in memory at once
+_SIGN = np.uint64(2**63)
+
+
+class LearningScope(Scope):
+    """Evaluates on a few rows, but lets each transform learn from all the parts."""
+
+    def __init__(self, frame: Frame, caller: Mapping[str, Any], parts: Parts) -> None:
+        super().__init__(frame, Memory(), caller)
+        self.parts = parts
+
+    def whole(self, node: ast.expr, values: Any) -> Whole:
+        if np.ndim(values) != 1:
+            return Whole(values)  # which explains why not
+        keys = {call: self.key(call) for call in _calls(node)}
+        return SpreadWhole(self.parts, partial(_values, self.memory, node, keys))
+
+    def evaluate(self, expression: Expression) -> Variable:
+        if not columns_in([expression.tree], self.frame.keys) and any(
+            name.partition(".")[0] in (self.caller or {}) for name in expression.names()
+        ):
+            raise GLMError(f"{expression.label} must be a column of data that is read in chunks.")
+        variable = super().evaluate(expression)
+        for call in _calls(expression.tree):
+            remembered = self.key(call) in self.memory.learnt | self.memory.objects
+            foreign = not self.is_ours(text(call.func))
+            if remembered and foreign and columns_in([call], self.frame.keys):
+                raise not_row_wise(text(call))
+        return variable
+
+
+def not_row_wise(label: str) -> GLMError:
+    return GLMError(
+        f"{label} depends on other rows, and Python code sees only one chunk of this data at a "
+        "time. Use mean(), sd(), quantile(), scale(), cut() and the like, which see all the rows, "
+        "or compute the column beforehand."
+    )
+
+
+def columns_in(trees: Iterable[ast.AST], columns: Iterable[str]) -> list[str]:
+    """The columns that expressions mention, also as in `date.dt.year`."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    heads = {
+        node.id.rsplit(".", cut)[0]
+        for node in nodes
+        if isinstance(node, ast.Name)
+        for cut in range(id(node) in called, node.id.count(".") + 1)
+    }
+    return [name for name in columns if name in heads]
+
+
+def _calls(tree: ast.AST) -> list[ast.Call]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+class _Argument(Scope):
+    """Evaluates a piece of an expression, with what its calls have learnt as part of the whole."""
+
+    keys: dict[ast.Call, str]
+
+    def key(self, node: ast.Call) -> str:
+        return self.keys[node]
+
+
+def _values(memory: Memory, node: ast.expr, keys: dict[ast.Call, str], part: Part) -> Array:
+    scope = _Argument(part.frame(), memory)
+    scope.keys = keys
+    with np.errstate(all="ignore"):
+        x = numbers(scope.value(node), text(node))
+    return x[np.isfinite(x)]
+
+
+class SpreadWhole(Whole):
+    """The same answers as in memory, from passes that bring back only sums and counts."""
+
+    def __init__(self, parts: Parts, values: Callable[[Part], Array]) -> None:
+        self.parts, self.values = parts, values
+
+    @cached_property
+    def _extent(self) -> tuple[int, float, float]:
+        values = self.values
+        counts, lows, highs = zip(*self.parts.map(lambda p: _extent(values(p))), strict=True)
+        if not sum(counts):
+            raise GLMError("Every value is missing.")
+        return sum(counts), float(min(lows)), float(max(highs))
+
+    def count(self) -> int:
+        return self._extent[0]
+
+    def range(self) -> tuple[float, float]:
+        return self._extent[1:]
+
+    def sum(self, function: Callable[[Array], Array]) -> Array:
+        self.count()
+        values = self.values
+        sums = self.parts.map(lambda part: function(x) if len(x := values(part)) else 0)
+        return reduce(np.add, sums)
+
+    def quantiles(
+        self, shares: Sequence[float], within: Sequence[float] | None = None, distinct: bool = False
+    ) -> list[float]:
+        if not len(shares):
+            return []
+        if not all(0 <= share <= 1 for share in shares):
+            raise GLMError(f"The probabilities {list(shares)} must be from 0 to 1.")
+        ends = self.range() if within is None else within
+        runs, sizes = self.parts.derive(partial(_sorted, self.values, ends, distinct))
+        if not sum(sizes):
+            raise GLMError(f"No value lies within {list(ends)}.")
+        n, ranked = _distinct(runs, sum(sizes)) if distinct else (sum(sizes), partial(_ranked, runs))
+        places = np.asarray(shares, float) * (n - 1)
+        below = np.floor(places).astype(np.int64)
+        low, high = np.split(_floats(ranked(np.append(below, np.minimum(below + 1, n - 1)))), 2)
+        return list((low + (high - low) * (places - below)).tolist())
+
+
+def _extent(x: Array) -> tuple[int, float, float]:
+    return len(x), x.min(initial=np.inf), x.max(initial=-np.inf)
+
+
+def _sorted(
+    values: Callable[[Part], Array], ends: Sequence[float], distinct: bool, part: Part
+) -> tuple[Array, int]:
+    """A part's values in order, as integers that are in the same order as the floats."""
+    x = values(part)
+    x = x[(x >= ends[0]) & (x <= ends[1])] + 0.0  # no negative zero
+    bits = (np.unique(x) if distinct else np.sort(x)).view(np.uint64)
+    return np.where(bits >= _SIGN, ~bits, bits | _SIGN), len(bits)
+
+
+def _floats(keys: Array) -> Array:
+    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+
+
+def _ranked(runs: Parts, ranks: Array) -> Array:
+    """The keys of these ranks, from 0, exactly: each of eight passes settles one byte."""
+    found = np.zeros(len(ranks), np.uint64)
+    for shift in range(56, -1, -8):
+        trials = found[:, None] + (np.arange(256, dtype=np.uint64) << np.uint64(shift))
+        below = reduce(np.add, runs.map(partial(np.searchsorted, v=trials)))
+        found = trials[np.arange(len(ranks)), (below <= ranks[:, None]).sum(1) - 1]
+    return found
+
+
+def _distinct(runs: Parts, total: int) -> tuple[int, Callable[[Array], Array]]:
+    """How many keys differ, and those of any ranks among them, from a slab of them at a time."""
+    inner = _ranked(runs, np.arange(_SLAB, total, _SLAB)).tolist() if total > _SLAB else []
+    slabs = list(pairwise(np.array([0, *inner, 2**64 - 1], np.uint64)))
+
+    def slab(i: int) -> Array:
+        ends = slabs[i]
+        return np.unique(np.concatenate(list(runs.map(lambda k: k[slice(*k.searchsorted(ends))]))))
+
+    starts = np.cumsum([0, *(len(slab(i)) for i in range(len(slabs)))])
+
+    def ranked(ranks: Array) -> Array:
+        homes, found = starts.searchsorted(ranks, "right") - 1, np.empty(len(ranks), np.uint64)
+        for i in np.unique(homes):
+            found[homes == i] = slab(i)[ranks[homes == i] - starts[i]]
+        return found
+
+    return int(starts[-1]), ranked
