@@ -202,7 +202,9 @@ def _numbered(frames: Iterator[Frame], names: Sequence[str]) -> Iterator[Part]:
         except GLMError as error:
             raise GLMError(f"In the chunk from row {start:,}: {error}") from None
         if part is not None:
-            counts = isinstance(part.index, pd.RangeIndex) and part.index.equals(pd.RangeIndex(part.n))
+            counts = isinstance(part.index, pd.RangeIndex) and part.index.equals(
+                pd.RangeIndex(part.n)
+            )
             part = replace(part, index=part.index + start) if counts else part
             yield joined([part])  # a copy: the source may fill the same arrays again
         start += frame.n

@@ -127,7 +127,8 @@ def as_pandas(column: Column) -> Any:
 def joined(parts: Sequence[Part]) -> Part:
     """The rows of parts whose types agree, copied into one."""
     examples = {name: value for part in parts for name, value in part.examples().items()}
-    parts = [part.filled(examples) for part in parts]
+    untyped = dict.fromkeys(parts[0].columns, np.empty(0))
+    parts = [part.filled(untyped | examples) for part in parts]
     columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
     return Part(columns, parts[0].index.append([part.index for part in parts[1:]]))
 
@@ -161,8 +162,8 @@ def _joined(columns: list[Column]) -> Column:
     levels = tuple(dict.fromkeys(chain.from_iterable(column.levels for column in columns)))
     text = next((column for column in columns if column.unsorted), None)
     if text is None:  # categories keep the order of a chunk that declares them all
-        full = (column.levels for column in columns if len(column.levels) == len(levels))
-        levels = next(full, None) or tuple(sorted(levels, key=lambda x: (isinstance(x, str), x)))
+        full = [column.levels for column in columns if len(column.levels) == len(levels)]
+        levels = full[0] if full else tuple(sorted(levels, key=lambda x: (isinstance(x, str), x)))
     codes = np.concatenate([column.recoded(levels).codes for column in columns])
     return replace(columns[0] if text is None else text, codes=codes, levels=levels)
 

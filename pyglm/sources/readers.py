@@ -6,6 +6,7 @@ Paths and options are passed as values and columns go by number, so no user's te
 import bz2
 import glob
 import gzip
+import io
 import lzma
 import os
 import re
@@ -29,7 +30,12 @@ if TYPE_CHECKING:
 
 _BATCH = 2**16  # rows
 _MOST_TITLES = 30  # lines
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path, _: pa.input_stream(path),  # DuckDB does not notice if one is cut short
+}
 _FAILURES = (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError)
 
 
@@ -100,7 +106,7 @@ class Csv(Reader):
         given: dict[str, Any] = {"quote": '"', "comment": "", "header": True}
         given |= {k: v for k, v in (("sep", options.sep), ("skip", options.skip)) if v is not None}
         sep, escape, skip, columns = self._sniff(given)
-        self.arguments = given | {
+        self.arguments: dict[str, Any] = given | {
             "sep": sep,
             "skip": skip,
             "escape": escape if escape == "\\" else '"',
@@ -198,12 +204,12 @@ def _is_parquet(path: str) -> bool:
 
 
 def _as_utf8(path: str, encoding: str, stack: ExitStack) -> str:
-    """The path of the text as DuckDB can read it: in UTF-8, and packed by gzip or zstd at most."""
+    """The path of the text as DuckDB can read it: in UTF-8, and packed by gzip at most."""
     suffix = os.path.splitext(path)[1].lower()
-    if encoding == "utf-8" and suffix not in (".bz2", ".xz"):
+    if encoding == "utf-8" and (suffix == ".gz" or suffix not in _OPENERS):
         return path
     copy = stack.enter_context(tempfile.TemporaryFile("w", encoding="utf-8", newline=""))  # noqa: SIM115
-    with _OPENERS.get(suffix, open)(path, "rt", encoding=encoding, newline="") as text:
+    with io.TextIOWrapper(_OPENERS.get(suffix, open)(path, "rb"), encoding, newline="") as text:
         shutil.copyfileobj(text, copy)
     copy.seek(0)
     return copy.name if isinstance(copy.name, str) else f"/dev/fd/{copy.fileno()}"

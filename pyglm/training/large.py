@@ -20,12 +20,14 @@ from pyglm.data.variables import Factor, Multi, Variable, label, logical
 from pyglm.design.chunk import Chunk
 from pyglm.design.design import centre_and_reach
 from pyglm.errors import GLMError, GLMWarning
-from pyglm.formula import encode
+from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical
 from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.functions import CONSTANTS
+from pyglm.formula.kinds import contrast_wishes, learn_kind
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
-from pyglm.formula.response import Roles, as_labels, row_values
+from pyglm.formula.response import Roles, as_labels, response_classes, row_values
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formula
 from pyglm.sources.large import Gathered, LargeTable
@@ -33,10 +35,11 @@ from pyglm.sources.part import Column, Part, joined
 from pyglm.sources.parts import Parts, Piece
 from pyglm.training.large_training import LargeTraining
 from pyglm.training.learning import LearningScope, columns_in, not_row_wise
-from pyglm.training.table import evaluate, from_table, subset_rows
+from pyglm.training.table import evaluate, from_table, subset_rows, usable_cases
 from pyglm.training.training import Training
 
 _ARGUMENTS = ("weights", "freq_weights", "offset", "subset")
+_MANY_LEVELS = 500_000  # from which an identifier is refused without waiting for the other parts
 _PROBE = 101  # rows on which the formula is first evaluated
 
 
@@ -66,14 +69,11 @@ class _Survey(NamedTuple):
 
 def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tuple[Model, Training]:
     terms = parse_formula(call.formula, table.columns)  # type: ignore[arg-type]
-    arguments = [getattr(call, name) for name in _ARGUMENTS]
-    names = needed([terms.response, *terms.mentioned, *terms.offsets], arguments, table.columns)
-    _check_spelling(terms, table, caller)
-    parts, frame = table.parts(names), Gathered(table)
+    parts, frame = table.parts(_columns(call, terms, table, caller)), Gathered(table)
     if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
         return from_table(call, frame, caller)
     by_column, parts = _arrays_as_columns(call, frame, parts)
-    recipe = _Recipe(by_column, terms, _learn(by_column, terms, parts, caller))
+    recipe = _Recipe(by_column, terms, _learn(by_column, terms, parts, table.columns, caller))
     model = _model(recipe, parts, caller)
     pieces, notes = parts.derive(partial(_encode, recipe, model))
     sizes, omitted, works, lows, highs, reaches = zip(*notes, strict=True)
@@ -83,7 +83,7 @@ def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tupl
     design = encode.assemble(model.structure.layout(), rows, low, high, np.max(reaches, axis=0))
     training = LargeTraining(
         design,
-        frame,
+        frame=frame,
         omitted=sum(omitted),
         exclude=call.na_action == "exclude",
         pieces=pieces,
@@ -93,44 +93,54 @@ def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tupl
     return (model if by_column.offset is call.offset else replace(model, offset=True)), training
 
 
-def needed(expressions: list[Any], arguments: list[Any], columns: list[str]) -> list[str]:
-    """The columns used by some expressions, and by those of the `arguments` that are text."""
+def parsed(arguments: list[Any], columns: list[str]) -> list[Expression]:
+    """Those of the arguments, such as `weights`, that are text."""
     given = [a for a in arguments if isinstance(a, str)]
-    parsed = [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
-    return columns_in([e.tree for e in (*expressions, *parsed) if e is not None], columns)
+    return [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
 
 
-def _check_spelling(terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> None:
-    """A mistyped column is refused before anything is read."""
-    for variable in filter(None, (terms.response, *terms.mentioned)):
-        if variable.column and variable.column.partition(".")[0] not in (*caller, *table.columns):
-            table.check([variable.column])
+def _columns(call: Call, terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> list[str]:
+    """The columns to read. A mistyped one is refused before the wait."""
+    used = [*filter(None, [terms.response]), *terms.mentioned, *terms.offsets]
+    used += parsed([getattr(call, name) for name in _ARGUMENTS], table.columns)
+    known = {*caller, *table.columns, *CONSTANTS}
+    table.check(e.column for e in used if e.column and e.column.partition(".")[0] not in known)
+    return columns_in([e.tree for e in used], table.columns)
 
 
 def _arrays_as_columns(call: Call, frame: Gathered, parts: Parts) -> tuple[Call, Parts]:
     """Arguments that were given as values, dealt out among the parts."""
     columns: dict[str, Column] = {}
+    renamed: dict[str, Any] = {}
     for name in _ARGUMENTS:
         given = getattr(call, name)
         if given is not None and not np.isscalar(given):
-            columns[f"<{name}>"] = _mask(frame, given) if name == "subset" else frame.aligned(given, name)
-            call = replace(call, **{name: f"<{name}>"})
+            columns[f"<{name}>"] = (
+                _mask(frame, given) if name == "subset" else frame.aligned(given, name)
+            )
+            renamed[name] = f"<{name}>"
     if not columns:
         return call, parts
     extra = frame.table.divided(columns)
-    return call, parts.derive(lambda p, more: (replace(p, columns=p.columns | more), 0), extra)[0]
+    parts = parts.derive(lambda p, more: (replace(p, columns=p.columns | more), None), extra)[0]
+    return replace(call, **renamed), parts
 
 
 def _mask(frame: Gathered, subset: Any) -> Factor:
-    counts = np.bincount(subset_rows(Scope(frame, Memory()), subset), minlength=frame.n)
+    rows: Array = subset_rows(Scope(frame, Memory()), subset)
+    counts = np.bincount(rows, minlength=frame.n)
     if counts.max() > 1:
         raise GLMError("subset= repeats rows of data that is read in chunks. Use freq_weights=.")
     return logical(counts)
 
 
-def _learn(call: Call, terms: Terms, parts: Parts, caller: Mapping[str, Any]) -> Memory:
+def _learn(
+    call: Call, terms: Terms, parts: Parts, columns: list[str], caller: Mapping[str, Any]
+) -> Memory:
     (probe,) = parts.only([0]).map(lambda part: part.take(np.arange(_PROBE) % part.n))
-    scope = LearningScope(replace(probe, index=pd.RangeIndex(_PROBE)).frame(), caller, parts)
+    frame = replace(probe, index=pd.RangeIndex(_PROBE)).frame()
+    frame.keys |= {name: name for name in columns}  # for a refusal to suggest one
+    scope = LearningScope(frame, caller, parts)
     with warnings.catch_warnings(action="ignore", category=GLMWarning):  # the examples will warn
         evaluate(call, terms, scope)
         subset_rows(scope, call.subset)
@@ -146,21 +156,41 @@ def _model(recipe: _Recipe, parts: Parts, caller: Mapping[str, Any]) -> Model:
             known = seen.setdefault(name, set())
             rows.update(row for level, row in levels.items() if level not in known)
             known.update(levels)
+            if len(known) > _MANY_LEVELS:
+                limits.check_levels(name, len(known), n)
         picks.append(np.array(sorted(rows)))
         checked.append(count + picks[-1].searchsorted(survey.rows))
         values.append(survey.values)
         count += len(rows)
     examples = joined(list(parts.map(Part.take, picks)))
     _check_row_wise(recipe, examples, np.concatenate(checked), values)
-    return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
+    call, terms, memory = recipe
+    scope = Scope(examples.frame(), memory, caller)
+    variables, roles = evaluate(call, terms, scope)
+    cases = usable_cases(call, variables, scope.frame, subset_rows(scope, call.subset))
+    used = {v.label: cases.take(v.label) for v in terms.variables}
+    wishes = contrast_wishes(call.contrasts, [k for k, v in used.items() if isinstance(v, Factor)])
+    kinds = {name: learn_kind(v, name, n, wishes.get(name)) for name, v in used.items()}
+    classes = response_classes(cases.take(str(roles.response)), str(roles.response), call.family)
+    offset = call.offset if isinstance(call.offset, str) else call.offset is not None
+    model = Model(str(call.formula), terms, kinds, memory, classes, offset)
+    if call.penalty is None:
+        limits.check_layout(model.structure.layout(), model.structure.coded)
+    return model
 
 
 def _survey(recipe: _Recipe, part: Part) -> _Survey:
     cases, roles, chosen = recipe.cases(part)
-    factors = {name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)}
+    factors = {
+        name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)
+    }
     if roles.response and recipe.call.family.name == "multinomial":
-        factors[roles.response] = as_labels(cases.take(roles.response), roles.response, recipe.call.family)
-    levels = {name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)}
+        factors[roles.response] = as_labels(
+            cases.take(roles.response), roles.response, recipe.call.family
+        )
+    levels = {
+        name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)
+    }
     rows = [0, part.n // 2, part.n - 1]
     if cases.rows is not None:  # so that the examples give the same warnings and errors
         rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
@@ -175,7 +205,9 @@ def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:
         found[factor.codes[:stop]] = np.arange(stop) if rows is None else rows[:stop]
         if found.min(initial=0) >= 0:
             break
-    return {level: row for level, row in zip(factor.levels, found.tolist(), strict=True) if row >= 0}
+    return {
+        level: row for level, row in zip(factor.levels, found.tolist(), strict=True) if row >= 0
+    }
 
 
 def _on_rows(variables: dict[str, Variable], rows: Array) -> dict[str, Array]:

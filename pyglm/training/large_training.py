@@ -1,8 +1,9 @@
 """The rows of a fit that was made on a table in parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -30,12 +31,12 @@ class LargeTraining(Training):
     def __post_init__(self) -> None:
         del vars(self)["rows"], vars(self)["chosen"]  # in favour of the properties below
 
-    @cached_property
-    def rows(self) -> Array | None:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def rows(self) -> Array | None:
         return self._positions("rows")
 
-    @cached_property
-    def chosen(self) -> Array | None:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def chosen(self) -> Array | None:
         return self._positions("chosen")
 
     def _positions(self, field: str) -> Array | None:
@@ -43,7 +44,9 @@ class LargeTraining(Training):
         if all(rows is None for rows in found):
             return None
         runs = zip(found, sizes, np.cumsum([0, *sizes]), strict=False)
-        return np.concatenate([at + (np.arange(n) if rows is None else rows) for rows, n, at in runs])
+        return np.concatenate(
+            [at + (np.arange(n) if rows is None else rows) for rows, n, at in runs]
+        )
 
     @property
     def portable(self) -> bool:
@@ -63,23 +66,25 @@ class LargeTraining(Training):
             yield Training(self.design.with_rows(run), frame, rows, chosen, omitted, self.exclude)
 
     def grouped(self, columns: Sequence[Any]) -> tuple[Rows, int]:
-        codes: Any
-        if all(isinstance(column, str) for column in columns):
-            codes, count = self._groups_by_name(columns)
-        else:
-            gathered, count = crossed([group_labels(self.frame, self.rows, c) for c in columns])
-            codes = np.split(gathered, np.cumsum(self.sizes)[:-1])
-        pieces = self.pieces.derive(_with_groups, codes)[0]
-        return pieces.rows(self.sizes, self.design.rows.work, self.centre), count
-
-    def _groups_by_name(self, names: Sequence[str]) -> tuple[Parts, int]:
-        """Each part numbers its own groups, and only their labels come here to be matched."""
-        parts, numbers = self.frame.table.parts(names), dict[Any, int]()
+        """For named columns, each part finds its own groups, and only their labels come here."""
+        if not all(isinstance(column, str) for column in columns):
+            return super().grouped(columns)
+        parts, numbers = self.frame.table.parts(columns), dict[Any, int]()
         lookups = [
             np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.uint32)
-            for keys in self.pieces.map(lambda *both: _own_groups(names, *both)[1], parts)
+            for keys in self.pieces.map(lambda *both: _own_groups(columns, *both)[1], parts)
         ]
-        return self.pieces.derive(partial(_renumbered, names), parts, lookups)[0], len(numbers)
+        return self._derived(partial(_with_groups, columns), parts, lookups), len(numbers)
+
+    def with_values(self, **values: Array) -> Rows:
+        runs = pairwise(accumulate(self.sizes, initial=0))
+        return self._derived(
+            _with_values, [{k: v[a:b] for k, v in values.items()} for a, b in runs]
+        )
+
+    def _derived(self, change: Callable[..., Piece], *beside: Any) -> Rows:
+        pieces = self.pieces.derive(lambda *given: (change(*given), None), *beside)[0]
+        return pieces.rows(self.sizes, self.design.rows.work, self.centre)
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         """A copy is an ordinary fit in memory."""
@@ -103,9 +108,9 @@ def _own_groups(names: Sequence[str], piece: Piece, part: Part) -> tuple[Array, 
     return codes, list(zip(*keys, strict=True))
 
 
-def _renumbered(names: Sequence[str], piece: Piece, part: Part, lookup: Array) -> tuple[Array, None]:
-    return lookup[_own_groups(names, piece, part)[0]], None
+def _with_groups(names: Sequence[str], piece: Piece, part: Part, lookup: Array) -> Piece:
+    return _with_values(piece, {"group": lookup[_own_groups(names, piece, part)[0]]})
 
 
-def _with_groups(piece: Piece, codes: Array) -> tuple[Piece, None]:
-    return Piece(replace(piece.chunk, values={**piece.chunk.values, "group": codes})), None
+def _with_values(piece: Piece, values: dict[str, Array]) -> Piece:
+    return Piece(replace(piece.chunk, values=piece.chunk.values | values))

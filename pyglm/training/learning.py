@@ -129,7 +129,9 @@ class SpreadWhole(Whole):
         runs, sizes = self.parts.derive(partial(_sorted, self.values, ends, distinct))
         if not sum(sizes):
             raise GLMError(f"No value lies within {list(ends)}.")
-        n, ranked = _distinct(runs, sum(sizes)) if distinct else (sum(sizes), partial(_ranked, runs))
+        n, ranked = (
+            _distinct(runs, sum(sizes)) if distinct else (sum(sizes), partial(_ranked, runs))
+        )
         places = np.asarray(shares, float) * (n - 1)
         below = np.floor(places).astype(np.int64)
         low, high = np.split(_floats(ranked(np.append(below, np.minimum(below + 1, n - 1)))), 2)

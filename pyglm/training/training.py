@@ -43,11 +43,16 @@ class Training:
 
         A column is a name in the table, or values for all its rows or for those in use.
         """
-        rows, frame = self.design.rows, self.frame
-        assert isinstance(rows, MemoryRows) and frame is not None
+        frame = self.frame
+        assert frame is not None
         codes, count = crossed([group_labels(frame, self.rows, column) for column in columns])
-        chunk = replace(rows.chunk, values={**rows.chunk.values, "group": codes})
-        return MemoryRows(chunk, rows.threads), count
+        return self.with_values(group=codes), count
+
+    def with_values(self, **values: Array) -> Rows:
+        """The design's rows, with more values for each."""
+        rows = self.design.rows
+        assert isinstance(rows, MemoryRows)
+        return MemoryRows(replace(rows.chunk, values=rows.chunk.values | values), rows.threads)
 
     @property
     def portable(self) -> bool:
