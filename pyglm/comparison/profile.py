@@ -14,6 +14,7 @@ from pyglm.design.design import Design
 from pyglm.design.rows import Rows, greatest
 from pyglm.errors import ConvergenceWarning, GLMError, warn
 from pyglm.families import Family, gaussian
+from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.iwls import iwls
@@ -32,6 +33,7 @@ class Profile:
         infinite = self.solution.infinite
         self.infinite = np.zeros(self.design.size) if infinite is None else infinite
 
+    @serial_blas()
     def intervals(self, columns: Array) -> Array:
         """A row of two ends for each of these columns, none of which is aliased."""
         ends = [(int(j), side) for j in columns for side in (-1, 1)]

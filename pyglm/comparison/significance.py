@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.comparison.nested import Nested
 from pyglm.errors import GLMError, check_choice, warn
+from pyglm.parallel import serial_blas
 
 Pair = tuple[Array, Array]  # the columns of a smaller model and of a larger
 
@@ -50,6 +51,7 @@ def warn_of_needless_f(fit: Any, test: str) -> None:
         )
 
 
+@serial_blas()
 def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
     measures = nested.measures([columns for pair in pairs for columns in pair])
     small, large = np.array(measures, float).reshape(-1, 2, 2).transpose(1, 0, 2)
