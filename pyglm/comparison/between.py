@@ -24,6 +24,9 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.errors import GLMError
 from pyglm.formula.terms import parse_formula
 
+_LIKELIHOOD_TITLES = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik."}
+_LIKELIHOOD_TITLES |= {"df": "df", "deviance": "LR stat."}
+
 
 def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceTable:
     """Test each fit against the one before it. With one fit, this is `fit.anova`.
@@ -49,45 +52,36 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = chosen_test(largest, test)
     warn_of_needless_f(largest, test)
-    if getattr(largest.family, "estimated", False) and test in ("LRT", "F"):
-        return _by_likelihood(sorted(fits, key=lambda fit: -fit.df_residual), test)
-    columns = _residuals(fits)
-    df, deviance = -np.diff(columns["resid_df"]), -np.diff(columns["resid_deviance"])
-    chisq = deviance * np.sign(df)
+    by_likelihood = getattr(largest.family, "estimated", False)  # thetas differ, and so deviances
+    ordered = sorted(fits, key=lambda fit: -fit.df_residual) if by_likelihood else list(fits)
+    columns = _by_model(ordered, by_likelihood)
+    df = -np.diff(columns["resid_df"])
+    gain = np.diff(columns["two_loglik"] if by_likelihood else -columns["resid_deviance"])
+    chisq = gain * np.sign(df)
     if test in ("Rao", "Wald"):
-        chisq = np.array([_statistic(first, second, test) for first, second in pairwise(fits)])
+        chisq = np.array([_statistic(first, second, test) for first, second in pairwise(ordered)])
     rao = {"rao": chisq * np.sign(df)} if test == "Rao" else {}
     tests = tested_as_anova(largest, test, np.where(chisq < 0, np.nan, chisq), abs(df))
-    columns |= below_blank({"df": df, "deviance": deviance} | rao | tests)
-    titles = RESIDUAL_TITLES | CHANGE_TITLES | anova_titles(test)
-    return _table(fits, columns, "Analysis of Deviance Table\n", titles)
+    columns |= below_blank({"df": df, "deviance": gain} | rao | tests)
+    heading, titles = "Analysis of Deviance Table\n", RESIDUAL_TITLES | CHANGE_TITLES
+    if by_likelihood:
+        kind = "Likelihood ratio" if test == "LRT" else test
+        heading = f"{kind} tests of Negative Binomial Models\n\n"
+        heading, titles = f"{heading}Response: {response_of(largest.model)}", _LIKELIHOOD_TITLES
+    models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate(ordered, 1)]
+    heading = "\n".join([heading, *models])
+    return DevianceTable.of(range(1, len(fits) + 1), columns, heading, titles | anova_titles(test))
 
 
-def _by_likelihood(fits: list[Any], test: str) -> DevianceTable:
-    """Deviances under different thetas cannot be subtracted."""
-    columns = {"theta": np.array([fit.theta for fit in fits]), **_residuals(fits)}
-    columns["two_loglik"] = np.array([2 * fit.loglik for fit in fits])
-    df, gain = -np.diff(columns["resid_df"]), np.diff(columns["two_loglik"])
-    tests = tested_as_anova(fits[-1], test, np.where(gain < 0, np.nan, gain), df)
-    columns |= below_blank({"df": df, "deviance": gain} | tests)
-    titles = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik.", "df": "df"}
-    titles |= {"deviance": "LR stat.", "p_value": "Pr(Chi)"}
-    title = "Likelihood ratio tests of Negative Binomial Models\n\n"
-    return _table(fits, columns, f"{title}Response: {response_of(fits[0].model)}", titles)
-
-
-def _residuals(fits: Any) -> dict[str, Array]:
-    return {
+def _by_model(fits: list[Any], by_likelihood: bool) -> dict[str, Array]:
+    columns = {
         "resid_df": np.array([fit.df_residual for fit in fits], float),
         "resid_deviance": np.array([fit.deviance for fit in fits]),
     }
-
-
-def _table(
-    fits: Any, columns: dict[str, Array], title: str, titles: dict[str, str]
-) -> DevianceTable:
-    models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate(fits, 1)]
-    return DevianceTable.of(range(1, len(fits) + 1), columns, "\n".join([title, *models]), titles)
+    if by_likelihood:
+        columns["theta"] = np.array([fit.theta for fit in fits])
+        columns["two_loglik"] = np.array([2 * fit.loglik for fit in fits])
+    return columns
 
 
 def _check_comparable(fits: tuple[Any, ...]) -> None:
@@ -102,7 +96,7 @@ def _check_comparable(fits: tuple[Any, ...]) -> None:
             raise GLMError(
                 f"Of models 1 and {number}, only one has method='firth'. Fit both alike."
             )
-    check_same_rows([fit.training for fit in fits])
+    check_same_rows(fits)
 
 
 def _deviance_kind(fit: Any) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.comparison.searches import Search, Secants, together
+from pyglm.comparison.searches import Search, corrected, together
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, GLMError, warn
@@ -125,7 +125,7 @@ class Refits(Nested):
         factor = cholesky(basis.gram(gram))
         if not (factor and factor.sound) or (basis.column_reach() <= basis.noise).any():
             return None
-        secants, unit = Secants(factor.solve), self._unit
+        information, unit = factor, self._unit
         coef, deviance, score = np.zeros(basis.size), inf, None
         step = factor.solve(basis.from_raw(right))
         for _ in range(_PASSES):
@@ -137,8 +137,8 @@ class Refits(Nested):
                 continue
             coef, deviance, last, score = coef + step, trial, score, basis.from_raw(sums)
             if last is not None:
-                secants.learn(step, last - score)
-            step = secants.solve(score)
+                information = corrected(information, step, last - score)
+            step = information.solve(score)
             decrement = float(step @ score)
             # Under separation the deviance settles but the steps stay long.
             negligible = decrement <= 1e-9 * deviance / self.totals.nobs

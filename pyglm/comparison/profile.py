@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from math import inf, isfinite, nan, sqrt
+from types import SimpleNamespace
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.comparison.searches import Search, Secants, together
+from pyglm.comparison.searches import Search, corrected, together
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
@@ -61,9 +62,12 @@ class Profile:
             or not solution.covariance
         ):
             return None
-        secants, axis = Secants(solution.covariance.dot), np.eye(1, design.size, j)[0]
+        information, axis = (
+            SimpleNamespace(solve=solution.covariance.dot),
+            np.eye(1, design.size, j)[0],
+        )
         optimum, moved, score = design.raw(solution.coef), np.zeros(design.size), 0 * axis
-        along = secants.solve(axis)
+        along = information.solve(axis)
         step = side * sqrt(rise / along[j]) * along
         for _ in range(_PASSES):
             deviance, sums = yield optimum + design.raw(moved + step)
@@ -71,8 +75,8 @@ class Profile:
                 step = step / 2
                 continue
             moved, last, score = moved + step, score, design.from_raw(sums)
-            secants.learn(step, last - score)
-            back, along = secants.solve(score), secants.solve(axis)
+            information = corrected(information, step, last - score)
+            back, along = information.solve(score), information.solve(axis)
             room = solution.deviance + rise - deviance + back @ score
             if not along[j] > 0:
                 return None

@@ -1,33 +1,62 @@
 """Whether two fits were made on the same rows: the same count of them is not enough."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, to_host
+from pyglm.comparison.scope import terms_of
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
+from pyglm.solvers.rank import column_sizes
 from pyglm.training.training import Training
 
 WAY_OUT = "Drop the rows that have gaps in any of the variables, and fit every model to the rest."
 
 
-def check_same_rows(trainings: list[Training]) -> None:
-    """Refuse unless the responses, the weights and the rows' labels agree."""
-    first, mark = trainings[0], _checksum(trainings[0])
-    for number, other in enumerate(trainings[1:], 2):
-        counts = first.design.rows.n, other.design.rows.n
-        if _checksum(other) == mark and (counts[0] != counts[1] or _same_labels(first, other)):
-            continue
-        if counts[0] != counts[1]:
-            fault = f"different rows, {counts[0]:,} and {counts[1]:,} of them"
-        elif _same_labels(first, other):
-            fault = "different rows, responses or weights, or to the rows in another order"
-        else:
-            fault = f"different rows, although each has {counts[0]:,}"
-        raise GLMError(f"Models 1 and {number} were fitted to {fault}. {WAY_OUT}")
+def check_same_rows(fits: Sequence[Any]) -> None:
+    """Refuse unless the responses, the weights, the rows' labels and shared columns agree."""
+    first, *others = (_Marks.of(fit.model, fit.training) for fit in fits)
+    for number, other in enumerate(others, 2):
+        if fault := first.difference(other):
+            raise GLMError(f"Models 1 and {number} were fitted to {fault}. {WAY_OUT}")
+
+
+class _Marks(NamedTuple):
+    """What tells one set of rows from another."""
+
+    n: int
+    labels: Any
+    checksum: int
+    sums: dict[str, tuple[float, float]]  # of each plain numeric column, and its rounding error
+
+    @classmethod
+    def of(cls, model: Any, training: Training) -> "_Marks":
+        design = training.design
+        raw = to_host(design.rows.reduce(lambda block: block.rmatvec(block.weights)))
+        errors = 1e-10 * raw[0] * (column_sizes(design) + abs(design.shift))
+        sums = dict(zip(model.names, zip(design.from_raw(raw), errors, strict=True), strict=True))
+        named = model.formula is not None or model.named  # else x1 may be any column
+        plain = [v.label for v in terms_of(model).variables if named and v.column]
+        shared = {name: sums[name] for name in plain if name in sums}
+        return cls(design.rows.n, _labels(training), _checksum(training), shared)
+
+    def difference(self, other: "_Marks") -> str | None:
+        """Rows of weight zero may be in one fit and not the other."""
+        if self.n != other.n and self.checksum != other.checksum:
+            return f"different rows, {self.n:,} and {other.n:,} of them"
+        labelled = self.n == other.n and self.labels is not None and other.labels is not None
+        if labelled and not self.labels.equals(other.labels):
+            return f"different rows, although each has {self.n:,}"
+        if self.checksum != other.checksum:
+            return "different rows, responses or weights, or to the rows in another order"
+        for name, (total, error) in self.sums.items():
+            if name in other.sums and abs(total - other.sums[name][0]) > error:
+                return f"different rows, or different values of {name!r}"
+        return None
 
 
 def _checksum(training: Training) -> int:
@@ -41,11 +70,6 @@ def _checksum(training: Training) -> int:
 def _observations(block: Block) -> Array:
     values = np.column_stack([to_host(block.y), to_host(block.weights)]) + 0.0  # no negative zero
     return np.ascontiguousarray(values if block.idle is None else values[~to_host(block.idle)])
-
-
-def _same_labels(first: Training, second: Training) -> bool:
-    labels = [_labels(first), _labels(second)]
-    return any(index is None for index in labels) or bool(labels[0].equals(labels[1]))
 
 
 def _labels(training: Training) -> Any:

@@ -4,11 +4,11 @@ A neighbouring fit's X'WX is nearly right for all of them, and secants correct i
 needs only each search's deviance and score.
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from functools import partial
 from itertools import islice
 from math import inf, isfinite
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.families import Family
 from pyglm.solvers.likelihood import quiet, safe_eta
+from pyglm.solvers.newton import _Secant
 
 T = TypeVar("T")
 # It yields raw coefficients, and is sent the deviance (infinite if invalid) and raw score there.
@@ -25,26 +26,10 @@ Search: TypeAlias = Generator[Array, tuple[float, Array], T]
 _AT_ONCE = 32
 
 
-class Secants:
-    """An inverse information that learns from the steps taken: the BFGS update of `solve`."""
-
-    def __init__(self, solve: Callable[[Array], Array]) -> None:
-        self._solve, self._pairs = solve, list[tuple[Array, Array, float]]()
-
-    def learn(self, step: Array, fall: Array) -> None:
-        """Note that the score fell by `fall` over `step`."""
-        if (curvature := float(step @ fall)) > 0:
-            self._pairs.append((step, fall, curvature))
-
-    def solve(self, v: Array) -> Array:
-        shares = []
-        for step, fall, curvature in reversed(self._pairs):
-            shares.append(step @ v / curvature)
-            v = v - shares[-1] * fall
-        v = self._solve(v)
-        for step, fall, curvature in self._pairs:
-            v = v + (shares.pop() - fall @ v / curvature) * step
-        return v
+def corrected(information: Any, step: Array, fall: Array) -> Any:
+    """What can `solve` with X'WX, after the score fell by `fall` over `step`."""
+    curvature = float(step @ fall)
+    return _Secant(information, step, fall, curvature) if curvature > 0 else information
 
 
 @quiet()

@@ -144,6 +144,38 @@ def test_different_rows_are_refused(data):
         anova(with_x, with_x.update(weights="w"))
 
 
+def test_other_rows_with_the_same_responses_are_refused(data):
+    zeros, ones = data[data.yes == 0], data[data.yes == 1]
+    halves = [pd.concat([zeros[i : i + 15], ones[i : i + 15]], ignore_index=True) for i in (0, 15)]
+    with pytest.raises(GLMError, match="different values of 'x'"):
+        anova(glm("yes ~ x", halves[0], binomial()), glm("yes ~ x + z", halves[1], binomial()))
+
+
+def test_firth_fits_are_compared_with_firth_fits(fits):
+    fit = fits["logit"].update(method="firth")
+    assert fit.drop1().resid_deviance["z"] == pytest.approx(fit.update("~ . - z").deviance)
+    assert fit.add1(["u"]).resid_deviance["u"] == pytest.approx(fit.update("~ . + u").deviance)
+    assert fit.confint().equals(fit.confint(method="wald"))
+    for ask in (lambda: fit.confint(method="profile"), lambda: fit.anova(test="Rao")):
+        with pytest.raises(GLMError, match="Firth's"):
+            ask()
+    with pytest.raises(GLMError, match="only one has method='firth'"):
+        anova(fits["logit"], fit)
+
+
+def test_penalised_fits_are_refused(fits):
+    fit = fits["logit"].update(penalty=pyglm.ridge(0.1))
+    for ask in (fit.anova, fit.confint, lambda: step(fit), lambda: anova(fits["logit"], fit)):
+        with pytest.raises(GLMError, match="penalised"):
+            ask()
+
+
+def test_wald_between_negative_binomial_fits(fits):
+    fit = fits["negbin"]
+    table = anova(fit, fit.update("~ . - z"), test="Wald")
+    assert table.statistic[2] == pytest.approx((fit.coef["z"] / fit.se["z"]) ** 2)
+
+
 def test_same_rows_under_new_labels_are_accepted(data):
     small = glm("yes ~ x", data, binomial())
     large = glm("yes ~ x + z", data.dropna().reset_index(), binomial())
