@@ -15,9 +15,10 @@ from pyglm.saving.estimates import (
 from pyglm.saving.families import read_family, write_family
 from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
+from pyglm.saving.rowless import BY_ROW
 from pyglm.saving.supplied import Supplied
 
-_BY_ROW = ("weights", "freq_weights", "offset", "subset")
+
 
 
 def write_fit(fit: Results) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def read_fit(record: Record, supplied: Supplied) -> Any:
 
 def _write_call(call: Call) -> dict[str, Any]:
     """Of an argument with a value for each row, only that there was one."""
-    given = {name: getattr(call, name) for name in _BY_ROW}
+    given = {name: getattr(call, name) for name in BY_ROW}
     return {
         "formula": call.formula,
         "family": write_family(call.family),
@@ -62,7 +63,7 @@ def _write_call(call: Call) -> dict[str, Any]:
 def _read_call(record: Record, supplied: Supplied) -> Call:
     given: dict[str, Any] = {
         name: ... if record.fields.get(name) is True else record.optional(record.text, name)
-        for name in _BY_ROW
+        for name in BY_ROW
     }
     return Call(
         formula=record.optional(record.text, "formula"),

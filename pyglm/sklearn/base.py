@@ -1,0 +1,175 @@
+"""What the two estimators share: scikit-learn's conventions for input, around one fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.control import Control
+from pyglm.data.frame import Frame
+from pyglm.errors import GLMError, listing
+from pyglm.estimation import estimate
+from pyglm.families import Family
+from pyglm.formula.terms import parse_formula
+from pyglm.formula.tokens import quoted
+from pyglm.penalised.penalty import elastic_net, ridge
+from pyglm.saving.rowless import without_rows
+from pyglm.training.sources import read_matrix, read_table
+
+# Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
+# infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
+_RESTRAINT = ridge(1e-6)
+_NUMBERS = [np.float64, np.float32]
+
+
+class GLMEstimator(BaseEstimator):
+    """Subclasses choose the family and encode the response."""
+
+    formula: str | None
+    fit_intercept: bool
+    alpha: float
+    l1_ratio: float
+    penalty: Any
+    method: str
+    control: Control | None
+    functions: dict[str, Any] | None
+
+    def _read(self, X: Any, reset: bool) -> Any:
+        """A numeric matrix, or for a formula a table of any columns."""
+        if self.formula is not None and (isinstance(X, dict) or hasattr(X, "columns")):
+            if reset:  # new data is matched by name, and needs only the formula's columns
+                self.feature_names_in_ = np.array(list(Frame(X).keys), object)
+                self.n_features_in_ = len(self.feature_names_in_)
+            return Frame(X)
+        sparse = "csr" if self.formula is None else False
+        X = validate_data(self, X, reset=reset, accept_sparse=sparse, dtype=_NUMBERS)
+        return X if self.formula is None else Frame(self._by_name(X))
+
+    def _by_name(self, X: Array) -> dict[str, Array]:
+        names = getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1])))
+        return dict(zip(names, X.T, strict=True))
+
+    def _target(self, y: Any, dtype: Any) -> Array:
+        if y is None:
+            name = type(self).__name__
+            raise GLMError(f"{name} requires y to be passed, but the target y is None.")
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self)
+        return column_or_1d(y, warn=True)
+
+    def _fit(self, X: Any, y: Any, family: Family, weights: Array | None, offset: Any) -> Array:
+        """Set `fit_` and `n_iter_`. Returns finite coefficients, a row for each predictor."""
+        call = Call(
+            formula=None,
+            family=family,
+            control=self.control or Control(),
+            weights=weights,
+            offset=_by_position(offset),
+            na_action="fail",
+            method=self.method,
+            penalty=self._penalty(),
+        )
+        if self.formula is None:
+            named = hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray)
+            X = self._by_name(X) if named else X
+            model, training = read_matrix(call, X, y, bool(self.fit_intercept))
+        else:
+            formula, table = self._with_response(X, y)
+            call = replace(call, formula=formula)
+            model, training = read_table(call, table, self.functions or {})  # type: ignore[assignment]
+        self.fit_ = self._finite = fit = estimate(call, model, training)
+        self.n_iter_ = max(fit.iterations, 1)
+        if fit.solution.directions:
+            restrained = replace(call, family=fit.family, method="iwls", penalty=_RESTRAINT)
+            self._finite = estimate(restrained, model, training)
+        return self._finite.solution.coef.reshape(-1, len(model.names))
+
+    def _penalty(self) -> Any:
+        if self.alpha == 0:
+            return self.penalty
+        if self.penalty is not None:
+            raise GLMError("Give alpha= or penalty=, not both.")
+        return elastic_net(self.alpha, self.l1_ratio, standardize=False)
+
+    def _with_response(self, frame: Frame, y: Any) -> tuple[str, Frame]:
+        """The whole formula, and the table with `y` as its response."""
+        formula = str(self.formula)
+        response = parse_formula(formula, list(frame.keys)).response
+        if response is None:
+            name = "y"
+            while name in frame:
+                name += "_"
+            formula = f"{quoted(name)} ~ {formula.strip().removeprefix('~').strip()}"
+        elif (name := response.column or "") == "":
+            raise GLMError(
+                f"The response is the y passed to fit, so it cannot be {response.label}. "
+                "Write the formula as '~ terms', and pass that as y."
+            )
+        formula += "" if self.fit_intercept else " - 1"
+        columns = {key: frame.column(key) for key in frame.keys}
+        return formula, Frame(columns | {name: y})
+
+    def _split(self, coef: Array) -> tuple[Array, Array]:
+        """The slopes and the intercepts."""
+        model = self.fit_.model
+        if model.add_intercept if self.formula is None else model.intercept:
+            return coef[:, 1:].copy(), coef[:, 0].copy()
+        return coef.copy(), np.zeros(len(coef))
+
+    def _linear(self, X: Any, offset: Any) -> Array:
+        """The finite linear predictors, a column for each row of coefficients."""
+        check_is_fitted(self)
+        X, fit = self._read(X, reset=False), self._finite
+        coef = fit.solution.coef.reshape(-1, len(fit.model.names))
+        if self.formula is None and offset is None and not fit.model.offset:
+            slopes, intercepts = self._split(coef)
+            return X @ slopes.T + intercepts
+        eta = fit.predict(X, "link", offset=_by_position(offset))
+        if (gaps := np.isnan(values := eta.to_numpy().reshape(len(eta), -1)).any(1)).any():
+            raise GLMError(
+                f"X or the offset is missing (NaN) in row(s) {listing(eta.index[gaps])}. "
+                "Impute those values, or drop those rows."
+            )
+        return values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.formula is None
+        tags.input_tags.categorical = tags.input_tags.string = self.formula is not None
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As with any other estimator, a pickle does not hold the training data.
+        state = dict(super().__getstate__())
+        if "fit_" in state:
+            state["fit_"] = fit = without_rows(self.fit_)
+            state["_finite"] = fit if self._finite is self.fit_ else without_rows(self._finite)
+        return state
+
+
+def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
+    """One weight for each row of `y`, which must have the rows of `X`."""
+    check_consistent_length(range(X.n) if isinstance(X, Frame) else X, y)
+    if given is None:
+        return None
+    given = np.full(len(y), given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != y.shape:
+        raise GLMError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
+    if weights.min() < 0 or not weights.any():
+        raise GLMError("No sample weight may be negative, and one at least must be non-zero.")
+    return weights
+
+
+def _by_position(offset: Any) -> Any:
+    """scikit-learn matches rows by position, never by a pandas index."""
+    return offset if offset is None or np.isscalar(offset) else np.asarray(offset)

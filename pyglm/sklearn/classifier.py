@@ -1,0 +1,131 @@
+"""The estimator for a response of classes."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.errors import GLMError, listing
+from pyglm.families import FAMILIES
+from pyglm.families.links import LinkLike
+from pyglm.sklearn.base import GLMEstimator, sample_weights
+
+_NEVER = -700.0  # the log of a probability that is all but zero
+
+
+class GLMClassifier(ClassifierMixin, GLMEstimator):
+    """Binomial regression for two classes and multinomial for more, unpenalised by default.
+
+    The other arguments are those of `GLMRegressor`.
+
+    Args:
+        link: For two classes, any link to a probability, such as `"probit"`.
+        class_weight: A weight for each class, or `"balanced"` to give them equal totals.
+
+    Attributes:
+        fit_: The whole fit, with its summary, standard errors and tests.
+        classes_: The labels, sorted. With two, the second is the event.
+        coef_: The slopes: one row for two classes, else one for each. Finite under separation.
+        intercept_: Likewise the intercepts.
+
+    >>> model = GLMClassifier(formula="~ Age + Gender").fit(ads, ads["Purchased"])
+    >>> model.predict_proba(ads).shape, list(model.fit_.coef.index)
+    ((400, 2), ['(Intercept)', 'Age', 'GenderMale'])
+    """
+
+    def __init__(
+        self,
+        *,
+        link: LinkLike = "logit",
+        formula: str | None = None,
+        fit_intercept: bool = True,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        penalty: Any = None,
+        class_weight: Any = None,
+        method: str = "iwls",
+        control: Control | None = None,
+        functions: dict[str, Any] | None = None,
+    ) -> None:
+        self.link, self.class_weight = link, class_weight
+        self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
+        self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
+        self.method, self.control = method, control
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
+        X, y = self._read(X, reset=True), self._target(y, None)
+        codes, classes = pd.factorize(y, sort=True)
+        check_classification_targets(classes.repeat(3))  # it mistrusts labels that occur once
+        self.classes_ = classes = classes.astype(y.dtype)
+        weights = self._weighted(sample_weights(sample_weight, X, y), codes)
+        self._seen = seen = np.bincount(codes, weights) > 0
+        if seen.sum() < 2:
+            raise GLMError(f"y has only one class, {listing(classes[seen])}. It needs two or more.")
+        if not seen.all():  # a row of no weight may as well be of the first class
+            codes = np.where(seen, seen.cumsum() - 1, 0)[codes]
+        family = FAMILIES["binomial" if seen.sum() == 2 else "multinomial"](link=self.link)
+        labels = pd.Categorical.from_codes(codes, classes[seen], validate=False)
+        self.coef_, self.intercept_ = self._split(self._fit(X, labels, family, weights, offset))
+        if len(classes) > 2:
+            self.coef_ = self._by_class(self.coef_.T, 0.0).T
+            self.intercept_ = self._by_class(self.intercept_[None], _NEVER)[0]
+        return self
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The linear predictors. For two classes there is one, positive where the event is likelier."""
+        eta = self._linear(X, offset)
+        if self._seen.sum() == 2:
+            eta = eta - self.fit_.family.linkfun(0.5)  # 0 unless the link is asymmetric
+        return eta[:, 0] if len(self.classes_) == 2 else self._by_class(eta, _NEVER)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The likeliest class of each row. If `fit` was given an offset, this needs one too."""
+        scores = self.decision_function(X, offset)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of each of `classes_`."""
+        return np.exp(self.predict_log_proba(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """Their logarithms, exact also where a probability rounds to 0 or 1."""
+        eta = self._linear(X, offset)
+        if self._seen.sum() > 2:
+            return log_softmax(self._by_class(eta, -np.inf), axis=1)
+        tails = self.fit_.family.link.tails(eta[:, 0])
+        return self._by_class(np.column_stack([tails.log_complement, tails.log_mu]), -np.inf)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def _by_class(self, values: Array, unseen: float) -> Array:
+        """A column for every class: zeros for the reference, and `unseen` for one of no weight."""
+        if values.shape[1] == len(self.classes_):
+            return values
+        out = np.tile(np.where(self._seen, 0.0, unseen), (len(values), 1))
+        out[:, np.flatnonzero(self._seen)[-values.shape[1] :]] = values
+        return out
+
+    def _weighted(self, weights: Array | None, codes: Array) -> Array | None:
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, Mapping):
+            labels = self.classes_.tolist()
+            if unknown := set(self.class_weight) - set(labels):
+                raise GLMError(f"class_weight names {listing(unknown)}, but y has {listing(labels)}.")
+            by_class = np.array([self.class_weight.get(label, 1.0) for label in labels], float)
+        elif self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            by_class = totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
+        else:
+            raise GLMError(f"class_weight={self.class_weight!r} must be a dict or 'balanced'.")
+        return by_class[codes] * (1.0 if weights is None else weights)

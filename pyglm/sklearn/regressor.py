@@ -1,0 +1,97 @@
+"""The estimator for a numeric response."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.errors import GLMError
+from pyglm.families import Family, FamilyLike, as_family
+from pyglm.families.links import LinkLike
+from pyglm.sklearn.base import GLMEstimator, sample_weights
+
+
+class GLMRegressor(RegressorMixin, GLMEstimator):
+    """A generalised linear model of a numeric response, unpenalised by default.
+
+    Args:
+        family: A family, its class or its name.
+        link: A link or its name, in place of the family's.
+        formula: Terms made from the columns of X, such as `"~ ns(age, 3) + region"`. By default
+            each column is a term, and must be numeric.
+        fit_intercept: Whether the model has an intercept.
+        alpha: The strength of a penalty on the columns as they are, as in `PoissonRegressor`.
+        l1_ratio: Its share of lasso: 0 for ridge.
+        penalty: In place of `alpha`, one of `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
+        method: As in `glm`.
+        control: As in `glm`.
+        functions: Your own functions and constants that the formula uses, by name.
+
+    Attributes:
+        fit_: The whole `Fit`, with its summary, standard errors and tests.
+        coef_: The slopes: 0 where aliased, and finite under separation.
+        intercept_: The intercept, or 0.
+
+    >>> model = GLMRegressor("poisson").fit(ads[["Age"]], ads["Visits"])
+    >>> list(model.fit_.coef.index), model.predict(ads[["Age"]]).shape
+    (['(Intercept)', 'Age'], (400,))
+    """
+
+    def __init__(
+        self,
+        family: FamilyLike = "gaussian",
+        *,
+        link: LinkLike | None = None,
+        formula: str | None = None,
+        fit_intercept: bool = True,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        penalty: Any = None,
+        method: str = "iwls",
+        control: Control | None = None,
+        functions: dict[str, Any] | None = None,
+    ) -> None:
+        self.family, self.link = family, link
+        self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
+        self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
+        self.method, self.control = method, control
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
+        X, y = self._read(X, reset=True), self._target(y, np.float64)
+        coef = self._fit(X, y, self._family(), sample_weights(sample_weight, X, y), offset)
+        slopes, intercepts = self._split(coef)
+        self.coef_, self.intercept_ = slopes[0], float(intercepts[0])
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The mean of each row. If `fit` was given an offset, this needs one too."""
+        eta = self._linear(X, offset)[:, 0]
+        return np.array(self.fit_.family.linkinv(eta))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """D squared, the share of deviance explained: R squared for the gaussian family."""
+        mu, y = self.predict(X, offset), self._target(y, np.float64)
+        weights, family = sample_weights(sample_weight, mu, y), self.fit_.family
+        if not ((y >= family.mu_range[0]) & (y <= family.mu_range[1])).all():
+            raise GLMError(f"y must lie within {family.mu_range} for the {family.name} family.")
+        null = np.full(len(y), np.average(y, weights=weights))
+        with np.errstate(all="ignore"):
+            left, total = (np.average(family.dev_resids(y, m), weights=weights) for m in (mu, null))
+        return float(1 - left / total if total != 0 else left == 0)
+
+    def _family(self) -> Family:
+        family = as_family(self.family)
+        if family.name == "multinomial":
+            raise GLMError("For a response of classes, use GLMClassifier.")
+        return family if self.link is None else type(family)(**family.parameters(), link=self.link)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        try:
+            tags.target_tags.positive_only = as_family(self.family).mu_range[0] >= 0
+        except GLMError:  # which `fit` reports
+            return tags
+        return tags
