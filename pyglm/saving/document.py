@@ -19,8 +19,6 @@ from pyglm.saving.rowless import BY_ROW
 from pyglm.saving.supplied import Supplied
 
 
-
-
 def write_fit(fit: Results) -> dict[str, Any]:
     frame = getattr(fit._training, "frame", None)
     return {

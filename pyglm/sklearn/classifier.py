@@ -121,7 +121,9 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         if isinstance(self.class_weight, Mapping):
             labels = self.classes_.tolist()
             if unknown := set(self.class_weight) - set(labels):
-                raise GLMError(f"class_weight names {listing(unknown)}, but y has {listing(labels)}.")
+                raise GLMError(
+                    f"class_weight names {listing(unknown)}, but y has {listing(labels)}."
+                )
             by_class = np.array([self.class_weight.get(label, 1.0) for label in labels], float)
         elif self.class_weight == "balanced":
             totals = np.bincount(codes, weights)

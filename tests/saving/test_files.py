@@ -81,7 +81,9 @@ def test_spacing_line_ends_and_the_order_of_keys_do_not_matter(path):
     assert load(path).predict(ADS).equals(before)
 
 
-@pytest.mark.parametrize("content", [b"", b"[]", b"{}", b"x,y\n1,2\n", b"\x80\x04\x95", b"[" * 10**5])
+@pytest.mark.parametrize(
+    "content", [b"", b"[]", b"{}", b"x,y\n1,2\n", b"\x80\x04\x95", b"[" * 10**5]
+)
 def test_other_files_are_refused(content, path):
     path.write_bytes(content)
     with pytest.raises(GLMError, match=r"model\.json.*not a (saved )?model"):
@@ -105,7 +107,9 @@ def places(value, at=()):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("wrong", [..., None, "text", -1, 10**400, [[]], {"number": "NaN"}], ids=type)
+@pytest.mark.parametrize(
+    "wrong", [..., None, "text", -1, 10**400, [[]], {"number": "NaN"}], ids=type
+)
 def test_any_wrong_field_gives_a_clear_error_or_a_working_model(wrong, path):
     refused, every = 0, [at for at in places(json.loads(path.read_text())) if at != ("sha256",)]
     for *parents, key in every:
@@ -147,7 +151,9 @@ def test_a_file_cannot_run_code(code, needs, path):
     made = path.with_name("made.npy")
     offset = {"expression": code.replace("FILE", repr(str(made))), "needs": needs}
     edited = edit(path, lambda content: content["model"].update(offset_argument=offset))
-    with pytest.raises(GLMError, match=r"no (function|column|object)|may not use|cannot be used|holds no code"):
+    with pytest.raises(
+        GLMError, match=r"no (function|column|object)|may not use|cannot be used|holds no code"
+    ):
         load(edited, {"given": lambda x: x, "np": np, "os": os}).predict(ADS)
     assert not made.exists()
 
