@@ -1,6 +1,5 @@
 """The numbers of a saved model: coefficients, their covariance, and the figures of its summary."""
 
-from math import nan
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ def write_estimates(fit: Results) -> dict[str, Any]:
         "names": fit.model.names.tolist(),
         "values": solution.coef,
         "aliased": np.flatnonzero(solution.aliased),
+        "null_vector": solution.null,
         "covariance": covariance and {"root": covariance.root, "diagonal": covariance.extra},
         "separation": _write_separation(solution),
         "column_means": fit.column_means,
@@ -35,6 +35,8 @@ def write_statistics(fit: Results) -> dict[str, Any]:
         "omitted": fit.omitted,
         "total_weight": float(solution.totals.weight),
         "response_mean": solution.totals.mean,
+        "response_mean_absolute": solution.totals.magnitude,
+        "offset_mean": solution.totals.offset,
         "weighted": solution.totals.weighted,
         "has_offset": solution.totals.has_offset,
         "deviance": float(fit.deviance),
@@ -63,6 +65,7 @@ def read_solution(estimates: Record, statistics: Record, family: Family, p: int)
         boundary=statistics.flag("boundary"),
         directions=directions,
         infinite=infinite,
+        null=estimates.array("null_vector", p) if estimates.has("null_vector") else None,
         theta_se=statistics.number("theta_se"),
     )
 
@@ -81,8 +84,8 @@ def _read_totals(record: Record) -> Totals:
         nobs=nobs,
         weight=record.number("total_weight"),
         mean=record.number("response_mean"),
-        magnitude=nan,  # these two only help to start a fit
-        offset=nan,
+        magnitude=record.number("response_mean_absolute"),
+        offset=record.number("offset_mean"),
         weighted=record.flag("weighted"),
         has_offset=record.flag("has_offset"),
     )

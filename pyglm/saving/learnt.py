@@ -10,15 +10,21 @@ from typing import Any
 
 from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression
-from pyglm.formula.functions import numpy_function
-from pyglm.formula.scope import Memory
+from pyglm.formula.functions import FUNCTIONS, numpy_function
+from pyglm.formula.memory import Memory
 from pyglm.formula.transforms import TRANSFORMS
 from pyglm.saving.record import Record
 from pyglm.saving.supplied import Supplied
 
+Calls = dict[ast.Call, tuple[str, int, str]]
+
 
 def _numbers(record: Record, key: str) -> list[float]:
     return list(record.labels(key, (int, float)))
+
+
+def _labels(record: Record, key: str) -> Any:
+    return record.fields.get(key) is not False and list(record.labels(key))
 
 
 def _degree(record: Record, key: str) -> int:
@@ -52,7 +58,7 @@ _FIELDS: dict[str, Fields] = {
     },
     "cut": {
         "breaks": ("ends", _numbers),
-        "labels": ("labels", Record.constant),
+        "labels": ("labels", _labels),
         "include_lowest": ("closed", Record.flag),
         "right": ("right", Record.flag),
         "ordered": ("ordered", Record.flag),
@@ -66,7 +72,7 @@ def write_expression(
     """The text and all that evaluating it needs. `columns` are the table's, if they are known."""
     calls, constants, needs = _calls(expression), {}, []
     learnt = []
-    for node in _evaluated(expression.tree, lambda call: calls[call][2] in memory.learnt):
+    for node in _evaluated(expression.tree, calls, memory):
         if isinstance(node, ast.Name) and f"${node.id}" in memory.learnt:
             constants[node.id] = memory.learnt[f"${node.id}"]
         elif isinstance(node, ast.Name) and _is_callers(node.id, memory):
@@ -78,7 +84,7 @@ def write_expression(
             if key in memory.objects:
                 raise _unsavable(expression, "keeps a Python object that it learnt from the data")
             if key in memory.learnt:
-                state = _write_state(function, memory.learnt[key])
+                state = _write_state(function, memory.learnt[key], memory)
                 learnt.append({"function": function, "occurrence": occurrence, **state})
     parts = {"learnt": learnt, "constants": constants, "needs": list(dict.fromkeys(needs))}
     source = getattr(expression, "source", "") or expression.label
@@ -87,27 +93,31 @@ def write_expression(
 
 def read_learnt(record: Record, expression: Expression, memory: Memory, supplied: Supplied) -> None:
     """Put back in `memory` what `write_expression` took from it."""
+    for name in record.optional(record.texts, "needs") or ():
+        memory.objects[name] = supplied.get(name)
     keys = {(function, k): key for function, k, key in _calls(expression).values()}
     for call in record.optional(record.records, "learnt") or ():
         function = call.text("function")
         key = keys.get((function, call.count("occurrence")))
         call.require(key, "function", f"a call in {expression.label}")
-        memory.learnt[str(key)] = _read_state(function, call)
+        memory.learnt[str(key)] = _read_state(function, call, memory)
     for name, value in (record.optional(record.constants, "constants") or {}).items():
         memory.learnt[f"${name}"] = value
-    for name in record.optional(record.texts, "needs") or ():
-        memory.objects[name] = supplied.get(name)
 
 
-def _write_state(function: str, state: Any) -> dict[str, Any]:
-    if function not in TRANSFORMS:  # a summary that the user's own function returned
+def _is_transform(function: str, memory: Memory) -> bool:
+    return function in TRANSFORMS and not callable(memory.objects.get(function))
+
+
+def _write_state(function: str, state: Any, memory: Memory) -> dict[str, Any]:
+    if not _is_transform(function, memory):  # a summary that the user's own function returned
         return {"value": state}
     names = {keyword: name for name, (keyword, _) in _FIELDS.get(function, _SUMMARY).items()}
     return dict(sorted((names[keyword], value) for keyword, value in state.items()))
 
 
-def _read_state(function: str, record: Record) -> Any:
-    if function not in TRANSFORMS:
+def _read_state(function: str, record: Record, memory: Memory) -> Any:
+    if not _is_transform(function, memory):
         return record.constant("value")
     fields = _FIELDS.get(function, _SUMMARY)
     if function == "poly" and not record.fields.keys() & {"center", "alpha", "norm"}:  # raw powers
@@ -115,30 +125,37 @@ def _read_state(function: str, record: Record) -> Any:
     return {keyword: read(record, name) for name, (keyword, read) in fields.items()}
 
 
-def _calls(expression: Expression) -> dict[ast.Call, tuple[str, int, str]]:
+def _calls(expression: Expression) -> Calls:
     """Each call's function, its place among that function's calls, and its key in a `Memory`."""
     nodes = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
     found, seen = {}, Counter[str]()
     for i, node in sorted(enumerate(nodes), key=lambda pair: pair[1].func.end_col_offset or 0):
-        function = getattr(node.func, "id", getattr(node.func, "attr", ""))
+        function = node.func.id if isinstance(node.func, ast.Name) else f".{getattr(node.func, 'attr', '')}"
         found[node] = function, seen[function], f"{expression.label}@{i}"
         seen[function] += 1
     return found
 
 
-def _evaluated(node: ast.AST, is_learnt: Callable[[ast.Call], bool]) -> Iterator[ast.AST]:
+def _evaluated(node: ast.AST, calls: Calls, memory: Memory) -> Iterator[ast.AST]:
     """The nodes that new data reaches: of a call that has learnt, at most its column."""
     yield node
     children: list[ast.AST] = list(ast.iter_child_nodes(node))
-    if isinstance(node, ast.Call) and is_learnt(node):
-        children = list(node.args[:1]) if getattr(node.func, "id", "") in TRANSFORMS else []
+    if isinstance(node, ast.Call) and calls[node][2] in memory.learnt:
+        function = calls[node][0]
+        if _is_transform(function, memory):
+            children = [node.args[0]]
+        else:  # of the user's own function, only to know that it is not ours
+            children = [node.func] if function in memory.objects and _is_built_in(function) else []
     for child in children:
-        yield from _evaluated(child, is_learnt)
+        yield from _evaluated(child, calls, memory)
 
 
 def _is_callers(name: str, memory: Memory) -> bool:
-    ours = name in TRANSFORMS or numpy_function(name)
-    return not ours and any(head in memory.objects for head in _heads(name))
+    return any(head in memory.objects for head in ([name] if _is_built_in(name) else _heads(name)))
+
+
+def _is_built_in(name: str) -> bool:
+    return name in FUNCTIONS or name in TRANSFORMS or bool(numpy_function(name))
 
 
 def _heads(name: str) -> list[str]:

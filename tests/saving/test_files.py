@@ -40,8 +40,8 @@ def test_no_row_is_saved(n, tmp_path):
 
     rows = {"x": x, "y": y, "secret": ["unused"] * n}
     given = {"weights": w, "offset": offset, "subset": list(range(1, n))}
-    fits = [glm(f, rows, **given) for f in ("y ~ x + z", "y ~ I(z) + same(x)", "y ~ same(z)")]
-    for fit in (*fits, glm_fit(np.c_[x, z], y, **given)):
+    fits = [glm_fit(np.c_[x, z], y, **given), glm("y ~ x + z + I(z^2)", rows, **given)]
+    for fit in (*fits, glm("y ~ same(x) + same(z)", rows, **given)):
         fit.save(tmp_path / "model.json")
         text = (tmp_path / "model.json").read_text()
         assert not [value for value in (*x, *z, *y, *w, *offset, "unused") if str(value) in text]

@@ -236,6 +236,23 @@ def test_a_family_that_differs_from_the_saved_one_is_refused(reloaded):
     assert_alike(reloaded(fit, {"Inflated": Inflated(3.0)}), fit)
 
 
+def test_own_functions_that_bear_the_names_of_ours(reloaded):
+    def scale(x):
+        return x / 10
+
+    def mean(x):
+        return float(np.exp(np.log(x).mean()))
+
+    fit = glm("count ~ scale(z) + I(x / mean(x))", DATA, "poisson")
+    assert_alike(reloaded(fit, [scale, mean]), fit)
+
+
+def test_an_optimum_on_the_boundary(reloaded):
+    with pytest.warns(pyglm.BoundaryWarning):
+        fit = glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0, 0, 3, 9]}, pyglm.poisson("identity"))
+    assert_alike(reloaded(fit), fit, {"x": [0, 0.5, 4]})
+
+
 def test_own_functions(reloaded, tmp_path):
     def hinge(x, at):
         return np.maximum(x - at, 0)

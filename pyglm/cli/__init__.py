@@ -1,0 +1,67 @@
+"""The `pyglm` command."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pyglm.cli.arguments import parser
+from pyglm.cli.messages import tell
+from pyglm.errors import GLMError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status.
+
+    >>> main(["--version"])
+    pyglm ...
+    0
+    """
+    try:
+        status = _run(argv)
+        sys.stdout.flush()
+        return status
+    except GLMError as error:
+        tell("error", error)
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        _discard_output()
+        return 141
+    except KeyboardInterrupt:
+        tell("error", "Interrupted.")
+        return 130
+    except MemoryError:
+        tell("error", "There is not enough memory. Use fewer terms, or fewer levels.")
+    except OSError as error:
+        tell("error", error)
+        _discard_output()
+    return 1
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    with suppress(AttributeError):  # a name that the terminal cannot show must not stop a report
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        arguments = parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    if argv is None:  # so that being terminated removes temporary files too
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    said = set()
+
+    def show(message: Warning | str, *_: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            tell("warning", message)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        arguments.run(arguments)
+    return 0
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, which would fail again."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,132 @@
+"""The commands' arguments and help."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from typing import Any, NoReturn
+
+import pyglm
+from pyglm.cli import fitting, scoring
+from pyglm.cli.messages import one_line
+from pyglm.families import FAMILIES
+from pyglm.families.links import LINKS
+
+_EXAMPLES = {
+    "fit": """\
+  pyglm fit ads.csv "Purchased ~ Age + Gender" --family binomial --save model.json
+  pyglm fit "claims/*.parquet" "n ~ ns(age, 3) + region" -f poisson --offset "log(years)"
+""",
+    "predict": """\
+  pyglm predict model.json new.csv --keep id --se --output scores.csv
+""",
+    "summary": """\
+  pyglm summary model.json --json
+""",
+}
+_DATA = "CSV (also compressed) or Parquet files, a glob, or - for standard input"
+_MODEL = "a file from fit --save, or from fit.save() in Python"
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation in a script would break as soon as another option shared its letters.
+        super().__init__(**options, formatter_class=RawDescriptionHelpFormatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pyglm: error: {one_line(message)}. See {self.prog} --help.\n")
+
+
+def parser() -> ArgumentParser:
+    top = _Parser(
+        prog="pyglm",
+        description="Fit generalised linear models to files, as R's glm() does.",
+        epilog="examples:\n" + "".join(_EXAMPLES.values()),
+    )
+    top.add_argument("--version", action="version", version=f"pyglm {pyglm.__version__}")
+    commands = top.add_subparsers(title="commands", required=True)
+
+    def command(name: str, run: Any, usage: str, purpose: str) -> ArgumentParser:
+        found = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose.capitalize()}.",
+            usage=f"pyglm {name} {usage} [options]",
+            epilog="examples:\n" + _EXAMPLES[name],
+        )
+        found.set_defaults(run=run)
+        return found
+
+    _fit(command("fit", fitting.fit, "DATA FORMULA", "fit a model and print its summary"))
+    _predict(command("predict", scoring.predict, "MODEL DATA", "write a saved model's predictions"))
+    summary = command("summary", fitting.summary, "MODEL", "print a saved model's summary")
+    summary.add_argument("model", metavar="MODEL", help=_MODEL)
+    summary.add_argument("--json", action="store_true", help="print one JSON object")
+    return top
+
+
+def _fit(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("data", metavar="DATA", nargs="+", help=_DATA)
+    add("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + log(z) * group"')
+    add("--save", metavar="FILE", help="save the model as JSON, without its rows")
+    add("--json", action="store_true", help="print one JSON object in place of the summary")
+    robust = command.add_mutually_exclusive_group().add_argument
+    robust("--vcov", choices=["HC0", "HC1", "HC2", "HC3"], help="print robust standard errors")
+    robust("--cluster", metavar="COLUMN", action="append", help="or clustered ones (repeatable)")
+    _model(command.add_argument_group("the model").add_argument)
+    _penalty(command.add_argument_group("penalties"))
+    _reading(command.add_argument_group("reading DATA").add_argument)
+    add = command.add_argument_group("computing").add_argument
+    add("--method", default="iwls", help="iwls (the default), firth, gd, sgd or lbfgs")
+    add("--max-iter", metavar="N", type=int, help="the most iterations to take")
+    add("--tolerance", metavar="T", type=float, help="the step at which to stop")
+    add("--threads", metavar="N", type=int, help="by default one for each core")
+    add("--memory", metavar="BYTES", type=float, help="of rows to hold before spilling to disk")
+    add("--device", metavar="D", help="cuda, to fit on a GPU")
+
+
+def _model(add: Any) -> None:
+    add("-f", "--family", metavar="F", default="gaussian", help=f"{', '.join(FAMILIES)} (default: gaussian)")
+    add("--link", metavar="L", help=f"{', '.join(LINKS)}, or a number k for mu^k (default: the family's)")
+    add("--theta", metavar="T", type=float, help="negative_binomial's theta (default: estimated)")
+    add("--var-power", metavar="P", type=float, help="tweedie's variance power (default: 1.5)")
+    add("--variance", metavar="V", help="quasi's variance: constant, mu(1-mu), mu, mu^2 or mu^3")
+    add("--weights", metavar="W", help="prior weights: a column or an expression")
+    add("--freq-weights", metavar="W", help="how many observations each row stands for")
+    add("--offset", metavar="O", help='a column or an expression, such as "log(exposure)"')
+    add("--subset", metavar="S", help='the rows to use, such as "age > 30"')
+    add("--na-action", choices=["omit", "fail"], default="omit", help="for rows with a missing value")
+    add("--contrasts", metavar="FACTOR=CODING", action="append", default=[], help="sum, helmert, poly, diff or SAS (repeatable)")
+
+
+def _penalty(group: Any) -> None:
+    add = group.add_mutually_exclusive_group().add_argument
+    for name in ("ridge", "lasso", "elastic-net"):
+        add(f"--{name}", metavar="LAMBDA", type=float, help=f"the strength of the {name} penalty")
+    add = group.add_argument
+    add("--l1-ratio", metavar="R", type=float, help="the elastic net's share of lasso (default: 0.5)")
+    add("--no-standardize", action="store_true", help="penalise columns in their own units")
+
+
+def _predict(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("data", metavar="DATA", nargs="+", help=_DATA)
+    add("-o", "--output", metavar="FILE", help="the CSV file to write (default: standard output)")
+    add("--type", choices=["response", "link", "class", "terms"], default="response", help="the mean (the default), the linear predictor, the likeliest label, or each term's share")
+    add("--se", action="store_true", help="add standard errors and confidence intervals")
+    add("--level", metavar="P", type=float, help="the intervals' level (default: 0.95)")
+    add("--keep", metavar="COLUMN", action="append", default=[], help="copy this column to the output (repeatable)")
+    add("--keep-all", action="store_true", help="copy every column")
+    add("--offset", metavar="O", help="a column or an expression, in place of the model's offset")
+    add("--unseen", choices=["error", "nan"], default="error", help="for a level that the fit did not see")
+    _reading(command.add_argument_group("reading DATA").add_argument)
+
+
+def _reading(add: Any) -> None:
+    add("--sep", metavar="CHAR", help=r"the separator of fields, \t for tabs (default: detected)")
+    add("--decimal", metavar="CHAR", help="the decimal mark (default: .)")
+    add("--thousands", metavar="CHAR", help="the mark between thousands")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--skip", metavar="N", type=int, help="the lines above the header (default: detected)")
+    add("--na", metavar="TEXT", action="append", help="one more spelling of a missing value (repeatable)")
+    add("--text", metavar="COLUMN", action="append", help="read this column as labels (repeatable)")
+    add("--date-format", metavar="FORMAT", help="of dates not written year first, such as %%d/%%m/%%Y")

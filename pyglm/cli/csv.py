@@ -1,0 +1,50 @@
+"""Tables as CSV in which a spreadsheet finds no formula."""
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_FORMULA = r"^([\s\p{Z}]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}]|[\t\r])"  # full-width signs too
+_NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+_NEEDS_QUOTES = r'[",;\t\r\n]|^$|^\s|\s$'
+
+
+def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    """Tables with the same columns, one under another, in UTF-8."""
+    for count, table in enumerate(tables):
+        if count == 0:
+            header = _text(pa.array(list(map(str, table.columns))))
+            file.write(f"{','.join(header.to_pylist())}\n".encode())
+        if len(table):
+            file.write(_lines([_cells(column) for _, column in table.items()]))
+
+
+def _cells(column: pd.Series) -> Any:
+    if column.dtype.kind in "fiub":
+        cells = pa.array(column, from_pandas=True).cast(pa.string())
+    else:
+        codes, distinct = pd.factorize(column)
+        cells = _text(pa.array(list(map(str, distinct)), pa.string()))
+        cells = cells.take(pa.array(codes, mask=codes < 0))
+    return cells.fill_null("NA")  # an empty line would be skipped, and later rows misaligned
+
+
+def _text(cells: Any) -> Any:
+    risky = pc.and_not(_matches(cells, _FORMULA), _matches(cells, _NUMBER))
+    cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(_matches(cells, _NEEDS_QUOTES), quoted, cells)
+
+
+def _matches(cells: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def _lines(columns: list[Any]) -> Any:
+    rows = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, ","), "", "\n")
+    whole = pa.ListArray.from_arrays(np.array([0, len(rows)], np.int32), rows)
+    return pc.binary_join(whole, "")[0].as_buffer()
