@@ -84,8 +84,18 @@ def _fit(command: ArgumentParser) -> None:
 
 
 def _model(add: Any) -> None:
-    add("-f", "--family", metavar="F", default="gaussian", help=f"{', '.join(FAMILIES)} (default: gaussian)")
-    add("--link", metavar="L", help=f"{', '.join(LINKS)}, or a number k for mu^k (default: the family's)")
+    add(
+        "-f",
+        "--family",
+        metavar="F",
+        default="gaussian",
+        help=f"{', '.join(FAMILIES)} (default: gaussian)",
+    )
+    add(
+        "--link",
+        metavar="L",
+        help=f"{', '.join(LINKS)}, or a number k for mu^k (default: the family's)",
+    )
     add("--theta", metavar="T", type=float, help="negative_binomial's theta (default: estimated)")
     add("--var-power", metavar="P", type=float, help="tweedie's variance power (default: 1.5)")
     add("--variance", metavar="V", help="quasi's variance: constant, mu(1-mu), mu, mu^2 or mu^3")
@@ -93,8 +103,19 @@ def _model(add: Any) -> None:
     add("--freq-weights", metavar="W", help="how many observations each row stands for")
     add("--offset", metavar="O", help='a column or an expression, such as "log(exposure)"')
     add("--subset", metavar="S", help='the rows to use, such as "age > 30"')
-    add("--na-action", choices=["omit", "fail"], default="omit", help="for rows with a missing value")
-    add("--contrasts", metavar="FACTOR=CODING", action="append", default=[], help="sum, helmert, poly, diff or SAS (repeatable)")
+    add(
+        "--na-action",
+        choices=["omit", "fail"],
+        default="omit",
+        help="for rows with a missing value",
+    )
+    add(
+        "--contrasts",
+        metavar="FACTOR=CODING",
+        action="append",
+        default=[],
+        help="sum, helmert, poly, diff or SAS (repeatable)",
+    )
 
 
 def _penalty(group: Any) -> None:
@@ -102,7 +123,12 @@ def _penalty(group: Any) -> None:
     for name in ("ridge", "lasso", "elastic-net"):
         add(f"--{name}", metavar="LAMBDA", type=float, help=f"the strength of the {name} penalty")
     add = group.add_argument
-    add("--l1-ratio", metavar="R", type=float, help="the elastic net's share of lasso (default: 0.5)")
+    add(
+        "--l1-ratio",
+        metavar="R",
+        type=float,
+        help="the elastic net's share of lasso (default: 0.5)",
+    )
     add("--no-standardize", action="store_true", help="penalise columns in their own units")
 
 
@@ -111,13 +137,29 @@ def _predict(command: ArgumentParser) -> None:
     add("model", metavar="MODEL", help=_MODEL)
     add("data", metavar="DATA", nargs="+", help=_DATA)
     add("-o", "--output", metavar="FILE", help="the CSV file to write (default: standard output)")
-    add("--type", choices=["response", "link", "class", "terms"], default="response", help="the mean (the default), the linear predictor, the likeliest label, or each term's share")
+    add(
+        "--type",
+        choices=["response", "link", "class", "terms"],
+        default="response",
+        help="the mean (the default), the linear predictor, the likeliest label, or each term's share",
+    )
     add("--se", action="store_true", help="add standard errors and confidence intervals")
     add("--level", metavar="P", type=float, help="the intervals' level (default: 0.95)")
-    add("--keep", metavar="COLUMN", action="append", default=[], help="copy this column to the output (repeatable)")
+    add(
+        "--keep",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="copy this column to the output (repeatable)",
+    )
     add("--keep-all", action="store_true", help="copy every column")
     add("--offset", metavar="O", help="a column or an expression, in place of the model's offset")
-    add("--unseen", choices=["error", "nan"], default="error", help="for a level that the fit did not see")
+    add(
+        "--unseen",
+        choices=["error", "nan"],
+        default="error",
+        help="for a level that the fit did not see",
+    )
     _reading(command.add_argument_group("reading DATA").add_argument)
 
 
@@ -127,6 +169,15 @@ def _reading(add: Any) -> None:
     add("--thousands", metavar="CHAR", help="the mark between thousands")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--skip", metavar="N", type=int, help="the lines above the header (default: detected)")
-    add("--na", metavar="TEXT", action="append", help="one more spelling of a missing value (repeatable)")
+    add(
+        "--na",
+        metavar="TEXT",
+        action="append",
+        help="one more spelling of a missing value (repeatable)",
+    )
     add("--text", metavar="COLUMN", action="append", help="read this column as labels (repeatable)")
-    add("--date-format", metavar="FORMAT", help="of dates not written year first, such as %%d/%%m/%%Y")
+    add(
+        "--date-format",
+        metavar="FORMAT",
+        help="of dates not written year first, such as %%d/%%m/%%Y",
+    )

@@ -15,12 +15,12 @@ from pyglm.saving.estimates import (
 from pyglm.saving.families import read_family, write_family
 from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
-from pyglm.saving.rowless import BY_ROW
+from pyglm.saving.rowless import BY_ROW, without_rows
 from pyglm.saving.supplied import Supplied
 
 
 def write_fit(fit: Results) -> dict[str, Any]:
-    frame = getattr(fit._training, "frame", None)
+    frame, fit = getattr(fit._training, "frame", None), without_rows(fit)
     return {
         "call": _write_call(fit.call),
         "family": write_family(fit.family),
@@ -31,8 +31,6 @@ def write_fit(fit: Results) -> dict[str, Any]:
 
 
 def read_fit(record: Record, supplied: Supplied) -> Any:
-    from pyglm.fit import Fit  # which has `save` from this package
-
     call = _read_call(record.record("call"), supplied)
     family = read_family(record.record("family"), supplied)
     model = read_model(record.record("model"), call.formula, supplied)
@@ -40,9 +38,23 @@ def read_fit(record: Record, supplied: Supplied) -> Any:
     names = estimates.texts("names")
     matching = len(names) == len(model.assign) and list(names) == model.names.tolist()
     estimates.require(matching, "names", "those of the model's columns")
-    fit = Fit(call, model, read_solution(estimates, statistics, family, len(names)), None)
+    multinomial, penalised = family.name == "multinomial", call.penalty is not None
+    size = len(names) * (len(model.classes) - 1 + penalised if multinomial else 1)
+    solution = read_solution(estimates, statistics, family, size)
+    fit = _class_of(multinomial, penalised)(call, model, solution, None)
     restore_figures(fit, estimates, statistics)
     return fit
+
+
+def _class_of(multinomial: bool, penalised: bool) -> Any:
+    # Imported late, because each has its `save` from this package.
+    from pyglm.fit import Fit
+    from pyglm.penalised.fit import PenalisedFit
+    from pyglm.softmax.fit import MultinomialFit
+
+    if multinomial:
+        return MultinomialFit
+    return PenalisedFit if penalised else Fit
 
 
 def _write_call(call: Call) -> dict[str, Any]:

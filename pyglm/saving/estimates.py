@@ -24,7 +24,7 @@ def write_estimates(fit: Results) -> dict[str, Any]:
         "null_vector": solution.null,
         "covariance": covariance and {"root": covariance.root, "diagonal": covariance.extra},
         "separation": _write_separation(solution),
-        "column_means": fit.column_means,
+        "column_means": None if np.isnan(fit.column_means).any() else fit.column_means,
     }
 
 
@@ -74,7 +74,8 @@ def restore_figures(fit: Results, estimates: Record, statistics: Record) -> None
     """Give a fit without rows the figures that it would compute from them."""
     fit.omitted = statistics.count("omitted")
     fit.null_deviance, fit.loglik = statistics.number("null_deviance"), statistics.number("loglik")
-    fit.column_means = estimates.array("column_means", len(fit.model.names))
+    p, known = len(fit.model.names), estimates.has("column_means")
+    fit.column_means = estimates.array("column_means", p) if known else np.full(p, np.nan)
 
 
 def _read_totals(record: Record) -> Totals:

@@ -130,7 +130,11 @@ def _calls(expression: Expression) -> Calls:
     nodes = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
     found, seen = {}, Counter[str]()
     for i, node in sorted(enumerate(nodes), key=lambda pair: pair[1].func.end_col_offset or 0):
-        function = node.func.id if isinstance(node.func, ast.Name) else f".{getattr(node.func, 'attr', '')}"
+        function = (
+            node.func.id
+            if isinstance(node.func, ast.Name)
+            else f".{getattr(node.func, 'attr', '')}"
+        )
         found[node] = function, seen[function], f"{expression.label}@{i}"
         seen[function] += 1
     return found

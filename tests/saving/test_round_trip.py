@@ -176,6 +176,58 @@ def test_matrices(form, add_intercept, reloaded):
     assert_alike(reloaded(fit), fit, form(X.iloc[:9]))
 
 
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        pyglm.ridge(0.1, standardize=False),
+        pyglm.lasso(0.01, factors={"g": 0, "z": np.inf}),
+        pyglm.elastic_net(0.01, 0.3, factors=[1, 2, 1, 1, 0.5]),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("response", "family"), [("size", "gaussian"), ("event", "binomial")])
+def test_penalties(penalty, response, family, reloaded):
+    fit = glm(f"{response} ~ x + z + g", DATA, family, penalty=penalty)
+    loaded = reloaded(fit)
+    assert (type(loaded), loaded.penalty, repr(loaded)) == (type(fit), penalty, repr(fit))
+    assert loaded.predict(NEW).equals(fit.predict(NEW))
+
+
+@pytest.mark.filterwarnings("ignore::pyglm.SeparationWarning")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "g ~ ns(x, 2) + flag + I(!flag)",
+        "k ~ z + g",
+        "cbind(k, count, exposure) ~ x",
+        "cut(x, 3) ~ x + z",
+    ],
+)
+def test_multinomials(formula, reloaded):
+    fit = glm(formula, DATA, pyglm.multinomial())
+    loaded = reloaded(fit)
+    assert str(loaded.summary()) == str(fit.summary()) and loaded.coef.equals(fit.coef)
+    assert loaded.predict(NEW, "class").equals(fit.predict(NEW, "class"))
+    found, wanted = (f.predict(NEW, se_fit=True) for f in (loaded, fit))
+    pd.testing.assert_frame_equal(found, wanted, rtol=1e-12)
+
+
+def test_tables_that_need_no_rows(reloaded):
+    fit = glm("count ~ x + g", DATA, "poisson")
+    loaded = reloaded(fit)
+    for table in ("tidy", "glance", "vcov"):
+        pd.testing.assert_frame_equal(getattr(loaded, table)(), getattr(fit, table)())
+    assert loaded.confint(method="wald").equals(fit.confint(method="wald"))
+
+
+def test_a_model_is_saved_although_its_rows_were_edited_since(reloaded):
+    X = np.random.default_rng(0).normal(size=(300_000, 2))
+    fit = glm_fit(X, X.sum(1) + np.sin(9 * X[:, 0]))
+    wanted, X[:] = fit.predict(np.eye(2)), 0
+    with pytest.warns(pyglm.GLMWarning, match="without its null deviance"):
+        assert reloaded(fit).predict(np.eye(2)).equals(wanted)
+
+
 def test_a_large_factor_needs_no_square_matrix(tmp_path):
     rng, levels = np.random.default_rng(3), 50_000
     rows = {"g": np.arange(3 * levels) % levels, "x": rng.normal(size=3 * levels)}
