@@ -36,7 +36,9 @@ def test_contract(estimator, check):
 
 
 def test_importing_pyglm_does_not_import_sklearn():
-    subprocess.run([sys.executable, "-c", "import pyglm, sys; assert 'sklearn' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import pyglm, sys; assert 'sklearn' not in sys.modules"], check=True
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
@@ -110,13 +112,17 @@ def test_a_dot_leaves_out_the_response():
 def test_a_formula_on_an_array():
     model = GLMRegressor(formula="~ x1 + I(x2^2)").fit(X, VISITS)
     terms = np.c_[X[:, 0], X[:, 1] ** 2]
-    assert_allclose(model.predict(X), linear_model.LinearRegression().fit(terms, VISITS).predict(terms))
+    assert_allclose(
+        model.predict(X), linear_model.LinearRegression().fit(terms, VISITS).predict(terms)
+    )
 
 
 def test_pipelines_and_searches():
     encoder = make_column_transformer((OneHotEncoder(), ["Gender"]), (StandardScaler(), ["Age"]))
     grid = {"glmclassifier__penalty": [None, lasso(10)], "glmclassifier__link": ["logit", "probit"]}
-    search = GridSearchCV(make_pipeline(encoder, GLMClassifier()), grid, scoring="neg_log_loss", cv=3)
+    search = GridSearchCV(
+        make_pipeline(encoder, GLMClassifier()), grid, scoring="neg_log_loss", cv=3
+    )
     search.fit(ADS, BOUGHT)
     link = search.best_params_["glmclassifier__link"]
     same = GLMClassifier(formula="~ Gender + Age", link=link).fit(ADS, BOUGHT)
