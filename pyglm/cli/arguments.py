@@ -141,7 +141,7 @@ def _predict(command: ArgumentParser) -> None:
         "--type",
         choices=["response", "link", "class", "terms"],
         default="response",
-        help="the mean (the default), the linear predictor, the likeliest label, or each term's share",
+        help="the mean (the default), linear predictor, likeliest label or terms' shares",
     )
     add("--se", action="store_true", help="add standard errors and confidence intervals")
     add("--level", metavar="P", type=float, help="the intervals' level (default: 0.95)")

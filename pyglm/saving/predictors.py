@@ -7,8 +7,8 @@ from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Kind, Numeric
 from pyglm.formula.contrasts import Contrast, dummies
 from pyglm.formula.expression import Expression, parse_expression
-from pyglm.formula.model import Model
 from pyglm.formula.memory import Memory
+from pyglm.formula.model import Model
 from pyglm.formula.terms import Terms
 from pyglm.results.results import AnyModel
 from pyglm.saving.learnt import read_learnt, write_expression

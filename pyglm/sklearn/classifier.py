@@ -80,7 +80,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         return self
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The linear predictors. For two classes there is one, positive where the event is likelier."""
+        """The linear predictors; for two classes one, positive where the event is likelier."""
         eta = self._linear(X, offset)
         if self._seen.sum() == 2:
             eta = eta - self.fit_.family.linkfun(0.5)  # 0 unless the link is asymmetric

@@ -143,6 +143,12 @@ def test_predictions_stream_in_order_with_their_gaps(type, run, monkeypatch):
     assert_allclose(found.squeeze(), load("model.json").predict(new, type), 1e-12)
 
 
+def test_kept_columns_stay_beside_their_rows(run, monkeypatch):
+    monkeypatch.setattr(part, "_MOST_VALUES", 110)  # runs of 55 rows to score, and 22 to keep
+    found = table(run("predict model.json ads.csv --keep-all"))
+    pd.testing.assert_frame_equal(found, ADS.assign(prediction=load("model.json").predict(ADS)))
+
+
 def test_a_file_of_no_rows_gives_a_header(run):
     ADS[:0].to_csv("new.csv", index=False)
     assert run("predict model.json new.csv --keep Age") == "Age,prediction\n"
@@ -252,7 +258,7 @@ def test_ctrl_c_leaves_no_file(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(scoring, "_scores", interrupt)
+    monkeypatch.setattr(scoring, "_named", interrupt)
     assert "Interrupted" in run("predict model.json ads.csv -o scores.csv", 130)
     assert sorted(os.listdir()) == ["ads.csv", "model.json"]
 

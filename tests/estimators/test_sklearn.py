@@ -1,4 +1,4 @@
-"""The estimators keep scikit-learn's contract, and agree with its own where the model is the same."""
+"""The estimators keep scikit-learn's contract, and agree with its own on the same model."""
 
 import pickle
 import subprocess
@@ -170,7 +170,8 @@ def test_a_level_of_only_zeros_leaves_the_others_as_they_are():
 @pytest.mark.parametrize("formula", [None, "~ x1 + x2"])
 def test_a_pickle_holds_no_rows(formula, tmp_path):
     model = GLMRegressor(formula=formula).fit(X, np.sin(X[:, 0]), np.exp(X[:, 1]))
-    assert len(pickled := pickle.dumps(model)) < 8 * len(X)
+    pickled = pickle.dumps(model)
+    assert len(pickled) < 8 * len(X)
     again = pickle.loads(pickled)
     assert_allclose(again.predict(X), model.predict(X))
     assert str(again.fit_.summary()) == str(model.fit_.summary())
