@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import (
+    assert_all_finite,
     check_array,
-    check_consistent_length,
-    check_is_fitted,
     column_or_1d,
     validate_data,
 )
@@ -25,6 +25,7 @@ from pyglm.formula.tokens import quoted
 from pyglm.penalised.penalty import elastic_net, ridge
 from pyglm.saving.rowless import without_rows
 from pyglm.training.sources import read_matrix, read_table
+from pyglm.training.training import Training
 
 # Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
 # infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
@@ -51,8 +52,11 @@ class GLMEstimator(BaseEstimator):
                 self.feature_names_in_ = np.array(list(Frame(X).keys), object)
                 self.n_features_in_ = len(self.feature_names_in_)
             return Frame(X)
-        sparse = "csr" if self.formula is None else False
-        X = validate_data(self, X, reset=reset, accept_sparse=sparse, dtype=_NUMBERS)
+        if reset and _is_plain(X, 2) and not hasattr(self, "feature_names_in_"):
+            self.n_features_in_ = X.shape[1]  # the fit looks for NaN as it reads X
+        else:
+            sparse = "csr" if self.formula is None else False
+            X = validate_data(self, X, reset=reset, accept_sparse=sparse, dtype=_NUMBERS)
         return X if self.formula is None else Frame(self._by_name(X))
 
     def _by_name(self, X: Array) -> dict[str, Array]:
@@ -63,11 +67,15 @@ class GLMEstimator(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise GLMError(f"{name} requires y to be passed, but the target y is None.")
+        if _is_plain(y, 1, "fi") and np.isfinite(y).all():
+            return y
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self)
         return column_or_1d(y, warn=True)
 
-    def _fit(self, X: Any, y: Any, family: Family, weights: Array | None, offset: Any) -> Array:
-        """Set `fit_` and `n_iter_`. Returns finite coefficients, a row for each predictor."""
+    def _fit(
+        self, X: Any, y: Any, family: Family, weights: Array | None, offset: Any
+    ) -> tuple[Array, Array]:
+        """Set `fit_` and `n_iter_`. Returns finite slopes and intercepts, by linear predictor."""
         call = Call(
             formula=None,
             family=family,
@@ -79,19 +87,26 @@ class GLMEstimator(BaseEstimator):
             penalty=self._penalty(),
         )
         if self.formula is None:
-            named = hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray)
-            X = self._by_name(X) if named else X
-            model, training = read_matrix(call, X, y, bool(self.fit_intercept))
+            model, training = self._matrix(call, X, y)
         else:
             formula, table = self._with_response(X, y)
             call = replace(call, formula=formula)
-            model, training = read_table(call, table, self.functions or {})  # type: ignore[assignment]
+            model, training = read_table(call, table, self.functions or {})
         self.fit_ = self._finite = fit = estimate(call, model, training)
         self.n_iter_ = max(fit.iterations, 1)
         if fit.solution.directions:
             restrained = replace(call, family=fit.family, method="iwls", penalty=_RESTRAINT)
             self._finite = estimate(restrained, model, training)
-        return self._finite.solution.coef.reshape(-1, len(model.names))
+        self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.names)))
+        return self._coefficients
+
+    def _matrix(self, call: Call, X: Any, y: Any) -> tuple[Any, Training]:
+        named = hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray)
+        try:
+            return read_matrix(call, self._by_name(X) if named else X, y, bool(self.fit_intercept))
+        except GLMError:
+            assert_all_finite(X, input_name="X")  # in scikit-learn's own words
+            raise
 
     def _penalty(self) -> Any:
         if self.alpha == 0:
@@ -127,19 +142,28 @@ class GLMEstimator(BaseEstimator):
 
     def _linear(self, X: Any, offset: Any) -> Array:
         """The finite linear predictors, a column for each row of coefficients."""
-        check_is_fitted(self)
-        X, fit = self._read(X, reset=False), self._finite
-        coef = fit.solution.coef.reshape(-1, len(fit.model.names))
-        if self.formula is None and offset is None and not fit.model.offset:
-            slopes, intercepts = self._split(coef)
-            return X @ slopes.T + intercepts
-        eta = fit.predict(X, "link", offset=_by_position(offset))
+        if not hasattr(self, "_finite"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        fit = self._finite
+        if fit.formula is None and offset is None and not fit.model.offset:
+            return self._product(X)
+        eta = fit.predict(self._read(X, reset=False), "link", offset=_by_position(offset))
         if (gaps := np.isnan(values := eta.to_numpy().reshape(len(eta), -1)).any(1)).any():
             raise GLMError(
                 f"X or the offset is missing (NaN) in row(s) {listing(eta.index[gaps])}. "
                 "Impute those values, or drop those rows."
             )
         return values
+
+    def _product(self, X: Any) -> Array:
+        slopes, intercepts = self._coefficients
+        unnamed = not hasattr(self, "feature_names_in_")
+        if unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_:
+            with np.errstate(invalid="ignore"):
+                eta = X @ slopes.T
+                if np.isfinite(eta.sum()):  # and so X is, without a second read of it
+                    return np.add(eta, intercepts, out=eta)
+        return self._read(X, reset=False) @ slopes.T + intercepts
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -158,7 +182,8 @@ class GLMEstimator(BaseEstimator):
 
 def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
     """One weight for each row of `y`, which must have the rows of `X`."""
-    check_consistent_length(range(X.n) if isinstance(X, Frame) else X, y)
+    if (n := X.n if isinstance(X, Frame) else X.shape[0]) != len(y):
+        raise GLMError(f"X has {n:,} rows, but y has {len(y):,}.")
     if given is None:
         return None
     given = np.full(len(y), given) if np.isscalar(given) else given
@@ -168,6 +193,12 @@ def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
     if weights.min() < 0 or not weights.any():
         raise GLMError("No sample weight may be negative, and one at least must be non-zero.")
     return weights
+
+
+def _is_plain(x: Any, ndim: int, kinds: str = "f") -> bool:
+    """Whether scikit-learn's validation, which takes as long as a small fit, would leave it be."""
+    plain = type(x) is np.ndarray and x.ndim == ndim and x.size > 0
+    return plain and x.dtype.kind in kinds and x.dtype.itemsize == 8
 
 
 def _by_position(offset: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
@@ -63,7 +63,8 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
         X, y = self._read(X, reset=True), self._target(y, None)
         codes, classes = pd.factorize(y, sort=True)
-        check_classification_targets(classes.repeat(3))  # it mistrusts labels that occur once
+        if classes.dtype.kind not in "iub":  # it mistrusts labels that occur only once
+            check_classification_targets(classes.repeat(3))
         self.classes_ = classes = classes.astype(y.dtype)
         weights = self._weighted(sample_weights(sample_weight, X, y), codes)
         self._seen = seen = np.bincount(codes, weights) > 0
@@ -73,7 +74,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
             codes = np.where(seen, seen.cumsum() - 1, 0)[codes]
         family = FAMILIES["binomial" if seen.sum() == 2 else "multinomial"](link=self.link)
         labels = pd.Categorical.from_codes(codes, classes[seen], validate=False)
-        self.coef_, self.intercept_ = self._split(self._fit(X, labels, family, weights, offset))
+        self.coef_, self.intercept_ = self._fit(X, labels, family, weights, offset)
         if len(classes) > 2:
             self.coef_ = self._by_class(self.coef_.T, 0.0).T
             self.intercept_ = self._by_class(self.intercept_[None], _NEVER)[0]
@@ -83,7 +84,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """The linear predictors; for two classes one, positive where the event is likelier."""
         eta = self._linear(X, offset)
         if self._seen.sum() == 2:
-            eta = eta - self.fit_.family.linkfun(0.5)  # 0 unless the link is asymmetric
+            eta = eta - float(self.fit_.family.linkfun(0.5))  # 0 unless the link is asymmetric
         return eta[:, 0] if len(self.classes_) == 2 else self._by_class(eta, _NEVER)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -93,7 +94,13 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The probability of each of `classes_`."""
-        return np.exp(self.predict_log_proba(X, offset))
+        eta = self._linear(X, offset)
+        if self._seen.sum() > 2:
+            return softmax(self._by_class(eta, -np.inf), axis=1)
+        both = np.empty((2, len(eta)))
+        both[1] = self.fit_.family.linkinv(eta[:, 0])
+        np.subtract(1, both[1], out=both[0])
+        return self._by_class(both.T, 0.0)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """Their logarithms, exact also where a probability rounds to 0 or 1."""

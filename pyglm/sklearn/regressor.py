@@ -61,15 +61,15 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
         X, y = self._read(X, reset=True), self._target(y, np.float64)
-        coef = self._fit(X, y, self._family(), sample_weights(sample_weight, X, y), offset)
-        slopes, intercepts = self._split(coef)
+        weights = sample_weights(sample_weight, X, y)
+        slopes, intercepts = self._fit(X, y, self._family(), weights, offset)
         self.coef_, self.intercept_ = slopes[0], float(intercepts[0])
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The mean of each row. If `fit` was given an offset, this needs one too."""
         eta = self._linear(X, offset)[:, 0]
-        return np.array(self.fit_.family.linkinv(eta))
+        return np.require(self.fit_.family.linkinv(eta), requirements="W")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D squared, the share of deviance explained: R squared for the gaussian family."""
