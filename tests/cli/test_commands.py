@@ -45,7 +45,7 @@ def run(capsys):
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text))
 
 
 def test_the_example_file_is_the_simulated_data():
