@@ -6,7 +6,6 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
-from pyglm.design.rows import greatest
 from pyglm.families.family import Family, Information, Working
 from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.totals import Totals
@@ -69,14 +68,24 @@ class Trespass(_Wrapped):
 
 
 def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
-    """Whether some row's mean is on the edge of its range, where steps are short whatever else."""
-    eta_of, edges = likelihood.eta(coef), walls(likelihood.family)
+    """Whether some row's mean is on the edge of its range, where steps are short whatever else.
 
-    def closeness(block: Block) -> float:
+    A tiny mean is not enough: a gamma's is as many standard errors from zero as any other.
+    """
+    eta_of, family, near = likelihood.eta(coef), likelihood.family, 1e-7 * likelihood.unit
+
+    def room(eta: Array, wall: float) -> Array:
+        return (eta - wall) ** 2 * family.working(family.linkinv(eta), eta, "expected").weight
+
+    typical = np.array([likelihood.typical_eta])
+    usual = {wall: float(room(typical, wall)[0]) for wall in walls(family)}
+
+    def touching(block: Block) -> int:
         eta = eta_of(block)
-        return max(-float(abs(eta - edge).min()) for edge in edges)
+        close = {wall: eta[abs(eta - wall) < near] for wall in usual}
+        return sum(int((~(room(x, w) > 1e-3 * usual[w])).sum()) for w, x in close.items() if len(x))
 
-    return bool(likelihood.basis.rows.reduce(closeness, greatest) > -1e-7 * likelihood.unit)
+    return likelihood.basis.rows.reduce(touching) > 0
 
 
 def onto_walls(family: Family, totals: Totals, eta: Array) -> Array:

@@ -119,16 +119,18 @@ def _solution(
         deviance = basis.rows.reduce(
             lambda b: b.total(family.dev_resids(b.y, family.linkinv(eta(b))))
         )
-    found = ascent.directions
+    found, coef = ascent.directions, basis.up(ascent.coef)
+    # An intercept this large has run off, and left eta no digits to show that it still moves.
+    in_range = abs(design.shift @ coef) < 1e13 * likelihood.unit or family.linear
     return Solution(
         family=family,
         totals=ranked.totals,
-        coef=basis.up(ascent.coef),
+        coef=coef,
         aliased=aliased,
         covariance=information and information.covariance(basis),
         deviance=max(float(deviance), 0.0),
         pearson=float(deviance if family.linear else point.pearson),
-        converged=ascent.converged,
+        converged=bool(ascent.converged and in_range),
         history=tuple(ascent.history),
         boundary=ascent.boundary,
         directions=tuple(found),
