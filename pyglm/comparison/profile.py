@@ -55,26 +55,23 @@ class Profile:
     def _search(self, j: int, side: int) -> Search[float | None]:
         """Venzon and Moolgavkar's steps: each goes to the end under a quadratic deviance."""
         solution, design, rise = self.solution, self.design, self.rise
-        if (
-            self.infinite[j]
-            or solution.boundary
-            or self.family.truncated
-            or not solution.covariance
-        ):
+        smooth = not (self.infinite[j] or solution.boundary or self.family.truncated)
+        if not (smooth and solution.covariance):
             return None
-        information, axis = (
-            SimpleNamespace(solve=solution.covariance.dot),
-            np.eye(1, design.size, j)[0],
-        )
+        information = SimpleNamespace(solve=solution.covariance.dot)
+        axis = np.eye(1, design.size, j)[0]
         optimum, moved, score = design.raw(solution.coef), np.zeros(design.size), 0 * axis
         along = information.solve(axis)
         step = side * sqrt(rise / along[j]) * along
+        wald_margin = abs(step[j])
         for _ in range(_PASSES):
             deviance, sums = yield optimum + design.raw(moved + step)
             if deviance > solution.deviance + 9 * rise:
                 step = step / 2
                 continue
             moved, last, score = moved + step, score, design.from_raw(sums)
+            if side * moved[j] > 1e9 * wald_margin and deviance < solution.deviance + rise:
+                return side * inf  # the profile levels off, as it can where the means may vanish
             information = corrected(information, step, last - score)
             back, along = information.solve(score), information.solve(axis)
             room = solution.deviance + rise - deviance + back @ score

@@ -218,3 +218,24 @@ def test_a_table_is_a_frame(data):
     assert type(table[["df"]]) is pd.DataFrame
     table["share"] = table.deviance / table.resid_deviance
     assert "share" in str(table)
+
+
+@pytest.mark.parametrize("kind", ["file", "chunks", "dask"])
+def test_data_beyond_memory(data, fits, kind, tmp_path):
+    if kind == "file":
+        data.to_parquet(source := tmp_path / "rows.parquet")
+    elif kind == "dask":
+        source = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=3)
+    else:
+        source = lambda: (data[i : i + 40] for i in range(0, len(data), 40))  # noqa: E731
+    held = fits["logit"]
+    read = glm(held.formula, source, binomial())
+    for ask in (
+        lambda fit: fit.anova(2, "Rao"),
+        lambda fit: fit.add1("~ . + u"),
+        lambda fit: anova(held.update("~ z"), fit),
+        lambda fit: step(fit, "~ . + u").coef,
+        lambda fit: fit.confint(),
+        lambda fit: fit.update("~ x + g", method="sgd").coef,
+    ):
+        assert_allclose(ask(read), ask(held), rtol=1e-6)
