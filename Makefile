@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-torch lint docs
 
 demo: .venv/has-files
-	$(BIN)/python examples/demo.py
+	@echo "Simulated data: 400 customers."
+	$(BIN)/pyglm fit examples/simulated_ads.csv "Purchased ~ Age" --family binomial
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -q
+
+# The GPU path, on PyTorch's CPU device, and on a GPU too if there is one.
+test-torch: .venv/has-test .venv/has-gpu
+	$(BIN)/python -m pytest -q tests/sources/test_device.py
+
+docs: .venv/has-dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/has-test .venv/has-dev
 	$(BIN)/ruff check .

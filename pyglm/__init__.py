@@ -37,6 +37,7 @@ from pyglm.reading.public import *  # noqa: F403
 from pyglm.results.summary import Summary
 from pyglm.saving.public import *  # noqa: F403
 from pyglm.softmax.public import *  # noqa: F403
+from pyglm.sources.files import Files, files
 
 __version__ = "0.1.0"
 
@@ -45,6 +46,7 @@ __all__ = [
     "Control",
     "ConvergenceWarning",
     "Family",
+    "Files",
     "Fit",
     "GLMError",
     "GLMWarning",
@@ -54,6 +56,7 @@ __all__ = [
     "binomial",
     "cauchit",
     "cloglog",
+    "files",
     "gamma",
     "gaussian",
     "glm",

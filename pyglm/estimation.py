@@ -22,7 +22,9 @@ from pyglm.errors import (
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
 from pyglm.solvers.totals import Totals
+from pyglm.sources.chunked import MemoryRows
 from pyglm.sources.device import DeviceRows, on_device
+from pyglm.sources.progress import Progress
 from pyglm.training.training import Training
 
 _SOLVERS = {
@@ -44,8 +46,10 @@ def estimate(call: Call, model: AnyModel, training: Training) -> Any:
 
 
 def placed(training: Training, control: Control) -> Training:
-    """The rows on the device that `control` names, if it names one."""
+    """The rows as `control` wants them: showing progress, and on its device if it names one."""
     design = training.design
+    if isinstance(design.rows, MemoryRows):
+        design.rows.progress = Progress(control.progress)
     if control.device is None or isinstance(design.rows, DeviceRows):
         return training
     return replace(training, design=design.with_rows(on_device(design.rows, control.device)))

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from math import inf, log, nan
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from pyglm.results.predict import predict
 from pyglm.results.summary import deviance_lines, fit_notes, summarise
 from pyglm.solvers.solution import Solution
 from pyglm.training.matrix import MatrixModel
+from pyglm.training.new_data import stream
 from pyglm.training.training import Training
 
 AnyModel: TypeAlias = Model | MatrixModel
@@ -41,7 +42,8 @@ class Results:
         """The rows of the fit, checked to be as they were."""
         if self._training is None:
             raise GLMError(
-                "This needs the rows of the fit, which a saved model does not hold. Fit again."
+                "This needs the rows of the fit, which a saved model, or a pickled fit to data "
+                "beyond memory, does not hold. Fit again."
             )
         self._training.check()
         return self._training
@@ -238,7 +240,20 @@ class Results:
         return training.by_row(values)
 
     predict = predict
+    stream = stream
     summary = summarise
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._training is None or self._training.portable:
+            return vars(self)
+        # Rows on disk or on workers stay there. What a summary needs of them is cached first.
+        _ = self.null_deviance, self.loglik, self.column_means
+        return {**vars(self), "_training": None}
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def __repr__(self) -> str:
         estimates = {"Estimate": printing.format_numbers(self.coef, 4)}

@@ -11,6 +11,7 @@ from pyglm.design.block import Block
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows, add
 from pyglm.parallel import keep_scratch_memory, ordered_map, serial_blas
+from pyglm.sources.progress import Progress
 
 T = TypeVar("T")
 Task = Callable[[], Iterable[Block]]
@@ -65,6 +66,7 @@ class MemoryRows(ChunkedRows):
     def __init__(self, chunk: Chunk, threads: int | None = None) -> None:
         self.chunk, self.threads = chunk, threads
         self.n, self.work = chunk.n, chunk.work
+        self.progress: Progress | None = None
         self._loaded: list[Block] = []
 
     def __reduce__(self) -> tuple[type, tuple[Chunk, int | None]]:
@@ -75,7 +77,8 @@ class MemoryRows(ChunkedRows):
 
     def tasks(self) -> Iterable[Task]:
         if self.n * self.work > _KEPT_VALUES:
-            return super().tasks()
+            tasks = list(super().tasks())
+            return self.progress.track(tasks, len(tasks)) if self.progress else tasks
         return [partial(list, [block]) for block in self._blocks()]
 
     def _blocks(self) -> list[Block]:
