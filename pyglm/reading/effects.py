@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array
 from pyglm.data.variables import Variable, numbers
 from pyglm.design.block import Block
 from pyglm.design.design import Design
@@ -55,7 +55,7 @@ def average_effects(
 
 
 def _weights(block: Block) -> Array:
-    return namespace(block.dense).ones_like(block.dense[0]) if block.wt is None else block.wt
+    return block.dense[0] if block.wt is None else block.wt  # the first raw column is all ones
 
 
 def _direct_totals(

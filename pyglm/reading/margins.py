@@ -8,7 +8,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.errors import check_level
 from pyglm.reading.effects import Effects, average_effects
-from pyglm.reading.tidy import wald_frame
+from pyglm.reading.tidy import combined_variance, wald_frame
 from pyglm.reading.totals import MeanTotaller
 from pyglm.results.results import Results
 from pyglm.solvers.rank import column_sizes, independent, null_part
@@ -47,7 +47,7 @@ def margins(
     empty = np.empty((0, 1 + len(fit.model.names)))
     means = np.concatenate([empty, *(effects.means for effects in found)])
     estimate, gradient = means[:, 0], means[:, 1:]
-    variance = _variance(fit, np.nan_to_num(gradient), vcov)
+    variance = combined_variance(fit, np.nan_to_num(gradient), vcov)
     if found:
         unknown, unbounded = map(np.concatenate, zip(*_trouble(fit, found), strict=True))
         estimate[unknown] = np.nan
@@ -55,23 +55,11 @@ def margins(
     return wald_frame(estimate, np.sqrt(variance), fit.df_wald, level, pd.Index(names))
 
 
-def _variance(fit: Results, gradient: Array, vcov: Any) -> Array:
-    covariance = fit.solution.covariance
-    if vcov is not None:
-        known = ~fit.undefined
-        gradient, matrix = gradient[:, known], fit.covariance(vcov)[np.ix_(known, known)]
-        return np.einsum("ij,ij->i", gradient @ matrix, gradient)
-    if covariance is None:
-        return np.full(len(gradient), np.nan)
-    parts = gradient @ covariance.root
-    return fit.dispersion * ((parts * parts).sum(1) + (gradient * gradient) @ covariance.extra)
-
-
 def _trouble(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
     """For each change, which effects have no estimate, and which have no standard error."""
     solution, trouble = fit.solution, []
     infinite = fit.undefined & ~solution.aliased
-    unknown = _inestimable(fit, found)
+    unknown = inestimable(fit, found)
     for (change, means), lacking in zip(found, unknown, strict=True):
         runs_off = infinite[change.moved]
         unbounded = np.full(len(means), runs_off.any())
@@ -84,7 +72,7 @@ def _trouble(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
     return trouble
 
 
-def _inestimable(fit: Results, found: list[Effects]) -> list[Array]:
+def inestimable(fit: Results, found: list[Effects]) -> list[Array]:
     """Which effects would be different had another value than 0 been given to an aliased column."""
     aliased, training = fit.solution.aliased, fit._training
     flags = [np.zeros(len(effects.means), bool) for effects in found]

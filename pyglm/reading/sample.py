@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.data.complete import where
+from pyglm.data.complete import complete_cases, where
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.design.design import Design
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, listing
 from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.kinds import single
 from pyglm.formula.model import Model, argument
-from pyglm.formula.response import numeric
+from pyglm.formula.response import Roles, numeric, row_values
 from pyglm.formula.scope import Memory, Scope
 from pyglm.results.results import Results
 from pyglm.sources.chunked import MemoryRows
+from pyglm.training.table import role_variables
+from pyglm.training.training import padded
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,13 @@ class Sample:
             raise GLMError(f"{role}= is {values[wrong][0]:g} {place}. It must be 0 or more.")
         return values
 
+    def with_values(self, **values: Array) -> "Sample":
+        """These rows, which must be in memory, with more values in their blocks."""
+        rows = self.design.rows
+        assert isinstance(rows, MemoryRows)
+        chunk = replace(rows.chunk, values=rows.chunk.values | values)
+        return replace(self, design=self.design.with_rows(MemoryRows(chunk, rows.threads)))
+
 
 def sample_of(fit: Results, newdata: Any, offset: Any = None, weights: Any = None) -> Sample:
     """The fit's rows with their prior weights, or the complete rows of `newdata`."""
@@ -61,24 +71,70 @@ def sample_of(fit: Results, newdata: Any, offset: Any = None, weights: Any = Non
         if fit._training is None:
             raise GLMError("A saved model holds no rows. Pass newdata=, the rows to describe.")
         training = fit.training
-        frame = training.frame if isinstance(fit.model, Model) else None
-        sample = Sample(training.design, frame, training.rows, _offsets(fit, None))
+        sample = Sample(training.design, training.frame, training.rows, _offsets(fit, None))
     else:
-        frame = Frame(newdata) if isinstance(fit.model, Model) else None
+        named = isinstance(fit.model, Model) or fit.model.named
+        frame = Frame(newdata) if named else None
         design, rows, index = fit.model.encode(
-            newdata if frame is None else frame, offset, "error", fit.call.control.threads
+            frame if isinstance(fit.model, Model) else newdata,
+            offset,
+            "error",
+            fit.call.control.threads,
         )
         if design.rows.n == 0:
             raise GLMError("No rows are left: each row of newdata has a missing value.")
-        sample = Sample(design, frame, rows, _offsets(fit, offset))
-        if frame is None and weights is not None:
-            return _weighted(replace(sample, frame=Frame({"": index}, index)), weights, None)
-    return sample if weights is None else _weighted(sample, weights, sample.frame)
+        sample = Sample(design, frame or Frame({"": index}, index), rows, _offsets(fit, offset))
+    return sample if weights is None else sample.with_values(wt=sample.amounts("weights", weights))
 
 
-def _weighted(sample: Sample, weights: Any, frame: Frame | None) -> Sample:
-    design = with_values(sample.design, wt=sample.amounts("weights", weights))
-    return replace(sample, design=design, frame=frame)
+def observed_sample(fit: Results, newdata: Any, offset: Any, weights: Any, y: Any) -> Sample:
+    """Likewise, with each row's response. New rows that lack it get a weight of zero."""
+    if newdata is None:
+        if y is not None or weights is not None:
+            raise GLMError("y= and weights= belong to new rows. Pass newdata too.")
+        return sample_of(fit, None, offset)
+    sample = sample_of(fit, newdata, offset)
+    frame, classes = sample.table("This"), fit.model.classes
+    variables, roles = _outcomes(fit, frame, weights, y)
+    cases = complete_cases(variables, frame, sample.rows)
+    if cases.n == 0:
+        raise GLMError("No rows are left: each row of newdata lacks its response or its weight.")
+    response = cases.take(str(roles.response))
+    if isinstance(response, Factor):
+        classes = classes or (False, True)
+        unknown = [label for label in response.used() if label not in classes]
+        if unknown:
+            raise GLMError(
+                f"The response has the label(s) {listing(unknown)}, which the fit did not see."
+            )
+    found = row_values(cases, frame, roles, fit.family, classes)
+    values = {
+        name: padded(found.get(name, 1) * np.ones(cases.n), cases.rows, frame.n)
+        for name in ("y", "wt")
+    }
+    return sample.with_values(**{k: np.nan_to_num(take(v, sample.rows)) for k, v in values.items()})
+
+
+def _outcomes(
+    fit: Results, frame: Frame, weights: Any, y: Any
+) -> tuple[dict[str, Variable], Roles]:
+    """The response and the weights of new rows: as given, or else as the fit's call names them."""
+    model, call = fit.model, replace(fit.call, offset=None)
+    if weights is not None:
+        call = replace(call, weights=weights, freq_weights=None)
+    elif any(w is not None and not isinstance(w, str) for w in (call.weights, call.freq_weights)):
+        raise GLMError(
+            "The fit's weights were an array, so new data needs some too: pass weights=."
+        )
+    scope = Scope(frame, model.memory if isinstance(model, Model) else Memory())
+    if y is not None:
+        name, response = argument(scope, "y", y)
+    elif isinstance(model, Model) and model.terms.response:
+        name, response = model.terms.response.label, single(scope.evaluate(model.terms.response))
+    else:
+        raise GLMError("A fit to a matrix needs the new rows' response: pass y=.")
+    variables, roles = role_variables(call, scope)
+    return variables | {name: response}, roles._replace(response=name)
 
 
 def _offsets(fit: Results, given: Any) -> tuple[Expression, ...]:
@@ -104,12 +160,3 @@ def take(variable: Variable, rows: Array | slice | None) -> Any:
     if isinstance(variable, Multi):
         return Multi(variable.values[rows], variable.names)
     return variable[rows]
-
-
-def with_values(design: Design, **values: Array) -> Design:
-    """A design in memory, with more values for each row."""
-    rows = design.rows
-    if not isinstance(rows, MemoryRows):
-        raise GLMError("This needs the rows in memory. Pass newdata=, a data frame.")
-    chunk = replace(rows.chunk, values=rows.chunk.values | values)
-    return design.with_rows(MemoryRows(chunk, rows.threads))

@@ -24,6 +24,18 @@ def wald_frame(estimate: Array, se: Array, df: float, level: float, index: Any) 
     )
 
 
+def combined_variance(fit: Results, combinations: Any, vcov: Any) -> Array:
+    """The variance of each row of a dense or sparse matrix times the finite coefficients."""
+    covariance = fit.solution.covariance
+    if vcov is not None:
+        matrix = np.where(fit.undefined | fit.undefined[:, None], 0.0, fit.covariance(vcov))
+        return (combinations * (combinations @ matrix)).sum(1)
+    if covariance is None:
+        return np.full(combinations.shape[0], nan)
+    parts = combinations @ covariance.root
+    return fit.dispersion * ((parts**2).sum(1) + combinations**2 @ covariance.extra)
+
+
 def tidy(
     fit: Any,
     exponentiate: bool = False,

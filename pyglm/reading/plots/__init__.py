@@ -1,0 +1,1 @@
+"""Pictures of a fit. Only these modules touch matplotlib, and only when they draw."""

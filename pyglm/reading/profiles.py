@@ -1,0 +1,137 @@
+"""Predictions along one data column, with the others held at typical values."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Level, Variable
+from pyglm.errors import GLMError, suggestion
+from pyglm.formula.coding import Categorical
+from pyglm.formula.model import Model
+from pyglm.formula.operators import as_factor
+from pyglm.reading.counterfactual import Slice, columns_of
+from pyglm.reading.recover import recovered
+from pyglm.reading.sample import Sample, take
+from pyglm.results.results import Results
+
+_GRID = 200
+_SAMPLED_ROWS = 50_000
+_MOST_CURVES = 6
+
+
+class Spread(NamedTuple):
+    """The values that a column takes."""
+
+    grid: Any  # each level, or even steps over the range
+    typical: Any  # the commonest level, or the median, as a variable of one row
+    levels: tuple[Level, ...] | None
+    rug: Array  # some of a number's values
+
+
+@dataclass
+class Profiles:
+    fit: Results
+    sample: Sample
+
+    def __post_init__(self) -> None:
+        model, frame = self.fit.model, self.sample.frame
+        self.reads: dict[str, list[str]] = {name: [name] for name in model.term_labels}
+        self.terms = [[name] for name in model.term_labels]
+        if isinstance(model, Model):
+            used = (*model.terms.variables, *self.sample.offsets)
+            self.reads = {v.label: columns_of(v, model, frame) for v in used}
+            self.terms = [
+                [name for v in term for name in self.reads[v.label]] for term in model.terms.terms
+            ]
+        self.columns = list(dict.fromkeys(name for term in self.terms for name in term))
+        names = dict.fromkeys(name for names in self.reads.values() for name in names)
+        self.spreads = {
+            name: self._spread(name, x) for name, x in self._values(list(names)).items()
+        }
+
+    def _values(self, names: list[str]) -> dict[str, Variable]:
+        model, sample = self.fit.model, self.sample
+        if isinstance(model, Model) and sample.frame is not None:
+            return {name: sample.column(name) for name in names}
+        rows, values = sample.design.rows.sample(_SAMPLED_ROWS), dict[str, Variable]()
+        for name in names:
+            found = recovered(model, sample.design, name)
+            if found is not None:
+                x = rows.column(found[0])
+                values[name] = x if found[1] is None else Factor(x, found[1])
+            elif name in self.columns:
+                sample.table(f"The curve of {name!r}")
+            else:  # only in an offset, which is set to zero
+                values[name] = np.ones(1)
+        return values
+
+    def _spread(self, name: str, x: Any) -> Spread:
+        if not isinstance(x, Factor | np.ndarray):
+            raise GLMError(f"{name!r} is a matrix, which has no one curve. Fit to its columns.")
+        if isinstance(x, Factor) or self._is_discrete(name, x):
+            factor = as_factor(x)
+            levels = factor.in_order(factor.used())
+            common = np.bincount(factor.recoded(levels).codes).argmax()
+            if isinstance(x, Factor):
+                grid = Factor(np.arange(len(levels)), levels, text=x.text).recoded(x.levels)
+                return Spread(grid, grid.take(np.array([common])), levels, np.empty(0))
+            return Spread(
+                np.array(levels, x.dtype), np.array([levels[common]], x.dtype), levels, x[:0]
+            )
+        some = np.sort(x[:: len(x) // _SAMPLED_ROWS + 1])
+        rug = some[np.linspace(0, len(some) - 1, min(len(some), 500)).astype(int)]
+        return Spread(np.linspace(x.min(), x.max(), _GRID), some[[len(some) // 2]], None, rug)
+
+    def _is_discrete(self, name: str, x: Array) -> bool:
+        """Whether a number is only 0 or 1, or has no more values than a factor made from it."""
+        kinds = getattr(self.fit.model, "kinds", {})
+        factors = [kinds.get(label) for label, names in self.reads.items() if names == [name]]
+        most = max((len(k.levels) for k in factors if isinstance(k, Categorical)), default=0)
+        return bool(((x == 0) | (x == 1)).all()) or (most > 0 and len(np.unique(x)) <= most)
+
+    def check(self, name: Any) -> None:
+        if name not in self.columns:
+            raise GLMError(f"The terms use no column {name!r}. {suggestion(name, self.columns)}")
+
+    def partner(self, name: str) -> str | None:
+        """The first small factor that the column interacts with."""
+        for term in (term for term in self.terms if name in term):
+            for other in term:
+                if other != name and 0 < len(self.spreads[other].levels or ()) <= _MOST_CURVES:
+                    return other
+        return None
+
+    def settings(self, name: str) -> list[tuple[Level, Variable]]:
+        """Where to hold a second column for each curve: its levels, or its quartiles."""
+        spread = self.spreads[name]
+        if spread.levels is None:
+            quartiles = np.unique(np.quantile(spread.rug, [0.25, 0.5, 0.75], method="nearest"))
+            return [(float(f"{x:.4g}"), np.array([x])) for x in quartiles]
+        if len(spread.levels) > 10:
+            raise GLMError(
+                f"by={name!r} has {len(spread.levels):,} levels; 10 curves are the most."
+            )
+        return [(x, take(spread.grid, np.array([i]))) for i, x in enumerate(spread.levels)]
+
+    def curve(self, name: str, held: dict[str, Variable], type: str, level: float) -> Any:
+        """`predict` with its interval along the column's grid, at an offset of zero."""
+        model, grid = self.fit.model, self.spreads[name].grid
+        fixed = {other: spread.typical for other, spread in self.spreads.items()} | held
+        values = {other: take(x, np.zeros(len(grid), int)) for other, x in fixed.items()}
+        values[name] = grid
+        rows: Any = values
+        if isinstance(model, Model):
+            rows = Slice(self.sample.frame or Frame(values), values, len(grid))
+        else:
+            rows = {c: values.get(c, np.full(len(grid), self._constant())) for c in model.columns}
+            rows = rows if model.named else np.column_stack(list(rows.values()))
+        banded = self.fit.solution.covariance is not None
+        found = self.fit.predict(rows, type, se_fit=banded, level=level, offset=0.0, unseen="nan")
+        return found if banded else found.to_frame("fit").assign(lower=np.nan, upper=np.nan)
+
+    def _constant(self) -> float:
+        """The value of a matrix's own intercept column."""
+        return float(self.fit.column_means[self.fit.model.assign == 0].sum())

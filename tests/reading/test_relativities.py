@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from pyglm import GLMError, SeparationWarning, glm, glm_fit, poisson
+
+
+def test_treatment_contrasts_give_the_exponentiated_coefficients(rows):
+    fit = glm("count ~ g * h + x", rows, poisson(), offset="log(t)")
+    table = fit.relativities(vcov="HC0")
+    assert list(table.loc["g"].index) == ["a", "b", "c"]
+    assert list(table.loc["g:h"].query("not base").index) == ["b:v", "c:v"]
+    assert (table[table.base][["relativity", "lower", "upper"]] == 1).all(axis=None)
+    expected = fit.tidy(True, vcov="HC0").rename(columns={"estimate": "relativity"})
+    columns = ["relativity", "lower", "upper", "se", "p_value"]
+    assert_allclose(table[~table.base][columns], expected[columns])
+
+
+@pytest.mark.parametrize("coding", ["sum", "helmert", "poly", "sas"])
+@pytest.mark.parametrize("terms", ["g * h * x", "g / h + factor(k)"])
+def test_the_coding_changes_nothing(rows, coding, terms):
+    expected = glm(f"count ~ {terms}", rows, poisson()).relativities()
+    fit = glm(f"count ~ {terms}", rows, poisson(), contrasts={"g": coding, "h": coding})
+    assert_frame_equal(fit.relativities({"g": "a", "h": "u"}), expected, rtol=1e-7)
+
+
+def test_another_base_is_another_reference_level(rows):
+    fit = glm("count ~ factor(k) * h", rows, poisson())
+    refit = glm("count ~ C(k, Treatment(3)) * h", rows, poisson())
+    assert_allclose(fit.relativities({"k": 3}) * 1.0, refit.relativities() * 1.0, rtol=1e-7)
+
+
+@pytest.mark.parametrize("terms", ["0 + g + h", "0 + g:h", "0 + g / h", "h + g:x", "g * h + h:x + x"])
+def test_their_product_is_the_prediction(rows, terms):
+    fit = glm(f"count ~ {terms}", rows, poisson(), contrasts={"h": "sum"})
+    product = np.ones(len(rows))
+    for (term, cell), ratio in fit.relativities().relativity.items():
+        names = [name for name in term.split(":") if name in "gh"]
+        inside = (rows[names] == cell.split(":")).all(axis=1) if names else True
+        product *= ratio ** (inside * (rows.x if "x" in term else 1))
+    assert_allclose(product, fit.fitted)
+
+
+def test_undefined_cells(rows):
+    rows.loc[rows.k == 2, "count"] = 0
+    with pytest.warns(SeparationWarning):
+        fit = glm("count ~ g * h + factor(k)", rows.query("g != 'c' or h != 'v'"), poisson())
+    table = fit.relativities()
+    assert list(table.index[table.relativity.isna()]) == [("g:h", "c:v")]
+    assert table.relativity["factor(k)", "2"] == 0
+
+
+def test_a_matrix_fit(rows):
+    fit = glm_fit(rows[["x", "d"]], rows["count"], poisson(), add_intercept=True)
+    assert_allclose(fit.relativities().relativity, np.exp(fit.coef))
+
+
+def test_bad_input(rows):
+    with pytest.raises(GLMError, match="log or logit link"):
+        glm("count ~ g", rows).relativities()
+    fit = glm("count ~ g + x", rows, poisson())
+    for base, message in [({"x": 1}, "not a factor"), ({"g": 1}, "no level"), ("g", "must map")]:
+        with pytest.raises(GLMError, match=message):
+            fit.relativities(base)
