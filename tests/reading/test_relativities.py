@@ -31,7 +31,9 @@ def test_another_base_is_another_reference_level(rows):
     assert_allclose(fit.relativities({"k": 3}) * 1.0, refit.relativities() * 1.0, rtol=1e-7)
 
 
-@pytest.mark.parametrize("terms", ["0 + g + h", "0 + g:h", "0 + g / h", "h + g:x", "g * h + h:x + x"])
+@pytest.mark.parametrize(
+    "terms", ["0 + g + h", "0 + g:h", "0 + g / h", "h + g:x", "g * h + h:x + x"]
+)
 def test_their_product_is_the_prediction(rows, terms):
     fit = glm(f"count ~ {terms}", rows, poisson(), contrasts={"h": "sum"})
     product = np.ones(len(rows))

@@ -11,7 +11,7 @@ from pyglm.errors import GLMError
 INK, ACCENT, FAINT = "#1f5c99", "#d1492e", "#8a8a8a"
 _MOST_POINTS = 5_000  # past this a scatter shows its density
 _CELLS = (150, 110)
-_MOST_TICKS = 30
+_MOST_TICKS = 24
 
 
 def panels(count: int, ax: Any, size: tuple[float, float] = (5.5, 4)) -> tuple[Any, list[Any]]:

@@ -65,6 +65,7 @@ class _Rows:
                 textcoords="axes fraction",
                 ha="left" if side > 0 else "right",
                 va="center",
+                bbox={"color": "white", "alpha": 0.6, "pad": 0},
                 fontsize="small",
             )
 

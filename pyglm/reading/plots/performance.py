@@ -65,11 +65,13 @@ def plot_actual_expected(
 def _rates(table: Any, ax: Any) -> tuple[Any, Any]:
     figure, (axis,) = panels(1, ax, (5.5, 4.2))
     places, overall = np.arange(len(table)), table.actual.sum() / table.exposure.sum()
-    size = 5 if len(table) <= 40 else 2.5
-    axis.plot(places, table.expected_rate.to_numpy(), ".-", color=ACCENT, label="Expected", ms=size)
+    size, style = (5, ".-") if len(table) <= 40 else (2.5, "_")
+    axis.plot(
+        places, table.expected_rate.to_numpy(), style, color=ACCENT, label="Expected", ms=size
+    )
     axis.plot(places, table.actual_rate.to_numpy(), "o", color=INK, label="Actual", ms=size)
     axis.axhline(overall, color=FAINT, linestyle=":", linewidth=1, label="Overall")
     name_ticks(axis, table.index)
     axis.set_ylabel("Rate")
-    axis.legend(frameon=False, loc="best")
+    axis.legend(edgecolor="none", loc="best")
     return figure, axis
