@@ -3,6 +3,7 @@ statsmodels. Run as: python -m benchmarks.predicting [predict] [summary] [margin
 """
 
 import argparse
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -25,18 +26,18 @@ def _agree(ours: Any, theirs: Any, scale: Any) -> None:
         raise AssertionError(f"The answers differ by {gap:.1e}.")
 
 
-def _glum(work: Workload, rows: Any) -> Callable[[Any], Any]:
-    """Its quickest way to predict from a frame: categorical columns, and no formula."""
+def _glum(work: Workload, rows: Any) -> Callable[[Any], Callable[[], Any]]:
+    """Its quickest way to predict from a frame: categoricals, no formula, and columns to hand."""
     from glum import GeneralizedLinearRegressor
 
-    def offset(data: Any) -> Any:
-        return data[work.offset].to_numpy() if work.offset else None
+    def arguments(data: Any) -> dict[str, Any]:
+        offset = data[work.offset].to_numpy() if work.offset else None
+        return {"X": data[work.numbers + work.factors].copy(), "offset": offset}
 
-    columns = work.numbers + work.factors
     model = GeneralizedLinearRegressor(
         family=work.family, link=work.link or "auto", alpha=0, drop_first=True, gradient_tol=1e-10
-    ).fit(rows[columns], rows["y"], offset=offset(rows))
-    return lambda data: model.predict(data[columns], offset=offset(data))
+    ).fit(y=rows["y"], **arguments(rows))
+    return lambda data: partial(model.predict, **arguments(data))
 
 
 def predict(scale: float, seed: int) -> Iterator[Line]:
@@ -49,7 +50,7 @@ def predict(scale: float, seed: int) -> Iterator[Line]:
         )
         for data in (work.data, work.data.iloc[:1]):
             ours, found = _time(partial(fit.predict, data))
-            theirs, expected = _time(partial(peer, data))
+            theirs, expected = _time(peer(data))
             _agree(found, expected, expected)
             yield f"predict, {name}, {len(data):,} row(s)", ours, "glum", theirs
     formula = "y ~ ns(x0, 4) + bs(x1, 5) + poly(x2, 2) * f0 + f1 + f5"
@@ -99,11 +100,11 @@ def margins(scale: float, seed: int) -> Iterator[Line]:
     for work in (WORKLOADS["small"](seed=seed), large):
         fit, peer = work.fit(), _statsmodels(work)
         ours, found = _time(fit.margins)
-        theirs, expected = _time(partial(peer.get_margeff, dummy=False))
+        theirs, expected = _time(lambda peer=peer: peer.get_margeff().summary_frame())
         # statsmodels takes a slope in a dummy too, so only the numbers are comparable.
         numbers, k = found.loc[work.numbers], len(work.numbers)
-        _agree(numbers.estimate, expected.margeff[-k:], numbers.se)
-        _agree(numbers.se, expected.margeff_se[-k:], numbers.se)
+        _agree(numbers.estimate, expected["dy/dx"][-k:], numbers.se)
+        _agree(numbers.se, expected["Std. Err."][-k:], numbers.se)
         yield f"margins, {len(work.data):,} rows", ours, "statsmodels", theirs
     work = WORKLOADS["insurance"](seed=seed, scale=scale)
     for name, formula in {
@@ -122,6 +123,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="tabmat")
     print("| Job | pyglm (ms) | Peer | Peer (ms) | Speed-up |\n|---|--:|---|--:|--:|")
     for name in options.jobs:
         for job, ours, peer, theirs in jobs[name](options.scale, options.seed):

@@ -107,7 +107,6 @@ def _rebuilt(
     model: Model, sample: Sample, users: dict[str, list[Expression]], column: str
 ) -> list[Change]:
     """The changes of a column that is transformed, or that several terms use."""
-    sample.table(f"The effect of {column!r}, whose terms must be rebuilt,")
     if levels := _by_level(model, sample, users[column], column):
         return [levels]
     changes, smooth = [], []
@@ -160,7 +159,7 @@ def _one_for_each_level(
             continue
         values: Any = Factor(np.arange(k), levels, text=getattr(x, "text", False))
         values = values if isinstance(x, Factor) else np.array(levels).astype(x.dtype)
-        rows = Slice(sample.table(column), {column: values}, k)
+        rows = Slice(sample.frame, {column: values}, k)
         codes = as_factor(rows.evaluate(variable, model)).recoded(kind.levels).codes
         if np.array_equal(np.sort(codes), np.arange(k)):
             order = np.argsort(codes)[_base_first(kind)]

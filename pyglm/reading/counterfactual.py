@@ -1,7 +1,6 @@
 """The design that some rows would have had, had a column been otherwise."""
 
-import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,33 +12,19 @@ from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Variable, numbers
 from pyglm.design.design import Design
-from pyglm.formula.contrasts import CONTRAST_NAMES
 from pyglm.formula.expression import Expression
-from pyglm.formula.functions import CONSTANTS
 from pyglm.formula.kinds import as_learnt
 from pyglm.formula.model import Model
 from pyglm.formula.scope import Scope
 from pyglm.reading.sample import Sample, take
+from pyglm.training.learning import columns_in
 
 
-def columns_of(expression: Expression, model: Model, frame: Frame | None) -> list[str]:
+def columns_of(expression: Expression, model: Model, frame: Frame) -> list[str]:
     """The data columns that an expression reads."""
-    if expression.column is not None:
-        found = [expression.column]
-    elif frame is None:
-        outside = {"np", *CONSTANTS, *CONTRAST_NAMES, *model.memory.objects}
-        found = [name for name in expression.names() if name.partition(".")[0] not in outside]
-    else:
-        found = [name for name in _heads(expression, frame) if name in frame]
-    return [name for name in dict.fromkeys(found) if f"${name}" not in model.memory.learnt]
-
-
-def _heads(expression: Expression, frame: Frame) -> Iterator[str]:
-    """Its names, and the start of each dotted one: `day.dt.month` reads `day`."""
-    yield from expression.names()
-    for node in ast.walk(expression.tree):
-        if isinstance(node, ast.Name) and node.id not in frame:
-            yield from (node.id[:i] for i, letter in enumerate(node.id) if letter == ".")
+    name = expression.column
+    found = [name] if name is not None else columns_in([expression.tree], frame.keys)
+    return [name for name in found if f"${name}" not in model.memory.learnt]
 
 
 class Slice(Frame):
@@ -51,7 +36,7 @@ class Slice(Frame):
 
     @classmethod
     def of(cls, sample: Sample, columns: Iterable[str], span: slice = slice(None)) -> "Slice":
-        whole = sample.table("This")
+        whole = sample.frame
         rows = span if sample.rows is None else sample.rows[span]
         variables = {name: take(whole.variable(name), rows) for name in columns}
         return cls(whole, variables, len(range(sample.design.rows.n)[span]))

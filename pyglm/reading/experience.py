@@ -119,12 +119,12 @@ def _grouping(
 ) -> tuple[Sample, Reader, tuple[Level, ...] | None]:
     """How to read `by` from a block: as numbers, or as codes of some levels."""
     frame = sample.frame
-    if frame is None or (isinstance(by, str) and by not in frame):
+    if not sample.in_memory or (isinstance(by, str) and by not in frame):
         found = recovered(fit.model, sample.design, by)
         if found is not None:
             return sample, *found
     values = sample.evaluate("by", by)
-    if isinstance(by, str) and frame is not None and by in frame and (dates := frame.dates(by)):
+    if isinstance(by, str) and by in frame and (dates := frame.dates(by)):
         values = dates.take(sample.rows)
     if not isinstance(values, Factor):
         return sample.with_values(by=numeric(values, "by")), lambda block: block.values["by"], None
@@ -143,7 +143,9 @@ def _binned(sample: Sample, read: Reader, measure: Measure, bins: int) -> tuple[
         return np.column_stack([np.where(weights > 0, x, np.nan), weights * measure(block)[1]])
 
     rows = sample.design.rows
-    x, size = (rows if rows.n <= _SORTED_ROWS else rows.sample(_SORTED_ROWS)).column(pairs).T
+    if rows.n > _SORTED_ROWS:
+        rows = rows.sample(min(_SORTED_ROWS, rows.largest_sample // rows.work))
+    x, size = rows.column(pairs).T
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
     x, reached = x[order], np.cumsum(size[order])
     if not len(x) or not reached[-1] > 0:

@@ -11,7 +11,7 @@ from pyglm.reading.effects import Effects, average_effects
 from pyglm.reading.tidy import combined_variance, wald_frame
 from pyglm.reading.totals import MeanTotaller
 from pyglm.results.results import Results
-from pyglm.solvers.rank import column_sizes, independent, null_part
+from pyglm.solvers.solution import Solution
 
 
 def margins(
@@ -44,23 +44,30 @@ def margins(
     check_level(level)
     found = average_effects(fit, MeanTotaller(fit.solution), variables, newdata, offset, weights)
     names = [name for effects in found for name in effects.change.names]
-    empty = np.empty((0, 1 + len(fit.model.names)))
+    return effect_table(fit, found, vcov, level, pd.Index(names))
+
+
+def effect_table(
+    fit: Results, found: list[Effects], vcov: Any, level: float, index: Any
+) -> pd.DataFrame:
+    """The effects, each a row of its change's `means`, with their tests and intervals."""
+    empty = np.empty((0, 1 + len(fit.solution.coef)))
     means = np.concatenate([empty, *(effects.means for effects in found)])
     estimate, gradient = means[:, 0], means[:, 1:]
-    variance = combined_variance(fit, np.nan_to_num(gradient), vcov)
+    variance = combined_variance(fit, np.where(np.isfinite(gradient), gradient, 0.0), vcov)
     if found:
-        unknown, unbounded = map(np.concatenate, zip(*_trouble(fit, found), strict=True))
+        unknown, unbounded = map(np.concatenate, zip(*doubts(fit, found), strict=True))
         estimate[unknown] = np.nan
         variance[unbounded | ~np.isfinite(estimate)] = np.nan
-    return wald_frame(estimate, np.sqrt(variance), fit.df_wald, level, pd.Index(names))
+    return wald_frame(estimate, np.sqrt(variance), fit.df_wald, level, index)
 
 
-def _trouble(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
+def doubts(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
     """For each change, which effects have no estimate, and which have no standard error."""
     solution, trouble = fit.solution, []
     infinite = fit.undefined & ~solution.aliased
-    unknown = inestimable(fit, found)
-    for (change, means), lacking in zip(found, unknown, strict=True):
+    for change, means in found:
+        lacking = _inestimable(solution, change.moved, means[:, 1:])
         runs_off = infinite[change.moved]
         unbounded = np.full(len(means), runs_off.any())
         if change.values is None:  # a slope through an infinite coefficient, or of steps alone
@@ -72,22 +79,11 @@ def _trouble(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
     return trouble
 
 
-def inestimable(fit: Results, found: list[Effects]) -> list[Array]:
-    """Which effects would be different had another value than 0 been given to an aliased column."""
-    aliased, training = fit.solution.aliased, fit._training
-    flags = [np.zeros(len(effects.means), bool) for effects in found]
-    touched = [i for i, effects in enumerate(found) if aliased[effects.change.moved].any()]
-    if not touched:
-        return flags
-    if training is None:
-        return [np.full(len(means), aliased[change.moved].all()) for change, means in found]
-    basis, sizes = independent(training.design.basis()), column_sizes(training.design)
-    sizes = np.where(sizes > 0, sizes, 1.0)
-    generic = np.random.default_rng(0).uniform(1, 2, len(aliased)) / sizes
-    for i in touched:
-        change, gradient = found[i].change, found[i].means[:, 1:]
-        own = np.isin(np.arange(len(aliased)), change.moved) & aliased
-        null = null_part(basis, own * generic)
-        scale = (abs(gradient) / sizes).max(1) * (abs(null) * sizes).max()
-        flags[i] = abs(gradient @ null) > 1e-6 * scale
-    return flags
+def _inestimable(solution: Solution, moved: Array, gradient: Array) -> Array:
+    """Which effects would be different had an aliased column been given another value than 0."""
+    aliased, null = solution.aliased[moved], solution.null
+    if null is None or not aliased.any():
+        return np.full(len(gradient), aliased.any() and aliased.all())
+    # Where the null vector misses the gradient altogether, rounding is all that there is of either.
+    size = abs(gradient) @ abs(null) + abs(gradient[:, moved]).max(1) * abs(null[moved]).max()
+    return abs(gradient @ null) > 1e-7 * size

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Variable
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.coding import Categorical
@@ -54,18 +53,21 @@ class Profiles:
 
     def _values(self, names: list[str]) -> dict[str, Variable]:
         model, sample = self.fit.model, self.sample
-        if isinstance(model, Model) and sample.frame is not None:
+        if isinstance(model, Model) and sample.in_memory:
             return {name: sample.column(name) for name in names}
-        rows, values = sample.design.rows.sample(_SAMPLED_ROWS), dict[str, Variable]()
+        rows = sample.design.rows
+        rows = rows.sample(min(_SAMPLED_ROWS, rows.largest_sample // rows.work))
+        values = dict[str, Variable]()
         for name in names:
             found = recovered(model, sample.design, name)
-            if found is not None:
-                x = rows.column(found[0])
-                values[name] = x if found[1] is None else Factor(x, found[1])
-            elif name in self.columns:
-                sample.table(f"The curve of {name!r}")
-            else:  # only in an offset, which is set to zero
-                values[name] = np.ones(1)
+            if found is None:  # but a column that is only in an offset need not be read
+                values[name] = sample.column(name) if name in self.columns else np.ones(1)
+            elif found[1] is None:
+                values[name] = rows.column(found[0])
+            else:  # with each level once more, since a sample can miss the rare ones
+                values[name] = Factor(
+                    np.append(rows.column(found[0]), range(len(found[1]))), found[1]
+                )
         return values
 
     def _spread(self, name: str, x: Any) -> Spread:
@@ -124,7 +126,7 @@ class Profiles:
         values[name] = grid
         rows: Any = values
         if isinstance(model, Model):
-            rows = Slice(self.sample.frame or Frame(values), values, len(grid))
+            rows = Slice(self.sample.frame, values, len(grid))
         else:
             rows = {c: values.get(c, np.full(len(grid), self._constant())) for c in model.columns}
             rows = rows if model.named else np.column_stack(list(rows.values()))

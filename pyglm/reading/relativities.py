@@ -146,5 +146,5 @@ def _bases(model: Model, wishes: Mapping[str, Level]) -> dict[str, int]:
         if not names:
             raise GLMError(f"base= names {key!r}, not a factor here. {suggestion(key, factors)}")
         for name in names:
-            bases[name] = position(label(wish), factors[name].levels, name, 0)
+            bases[name] = position(label(wish), factors[name].levels, name)
     return bases

@@ -212,6 +212,7 @@ def test_bad_input(rows):
         ({"weights": "-t"}, "must be 0 or more"),
         ({"weights": 0}, "every weight is zero"),
         ({"offset": 1}, "Pass newdata"),
+        ({"newdata": rows.assign(x=np.nan)}, "No rows are left"),
     ]:
         with pytest.raises(GLMError, match=message):
             fit.margins(**options)

@@ -62,7 +62,7 @@ def plot_terms(
         if spread.levels is not None:
             marks = _draw_levels(axis, spread, list(lines.values()))
         else:
-            dated = frame is not None and name in frame and holds_dates(frame.column(name))
+            dated = name in frame.variables and holds_dates(frame.column(name))
             marks = _draw_curves(axis, spread, list(lines.values()), dated)
         if legend is not None:
             entries = [text(label(key), 20) for key in lines]
