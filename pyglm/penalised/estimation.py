@@ -24,8 +24,11 @@ def estimate(
     call: Call, model: AnyModel, training: Training, start: Array | None, totals: Totals
 ) -> PenalisedFit:
     penalty = check_penalty(call.penalty)
-    if call.method != "iwls":
-        raise GLMError(f"method={call.method!r} cannot fit {penalty!r}. Leave method= out.")
+    if call.method == "firth" or (call.method != "iwls" and penalty.l1_ratio > 0):
+        raise GLMError(
+            f"method={call.method!r} cannot fit {penalty!r}: 'gd', 'sgd' and 'lbfgs' take ridge "
+            "alone, and 'firth' is a penalty of its own. Leave method= out."
+        )
     if penalty.lam == 0:
         solution = _unpenalised(call, model, training, totals)
     else:

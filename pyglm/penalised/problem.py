@@ -29,6 +29,7 @@ from pyglm.solvers.start import starts
 from pyglm.solvers.totals import Totals
 
 _WIDE_FROM = 400  # columns besides a large factor's; X'WX of fewer is always the quicker way
+_GRADIENT_COLUMNS = 5000  # those methods form X'WX to scale the columns and to test the result
 _HELD_VALUES = 2**28
 _PATH_SLACK = 50  # times the tolerance of one fit: a last pass for each lambda buys little
 
@@ -62,7 +63,7 @@ class Problem:
     def _prepare(self, basis: Basis, columns: Array) -> None:
         """Make the solver. The basis has the intercept first, and is of the design's `columns`."""
         self.null = null_fit(self.call, self.model, self.design, self.totals, self.factors == 0)
-        held, intercept = Held.of(basis) if _is_wide(basis) else None, self.model.intercept
+        held, intercept = self._held(basis), self.model.intercept
         spreads, gram = _spreads(basis, held, self.totals.weight)
         strengths, lasso, usable = self._strengths(columns, spreads)
         usable &= ~self.null.aliased[columns]
@@ -72,10 +73,20 @@ class Problem:
         plain = Likelihood.of(basis, self.null.family, self.totals)
         proximal = Proximal(**vars(plain), strengths=strengths, intercept=intercept)
         if gram is not None and plain.linear:
-            proximal.latest["quadratic"] = GramQuadratic(gram, intercept)
+            proximal.latest[proximal.family] = GramQuadratic(gram, intercept)
         start = basis.down(self.null.coef) if isfinite(self.null.deviance) else _valid_start(plain)
         rest, self._lasso = (start, self.call.family, self.call.control), lasso
         self.solver = Wide(proximal, held, usable, *rest) if held else tall.Tall(proximal, *rest)
+
+    def _held(self, basis: Basis) -> Held | None:
+        if self.call.method == "iwls":
+            return Held.of(basis) if _is_wide(basis) else None
+        if (head := basis.size - len(basis.cells)) > _GRADIENT_COLUMNS:
+            raise GLMError(
+                f"method={self.call.method!r} takes up to {_GRADIENT_COLUMNS:,} columns, not "
+                f"{head:,}. Leave method= out: on wide data the default forms no X'WX."
+            )
+        return None
 
     @cached_property
     def null_deviance(self) -> float:
@@ -92,7 +103,11 @@ class Problem:
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
         with serial_blas(), quiet():
-            return replace(self.solver.solve(lam, start), aliased=self.null.aliased)
+            if isinstance(self.solver, tall.Tall) and self.call.method != "iwls":
+                found = self.solver.solve_by_gradient(self.call.method, lam, start)
+            else:
+                found = self.solver.solve(lam, start)
+        return replace(found, aliased=self.null.aliased)
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
         """The optimum at each of some falling lambdas."""

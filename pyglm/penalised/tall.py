@@ -18,8 +18,10 @@ from pyglm.design import matrices
 from pyglm.design.basis import Basis, Gram
 from pyglm.design.block import Block
 from pyglm.families import Family
-from pyglm.penalised.proximal import Descent, Expansion, Proximal
+from pyglm.penalised.proximal import Descent, Expansion, Proximal, optimum
 from pyglm.penalised.quadratic import GramQuadratic, minimise
+from pyglm.solvers.gradient import gradient_ascent
+from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.solution import Solution
 
 _ANCHOR_TOLERANCE = 0.01  # an anchor need only be near the path
@@ -40,9 +42,9 @@ class Tall:
 
     def __init__(self, proximal: Proximal, start: Array, asked: Family, control: Control) -> None:
         self.proximal, self.asked, self.control = proximal, asked, control
-        point, quadratic = proximal.expand(start, proximal.latest.get("quadratic"))
+        point, quadratic = proximal.expand(start, proximal.latest.get(proximal.family))
         self.start = Expansion(start, point.deviance, point.score, quadratic)
-        proximal.latest["quadratic"] = quadratic
+        proximal.latest[proximal.family] = quadratic
 
     @property
     def score(self) -> Array:
@@ -54,7 +56,15 @@ class Tall:
         if guess is not None:
             points.append(proximal.at(proximal.basis.down(guess), "observed"))
         best = min(points, key=lambda point: point.deviance)
-        return Descent(proximal, best, self.control).solution(self.asked)
+        return optimum(Descent(proximal, best, self.control), proximal.strengths, self.asked)
+
+    def solve_by_gradient(self, method: str, lam: float, guess: Array | None) -> Solution:
+        """For ridge alone, which is smooth."""
+        whole, strengths = self.proximal, self.proximal.strengths.times(lam)
+        smooth = replace(Likelihood.of(whole.basis, whole.family, whole.totals), ridge=strengths.l2)
+        guesses = [self.start.coef] + ([] if guess is None else [whole.basis.down(guess)])
+        best = min((smooth.at(coef, None) for coef in guesses), key=lambda point: point.deviance)
+        return optimum(gradient_ascent(method, smooth, best, self.control), strengths, self.asked)
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
         done, guess = 0, None
@@ -128,7 +138,7 @@ class _Stretch:
             deviances -= ((new - coefs) * (scores + gradients)).sum(1)
             sizes = (abs(new - coefs) * reach).max(1)
             rates = np.full(len(left), 0.2) if previous is None else sizes / previous
-            done = valid & (sizes * np.clip(2 * rates, 0.02, 1.0) <= tolerance)
+            done = valid & (sizes * np.clip(2 * rates, 0.05, 1.0) <= tolerance)
             optima[left[done]], minima[left[done]] = new[done], deviances[done]
             going = valid & ~done & (rates < 0.5)
             left, coefs, previous = left[going], new[going], sizes[going]

@@ -20,7 +20,7 @@ from pyglm.design.rows import Rows, add
 from pyglm.design.sparse import Sparse
 from pyglm.families import Family
 from pyglm.parallel import ordered_map
-from pyglm.penalised.proximal import Descent, Proximal
+from pyglm.penalised.proximal import Descent, Floored, Proximal, always_convex, optimum
 from pyglm.penalised.quadratic import ColumnQuadratic
 from pyglm.solvers.likelihood import Point
 from pyglm.solvers.solution import Solution
@@ -98,19 +98,20 @@ def _indicators(rest: Any) -> Any:
 class _OnColumns(Proximal):
     """A `Proximal` whose rows are `Held`. A new X'WX is no more than new weights."""
 
+    columns: Any
+
     def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
-        held: Any = self.basis.rows
-        block, family = held.block, self.family
+        block, family = next(self.basis.rows.map(lambda block: block)), self.family
         eta = block.eta(coef)
         if not family.admits(eta):
             return Point(coef, inf, outside=True), None
-        sure = family.concave and family.unrestricted
-        deviance, score, weight = family.working(block.y, eta, "observed" if sure else "expected")
+        convex = family if always_convex(family) else Floored(family)
+        deviance, score, weight = convex.working(block.y, eta, "observed")
         point = Point(coef, block.total(deviance), block.rmatvec(block.weigh(score)))
         if not np.isfinite(point.deviance + point.score.sum()):
             return Point(coef, inf), None
         return point, quadratic or ColumnQuadratic(
-            held.columns, block.weigh(weight), self.intercept
+            self.columns, block.weigh(weight), self.intercept
         )
 
 
@@ -149,8 +150,9 @@ class Wide:
         return solution
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        # The last step is taken too, and with a fresh X'WX it leaves a hundredth of the error.
-        return self._walk(lambdas, [30 * tolerance] * len(lambdas))
+        # The last step is taken too, and if it is Newton's it leaves a hundredth of the error.
+        slack = 30 if always_convex(self.proximal.family) else 1
+        return self._walk(lambdas, [slack * tolerance] * len(lambdas))
 
     def _largest(self, score: Array, coef: Array) -> float:
         l1 = self.proximal.strengths.l1
@@ -172,6 +174,8 @@ class Wide:
                 solution, coef, score = self._on(columns, lam, family, guesses, tolerance)
                 family, guesses = solution.family, [coef]
                 newcomers = self._strongest(score, working, lam * (1 + 1e-10))
+                if solution.boundary:  # where the score alone no longer tells
+                    newcomers = np.flatnonzero(self.usable & ~working)
                 if not len(newcomers):
                     break
             last, slope = lam, (coef - before) / (lam - last) if lam < last else 0 * coef
@@ -200,9 +204,11 @@ class Wide:
             whole.typical_eta,
             strengths=whole.strengths.take(working).times(lam),
             intercept=whole.intercept,
+            columns=held.columns,
         )
+        guesses = [*guesses, 0.99 * guesses[-1] + 0.01 * self.start]  # clear of a boundary
         points = (proximal.at(guess[working], "observed") for guess in guesses)
         descent = Descent(proximal, next(x for x in points if x.deviance < inf), self.control)
-        solution = descent.solution(self.asked, tolerance)
+        solution = optimum(descent, proximal.strengths, self.asked, tolerance)
         score = self._score(solution.family, held.block.eta(descent.coef))
         return solution, changes[-1].up(descent.coef), score
