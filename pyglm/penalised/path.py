@@ -14,6 +14,7 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, GLMError, listing, warn
+from pyglm.estimation import estimate, placed
 from pyglm.results.results import AnyModel
 from pyglm.training.training import Training
 
@@ -74,7 +75,7 @@ class PenalisedPath:
 
     def __init__(self, call: Call, model: AnyModel, training: Training, grid: Grid) -> None:
         self.call, self.model, self.training = call, model, training
-        problem = problem_of(call, model, training.design)
+        problem = problem_of(call, model, placed(training, call.control).design)
         lambdas = grid.values(problem, call, model, training.design.rows.n)
         self.null_deviance, self.solutions, self._fit = problem.null_deviance, [], problem.fit
         for solution in problem.solve(lambdas):
@@ -99,8 +100,6 @@ class PenalisedPath:
         >>> glm_path("Purchased ~ Age", ads, binomial()).fit(0.02).penalty
         lasso(0.02)
         """
-        from pyglm.estimation import estimate
-
         penalty = replace(self.call.penalty, lam=lam)
         if len(found := np.flatnonzero(abs(self.lambdas - lam) <= 1e-12 * lam)):
             return self[found[0]]

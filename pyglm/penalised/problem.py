@@ -146,7 +146,10 @@ def _is_wide(basis: Basis) -> bool:
         return False
     if limits.lacks_memory(basis.size, head):
         return True
-    return rows.n * rows.work <= _HELD_VALUES and (rows.n < 2 * head or 8 * rows.work < head)
+    # Conjugate gradients read the columns some thousands of times along a path; the other way
+    # solves with X'WX some hundreds of times.
+    values, solve = rows.n * rows.work, basis.size * head * (head + 500)
+    return values <= _HELD_VALUES and (rows.n < 2 * head or 3000 * values < solve)
 
 
 def _working_basis(design: Design, model: AnyModel) -> tuple[Basis, Array]:

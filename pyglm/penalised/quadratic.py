@@ -15,6 +15,7 @@ from pyglm.solvers.cholesky import schur
 
 _ROUNDS = 100
 _DAMPING = 1e-8  # of the diagonal, where a face's columns depend on each other
+_ALWAYS_DIRECT, _MOST_DIRECT = 60, 2000  # columns of a face whose X'WX is formed
 _SOLVE_WORK = 300_000  # the multiplications that take as long as calling for a small solve
 
 
@@ -142,14 +143,27 @@ class ColumnQuadratic:
         return bool(converged)
 
     def solve(self, face: Array, l2: Array, v: Array) -> Array:
-        """By conjugate gradients on centred columns of unit size, to about three digits."""
+        """On centred columns of unit size: by conjugate gradients, or directly if that pays."""
         means = self.means[face] if len(self.means) else np.zeros(len(face))
         scales = (self.curvatures[face] + l2 + 1e-300) ** -0.5
+        if len(face) <= _ALWAYS_DIRECT:
+            return self._directly(face, l2, v)
         ridge, product = l2 * scales**2 + _DAMPING, self._product(face, means, scales)
-        step = scales * _conjugate_gradients(product, ridge, scales * (v - means * v[0]))
+        most = len(face) // 2 if len(face) <= _MOST_DIRECT else 1000
+        step, converged = _conjugate_gradients(product, ridge, scales * (v - means * v[0]), most)
+        if not converged and len(face) <= _MOST_DIRECT:
+            return self._directly(face, l2, v)
+        step *= scales
         if len(self.means):
             step[0] = v[0] / self.curvatures[0] - means[1:] @ step[1:]
         return step
+
+    def _directly(self, face: Array, l2: Array, v: Array) -> Array:
+        scaled = self.columns[face] * np.sqrt(self.w)
+        square = scaled @ scaled.T
+        square = square if type(square) is np.ndarray else square.toarray()
+        whole = GramQuadratic(Gram(square, square[:0], v[:0]), intercept=False)
+        return whole.solve(np.arange(len(face)), l2, v)
 
     def _product(self, face: Array, means: Array, scales: Array) -> Callable[[Array], Array]:
         from pyglm.penalised import kernels
@@ -169,12 +183,14 @@ class ColumnQuadratic:
         return product
 
 
-def _conjugate_gradients(product: Callable[[Array], Array], ridge: Array, v: Array) -> Array:
-    """The x for which product(x) + ridge x = v."""
+def _conjugate_gradients(
+    product: Callable[[Array], Array], ridge: Array, v: Array, most: int
+) -> tuple[Array, bool]:
+    """The x for which product(x) + ridge x = v; and whether three digits were reached."""
     norm = np.linalg.norm(v) or 1.0
     x, residual = np.zeros(len(v)), v / norm
     direction, size = residual.copy(), residual @ residual
-    for _ in range(min(2 * len(v), 1000)):
+    for _ in range(most):
         if size <= 1e-6:
             break
         change = product(direction) + ridge * direction
@@ -185,7 +201,7 @@ def _conjugate_gradients(product: Callable[[Array], Array], ridge: Array, v: Arr
         residual -= (size / curvature) * change
         last, size = size, residual @ residual
         direction = residual + (size / last) * direction
-    return x * norm
+    return x * norm, bool(size <= 1e-6)
 
 
 def sums_of_squares(columns: Any, w: Array) -> Array:

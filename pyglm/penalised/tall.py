@@ -26,6 +26,7 @@ from pyglm.solvers.solution import Solution
 
 _ANCHOR_TOLERANCE = 0.01  # an anchor need only be near the path
 _ANCHOR_CHANGE = 0.15  # in X'WX from one anchor to the next
+_ANCHOR_VALUES = 2**27
 _LAMBDAS_AT_ONCE = 16
 _CACHED_VALUES = 12_000
 
@@ -85,7 +86,7 @@ class Tall:
     def _anchors(self, lambdas: Array) -> tuple[list[int], list[Expansion]]:
         """Expansions near the path, closer together where X'WX changes faster.
 
-        They end early at the edge of the means' range, or where the fit is all but perfect.
+        They end early at the edge of the means' range, at a perfect fit, or when they fill memory.
         """
         indices: list[int] = []
         anchors, stride, index = [self.start], 4.0, 0
@@ -97,7 +98,9 @@ class Tall:
                 return indices or [0], anchors[1:]
             anchors.append(descent.point.gram.expansion)
             indices.append(index)
-            if index == len(lambdas) - 1 or anchors[-1].deviance < 1e-3 * self.start.deviance:
+            perfect = anchors[-1].deviance < 1e-3 * self.start.deviance
+            full = len(anchors) * self.start.quadratic.upper.size > _ANCHOR_VALUES
+            if index == len(lambdas) - 1 or perfect or full:
                 return indices, anchors[1:]
             if index:
                 stride *= min(_ANCHOR_CHANGE / (_change(*anchors[-2:]) + 1e-9), 2.0)

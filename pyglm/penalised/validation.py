@@ -1,17 +1,18 @@
 """Choosing lambda by cross-validation. Nothing here depends on the family."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 
-from pyglm.arrays import Array, beside, to_host
+from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError, check_choice
+from pyglm.estimation import placed
 from pyglm.penalised.losses import MEASURES
 from pyglm.penalised.path import PenalisedPath, problem_of, warn_if_unfinished
 from pyglm.training.training import Training
@@ -34,7 +35,8 @@ class CrossValidation:
 
     def __init__(self, path: PenalisedPath, rows: Rows, folds: int, measure: str) -> None:
         self.path, self.folds, self.measure = path, folds, measure
-        design = path.training.design.with_rows(rows)
+        training = replace(path.training, design=path.training.design.with_rows(rows))
+        design = placed(training, path.call.control).design
         results = [_held_out(path, design, fold, measure) for fold in range(folds)]
         results = [result for result in results if result[1] > 0]
         if len(results) < 2:
@@ -139,16 +141,6 @@ def in_folds(training: Training, folds: Any, seed: Any) -> tuple[Rows, int]:
     count = int(folds)
     if not 2 <= count <= rows.n:
         raise GLMError(f"folds={count} must be from 2 to the number of rows, {rows.n:,}.")
-    rng = np.random.default_rng(seed)
-    if training.frame is not None:
-        return training.grouped([rng.permutation(rows.n) % count])
-    key = int(rng.integers(2**62))
-
-    def dealt(block: Block) -> Block:
-        # A streamed block does not know its place, so its own response seeds its shuffle.
-        y = np.ascontiguousarray(to_host(block.y))
-        own = np.random.default_rng([key, crc32(y.data)])
-        groups = (own.permutation(len(y)) + own.integers(count)) % count
-        return block.with_values(group=beside(groups.astype(float), block.y))
-
-    return rows.view(dealt), count
+    groups = np.resize(np.arange(count, dtype=np.min_scalar_type(count)), rows.n)
+    np.random.default_rng(seed).shuffle(groups)
+    return training.with_values(group=groups), count

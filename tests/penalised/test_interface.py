@@ -1,17 +1,15 @@
 """What a user does with penalties, paths and cross-validation, and what is refused."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import pyglm
 from pyglm import Control, GLMError, cv_glm, elastic_net, glm, glm_fit, glm_path, lasso, ridge
-from pyglm.penalised.validation import in_folds
 
 FORMULA = "y ~ a + b + g"
 
@@ -55,7 +53,7 @@ def test_predicts_pickles_and_saves(fit, d, tmp_path):
 
 
 def test_factors_by_term_name_and_position(d):
-    given = [{"g": 2, "a": 0}, {"a": 0, "g<v>": 2, "gw": 2}, [0, 1, 2, 2], [9, 0, 10, 20, 20]]
+    given = [{"g": 2, "a": 0}, {"a": 0, "g$1-$2": 2, "gw": 2}, [0, 1, 2, 2], [9, 0, 10, 20, 20]]
     first, *others = (glm(FORMULA, d, penalty=lasso(0.02, factors=f)).coef for f in given)
     for coef in others:
         assert_allclose(coef, first)
@@ -136,11 +134,17 @@ def test_random_folds_follow_the_seed(d):
     assert one.equals(same) and not one.equals(other)
 
 
-def test_streamed_rows_get_even_folds_that_hold_between_passes(fit):
-    rows, _ = in_folds(replace(fit.training, frame=None), 4, 0)
-    first, second = (rows.column(lambda block: block.values["group"]) for _ in range(2))
-    assert_array_equal(first, second)
-    assert_array_equal(np.bincount(first.astype(int)), [50] * 4)
+def test_chunks_give_the_same_folds_and_path(d):
+    def chunks():
+        return (d.iloc[start : start + 70] for start in range(0, 200, 70))
+
+    for folds in 3, "fold":
+        expected, found = (
+            cv_glm(FORMULA, data, "binomial", folds=folds, seed=0, n_lambdas=8)
+            for data in (d, chunks)
+        )
+        assert_allclose(found.table, expected.table, rtol=1e-6)
+        assert_allclose(found.path.coef, expected.path.coef, atol=1e-7)
 
 
 def test_plots(d):
