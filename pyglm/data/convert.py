@@ -115,7 +115,7 @@ def _factorize(series: Any) -> tuple[Array, Any]:
             examples[codes] = np.arange(len(codes))
             merged, values = pd.factorize(objects[examples])
             return merged.astype(code_type(len(values))).take(codes), values
-    codes, values = pd.factorize(series.array)
+    codes, values = pd.factorize(series.to_numpy() if series.dtype == object else series.array)
     return codes, values
 
 
@@ -145,12 +145,10 @@ def _level(value: object) -> Level:
 
 
 def _days(series: Any) -> Array:
-    if not isinstance(series.dtype, np.dtype):  # with a time zone, or held by Arrow
-        objects = series if isinstance(series.dtype, pd.DatetimeTZDtype) else series.astype(object)
-        if series.dtype.kind == "m":
-            series = pd.to_timedelta(objects)
-        else:
-            series = pd.to_datetime(objects, utc=True).dt.tz_localize(None)
+    if isinstance(series.dtype, pd.ArrowDtype):
+        series = series.array.__arrow_array__().to_pandas(date_as_object=False)
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        series = series.dt.tz_convert(None)
     values = series.to_numpy()
     return (values if values.dtype.kind == "m" else values - np.datetime64(0, "D")) / _DAY
 

@@ -1,8 +1,8 @@
 """Text columns: the order of their levels, and numbers that only look like text."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
-from math import isfinite
 
 from pyglm.errors import GLMError, listing
 
@@ -23,6 +23,7 @@ def english_order(text: str) -> tuple[str, str, str]:
 _MISSING_MARKS = {"", "?", "??", ".", "-", "--", "*", "na", "n/a", "#n/a", "nan", "null", "none"}
 _DECORATION = str.maketrans("", "", ",.%$€£ \N{NO-BREAK SPACE}")
 _MANY_LEVELS = 20
+_is_number = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 
 
 def refuse_numbers_as_text(
@@ -30,7 +31,7 @@ def refuse_numbers_as_text(
 ) -> None:
     """Stop a column of numbers, spoilt by a stray mark or decimal commas, becoming a factor."""
     some = [str(level) for level in levels[:: len(levels) // 200 + 1]]
-    if 4 * sum(_is_number(word.translate(_DECORATION)) for word in some) < len(some):
+    if 4 * sum(bool(_is_number(word.translate(_DECORATION))) for word in some) < len(some):
         return
     words = [str(level) for level in levels]
     odd = [word for word in words if not _is_number(word)]
@@ -52,10 +53,3 @@ def refuse_numbers_as_text(
             "pd.to_numeric(..., errors='coerce'), or read the file with na_values= or "
             f"decimal=','. If these are labels, write factor({name})."
         )
-
-
-def _is_number(word: str) -> bool:
-    try:
-        return "_" not in word and isfinite(float(word))
-    except ValueError:
-        return False

@@ -167,7 +167,9 @@ def _theta_lines(fit: "Results") -> list[str]:
     decimals = max(2 - int(np.floor(np.log10(fit.theta_se))), 0) if fit.theta_se > 0 else 3
     theta, se = (f"{value:.{decimals}f}" for value in (fit.theta, fit.theta_se))
     lines = ["", f"{'Theta':>19}:  {theta} ", f"{'Std. Err.':>19}:  {se} ", ""]
-    return [*lines, f" 2 x log-likelihood:  {2 * fit.loglik:.3f} ", ""]
+    twice = round(2 * fit.loglik, 3)
+    shown = max(len(format_number(twice, 7).partition(".")[2].partition("e")[0]), decimals)
+    return [*lines, f" 2 x log-likelihood:  {twice:.{shown}f} ", ""]
 
 
 def fit_notes(fit: "Results") -> list[str]:

@@ -95,6 +95,10 @@ model <- function(source, formula, family, ..., weights = NULL, offset = NULL, s
   }
   text <- capture.output(print(report))
   text <- text[grep("^Coefficients", text):length(text)]
+  if (family == "tweedie") { # statmod has no likelihood
+    figures[c("aic", "bic", "loglik")] <- NULL
+    text <- text[!startsWith(text, "AIC")]
+  }
   cases[[length(cases) + 1]] <<- list(
     data = source, formula = formula, family = list(name = family, ...), rows = rows - 1,
     options = Filter(length, c(options, list(contrasts = contrasts, na_action = na_action))),

@@ -13,6 +13,7 @@ import pyglm
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/parity.json").read_text("utf-8"))
 NUMBERS = ("deviance", "null_deviance", "df_residual", "df_null", "nobs", "rank", "dispersion")
+OPTIONAL = {"loglik", "aic", "bic", "theta", "theta_se"}
 each_case = pytest.mark.parametrize(
     "number",
     range(len(CASES)),
@@ -58,14 +59,7 @@ def test_estimates(number):
     case, fit = fitted(number)
     assert fit.converged
     assert list(fit.coef.index) == case["names"]
-    for name in ("coef", "se", *NUMBERS, *{"theta", "theta_se"} & set(case["figures"])):
-        check(case, name, getattr(fit, name))
-
-
-@each_case
-def test_likelihood(number):
-    case, fit = fitted(number)
-    for name in ("loglik", "aic", "bic"):
+    for name in ("coef", "se", *NUMBERS, *OPTIONAL & set(case["figures"])):
         check(case, name, getattr(fit, name))
 
 
@@ -94,5 +88,5 @@ def test_printed_summary(number):
     case, fit = fitted(number)
     text = str(fit.summary())
     lines = [line.rstrip() for line in text[text.index("Coefficients") :].splitlines()]
-    lines = [line for line in lines if line and not re.match("Number of Fisher|The event", line)]
-    assert lines == case["text"]
+    ours_alone = "$|Number of Fisher|The event" + ("" if "aic" in case["figures"] else "|AIC")
+    assert [line for line in lines if not re.match(ours_alone, line)] == case["text"]
