@@ -1,6 +1,7 @@
 """A table of any library, read a column at a time."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ _COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they a
 
 
 class Frame:
-    """A pandas or polars frame, an Arrow table, a record array or a dict of columns."""
+    """A pandas or polars frame, an Arrow table, records or a dict of columns."""
+
+    _repeated: Container[str] = ()  # names that several columns have
 
     def __init__(self, data: Any, index: Any = None) -> None:
         self.data, self._index = _snapshot(data), index
@@ -29,9 +32,10 @@ class Frame:
             return
         arrow = library(self.data) == "pyarrow"
         names = self.data.column_names if arrow else self.data.columns
-        self.keys = {
-            str(key): key for key in (names.tolist() if hasattr(names, "tolist") else names)
-        }
+        names = names.tolist() if hasattr(names, "tolist") else names
+        self.keys = {str(key): key for key in names}
+        if len(self.keys) < len(names):
+            self._repeated = {name for name, n in Counter(map(str, names)).items() if n > 1}
         self.n = len(self.data)
         if isinstance(self.data, pd.DataFrame):
             self._index = self.data.index
@@ -47,12 +51,9 @@ class Frame:
         """The column as its owner has it."""
         if name not in self.keys:
             raise GLMError(f"There is no column {name!r}. {suggestion(name, self.keys)}")
-        column = self.data[self.keys[name]]
-        if isinstance(column, pd.DataFrame) and isinstance(self.data, pd.DataFrame):
-            raise GLMError(
-                f"{column.shape[1]} columns are named {name!r}. Rename or drop the extra."
-            )
-        return column
+        if name in self._repeated:
+            raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
+        return self.data[self.keys[name]]
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
@@ -125,11 +126,11 @@ def _snapshot(data: Any) -> Any:
         return data.copy(deep=False)
     if isinstance(data, Mapping):
         return {k: [v] if np.isscalar(v) or v is None else v for k, v in data.items()}
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        return pd.DataFrame(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
-    if library(data) == "polars" and hasattr(
-        data, "columns" if hasattr(data, "height") else "collect"
-    ):
+    if library(data) == "polars" and hasattr(data, "lazy"):
         return data.clone() if hasattr(data, "height") else data.collect()
     if library(data) == "pyarrow" and hasattr(data, "column_names"):
         return data

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyglm.data.convert import is_real
 from pyglm.data.variables import Factor, Level, label
@@ -35,8 +37,27 @@ def _request(kind: str) -> Callable[..., Request]:
     )
 
 
+def _sized(kind: str, n: int, scores: Any = None) -> Request:
+    """R's contr.sum(n) and the like. The factor itself says how many levels there are."""
+    return Request(kind, scores)
+
+
+def _treatment_matrix(n: int, base: int = 1) -> pd.DataFrame:
+    """R's contr.treatment(n), whose columns are named by number."""
+    if not 1 <= base <= n <= _MOST_DENSE_LEVELS:
+        raise GLMError(
+            f"base={base} must be from 1 to n={n}, and n at most {_MOST_DENSE_LEVELS:,}."
+        )
+    numbers = range(1, int(n) + 1)
+    return pd.DataFrame(np.eye(int(n)), [None] * int(n), numbers).drop(columns=base)
+
+
 _KINDS = ("treatment", "sum", "helmert", "poly", "diff", "sdif", "sas")
-CONTRAST_CALLS = {kind.title(): _request(kind) for kind in _KINDS[:5]}
+CONTRAST_CALLS: dict[str, Callable[..., Any]] = {
+    kind.title(): _request(kind) for kind in _KINDS[:5]
+}
+CONTRAST_CALLS |= {f"contr.{kind}": partial(_sized, kind) for kind in ("sum", "helmert", "poly")}
+CONTRAST_CALLS["contr.treatment"] = _treatment_matrix
 CONTRAST_NAMES = {
     name: Request(kind)
     for kind in _KINDS

@@ -62,6 +62,8 @@ def expression(tokens: Sequence[Token]) -> Expression:
         )
     except (SyntaxError, RecursionError) as error:
         reason = error.msg if isinstance(error, _Ambiguous) else "This is not a valid expression."
+        if any(token.text in ("and", "or", "not", "in") for token in tokens):
+            reason += " Write and, or, not and in as &, |, ! and %in%."
         raise refuse(reason, tokens[0], tokens[-1]) from None
     written = tokens[0].source[tokens[0].start : tokens[-1].start + len(tokens[-1].text)]
     return Expression(deparse(tokens), tree, written)

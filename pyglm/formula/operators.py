@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
+from pyglm.data.complete import missing
 from pyglm.data.convert import as_levels, as_variable
 from pyglm.data.variables import Factor, Multi, logical, numbers
 from pyglm.errors import GLMError
@@ -55,6 +56,9 @@ def like(result: Array, *sources: Any) -> Any:
 
 def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tuple[str, str]) -> Any:
     labelled = [isinstance(side, Factor) and not side.logical for side in (left, right)]
+    for side, other in ((left, right), (right, left)):
+        if isinstance(other, str) and isinstance(side, np.ndarray) and np.isnan(side).all():
+            return logical(np.zeros(len(side)), np.isnan(side))  # an empty column has no type
     if not any(labelled):
         a, b = numbers(_date(left), names[0]), numbers(_date(right), names[1])
         return (
@@ -62,7 +66,9 @@ def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tupl
         )
     factor = left if labelled[0] else right
     a, b = (_positions(side, factor) for side in (left, right))
-    absent = reduce(operator.or_, (s.codes < 0 for s in (left, right) if isinstance(s, Factor)))
+    absent = reduce(
+        operator.or_, (missing(s) for s in (left, right) if isinstance(s, Factor | np.ndarray))
+    )
     if test not in (operator.eq, operator.ne):
         constant = right if labelled[0] else left
         if factor.text or isinstance(constant, Factor) or constant not in factor.levels:
@@ -102,7 +108,8 @@ def as_factor(x: Any) -> Factor:
     if not isinstance(x, np.ndarray):
         raise GLMError(f"Only a single column can become a factor, not {x!r:.40}.")
     if x.dtype.kind in "iu" and len(x) and int(x.max()) - (low := int(x.min())) < len(x):
-        every = Factor(x.astype(np.intp) - low, tuple(range(low, int(x.max()) + 1)))
+        codes = (x - low).astype(np.intp) if x.dtype.kind == "u" else x.astype(np.intp) - low
+        every = Factor(codes, tuple(range(low, int(x.max()) + 1)))
         return every.recoded(every.used())
     codes, levels = pd.factorize(x, sort=True)
     if levels.dtype == np.float32:  # 0.1, not 0.100000001490116

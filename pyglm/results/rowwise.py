@@ -70,6 +70,10 @@ def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
             design.rows, np.ones(1), np.zeros((len(design.reach) - 1, 1)), design.reach, True
         )
         return iwls(constant, family, Control(), totals=totals).deviance
+    if not (intercept or totals.has_offset):
+        with np.errstate(all="ignore"):
+            if not family.validmu(family.linkinv(np.zeros(1))):  # such as a Poisson mean of 0
+                return inf
 
     def mean(block: Block) -> Array:
         zeros = namespace(block.y).zeros_like(block.y)

@@ -60,6 +60,10 @@ class MatrixModel:
     def encode(
         self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
     ) -> Encoded:
+        if len(self.columns) > 1 and isinstance(data, pd.Series):  # one row
+            data = data.to_frame().T
+        elif len(self.columns) > 1 and isinstance(data, list | np.ndarray) and np.ndim(data) == 1:
+            data = np.atleast_2d(data)
         matrix = _Matrix(data, self.columns if self.named else None)
         if len(matrix.columns) != len(self.columns):
             raise GLMError(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
@@ -107,11 +108,15 @@ def role_variables(call: Call, scope: Scope) -> tuple[dict[str, Variable], Roles
 
 
 def subset_rows(scope: Scope, subset: Any) -> Array | None:
-    """The positions of the rows that a condition, a mask or a list of positions chooses."""
+    """The positions of the rows that a condition, a mask, positions or an Index choose."""
     if subset is None:
         return None
     n = scope.frame.n
-    listed = isinstance(subset, list | range | np.ndarray)
+    if isinstance(subset, pd.Index) and subset.dtype != bool:
+        if len(unknown := subset[~subset.isin(scope.frame.index)]):
+            raise GLMError(f"subset= has the labels {listing(unknown)}, which the data has not.")
+        return np.flatnonzero(scope.frame.index.isin(subset))
+    listed = isinstance(subset, list | tuple | range | np.ndarray)
     if listed and (np.asarray(subset).dtype.kind in "iu" or np.size(subset) == 0):
         rows = np.asarray(subset, np.intp)
         if len(rows) != n or rows.max(initial=0) > 1:

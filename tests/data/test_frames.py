@@ -227,3 +227,16 @@ def test_the_data_is_left_as_it_was(clean):
     before = clean.copy()
     glm(FORMULA + " + spoil(x) + scale(x)", clean, poisson(), weights="x", subset="k > 1")
     pd.testing.assert_frame_equal(clean, before)
+
+
+def test_a_subset_of_positions_or_labels(clean):
+    data = clean.set_axis(clean.index[::-1])
+    expected = glm("y ~ x", data.iloc[10:40]).fitted
+    for subset in (range(10, 40), tuple(range(10, 40)), data.index[10:40]):
+        pd.testing.assert_series_equal(glm("y ~ x", data, subset=subset).fitted, expected)
+
+
+@pytest.mark.parametrize("values", [np.int8([-120, 0, 120]), np.uint64([0, 1, 2]) + 2**63])
+def test_integers_at_the_ends_of_their_range_as_levels(values):
+    X = model_matrix("0 + factor(k)", {"k": np.tile(values, 100)})
+    assert X.sum().to_dict() == {f"factor(k){value}": 100 for value in values}

@@ -44,6 +44,7 @@ written <- c(
   "relevel(factor(g), ref = 3)", "relevel(factor(k - 1), ref = 2)", "relevel(factor(k), ref = '3')",
   "interaction(a, b)", "interaction(relevel(factor(b), 'r'), a)", "C(factor(b), sum)",
   "C(factor(g), contr.helmert)", "C(factor(g), poly)", "C(factor(b), contr.SAS)", "cut(z, 3)",
+  "C(factor(b), contr.treatment(3, base = 2))", "C(factor(g), contr.sum(4))",
   "cut(z, c(0, 3, 6))", "cut(z, c(0, 5, Inf))", "cut(x, c(-Inf, 0, Inf))", "cut(z * 1000, 4)",
   "cut(k, 1:3)", "cut(k, 1:3, include.lowest = TRUE)", "cut(k, 1:4, right = FALSE)", "cut(m, 2)",
   "cut(k, 1:3, right = FALSE, include.lowest = TRUE)", "cut(z, breaks = seq(0, 9, by = 3))",

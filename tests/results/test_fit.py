@@ -98,3 +98,7 @@ def test_edits_through_pandas_and_to_results_change_nothing():
     for result in (fit.coef, fit.se, fit.fitted, fit.vcov()):
         result.iloc[0] = 0.0
     assert report(fit) == expected
+
+
+def test_a_null_model_with_an_impossible_mean_has_infinite_deviance():
+    assert glm("Visits ~ 0 + Age", simulated_ads(), poisson("identity")).null_deviance == np.inf

@@ -132,3 +132,8 @@ def test_classes(data):
     fit = glm("e ~ t", data.assign(e=np.where(data["y"] > 9, "many", "few")), binomial())
     found = fit.predict({"t": [1, np.nan, 3]}, "class")
     assert found.fillna("gap").tolist() == ["few", "gap", "many"]
+
+
+def test_a_column_with_no_values_has_no_type(data):
+    fit = glm("y ~ I(h == 'u') + I(g != h)", data.assign(g=list("uvw" * 40)))
+    assert fit.predict([{"h": None, "g": "u"}]).isna().all()

@@ -70,7 +70,7 @@ def test_refusals(formula, columns, options, message):
     ("data", "message"),
     [
         (DATA.iloc[:0], "the data has none"),
-        (DATA.set_axis(["y", "x", "x"], axis=1), "2 columns are named 'x'"),
+        (DATA.set_axis(["y", "x", "x"], axis=1), "Several columns are named 'x'"),
         (DATA.to_numpy(), "glm_fit"),
         (None, "Pass a pandas"),
         ({"y": [1, 2], "x": [1, 2, 3]}, "differ in length"),

@@ -117,3 +117,9 @@ def test_new_data_must_have_the_fits_columns_and_offset():
         glm_fit(X, Y).predict(X[:, :2])
     with pytest.raises(GLMError, match="pass offset="):
         glm_fit(X, Y, offset=W).predict(X)
+
+
+def test_a_vector_is_one_new_row():
+    fit = glm_fit(FRAME, Y, poisson())
+    for row in (X[5], list(X[5]), FRAME.iloc[5, ::-1]):
+        assert fit.predict(row).tolist() == pytest.approx([fit.fitted[5]])
