@@ -9,7 +9,7 @@ from pyglm.design.basis import Basis, Gram
 from pyglm.parallel import serial_blas
 
 _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
-_LAPACK_FROM = 64  # columns, below which NumPy alone is quicker than importing SciPy
+_LAPACK_FROM = 32  # columns, below which NumPy alone is quicker than importing SciPy
 
 
 class Covariance(NamedTuple):

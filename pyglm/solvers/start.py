@@ -1,6 +1,6 @@
 """Where to start: somewhere valid, near the optimum, and in each basin where there are several."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -159,18 +159,20 @@ def _pilot_optima(pilot: Likelihood, intercept: bool) -> list[Array]:
     except IllConditioned:
         return []
     for point in points:
-        coef = _rough_optimum(pilot, point)
-        if coef is not None and all(pilot.movement(coef - o, coef) > 0.05 for o in optima):
+        if (coef := _rough_optimum(pilot, point, optima)) is not None:
             optima.append(coef)
     return optima
 
 
-def _rough_optimum(pilot: Likelihood, point: Point) -> Array | None:
-    coef = None
+def _rough_optimum(pilot: Likelihood, point: Point, known: Sequence[Array] = ()) -> Array | None:
+    """Where the point leads, or None if that is to one of the `known` optima."""
+    coef, concave = None, pilot.family.concave
     with suppress(IllConditioned):
-        for iterate in islice(newton(pilot, point, 1e-6), 12 if pilot.family.concave else 50):
+        for iterate in islice(newton(pilot, point, 1e-6), 12 if concave else 50):
             coef = iterate.point.coef
-            if iterate.size < (0.1 if pilot.family.concave else 1e-3):
+            if any(pilot.movement(coef + iterate.step - other, coef) < 0.1 for other in known):
+                return None
+            if iterate.size < (0.1 if concave else 0.01):
                 return coef if iterate.blocked else coef + iterate.step
     return coef
 
