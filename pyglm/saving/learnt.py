@@ -87,8 +87,7 @@ def write_expression(
                 state = _write_state(function, memory.learnt[key], memory)
                 learnt.append({"function": function, "occurrence": occurrence, **state})
     parts = {"learnt": learnt, "constants": constants, "needs": list(dict.fromkeys(needs))}
-    source = getattr(expression, "source", "") or expression.label
-    return {"expression": source, **{key: part for key, part in parts.items() if part}}
+    return {"expression": expression.source, **{key: part for key, part in parts.items() if part}}
 
 
 def read_learnt(record: Record, expression: Expression, memory: Memory, supplied: Supplied) -> None:

@@ -71,7 +71,7 @@ def _write_response(response: Expression) -> dict[str, Any]:
     """Predictions do not evaluate it, so a model is not held back by what it needs."""
     if response.column is not None:
         return {"column": response.column}
-    return {"expression": getattr(response, "source", "") or response.label}
+    return {"expression": response.source}
 
 
 def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> dict[str, Any]:

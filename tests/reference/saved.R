@@ -25,7 +25,7 @@ multinomial <- nnet::multinom(
 )
 columns <- c("age", "lwt", "smoke")
 lasso <- glmnet::glmnet(
-  as.matrix(birthwt[columns]), birthwt$low, "binomial", lambda = 0.05, thresh = 1e-16
+  as.matrix(birthwt[columns]), birthwt$low, "binomial", lambda = 0.05, control = list(thresh = 1e-16)
 )
 # The saved model saw no low birth in race 3: its limit there is 0, and the other rows decide the rest.
 kept <- subset(birthwt, race != 3)
@@ -36,8 +36,9 @@ jsonlite::write_json(
     splines = case(glm(
       low ~ ns(age, 3) + bs(lwt, df = 4) + factor(race) * smoke, binomial, birthwt, control = tight
     ), mothers),
+    # The saved model also has the aliased term smoke.
     transforms = case(glm(
-      bwt ~ poly(age, 2) + scale(lwt) + cut(ftv, c(-Inf, 0, 1, Inf)) + ordered(race) + I(2 * smoke) + smoke,
+      bwt ~ poly(age, 2) + scale(lwt) + cut(ftv, c(-Inf, 0, 1, Inf)) + ordered(race) + I(2 * smoke),
       Gamma("log"), birthwt, control = tight
     ), mothers),
     exposure = case(glm(

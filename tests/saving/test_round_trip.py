@@ -78,7 +78,7 @@ FORMULAS = [
     "I(scale(scale(x)^2 + mean(z)) * scale(z - mean(x)) + (x > median(x)))",
     "I((x - min(x)) / (max(x) - sd(z))) + I(z / sum(exposure) - np.std(x))",
     "I(x - np.var(z) * x.mean()) + np.log(Q('exposure'))",
-    "I(x * 0.125) + I(k %in% 1:2)",
+    "I(x * 0.12345678901234567) + I(k %in% 1:2)",
     "x + I(2 * x) + offset(log(exposure / mean(exposure)))",
     ". - size - `odd name`",
 ]
