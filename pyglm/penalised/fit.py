@@ -77,13 +77,23 @@ class PenalisedFit(Fit):
             self.vcov()
         return PenalisedSummary(self)
 
+    def simulate(self, *args: Any, **kwargs: Any) -> Any:
+        """As for any fit, if the family's dispersion is known."""
+        if self.family.dispersion is None:
+            raise GLMError(
+                f"simulate() needs the {self.family.name} family's dispersion, which a penalised "
+                "fit does not estimate. Fit without penalty=."
+            )
+        return super().simulate(*args, **kwargs)
+
     def __repr__(self) -> str:
         return repr(self.summary()).strip("\n")
 
     vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
     anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
     confint, wald_test, vif = refused("confint"), refused("wald_test"), refused("vif")
-    influence, dfbetas = refused("influence"), refused("dfbetas")
+    influence, dfbetas, plot = refused("influence"), refused("dfbetas"), refused("plot")
+    overdispersion_test = refused("overdispersion_test")
 
 
 def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:

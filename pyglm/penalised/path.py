@@ -148,12 +148,14 @@ class PenalisedPath:
         return table.assign(explained=1 - table["deviance"] / self.null_deviance)
 
     def plot(self, ax: Any = None, *, standardize: bool = True, labels: int = 10) -> Any:
-        """Draw each coefficient against lambda, and return the axes.
+        """Draw each coefficient against lambda, and return the figure.
 
         Args:
             ax: The matplotlib axes to draw on; by default new ones.
             standardize: Whether to draw each coefficient times its column's standard deviation.
             labels: How many of the largest to name.
+
+        >>> figure = glm_path("Purchased ~ Age + Gender", ads, binomial()).plot()
         """
         from pyglm.penalised.plots import plot_path
         from pyglm.penalised.problem import column_spreads

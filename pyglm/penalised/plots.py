@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.errors import GLMError
+from pyglm.reading.plots.canvas import panels, text
 
 
 def plot_path(
@@ -19,13 +19,10 @@ def plot_path(
     lines = ax.plot(coef.index, coef.iloc[:, :labels], linewidth=1.6)
     if lines:
         names = [": ".join(map(str, n)) if isinstance(n, tuple) else n for n in coef.columns]
-        legend = ax.legend(
-            lines, names[:labels], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)  # a level such as "$10-$20" is not a formula
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        ax.legend(lines, [text(name) for name in names[:labels]], frameon=False, **place)
     ax.set_ylabel("Standardised coefficient" if standardized else "Coefficient")
-    return ax
+    return ax.figure.figure
 
 
 def plot_losses(table: pd.DataFrame, choices: dict[str, float], measure: str, ax: Any) -> Any:
@@ -38,17 +35,12 @@ def plot_losses(table: pd.DataFrame, choices: dict[str, float], measure: str, ax
         ax.axvline(lam, color="0.2", linestyle=style, linewidth=1, label=f"{name}: {lam:.3g}")
     ax.legend(frameon=False)
     ax.set_ylabel(f"{measure}, held out")
-    return ax
+    return ax.figure.figure
 
 
 def _axes(ax: Any, nonzero: pd.Series) -> Any:
     """Axes with lambda below, and the number of nonzero slopes above."""
-    if ax is None:
-        try:
-            from matplotlib import pyplot
-        except ImportError:
-            raise GLMError("Plots need matplotlib: pip install 'pyglm[plot]'.") from None
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = panels(1, ax, (6.5, 4.2))[1][0]
     ax.set_xscale("log")
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("lambda")

@@ -133,6 +133,8 @@ class ColumnQuadratic:
     def sweep(self, coef: Array, gradient: Array, l1: Array, l2: Array) -> bool:
         from pyglm.penalised import kernels
 
+        if not l1.any():  # ridge has no zeros to find
+            return False
         moved, layout = np.zeros(len(self.w)), _compressed(self.columns)
         sums = self.w, self.means, self.curvatures
         converged = kernels.sweep_columns(*layout, *sums, coef, gradient, l1, l2, 3, moved)

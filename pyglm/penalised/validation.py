@@ -85,7 +85,10 @@ class CrossValidation:
         return self.fit(lam).predict(newdata, type, **options)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the loss against lambda with both choices marked, and return the axes."""
+        """Draw the loss against lambda with both choices marked, and return the figure.
+
+        >>> figure = cv_glm("Purchased ~ Age", ads, binomial(), folds=3).plot()
+        """
         from pyglm.penalised.plots import plot_losses
 
         return plot_losses(self.table, self._choices(), self._loss_name(), ax)

@@ -151,9 +151,10 @@ def test_plots(d):
     figure = pytest.importorskip("matplotlib.figure").Figure()
     left, right = figure.subplots(1, 2)
     cv = cv_glm(FORMULA, d, "binomial", folds=3, seed=0, n_lambdas=10)
-    curve = cv.path.plot(left).lines[1].get_ydata()
+    assert cv.path.plot(left) is cv.plot(right) is figure
+    curve = left.lines[1].get_ydata()
     assert_allclose(curve, cv.path.coef["a"] * d["a"].std(ddof=0))
-    assert_allclose(cv.plot(right).lines[0].get_ydata(), cv.table["mean"])
+    assert_allclose(right.lines[0].get_ydata(), cv.table["mean"])
 
 
 @pytest.mark.parametrize(
