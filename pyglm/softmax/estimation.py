@@ -8,8 +8,10 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.errors import ConvergenceWarning, GLMError, SeparationWarning, listing, warn
+from pyglm.penalised.penalty import check_penalty
 from pyglm.results.results import AnyModel
 from pyglm.softmax.fit import MultinomialFit
+from pyglm.softmax.path import Problem
 from pyglm.softmax.solver import multinom
 from pyglm.solvers.totals import Totals
 from pyglm.training.training import Training
@@ -24,15 +26,23 @@ def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:
     totals, classes = Totals.of(training.design.rows), len(model.classes)
     if totals.nobs == 0:
         raise GLMError("No rows are left: every weight is zero.")
-    start = None if call.start is None else _start(call.start, model.names, classes - 1)
-    solution = multinom(training.design, classes, call.control, start, totals)
-    fit = MultinomialFit(call, model, solution, training)
+    count = classes - (call.penalty is None)
+    start = None if call.start is None else _start(call.start, model.names, count)
+    if call.penalty is None:
+        flat = None if start is None else start.T.ravel()
+        solution = multinom(training.design, classes, call.control, flat, totals)
+        fit = MultinomialFit(call, model, solution, training)
+    else:
+        penalty = check_penalty(call.penalty)
+        if call.method != "iwls":
+            raise GLMError(f"method={call.method!r} cannot fit {penalty!r}. Leave method= out.")
+        solution = Problem(call, model, training.design, totals).solve_one(penalty.lam, start)
+        fit = Problem.fit(call, model, solution, training)
     _warn_of_trouble(fit)
     return fit
 
 
 def _start(start: Any, names: Any, count: int) -> Array:
-    """A table like `coef`, as the classes' coefficients end to end."""
     if isinstance(start, pd.DataFrame) and set(start.index) == set(names):
         start = start.loc[names]
     values = np.asarray(start)
@@ -41,7 +51,7 @@ def _start(start: Any, names: Any, count: int) -> Array:
             f"start= needs a table like coef: {count} column(s) of numbers, with a row for each "
             f"of {listing(names, 10)}."
         )
-    return np.where(np.isfinite(values), values, 0.0).T.ravel()
+    return np.where(np.isfinite(values), values, 0.0)
 
 
 def _warn_of_trouble(fit: MultinomialFit) -> None:

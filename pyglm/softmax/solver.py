@@ -35,7 +35,7 @@ _MOST_STEPS = 200
 _RUNAWAY_STEPS = 8  # long and no shorter than the last, after which separation is suspected
 
 
-class Problem(NamedTuple):
+class Task(NamedTuple):
     """Columns, how their coefficients act on the classes, and a ridge for each column."""
 
     columns: Basis
@@ -80,34 +80,34 @@ def multinom(
     A `start` is used only if it is better than our own.
     """
     totals, contrasts = totals or Totals.of(design.rows), against_first(classes)
-    problem, aliased = Problem(design.basis(), contrasts, totals), np.zeros(design.size, bool)
+    task, aliased = Task(design.basis(), contrasts, totals), np.zeros(design.size, bool)
     with quiet(), serial_blas():
-        if problem.small and (problem.columns.column_reach() > problem.columns.noise).all():
+        if task.small and (task.columns.column_reach() > task.columns.noise).all():
             with suppress(IllConditioned):  # the rank is in doubt
-                return _maximise(design, problem, aliased, control, start, ranked=False)
+                return _maximise(design, task, aliased, control, start, ranked=False)
         columns, aliased = full_rank(design)
-        problem = problem._replace(columns=columns)
-        return _maximise(design, problem, aliased, control, start, ranked=True)
+        task = task._replace(columns=columns)
+        return _maximise(design, task, aliased, control, start, ranked=True)
 
 
 def _maximise(
     design: Design,
-    problem: Problem,
+    task: Task,
     aliased: Array,
     control: Control,
     start: Array | None,
     ranked: bool,
 ) -> Solution:
-    likelihood, count = problem.likelihood(), problem.contrasts.shape[1]
+    likelihood, count = task.likelihood(), task.contrasts.shape[1]
     stack, aliased = likelihood.basis, np.tile(aliased, count)
-    coef = first_guess(problem, design.intercept, None if start is None else stack.down(start))
+    coef = first_guess(task, design.intercept, None if start is None else stack.down(start))
     history: tuple[float, ...] = ()
-    if not problem.small:
-        affordable = not lacks_memory(problem.size, problem.size)
-        objective = problem.objective(control.tolerance)
+    if not task.small:
+        affordable = not lacks_memory(task.size, task.size)
+        objective = task.objective(control.tolerance)
         coef, history, converged = descend(objective, coef, control, wary=affordable)
         if converged or not affordable or len(history) == control.max_iter:
-            return solution(problem.totals, stack.up(coef), aliased, history, converged)
+            return solution(task.totals, stack.up(coef), aliased, history, converged)
     ascent = Ascent(likelihood, likelihood.at(coef, "expected"), control, ranked)
     ascent.run()
     rest, found, information = ascent.likelihood, ascent.directions, ascent.information
@@ -115,7 +115,7 @@ def _maximise(
     history += tuple(ascent.history) or (ascent.deviance,)
     signs = infinite_signs(_stacked(design, count), stack, rest.basis, found) if found else None
     return replace(
-        solution(problem.totals, rest.basis.up(ascent.coef), aliased, history, ascent.converged),
+        solution(task.totals, rest.basis.up(ascent.coef), aliased, history, ascent.converged),
         covariance=information and information.covariance(rest.basis),
         directions=tuple(found),
         infinite=signs,
@@ -135,8 +135,8 @@ def solution(
 def covariance_at(design: Design, classes: int, found: Solution) -> Covariance | None:
     """The inverse of the Hessian, for an optimum that was reached without it."""
     with quiet(), serial_blas():
-        problem = Problem(full_rank(design)[0], against_first(classes), found.totals)
-        likelihood = problem.likelihood()
+        task = Task(full_rank(design)[0], against_first(classes), found.totals)
+        likelihood = task.likelihood()
         factor = likelihood.factor(likelihood.at(likelihood.basis.down(found.coef), "expected"))
         return factor and factor.covariance(likelihood.basis)
 
@@ -163,42 +163,42 @@ def class_weights(rows: Any, classes: int) -> Array:
     return to_host(rows.reduce(lambda block: shares(block, classes) @ block.weights))
 
 
-def first_guess(problem: Problem, intercept: bool, given: Array | None = None) -> Array:
+def first_guess(task: Task, intercept: bool, given: Array | None = None) -> Array:
     """The best of the classes' overall shares, a rough fit to a sample, and any that is `given`."""
-    guesses = [_constant(problem, intercept)]
-    rows = problem.columns.rows
+    guesses = [_constant(task, intercept)]
+    rows = task.columns.rows
     size = min(rows.n // _SAMPLE_SHARE, 2**23 // rows.work)
-    enough = problem.ridge is not None or size >= 30 * problem.size
+    enough = task.ridge is not None or size >= 30 * task.size
     if given is not None:
         guesses.append(given)
     elif rows.n >= _SAMPLE_FROM and enough:
-        guesses.append(_pilot(problem, size, guesses[0]))
+        guesses.append(_pilot(task, size, guesses[0]))
     if len(guesses) == 1:
         return guesses[0]
-    likelihood = problem.likelihood()
+    likelihood = task.likelihood()
     return min(guesses, key=lambda coef: likelihood.at(coef, None).deviance)
 
 
-def _constant(problem: Problem, intercept: bool) -> Array:
-    columns, contrasts = problem.columns, problem.contrasts
+def _constant(task: Task, intercept: bool) -> Array:
+    columns, contrasts = task.columns, task.contrasts
     coef = np.zeros((contrasts.shape[1], columns.size))
     if intercept and columns.size:
         ones = columns.coding @ np.eye(1, columns.size)[0]
         if ones[0] and not ones[1:].any():
             weights = class_weights(columns.rows, len(contrasts))
-            logs = np.log(weights + 1e-3 * weights.sum() / problem.totals.nobs)
-            odds = logs[1:] - logs[0] - problem.totals.offset
+            logs = np.log(weights + 1e-3 * weights.sum() / task.totals.nobs)
+            odds = logs[1:] - logs[0] - task.totals.offset
             coef[:, 0] = np.linalg.solve(contrasts[1:] - contrasts[0], odds) / ones[0]
     return coef.ravel()
 
 
-def _pilot(problem: Problem, size: int, coef: Array) -> Array:
+def _pilot(task: Task, size: int, coef: Array) -> Array:
     """A rough fit to a sample. A weak ridge holds what is rare in it near zero."""
-    columns = problem.columns.with_rows(problem.columns.rows.sample(size))
-    reach, totals = columns.column_reach(), problem.totals
+    columns = task.columns.with_rows(task.columns.rows.sample(size))
+    reach, totals = columns.column_reach(), task.totals
     ridge = 0.5 * totals.weight / totals.nobs * reach**2 * np.where(reach == 1, 1.0, 1e-4)
-    ridge = ridge if problem.ridge is None else ridge + problem.ridge
-    objective = problem._replace(columns=columns, ridge=ridge).objective(1e-3)
+    ridge = ridge if task.ridge is None else ridge + task.ridge
+    objective = task._replace(columns=columns, ridge=ridge).objective(1e-3)
     point = objective.at(coef, "expected")
     with suppress(IllConditioned):
         for iterate in islice(newton(objective, point, 1e-6), 12 if point.deviance < inf else 0):

@@ -1,0 +1,174 @@
+"""Penalised multinomial fits at any lambda, with glmnet's coefficients for every class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.call import Call
+from pyglm.design.basis import Basis
+from pyglm.design.block import Block
+from pyglm.errors import GLMError, listing
+from pyglm.families.multinomial import softmax
+from pyglm.parallel import serial_blas
+from pyglm.penalised import problem
+from pyglm.penalised.proximal import Strengths
+from pyglm.penalised.unpenalised import narrowed
+from pyglm.results.results import AnyModel
+from pyglm.softmax.figures import null_deviance
+from pyglm.softmax.lasso import Lasso
+from pyglm.softmax.pairs import shares
+from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
+from pyglm.softmax.predict import Predictor
+from pyglm.softmax.solver import Descent, Task, descend, first_guess, multinom, solution
+from pyglm.solvers.likelihood import quiet
+from pyglm.solvers.solution import Solution
+from pyglm.training.training import Training
+
+_PATH_SLACK = 50  # times the tolerance of one fit
+
+
+class Problem(problem.Problem):
+    """The coefficients of its solutions are tables of columns by classes."""
+
+    @staticmethod
+    def fit(call: Call, model: AnyModel, found: Solution, training: Training) -> Any:  # type: ignore[override]
+        flat = replace(found, coef=found.coef.T.ravel())
+        return PenalisedMultinomialFit(call, model, flat, training)
+
+    def _prepare(self, basis: Basis) -> None:
+        self.classes, penalty = len(self.model.classes), self.call.penalty
+        columns = problem._design_columns(basis, self.ordered.intercept)
+        spreads = problem.column_spreads(self.ordered) if penalty.standardize else 1.0 + 0 * columns
+        null, aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
+        self.null_aliased = np.tile(aliased[np.argsort(self.order)], self.classes)
+        strengths, usable = self._strengths(self.factors[columns], spreads[columns])
+        usable &= ~aliased[columns]
+        self.columns = basis if usable.all() else basis.without(np.flatnonzero(~usable))
+        self.strengths, self.weights = strengths.take(usable), self.weights[usable]
+        self.start = self.columns.down(null)
+
+    def _unpenalised(self, free: Array) -> tuple[Array, Array]:
+        """The optimum at an infinite lambda, and which columns are aliased there."""
+        design, control = narrowed(self.ordered, free), replace(self.call.control, trace=False)
+        null = multinom(design, self.classes, control, None, self.totals)
+        if null.infinite is not None:
+            runs_off = null.infinite.reshape(self.classes - 1, -1).any(0)
+            raise GLMError(
+                f"Separation: the unpenalised {listing(self.model.names[self.order[free[runs_off]]])}"
+                " can rule out a class for some rows, so no lambda gives finite estimates. Give "
+                "such terms a positive factor, and leave out any class that has no weight."
+            )
+        coef, aliased = np.zeros((len(self.order), self.classes)), np.zeros(len(self.order), bool)
+        coef[free, 1:] = null.coef.reshape(self.classes - 1, -1).T
+        aliased[free] = null.aliased[: len(free)]
+        return coef, aliased
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return null_deviance(self.design, self.classes, self.model.intercept, self.totals)
+
+    @cached_property
+    def _every_class(self) -> Any:
+        return Task(self.columns, np.eye(self.classes), self.totals).likelihood()
+
+    def largest_lambda(self) -> float:
+        score = self._every_class.at(self.start.T.ravel(), None).score.reshape(self.classes, -1)
+        penalised = self.weights > 0
+        return float((abs(score[:, penalised]) / self.weights[penalised]).max(initial=0.0))
+
+    def solve_one(self, lam: float, start: Array | None = None) -> Solution:
+        guess = None if start is None else self.columns.down(start[self.order])
+        with serial_blas(), quiet():
+            return next(self._walk(np.array([lam]), self.call.control.tolerance, guess))
+
+    def solve(self, lambdas: Array) -> Iterator[Solution]:
+        with serial_blas(), quiet():
+            yield from self._walk(lambdas, _PATH_SLACK * self.call.control.tolerance, None)
+
+    def _walk(self, lambdas: Array, tolerance: float, coef: Array | None) -> Iterator[Solution]:
+        control = replace(self.call.control, tolerance=min(tolerance, 0.5))
+        solver = self._lasso if self.call.penalty.l1_ratio else self._ridge
+        for lam in lambdas:
+            if lam == 0:
+                yield self._at_zero()
+                continue
+            strengths = self.strengths.times(lam)
+            coef, history, converged = solver(strengths, coef, control)
+            deviance = history[-1] - sum(map(strengths.cost, coef.T))
+            found = solution(self.totals, self._table(coef), self.null_aliased, history, converged)
+            yield replace(found, deviance=max(deviance, 0.0), pearson=nan)
+
+    def _ridge(self, strengths: Strengths, guess: Array | None, control: Any) -> Descent:
+        """The optimum adds up to zero over the classes, so orthonormal contrasts can hold it."""
+        contrasts = np.linalg.qr(np.eye(self.classes)[:, 1:] - 1 / self.classes)[0]
+        task = Task(self.columns, contrasts, self.totals, strengths.l2)
+        given = None if guess is None else (guess @ contrasts).T.ravel()
+        coef = first_guess(task, self.ordered.intercept, given)
+        found = descend(task.objective(control.tolerance), coef, control)
+        return found._replace(coef=(contrasts @ found.coef.reshape(self.classes - 1, -1)).T)
+
+    @cached_property
+    def _proximal(self) -> Lasso:
+        """One for the whole path, so that a lambda can begin with the Hessian of the last."""
+        return Lasso(self._every_class, self.columns, self._tiled(self.strengths))
+
+    def _tiled(self, strengths: Strengths) -> Strengths:
+        return Strengths(*(np.tile(part, self.classes) for part in strengths))
+
+    def _lasso(self, strengths: Strengths, guess: Array | None, control: Any) -> Descent:
+        lasso, tables = self._proximal, [self.start] if guess is None else [self.start, guess]
+        lasso.strengths, starts = self._tiled(strengths), [table.T.ravel() for table in tables]
+        found = descend(lasso, min(starts, key=lasso.value) if tables[1:] else starts[0], control)
+        return found._replace(coef=found.coef.reshape(self.classes, -1).T)
+
+    def _table(self, coef: Array) -> Array:
+        """In the model's columns. Where adding to every class costs nothing, glmnet's choice."""
+        if self.call.penalty.l1_ratio == 1:
+            coef = coef - np.median(coef, axis=1, keepdims=True)
+        coef = self.columns.up(coef)
+        coef[self.factors == 0] -= coef[self.factors == 0].mean(1, keepdims=True)
+        return coef[np.argsort(self.order)]
+
+    def _at_zero(self) -> Solution:
+        """Nothing now stands against aliasing and separation, so the plain solver looks for them."""
+        kept, size = np.flatnonzero(self.factors[np.argsort(self.order)] < inf), len(self.order)
+        found = multinom(self.design.select(kept), self.classes, self.call.control)
+
+        def padded(flat: Array) -> Array:
+            table = np.zeros((self.classes, size), flat.dtype)
+            table[1:, kept] = flat.reshape(self.classes - 1, -1)
+            return table
+
+        coef = padded(found.coef)
+        return replace(
+            found,
+            coef=(coef - coef.mean(0)).T,
+            aliased=np.tile(padded(found.aliased)[1], self.classes),
+            covariance=None,
+            directions=tuple(d._replace(vector=padded(d.vector).ravel()) for d in found.directions),
+            infinite=None if found.infinite is None else padded(found.infinite).ravel(),
+        )
+
+    def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
+        flat = (replace(found, coef=found.coef.T.ravel()) for found in solutions)
+        return partial(_losses, [Predictor(self.design, s, self.classes) for s in flat], measure)
+
+
+def _losses(predictors: list[Predictor], measure: str, block: Block) -> Array:
+    xp, totals = namespace(block.y), []
+    for predictor in predictors:
+        eta = predictor.limiting(block)
+        (p, log_total), y = softmax(eta), shares(block, len(eta))
+        if measure == "deviance":
+            loss = xp.where(block.weigh(y) > 0, 2 * y * (log_total - eta), 0.0)
+        elif measure == "class":
+            loss = y - y * shares(Block(eta, None, {"y": 1.0 * eta.argmax(0)}), len(eta))
+        else:
+            loss = (y - p) ** 2 if measure == "mse" else abs(y - p)
+        totals.append(block.total(loss.sum(0)))
+    return np.array(totals)
