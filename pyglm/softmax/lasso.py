@@ -105,11 +105,17 @@ class Lasso:
 def _hessian_among(raw: Array, coding: Any, classes: Array, pairs: Pairs) -> Array:
     """The Hessian of some coefficients, whose columns are `coding` times the raw ones."""
     block = pairs.block
-    p, w, x = to_host(probabilities(raw, pairs)[0]), to_host(block.weights), _coded(coding, block)[0]
+    p, w, x = (
+        to_host(probabilities(raw, pairs)[0]),
+        to_host(block.weights),
+        _coded(coding, block)[0],
+    )
     p, root = p[:, w > 0], np.sqrt(w[w > 0])
     bounds = np.searchsorted(classes, np.arange(len(p) + 1))
     spans = [slice(*bounds[k : k + 2]) for k in range(len(p))]
-    own = [_square(x[span] * (root * np.sqrt(q * (1 - q)))) for span, q in zip(spans, p, strict=True)]
+    own = [
+        _square(x[span] * (root * np.sqrt(q * (1 - q)))) for span, q in zip(spans, p, strict=True)
+    ]
     if type(x) is np.ndarray:
         for span, q in zip(spans, p, strict=True):
             x[span] *= root * q

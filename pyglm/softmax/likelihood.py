@@ -1,6 +1,6 @@
 """The multinomial deviance, on a basis's columns repeated for each class."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import partial
 from math import inf, isfinite
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.design import matrices
-from pyglm.design.basis import Basis, Change, Gram, Shear
+from pyglm.design.basis import Basis, Change, Gram
 from pyglm.design.matrices import Matrix
 from pyglm.families import binomial
 from pyglm.families.family import Information
@@ -62,15 +62,6 @@ class Stack(Basis):
 
     def gram(self, sums: Any) -> Gram:
         return super().gram((assembled(sums, self.classes), np.empty(0)))
-
-    def without(self, columns: Array) -> "Stack":
-        return self._like(super().without(columns))
-
-    def sheared(self, shear: Shear, rms: Array) -> "Stack":
-        return self._like(super().sheared(shear, rms))
-
-    def _like(self, basis: Basis) -> "Stack":
-        return replace(self, **{f.name: getattr(basis, f.name) for f in fields(Basis)})
 
 
 def kronecker(small: Array, matrix: Matrix) -> Matrix:
