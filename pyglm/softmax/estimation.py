@@ -30,7 +30,7 @@ def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:
     start = None if call.start is None else _start(call.start, model.names, count)
     if call.penalty is None:
         flat = None if start is None else start.T.ravel()
-        solution = multinom(training.design, classes, call.control, flat, totals)
+        solution = multinom(training.design, classes, call.control, flat, totals, call.method)
         fit = MultinomialFit(call, model, solution, training)
     else:
         penalty = check_penalty(call.penalty)

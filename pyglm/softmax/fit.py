@@ -8,16 +8,22 @@ from typing import Any
 import pandas as pd
 
 from pyglm.arrays import Array, namespace
+from pyglm.comparison.methods import Comparing
 from pyglm.data.variables import label
 from pyglm.design.block import Block
+from pyglm.design.design import Design
 from pyglm.errors import check_choice
 from pyglm.families.multinomial import softmax
+from pyglm.reading.tidy import glance
 from pyglm.results import printing
+from pyglm.results.results import AnyModel
 from pyglm.results.rowwise import unit_weights
 from pyglm.results.summary import Summary, deviance_lines, fit_notes
 from pyglm.saving.methods import Saving
 from pyglm.softmax.figures import Figures
 from pyglm.softmax.flat import Flat, FlatModel
+from pyglm.softmax.margins import margins
+from pyglm.softmax.nested import Refits
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.predict import Predictor, predict
 
@@ -47,11 +53,16 @@ class MultinomialFit(Figures, Saving):
     def _flat_model(self) -> FlatModel:
         return FlatModel(self.model, tuple(self.fitted_classes))
 
-    def _flat(self, purpose: str | None = None) -> Flat:
-        """The fit as one vector; with its covariance, if there is a `purpose` for that."""
-        if purpose:
-            self.covariance_root(purpose)
+    def _flat(self, covariance: bool = True) -> Flat:
+        """The fit as one vector; with its `covariance`, if it can have one."""
+        if covariance:
+            self._without_covariance()
         return Flat(self, self._flat_model)
+
+    def _tested(self, purpose: str) -> Flat:
+        """Likewise, for a purpose that fails without a covariance."""
+        self.covariance_root(purpose)
+        return self._flat()
 
     def _by_class(self, values: pd.Series) -> pd.DataFrame:
         table = values.to_numpy().reshape(len(self.fitted_classes), -1).T
@@ -60,12 +71,12 @@ class MultinomialFit(Figures, Saving):
     @property
     def coef(self) -> pd.DataFrame:
         """The estimates: NaN where aliased, and infinite under separation."""
-        return self._by_class(self._flat().coef)
+        return self._by_class(self._flat(False).coef)
 
     @property
     def se(self) -> pd.DataFrame:
         """Their standard errors; NaN for a penalised fit."""
-        return self._by_class(self._flat(None if self.call.penalty else "se").se)
+        return self._by_class((self._flat() if self.call.penalty else self._tested("se")).se)
 
     @property
     def aliased(self) -> list[str]:
@@ -75,13 +86,73 @@ class MultinomialFit(Figures, Saving):
     @property
     def separation(self) -> list[str]:
         """The coefficients that run off to infinity, as `class:coefficient`."""
-        return self._flat().separation
+        return self._flat(False).separation
 
     def unscaled_vcov(self) -> pd.DataFrame:
         """The inverse of the information."""
-        return self._flat("vcov()").unscaled_vcov()
+        return self._tested("vcov()").unscaled_vcov()
+
+    def vcov(
+        self, type: str | None = None, cluster: Any = None, *, fix: bool = False
+    ) -> pd.DataFrame:
+        """The covariance of the estimates, or a sandwich estimate of it: see `Fit.vcov`.
+
+        >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).vcov("HC3").shape
+        (4, 4)
+        """
+        return self._tested("vcov()").vcov(type, cluster, fix=fix)
+
+    def covariance(self, vcov: Any = None) -> Array:
+        """The matrix that a `vcov=` argument asks for."""
+        return self._tested("vcov=").covariance(vcov)
+
+    def confint(self, level: float = 0.95, method: str = "wald", parm: Any = None) -> pd.DataFrame:
+        """Wald intervals, as `nnet` gives. `parm` chooses coefficients by name, term or position.
+
+        >>> list(glm("pmin(Visits, 2) ~ Age", ads, multinomial()).confint(parm="Age").index)
+        ['1:Age', '2:Age']
+        """
+        check_choice("method", method, ("wald",))
+        return self._tested("confint()").confint(level, method, parm)
+
+    def wald_test(self, hypothesis: Any, rhs: Any = None, **options: Any) -> Any:
+        """Test linear hypotheses, within or across classes: see `Fit.wald_test`.
+
+        >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).wald_test("`1:Age` = `2:Age`").df
+        1
+        """
+        return self._tested("wald_test()").wald_test(hypothesis, rhs, **options)
+
+    def tidy(
+        self, exponentiate: bool = False, *, vcov: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A row for each coefficient, with its Wald test and interval: see `Fit.tidy`.
+
+        >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).tidy().shape
+        (4, 6)
+        """
+        vcov = vcov if vcov is None else self.covariance(vcov)
+        return self._flat().tidy(exponentiate, vcov=vcov, level=level)
+
+    def odds_ratios(self, *, vcov: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The ratios of each class's odds against the first, or "relative risk ratios".
+
+        >>> list(glm("pmin(Visits, 2) ~ Age", ads, multinomial()).odds_ratios().index)
+        ['1:Age', '2:Age']
+        """
+        return self._flat().odds_ratios(vcov=vcov, level=level)
 
     predict = predict
+    margins = margins
+    glance = glance
+    steps: Any = None  # the path by which `step` came to this fit
+    anova: Any = Comparing.anova
+    drop1: Any = Comparing.drop1
+    add1: Any = Comparing.add1
+    update: Any = Comparing.update
+
+    def _nested(self, model: AnyModel | None = None, design: Design | None = None) -> Refits:
+        return Refits(self, design)
 
     def residuals(self, type: str = "response") -> Any:
         """Residuals by class of `type` "response" or "pearson"; or one "deviance" for each row.
@@ -112,7 +183,7 @@ class MultinomialFit(Figures, Saving):
 
     def __repr__(self) -> str:
         columns = {label(k): printing.format_numbers(b, 4) for k, b in self.coef.items()}
-        table, flat = printing.text_table(list(self.model.names), columns), self._flat()
+        table, flat = printing.text_table(list(self.model.names), columns), self._flat(False)
         notes = [fill(note, 100) for note in (self._reference(), *fit_notes(flat))]
         return "\n".join([str(self.call), "", table, "", *deviance_lines(flat), *notes])
 

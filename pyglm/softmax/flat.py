@@ -9,8 +9,10 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Level, label
+from pyglm.design.rows import Rows
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
+from pyglm.softmax import sandwich
 from pyglm.softmax.figures import Figures
 
 
@@ -55,3 +57,10 @@ class Flat(Fit):
     null_deviance = _from_whole("null_deviance")
     loglik = _from_whole("loglik")
     residuals = _from_whole("residuals")
+
+    def _heteroscedastic(self, kind: str) -> Array:
+        return sandwich.heteroscedastic(self.whole, kind)
+
+    def _cluster_products(self, rows: Rows, groups: int) -> tuple[Array, int]:
+        assert self._training is not None  # which the caller has just checked
+        return sandwich.cluster_products(self.whole, self._training.design, rows, groups)

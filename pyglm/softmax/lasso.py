@@ -17,7 +17,7 @@ from pyglm.families.family import Information
 from pyglm.formula.limits import lacks_memory
 from pyglm.penalised.proximal import Step, Strengths
 from pyglm.penalised.quadratic import GramQuadratic, minimise
-from pyglm.penalised.wide import _coded
+from pyglm.penalised.wide import coded
 from pyglm.softmax.likelihood import Softmax, probabilities
 from pyglm.softmax.pairs import Pairs
 from pyglm.solvers.likelihood import Point
@@ -108,7 +108,7 @@ def _hessian_among(raw: Array, coding: Any, classes: Array, pairs: Pairs) -> Arr
     p, w, x = (
         to_host(probabilities(raw, pairs)[0]),
         to_host(block.weights),
-        _coded(coding, block)[0],
+        coded(coding, block)[0],
     )
     p, root = p[:, w > 0], np.sqrt(w[w > 0])
     bounds = np.searchsorted(classes, np.arange(len(p) + 1))

@@ -82,6 +82,22 @@ class Pairs:
         pairs.front = columns if self.front is None else xp.concat([columns, self.front])
         return pairs
 
+    def packed(self) -> Block:
+        """A plain block that carries along, row by row, all that `unpacked` needs."""
+        extras = {} if self.left_out is None else {"left_out": self.table(self.left_out).T}
+        for j, column in enumerate(() if self.front is None else self.front):
+            extras[f"front{j}"] = self.table(column).T
+        return self.block.with_values(**extras)
+
+    @classmethod
+    def unpacked(cls, classes: int, block: Block) -> "Pairs":
+        pairs, values = cls(classes, block), block.values
+        if "left_out" in values:
+            pairs.left_out = values["left_out"].T.reshape(-1)
+        if front := [x.T.reshape(-1) for name, x in values.items() if name.startswith("front")]:
+            pairs.front = namespace(block.y).stack(front)
+        return pairs
+
     def matvec(self, raw: Array, offset: Array | None = None) -> Array:
         """Zb, with the rows' `offset` added to each class after the first."""
         if raw.ndim == 2:
@@ -115,19 +131,19 @@ class Pairs:
         xp, w = namespace(w), self.table(w)
         own = xp.zeros_like(w)
         own.reshape(-1)[self.own] = 1.0
-        return self._contests(
+        return self.contests(
             lambda j, k: w[j] * own[k] + w[k] * own[j], lambda v: self.balance(w * v)
         )
 
     def information(self, p: Array) -> "Contests":
         """Z'(diag(p) - pp')Z with the rows' weights, for a table of probabilities."""
         weighted = self.block.weigh(p)
-        return self._contests(
+        return self.contests(
             lambda j, k: weighted[j] * p[k], lambda v: weighted * (v - (p * v).sum(0))
         )
 
-    def _contests(self, weight: Any, times: Any) -> "Contests":
-        """Z'WZ, from the `weight` between two classes, and W `times` a table."""
+    def contests(self, weight: Any, times: Any = None) -> "Contests":
+        """Z'WZ, from the `weight` between two classes; columns in front need W `times` a table."""
         xp, block = namespace(self.own), self.block
         border = None
         if self.front is not None:

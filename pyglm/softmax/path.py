@@ -10,6 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.call import Call
+from pyglm.control import Control
 from pyglm.design.basis import Basis
 from pyglm.design.block import Block
 from pyglm.errors import GLMError, listing
@@ -40,30 +41,30 @@ class Problem(problem.Problem):
         flat = replace(found, coef=found.coef.T.ravel())
         return PenalisedMultinomialFit(call, model, flat, training)
 
-    def _prepare(self, basis: Basis) -> None:
-        self.classes, penalty = len(self.model.classes), self.call.penalty
-        columns = problem._design_columns(basis, self.ordered.intercept)
-        spreads = problem.column_spreads(self.ordered) if penalty.standardize else 1.0 + 0 * columns
-        null, aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
-        self.null_aliased = np.tile(aliased[np.argsort(self.order)], self.classes)
-        strengths, usable = self._strengths(self.factors[columns], spreads[columns])
-        usable &= ~aliased[columns]
+    def _prepare(self, basis: Basis, columns: Array) -> None:
+        self.classes, spreads = len(self.model.classes), np.ones(len(columns))
+        if self.call.penalty.standardize:
+            spreads = problem.column_spreads(self.design)[columns]
+        null, self.aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
+        strengths, lasso, usable = self._strengths(columns, spreads)
+        usable &= ~self.aliased[columns]
         self.columns = basis if usable.all() else basis.without(np.flatnonzero(~usable))
-        self.strengths, self.weights = strengths.take(usable), self.weights[usable]
+        self.strengths, self.weights = strengths.take(usable), lasso[usable]
         self.start = self.columns.down(null)
 
     def _unpenalised(self, free: Array) -> tuple[Array, Array]:
         """The optimum at an infinite lambda, and which columns are aliased there."""
-        design, control = narrowed(self.ordered, free), replace(self.call.control, trace=False)
+        design, control = narrowed(self.design, free), replace(self.call.control, trace=False)
         null = multinom(design, self.classes, control, None, self.totals)
         if null.infinite is not None:
-            runs_off = null.infinite.reshape(self.classes - 1, -1).any(0)
+            names = self.model.names[free[null.infinite.reshape(self.classes - 1, -1).any(0)]]
             raise GLMError(
-                f"Separation: the unpenalised {listing(self.model.names[self.order[free[runs_off]]])}"
-                " can rule out a class for some rows, so no lambda gives finite estimates. Give "
-                "such terms a positive factor, and leave out any class that has no weight."
+                f"Separation: the unpenalised {listing(names)} can rule out a class for some "
+                "rows, so no lambda gives finite estimates. Give such terms a positive factor, "
+                "and leave out any class that has no weight."
             )
-        coef, aliased = np.zeros((len(self.order), self.classes)), np.zeros(len(self.order), bool)
+        size = self.design.size
+        coef, aliased = np.zeros((size, self.classes)), np.zeros(size, bool)
         coef[free, 1:] = null.coef.reshape(self.classes - 1, -1).T
         aliased[free] = null.aliased[: len(free)]
         return coef, aliased
@@ -82,7 +83,7 @@ class Problem(problem.Problem):
         return float((abs(score[:, penalised]) / self.weights[penalised]).max(initial=0.0))
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
-        guess = None if start is None else self.columns.down(start[self.order])
+        guess = None if start is None else self.columns.down(start)
         with serial_blas(), quiet():
             return next(self._walk(np.array([lam]), self.call.control.tolerance, guess))
 
@@ -93,6 +94,7 @@ class Problem(problem.Problem):
     def _walk(self, lambdas: Array, tolerance: float, coef: Array | None) -> Iterator[Solution]:
         control = replace(self.call.control, tolerance=min(tolerance, 0.5))
         solver = self._lasso if self.call.penalty.l1_ratio else self._ridge
+        aliased = np.tile(self.aliased, self.classes)
         for lam in lambdas:
             if lam == 0:
                 yield self._at_zero()
@@ -100,15 +102,15 @@ class Problem(problem.Problem):
             strengths = self.strengths.times(lam)
             coef, history, converged = solver(strengths, coef, control)
             deviance = history[-1] - sum(map(strengths.cost, coef.T))
-            found = solution(self.totals, self._table(coef), self.null_aliased, history, converged)
+            found = solution(self.totals, self._table(coef), aliased, history, converged)
             yield replace(found, deviance=max(deviance, 0.0), pearson=nan)
 
-    def _ridge(self, strengths: Strengths, guess: Array | None, control: Any) -> Descent:
+    def _ridge(self, strengths: Strengths, guess: Array | None, control: Control) -> Descent:
         """The optimum adds up to zero over the classes, so orthonormal contrasts can hold it."""
         contrasts = np.linalg.qr(np.eye(self.classes)[:, 1:] - 1 / self.classes)[0]
         task = Task(self.columns, contrasts, self.totals, strengths.l2)
         given = None if guess is None else (guess @ contrasts).T.ravel()
-        coef = first_guess(task, self.ordered.intercept, given)
+        coef = first_guess(task, self.model.intercept, given)
         found = descend(task.objective(control.tolerance), coef, control)
         return found._replace(coef=(contrasts @ found.coef.reshape(self.classes - 1, -1)).T)
 
@@ -120,7 +122,7 @@ class Problem(problem.Problem):
     def _tiled(self, strengths: Strengths) -> Strengths:
         return Strengths(*(np.tile(part, self.classes) for part in strengths))
 
-    def _lasso(self, strengths: Strengths, guess: Array | None, control: Any) -> Descent:
+    def _lasso(self, strengths: Strengths, guess: Array | None, control: Control) -> Descent:
         lasso, tables = self._proximal, [self.start] if guess is None else [self.start, guess]
         lasso.strengths, starts = self._tiled(strengths), [table.T.ravel() for table in tables]
         found = descend(lasso, min(starts, key=lasso.value) if tables[1:] else starts[0], control)
@@ -132,11 +134,11 @@ class Problem(problem.Problem):
             coef = coef - np.median(coef, axis=1, keepdims=True)
         coef = self.columns.up(coef)
         coef[self.factors == 0] -= coef[self.factors == 0].mean(1, keepdims=True)
-        return coef[np.argsort(self.order)]
+        return coef
 
     def _at_zero(self) -> Solution:
-        """Nothing now stands against aliasing and separation, so the plain solver looks for them."""
-        kept, size = np.flatnonzero(self.factors[np.argsort(self.order)] < inf), len(self.order)
+        """Nothing now stands against aliasing and separation: the plain solver looks for them."""
+        kept, size = np.flatnonzero(self.factors < inf), self.design.size
         found = multinom(self.design.select(kept), self.classes, self.call.control)
 
         def padded(flat: Array) -> Array:

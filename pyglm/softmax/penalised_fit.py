@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from pyglm.data.variables import label
-from pyglm.penalised.fit import PenalisedFit, PenalisedSummary, _refused
+from pyglm.penalised.fit import PenalisedFit, PenalisedSummary, refused
 from pyglm.results import printing
 from pyglm.softmax.fit import MultinomialFit
 
@@ -43,9 +43,10 @@ class PenalisedMultinomialFit(MultinomialFit):
     def __repr__(self) -> str:
         return repr(self.summary()).strip("\n")
 
-    vcov, covariance, unscaled_vcov = _refused("vcov"), _refused("vcov"), _refused("vcov")
-    anova, drop1, add1 = _refused("anova"), _refused("drop1"), _refused("add1")
-    confint, wald_test = _refused("confint"), _refused("wald_test")
+    vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
+    anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
+    odds_ratios = refused("odds_ratios")
+    confint, wald_test = refused("confint"), refused("wald_test")
 
 
 class _Summary(PenalisedSummary):

@@ -1,9 +1,11 @@
 """The multinomial's optimum, with no penalty or a ridge: rank, a start, and the climb."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from math import inf
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +15,19 @@ from pyglm.control import Control
 from pyglm.design import matrices
 from pyglm.design.basis import Basis
 from pyglm.design.design import Design
+from pyglm.errors import GLMError
 from pyglm.families import multinomial
 from pyglm.formula.limits import lacks_memory
 from pyglm.parallel import serial_blas
 from pyglm.softmax.hessian_free import HessianFree
 from pyglm.softmax.likelihood import Softmax, Stack, against_first, kronecker
-from pyglm.softmax.pairs import shares
+from pyglm.softmax.pairs import Pairs, shares
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.newton import IllConditioned, Objective, newton
 from pyglm.solvers.rank import full_rank
-from pyglm.solvers.separation import infinite_signs
+from pyglm.solvers.separation import inf, naninite_signs
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
@@ -74,6 +77,7 @@ def multinom(
     control: Control,
     start: Array | None = None,
     totals: Totals | None = None,
+    method: str = "iwls",
 ) -> Solution:
     """Maximum likelihood. The coefficients are those of each class after the first, end to end.
 
@@ -82,24 +86,21 @@ def multinom(
     totals, contrasts = totals or Totals.of(design.rows), against_first(classes)
     task, aliased = Task(design.basis(), contrasts, totals), np.zeros(design.size, bool)
     with quiet(), serial_blas():
+        if method != "iwls":
+            return _by_gradient(method, design, task, control, start)
         if task.small and (task.columns.column_reach() > task.columns.noise).all():
             with suppress(IllConditioned):  # the rank is in doubt
-                return _maximise(design, task, aliased, control, start, ranked=False)
+                return _by_newton(design, task, aliased, control, start, ranked=False)
         columns, aliased = full_rank(design)
         task = task._replace(columns=columns)
-        return _maximise(design, task, aliased, control, start, ranked=True)
+        return _by_newton(design, task, aliased, control, start, ranked=True)
 
 
-def _maximise(
-    design: Design,
-    task: Task,
-    aliased: Array,
-    control: Control,
-    start: Array | None,
-    ranked: bool,
+def _by_newton(
+    design: Design, task: Task, aliased: Array, control: Control, start: Array | None, ranked: bool
 ) -> Solution:
-    likelihood, count = task.likelihood(), task.contrasts.shape[1]
-    stack, aliased = likelihood.basis, np.tile(aliased, count)
+    likelihood = task.likelihood()
+    stack, aliased = likelihood.basis, np.tile(aliased, task.contrasts.shape[1])
     coef = first_guess(task, design.intercept, None if start is None else stack.down(start))
     history: tuple[float, ...] = ()
     if not task.small:
@@ -109,13 +110,42 @@ def _maximise(
         if converged or not affordable or len(history) == control.max_iter:
             return solution(task.totals, stack.up(coef), aliased, history, converged)
     ascent = Ascent(likelihood, likelihood.at(coef, "expected"), control, ranked)
+    ascent.history += history
+    return _climbed(design, ascent, aliased)
+
+
+def _by_gradient(
+    method: str, design: Design, task: Task, control: Control, start: Array | None
+) -> Solution:
+    from pyglm.solvers.gradient import gradient_ascent
+    from pyglm.solvers.gradient_batches import minibatches
+
+    def batches(rows: Any, size: int | None, random: np.random.Generator) -> Iterator[Any]:
+        for batch in minibatches(rows.view(Pairs.packed), size, random):
+            yield batch.view(partial(Pairs.unpacked, len(task.contrasts)))  # type: ignore[arg-type]
+
+    if shortfall := lacks_memory(task.size, task.size):
+        raise GLMError(
+            f"method={method!r} has {task.size:,} coefficients, {shortfall}. Leave method= out."
+        )
+    columns, aliased = full_rank(design)
+    task = task._replace(columns=columns)
+    likelihood, guesses = task.likelihood(), [_constant(task, design.intercept)]
+    guesses += [] if start is None else [likelihood.basis.down(start)]
+    point = min((likelihood.at(coef, None) for coef in guesses), key=lambda point: point.deviance)
+    ascent = gradient_ascent(method, likelihood, point, control, batches)
+    return _climbed(design, ascent, np.tile(aliased, task.contrasts.shape[1]))
+
+
+def _climbed(design: Design, ascent: Ascent, aliased: Array) -> Solution:
+    stack: Any = ascent.likelihood.basis
     ascent.run()
     rest, found, information = ascent.likelihood, ascent.directions, ascent.information
     information = information or rest.factor(rest.at(ascent.coef, "expected"))
-    history += tuple(ascent.history) or (ascent.deviance,)
+    history, count = tuple(ascent.history) or (ascent.deviance,), stack.classes - 1
     signs = infinite_signs(_stacked(design, count), stack, rest.basis, found) if found else None
     return replace(
-        solution(task.totals, rest.basis.up(ascent.coef), aliased, history, ascent.converged),
+        solution(rest.totals, rest.basis.up(ascent.coef), aliased, history, ascent.converged),
         covariance=information and information.covariance(rest.basis),
         directions=tuple(found),
         infinite=signs,
@@ -132,13 +162,24 @@ def solution(
     )
 
 
+def _expanded(design: Design, classes: int, coef: Array, totals: Totals) -> tuple[Basis, Array, Any]:
+    """A basis of full rank, and in it the score and the factored Hessian at `coef`."""
+    with quiet(), serial_blas():
+        likelihood = Task(full_rank(design)[0], against_first(classes), totals).likelihood()
+        point = likelihood.at(likelihood.basis.down(coef), "expected")
+        return likelihood.basis, point.score, likelihood.factor(point)
+
+
 def covariance_at(design: Design, classes: int, found: Solution) -> Covariance | None:
     """The inverse of the Hessian, for an optimum that was reached without it."""
-    with quiet(), serial_blas():
-        task = Task(full_rank(design)[0], against_first(classes), found.totals)
-        likelihood = task.likelihood()
-        factor = likelihood.factor(likelihood.at(likelihood.basis.down(found.coef), "expected"))
-        return factor and factor.covariance(likelihood.basis)
+    basis, _, factor = _expanded(design, classes, found.coef, found.totals)
+    return factor and factor.covariance(basis)
+
+
+def score_statistic(design: Design, classes: int, coef: Array, totals: Totals) -> float:
+    """Rao's, at the optimum of a smaller model."""
+    _, score, factor = _expanded(design, classes, coef, totals)
+    return float(factor.solve(score) @ score) if factor else nan
 
 
 def descend(objective: Objective, coef: Array, control: Control, wary: bool = False) -> Descent:
