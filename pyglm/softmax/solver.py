@@ -27,7 +27,7 @@ from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.newton import IllConditioned, Objective, newton
 from pyglm.solvers.rank import full_rank
-from pyglm.solvers.separation import inf, naninite_signs
+from pyglm.solvers.separation import infinite_signs
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 

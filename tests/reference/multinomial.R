@@ -4,7 +4,7 @@ suppressMessages({library(nnet); library(MASS); library(glmnet); library(car)})
 exact <- function(formula, data, ...) {
   call <- match.call()
   call[[1]] <- quote(multinom)
-  call[c("reltol", "abstol", "maxit", "trace", "Hess")] <- list(1e-16, 0, 10000, FALSE, TRUE)
+  call[c("reltol", "abstol", "maxit", "trace")] <- list(1e-16, 0, 10000, FALSE)
   eval(call, parent.frame())
 }
 figures <- function(fit) list(
@@ -43,7 +43,7 @@ jsonlite::write_json(list(
     confint = unname(confint(homes)[, , "High"]), classes = as.character(predict(homes))
   )),
   women = c(figures(women), list(type_2 = Anova(women)[["LR Chisq"]])),
-  offset = figures(shifted),
+  offset = list(coef = t(coef(shifted)), deviance = deviance(shifted)),  # it has no Hessian
   counts = figures(counts),
   ridge = penalised(0, 0.05),
   lasso = penalised(1, 0.02),
