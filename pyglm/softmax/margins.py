@@ -14,7 +14,7 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import check_level
 from pyglm.reading.effects import Effects, average_effects
-from pyglm.reading.margins import _trouble, combined_variance
+from pyglm.reading.margins import _trouble, _variance as combined_variance
 from pyglm.reading.tidy import wald_frame
 from pyglm.reading.totals import Totaller
 from pyglm.results.results import Results
@@ -69,7 +69,9 @@ def _doubts(fit: "MultinomialFit", found: list[Effects]) -> tuple[Array, ...]:
     mix = np.random.default_rng(0).uniform(1, 2, (len(fit.classes), runs))
 
     def as_one(means: Array) -> Array:
-        gradient = np.tensordot(means[..., 1:].reshape(len(means), -1, runs, p), mix, ((1, 2), (0, 1)))
+        gradient = np.tensordot(
+            means[..., 1:].reshape(len(means), -1, runs, p), mix, ((1, 2), (0, 1))
+        )
         return np.column_stack([means[:, 0, 0], gradient])
 
     single = Results(fit.call, fit.model, mixed, fit._training)

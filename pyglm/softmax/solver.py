@@ -162,7 +162,9 @@ def solution(
     )
 
 
-def _expanded(design: Design, classes: int, coef: Array, totals: Totals) -> tuple[Basis, Array, Any]:
+def _expanded(
+    design: Design, classes: int, coef: Array, totals: Totals
+) -> tuple[Basis, Array, Any]:
     """A basis of full rank, and in it the score and the factored Hessian at `coef`."""
     with quiet(), serial_blas():
         likelihood = Task(full_rank(design)[0], against_first(classes), totals).likelihood()

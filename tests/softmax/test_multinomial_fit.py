@@ -30,7 +30,10 @@ def assert_same(a, b, tolerance=1e-8):
 
 
 def test_housing(housing, r):
-    fit, expected = glm("Sat ~ Infl + Type + Cont", housing, "multinomial", weights="Freq"), r["housing"]
+    fit, expected = (
+        glm("Sat ~ Infl + Type + Cont", housing, "multinomial", weights="Freq"),
+        r["housing"],
+    )
     assert_as_nnet(fit, expected)
     assert list(fit.coef.index) == expected["names"]
     assert list(fit.coef.columns) == ["Medium", "High"]
@@ -163,7 +166,9 @@ def test_hessian_free_reaches_the_same(simulate, as_if_large, monkeypatch, shape
 
 @pytest.mark.parametrize("method", ["gd", "sgd", "lbfgs"])
 def test_gradient_methods(rows, method):
-    assert_same(glm(FORMULA, rows, multinomial(), method=method), glm(FORMULA, rows, multinomial()), 1e-7)
+    assert_same(
+        glm(FORMULA, rows, multinomial(), method=method), glm(FORMULA, rows, multinomial()), 1e-7
+    )
 
 
 def test_start_and_iteration_limit(rows):

@@ -35,7 +35,9 @@ def test_path_and_validation_as_glmnet(glass, r):
     assert_allclose(path.lambdas, r["path"]["lambda"], rtol=1e-8)
     assert_allclose(path.table["explained"], r["path"]["explained"], atol=1e-5)
     assert list(path.table["nonzero"])[1:] == r["path"]["nonzero"][1:]
-    assert_allclose(path.coef.iloc[5]["Veh"], path.fit(path.lambdas[5] * (1 + 1e-10)).coef["Veh"], atol=1e-5)
+    assert_allclose(
+        path.coef.iloc[5]["Veh"], path.fit(path.lambdas[5] * (1 + 1e-10)).coef["Veh"], atol=1e-5
+    )
     folds = np.arange(1, len(glass) + 1) % 4
     for measure in ("class", "mse", "mae"):
         cv = cv_glm("type ~ .", glass, multinomial(), 1, path.lambdas, folds=folds, measure=measure)

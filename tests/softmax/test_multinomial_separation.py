@@ -39,7 +39,9 @@ def test_the_reference_class_splits_off():
     assert (fit.fitted["setosa"] == (iris["Species"] == "setosa")).all()
     assert_allclose(fit.fitted["virginica"][50:], rest.fitted, atol=1e-9)
     assert np.isinf(fit.linear_predictors).all(axis=None)
-    assert_allclose(fit.predict(se_fit=True)["se"]["virginica"][50:], rest.predict(se_fit=True)["se"], 1e-6)
+    assert_allclose(
+        fit.predict(se_fit=True)["se"]["virginica"][50:], rest.predict(se_fit=True)["se"], 1e-6
+    )
 
 
 def test_complete_separation():
@@ -69,7 +71,9 @@ def ruled_out(X, y, classes):
     pairs = np.einsum("ikc,ij->ikcj", eye[y][:, None] - eye, X).reshape(len(y) * classes, -1)
     m, p = pairs.shape
     bounds = [(None, None)] * p + [(0, 1)] * m
-    found = linprog(np.r_[np.zeros(p), -np.ones(m)], np.hstack([-pairs, np.eye(m)]), np.zeros(m), bounds=bounds)
+    found = linprog(
+        np.r_[np.zeros(p), -np.ones(m)], np.hstack([-pairs, np.eye(m)]), np.zeros(m), bounds=bounds
+    )
     return found.x[p:].reshape(len(y), classes) > 0.5
 
 
