@@ -15,6 +15,7 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.basis import Basis
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows, add
+from pyglm.design.sparse import Sparse
 from pyglm.families.multinomial import softmax
 from pyglm.parallel import ordered_map
 from pyglm.softmax.pairs import by_class
@@ -128,17 +129,19 @@ def _thinned_gram(block: Block, w: Array, least: float) -> tuple[Array, Array]:
     return scaled.T @ scaled, w[:0]
 
 
-def class_squares(rows: Rows) -> Array:
-    """Only the diagonals of Z'WZ: a column for each class."""
-    squares: Any = _squares
-    return to_host(rows.reduce(squares)).astype(np.float64)
+def class_moments(rows: Rows) -> tuple[Array, Array]:
+    """Z'w and the diagonal of Z'WZ: a column of each for each class."""
+    moments: Any = _moments
+    sums, squares = (to_host(part).astype(np.float64) for part in rows.reduce(moments))
+    return sums, squares
 
 
-def _squares(rows: Fitted) -> Array:
+def _moments(rows: Fitted) -> tuple[Array, Array]:
     block, p = rows
     rest: Any = block.rest
-    if hasattr(rest, "matrix"):
-        rest = type(rest)(rest.matrix * rest.matrix)
+    if isinstance(rest, Sparse):
+        rest = Sparse(rest.matrix.power(2))
     elif rest is not None:
         rest = replace(rest, multipliers=rest.multipliers**2)
-    return Block(block.dense**2, rest, {}).rmatvec(block.weigh(p * (1 - p)).T)
+    w = block.weigh(p * (1 - p)).T
+    return block.rmatvec(w), Block(block.dense**2, rest, {}).rmatvec(w)

@@ -1,7 +1,8 @@
 """Newton's steps by conjugate gradients, where the Hessian is too large to form.
 
-Each product with the Hessian is one pass over the rows. The preconditioner is each class's own
-X'WX: with it a dozen products do what takes hundreds with one matrix for all the classes.
+Each product with the Hessian is one pass over the rows. The preconditioner starts as a scaling of
+the columns. Once the products have cost as much as factoring each class's own X'WX would, that is
+done: with it a dozen products do what takes hundreds with one matrix for all the classes.
 """
 
 from collections.abc import Callable
@@ -12,19 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.basis import Basis, Gram
+from pyglm.design.basis import Basis
 from pyglm.design.rows import Rows
 from pyglm.families.family import Information
-from pyglm.softmax.curvature import class_grams, class_squares, fitted, hessian_times, quick_rows
+from pyglm.softmax.curvature import fitted, hessian_times, quick_rows
 from pyglm.softmax.likelihood import Softmax
-from pyglm.solvers.cholesky import cholesky
+from pyglm.softmax.preconditioners import Operator, cost_of_factoring, factoring, standardising
 from pyglm.solvers.likelihood import Point
 
-_MOST_PRODUCTS = 250  # for one step
-_MOST_ENTRIES = 30_000_000  # in the classes' X'WX together, past which only diagonals are used
-_STALE = 1.0  # a movement in eta after which the preconditioner is made again
-
-Operator = Callable[[Array], Array]
+_MOST_PRODUCTS = 500  # for one step
+_STALE = 0.5  # a movement in eta after which a preconditioner is worth making again
 
 
 class HessianFree:
@@ -37,8 +35,10 @@ class HessianFree:
     ) -> None:
         self.likelihood, self.columns, self.tolerance = likelihood, columns, tolerance
         self.gather = np.linalg.pinv(contrasts - contrasts.mean(0))  # from classes to contrasts
-        self.rows, self.products = quick_rows(columns, likelihood.totals), 0
-        self._made: tuple[Array, Operator] | None = None
+        self.rows = quick_rows(columns, likelihood.totals)
+        self.cost = cost_of_factoring(columns, len(contrasts))
+        self.solvers: list[Operator] = []
+        self.made_at, self.factored, self.products = np.zeros(likelihood.basis.size), False, 0
 
     def at(self, coef: Array, information: Information) -> Point:
         return self.likelihood.at(coef, None)._replace(gram=(), information="expected")
@@ -47,19 +47,34 @@ class HessianFree:
         return self.likelihood.movement(step, coef)
 
     def factor(self, point: Point) -> "_Steps":
-        coef = point.coef
-        rows = self.rows.view(partial(fitted, self._raw(coef)))  # type: ignore[arg-type]
-        if self._made is None or self.movement(coef - self._made[0], coef) > _STALE:
-            self._made = coef, partial(self._by_class, self._class_solvers(rows))
-        return _Steps(partial(self._times, rows), self._made[1], partial(self._accuracy, coef))
+        rows = self.rows.view(partial(fitted, self._raw(point.coef)))  # type: ignore[arg-type]
+        self._refresh(rows, point.coef)
+        return _Steps(partial(self._times, rows), self._precondition, partial(self._enough, point))
+
+    def _refresh(self, rows: Rows, coef: Array) -> None:
+        stale = not self.solvers or self.movement(coef - self.made_at, coef) > _STALE
+        if self.products >= self.cost and (stale or not self.factored):
+            make, self.factored, self.products = factoring, True, 0
+        elif stale and not self.factored:
+            make = standardising
+        else:
+            return
+        ridge = self.likelihood.ridge
+        ridge = 1e-300 + (0.0 if ridge is None else ridge[: self.columns.size])
+        self.solvers, self.made_at = make(self.columns, rows, ridge), coef
 
     def _raw(self, coef: Array) -> Array:
         return (self.likelihood.basis.coding @ coef).reshape(len(self.gather), -1).T
 
-    def _accuracy(self, coef: Array, step: Array) -> float:
-        """Far from the optimum a rough step will do, and so it will for the very last."""
-        size = self.movement(step, coef) or inf
-        return max(0.3 * min(size**0.5, 1.0), min(0.1 * self.tolerance / size, 0.3))
+    def _enough(self, point: Point, step: Array, left: float) -> bool:
+        """Whether a step that has this share of its residual `left` will do.
+
+        Far from the optimum a rough one will, and so will a rough one that is the very last.
+        """
+        size = self.movement(step, point.coef) or inf
+        if not self.factored and self.products >= self.cost and size > 1e-2:
+            return True
+        return left <= max(0.3 * min(size**0.5, 1.0), min(0.1 * self.tolerance / size, 0.3))
 
     def _times(self, rows: Rows, v: Array) -> Array:
         self.products += 1
@@ -67,29 +82,10 @@ class HessianFree:
         image = stack.from_raw(hessian_times(rows, self._raw(v)).T.ravel())
         return image if ridge is None else image + ridge * v
 
-    def _by_class(self, solvers: list[Operator], residual: Array) -> Array:
+    def _precondition(self, residual: Array) -> Array:
         parts = self.gather.T @ residual.reshape(len(self.gather), -1)
-        solved = [solve(part) for solve, part in zip(solvers, parts, strict=True)]
+        solved = [solve(part) for solve, part in zip(self.solvers, parts, strict=True)]
         return (self.gather @ solved).ravel()
-
-    def _class_solvers(self, rows: Rows) -> list[Operator]:
-        columns, ridge = self.columns, self.likelihood.ridge
-        ridge = 1e-300 + (0.0 if ridge is None else ridge[: columns.size])
-        head = columns.size - len(columns.cells)
-        if self.gather.shape[1] * head * columns.size > _MOST_ENTRIES:
-            squares = (columns.coding * columns.coding).T @ class_squares(rows)
-            return [partial(np.multiply, 1 / (ridge + s + 1e-12 * s.max())) for s in squares.T]
-        # Enough rows to tell the columns apart, or more if they cost no more than a few products.
-        least, sums = class_grams(rows, max(4 * head, 20 * rows.n // rows.work))
-        floors = ridge + 0.05 * np.outer(least, columns.column_reach() ** 2)  # for what was missed
-        return [
-            _solver(columns.gram(s).plus_diagonal(f)) for s, f in zip(sums, floors, strict=True)
-        ]
-
-
-def _solver(gram: Gram) -> Operator:
-    factor = cholesky(gram)
-    return factor.solve if factor else partial(np.multiply, 1 / gram.squares())
 
 
 class _Steps(NamedTuple):
@@ -97,7 +93,7 @@ class _Steps(NamedTuple):
 
     times: Operator
     precondition: Operator
-    accuracy: Callable[[Array], float]  # the share of the residual that a step may leave
+    enough: Callable[[Array, float], bool]
     sound: bool = True
 
     def solve(self, score: Array) -> Array:
@@ -112,7 +108,7 @@ class _Steps(NamedTuple):
             residual -= size / curvature * image
             smoothed, previous = self.precondition(residual), size
             size = residual @ smoothed
-            if size <= first * self.accuracy(step) ** 2:
+            if self.enough(step, abs(size / first) ** 0.5):
                 break
             direction = smoothed + size / previous * direction
         return step

@@ -33,10 +33,11 @@ class Lasso:
     The score of its points is the Hessian times the step, as for `Proximal`.
     """
 
-    canonical, linear, patience = True, False, 0.03
+    canonical, linear = True, False
 
     def __init__(self, likelihood: Softmax, columns: Basis, strengths: Strengths) -> None:
         self.likelihood, self.columns, self.strengths = likelihood, columns, strengths
+        self.patience = 0.001 if likelihood.basis.size <= _WHOLE_HESSIAN else 0.03
         # Adding the same to every class changes nothing, so without a penalty one must stay put.
         self.movable = np.ones(likelihood.basis.size, bool)
         self.movable[: columns.size] = strengths.l1[: columns.size] > 0

@@ -42,7 +42,7 @@ class Problem(problem.Problem):
         return PenalisedMultinomialFit(call, model, flat, training)
 
     def _prepare(self, basis: Basis, columns: Array) -> None:
-        self.classes, spreads = len(self.model.classes), np.ones(len(columns))
+        self.classes, spreads = len(self.model.classes), basis.column_reach()
         if self.call.penalty.standardize:
             spreads = problem.column_spreads(self.design)[columns]
         null, self.aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
@@ -51,6 +51,7 @@ class Problem(problem.Problem):
         self.columns = basis if usable.all() else basis.without(np.flatnonzero(~usable))
         self.strengths, self.weights = strengths.take(usable), lasso[usable]
         self.start = self.columns.down(null)
+        self._objective: Any = None  # the last lambda's, whose Hessian can serve the next
 
     def _unpenalised(self, free: Array) -> tuple[Array, Array]:
         """The optimum at an infinite lambda, and which columns are aliased there."""
@@ -85,47 +86,49 @@ class Problem(problem.Problem):
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
         guess = None if start is None else self.columns.down(start)
         with serial_blas(), quiet():
-            return next(self._walk(np.array([lam]), self.call.control.tolerance, guess))
+            return self._solution(lam, guess, self.call.control, warm=False)[1]
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
+        control = replace(
+            self.call.control, tolerance=min(_PATH_SLACK * self.call.control.tolerance, 0.5)
+        )
+        behind: list[tuple[float, Array]] = []
         with serial_blas(), quiet():
-            yield from self._walk(lambdas, _PATH_SLACK * self.call.control.tolerance, None)
+            for lam in lambdas:
+                coef, found = self._solution(lam, _ahead(behind, lam), control, warm=bool(behind))
+                behind = [*behind[-1:], (lam, coef)]
+                yield found
 
-    def _walk(self, lambdas: Array, tolerance: float, coef: Array | None) -> Iterator[Solution]:
-        control = replace(self.call.control, tolerance=min(tolerance, 0.5))
+    def _solution(
+        self, lam: float, guess: Array | None, control: Control, warm: bool
+    ) -> tuple[Array, Solution]:
+        """The optimum in our own columns, and in the model's. A `warm` guess is taken on trust."""
+        if lam == 0:
+            return self.start, self._at_zero()
         solver = self._lasso if self.call.penalty.l1_ratio else self._ridge
-        aliased = np.tile(self.aliased, self.classes)
-        for lam in lambdas:
-            if lam == 0:
-                yield self._at_zero()
-                continue
-            strengths = self.strengths.times(lam)
-            coef, history, converged = solver(strengths, coef, control)
-            deviance = history[-1] - sum(map(strengths.cost, coef.T))
-            found = solution(self.totals, self._table(coef), aliased, history, converged)
-            yield replace(found, deviance=max(deviance, 0.0), pearson=nan)
+        strengths, aliased = self.strengths.times(lam), np.tile(self.aliased, self.classes)
+        coef, history, converged = solver(strengths, guess, control, warm)
+        deviance = max(history[-1] - sum(map(strengths.cost, coef.T)), 0.0)
+        found = solution(self.totals, self._table(coef), aliased, history, converged)
+        return coef, replace(found, deviance=deviance, pearson=nan)
 
-    def _ridge(self, strengths: Strengths, guess: Array | None, control: Control) -> Descent:
+    def _ridge(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
         """The optimum adds up to zero over the classes, so orthonormal contrasts can hold it."""
         contrasts = np.linalg.qr(np.eye(self.classes)[:, 1:] - 1 / self.classes)[0]
         task = Task(self.columns, contrasts, self.totals, strengths.l2)
-        given = None if guess is None else (guess @ contrasts).T.ravel()
-        coef = first_guess(task, self.model.intercept, given)
-        found = descend(task.objective(control.tolerance), coef, control)
+        coef = None if guess is None else (guess @ contrasts).T.ravel()
+        coef = coef if warm else first_guess(task, self.model.intercept, coef)
+        self._objective = task.objective(control.tolerance, self._objective)
+        found = descend(self._objective, coef, control, hasty=warm)
         return found._replace(coef=(contrasts @ found.coef.reshape(self.classes - 1, -1)).T)
 
-    @cached_property
-    def _proximal(self) -> Lasso:
-        """One for the whole path, so that a lambda can begin with the Hessian of the last."""
-        return Lasso(self._every_class, self.columns, self._tiled(self.strengths))
-
-    def _tiled(self, strengths: Strengths) -> Strengths:
-        return Strengths(*(np.tile(part, self.classes) for part in strengths))
-
-    def _lasso(self, strengths: Strengths, guess: Array | None, control: Control) -> Descent:
-        lasso, tables = self._proximal, [self.start] if guess is None else [self.start, guess]
-        lasso.strengths, starts = self._tiled(strengths), [table.T.ravel() for table in tables]
-        found = descend(lasso, min(starts, key=lasso.value) if tables[1:] else starts[0], control)
+    def _lasso(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
+        tiled = Strengths(*(np.tile(part, self.classes) for part in strengths))
+        lasso = self._objective = self._objective or Lasso(self._every_class, self.columns, tiled)
+        lasso.strengths, coef = tiled, (self.start if guess is None else guess).T.ravel()
+        if guess is not None and not warm:
+            coef = min(coef, self.start.T.ravel(), key=lasso.value)
+        found = descend(lasso, coef, control, hasty=warm)
         return found._replace(coef=found.coef.reshape(self.classes, -1).T)
 
     def _table(self, coef: Array) -> Array:
@@ -159,6 +162,17 @@ class Problem(problem.Problem):
     def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
         flat = (replace(found, coef=found.coef.T.ravel()) for found in solutions)
         return partial(_losses, [Predictor(self.design, s, self.classes) for s in flat], measure)
+
+
+def _ahead(behind: list[tuple[float, Array]], lam: float) -> Array | None:
+    """Where the last two optima point, if they are near. No coefficient passes through zero."""
+    if len(behind) < 2:
+        return behind[0][1] if behind else None
+    (earlier, old), (later, new) = behind
+    if not lam > 0.5 * later > 0.25 * earlier:
+        return new
+    coef = new + (new - old) * min((later - lam) / (earlier - later), 1.0)
+    return np.where(coef * new > 0, coef, 0.0)
 
 
 def _losses(predictors: list[Predictor], measure: str, block: Block) -> Array:

@@ -58,11 +58,18 @@ class Task(NamedTuple):
         ridge = None if self.ridge is None else np.tile(self.ridge, self.contrasts.shape[1])
         return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, ridge)
 
-    def objective(self, tolerance: float) -> Objective:
-        likelihood = self.likelihood()
+    def objective(self, tolerance: float, last: Any = None) -> Objective:
+        """The `last` one, for another ridge on the same columns, lends what it has built."""
+        if last is None:
+            likelihood = self.likelihood()
+            if self.small:
+                return likelihood
+            return HessianFree(likelihood, self.columns, self.contrasts, tolerance)
+        ridge = np.tile(self.ridge, self.contrasts.shape[1])  # type: ignore[type-var]
         if self.small:
-            return likelihood
-        return HessianFree(likelihood, self.columns, self.contrasts, tolerance)
+            return replace(last, ridge=ridge)
+        last.likelihood = replace(last.likelihood, ridge=ridge)
+        return last
 
 
 class Descent(NamedTuple):
@@ -184,16 +191,23 @@ def score_statistic(design: Design, classes: int, coef: Array, totals: Totals) -
     return float(factor.solve(score) @ score) if factor else nan
 
 
-def descend(objective: Objective, coef: Array, control: Control, wary: bool = False) -> Descent:
-    """Newton's method alone. If `wary`, give up on what looks like separation."""
-    history, runaway = [], 0
+def descend(
+    objective: Objective, coef: Array, control: Control, wary: bool = False, hasty: bool = False
+) -> Descent:
+    """Newton's method alone.
+
+    If `wary`, it gives up on what looks like separation. If `hasty`, it takes the last step
+    unchecked once the rate of convergence says that the next would be negligible.
+    """
+    history, runaway = list[float](), 0
     steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
     for iterate in islice(steps, control.max_iter or _MOST_STEPS):
-        coef = iterate.point.coef
-        history.append(iterate.point.deviance)
+        coef, following = iterate.point.coef, 2 * iterate.size * max(iterate.rate, 0.01)
+        done = iterate.converged or (hasty and bool(history) and following <= control.tolerance)
+        history.append(iterate.point.deviance - iterate.decrement * done)
         if control.trace:
             print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
-        if iterate.converged:
+        if done:
             return Descent(coef + iterate.step, tuple(history), True)
         runaway += iterate.rate > 0.7 and iterate.size > 1e-3
         if wary and runaway >= _RUNAWAY_STEPS:

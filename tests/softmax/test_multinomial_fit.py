@@ -11,7 +11,7 @@ from scipy import sparse
 
 import pyglm
 from pyglm import Control, GLMError, binomial, glm, glm_fit, model_matrix, multinomial
-from pyglm.softmax import hessian_free
+from pyglm.softmax import preconditioners
 
 FORMULA = "y ~ x + z + g"
 
@@ -158,7 +158,7 @@ def test_hessian_free_reaches_the_same(simulate, as_if_large, monkeypatch, shape
     expected = glm(formula, rows, multinomial(), weights="w", offset="z / 2")
     as_if_large()
     if diagonal:
-        monkeypatch.setattr(hessian_free, "_MOST_ENTRIES", 0)
+        monkeypatch.setattr(preconditioners, "_MOST_ENTRIES", 0)
     fit = glm(formula, rows, multinomial(), weights="w", offset="z / 2")
     assert fit.solution.covariance is None
     assert_same(fit, expected)
