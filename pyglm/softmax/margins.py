@@ -14,8 +14,8 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import check_level
 from pyglm.reading.effects import Effects, average_effects
-from pyglm.reading.margins import _trouble, _variance as combined_variance
-from pyglm.reading.tidy import wald_frame
+from pyglm.reading.margins import _trouble
+from pyglm.reading.tidy import combined_variance, wald_frame
 from pyglm.reading.totals import Totaller
 from pyglm.results.results import Results
 from pyglm.softmax.predict import Predictor
