@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from pyglm.errors import GLMError
 from pyglm.formula.limits import lacks_memory
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
-from pyglm.softmax.solver import class_weights, covariance_at, multinom
+from pyglm.softmax.solver import covariance_at, multinom
+from pyglm.softmax.task import class_weights
 from pyglm.solvers.totals import Totals
+
+_MOST_CARRIED = 3_000  # coefficients whose covariance a copy without the rows still has
 
 
 class Figures(Results):
@@ -40,6 +44,19 @@ class Figures(Results):
         design, classes = self.training.design, len(self.model.classes)
         return null_deviance(design, classes, self.model.intercept, self.solution.totals)
 
+    def _as_one(self) -> Results:
+        """A stand-in with one coefficient a column, that says which are aliased or infinite."""
+        solution, p = self.solution, len(self.model.names)
+        infinite = None if solution.infinite is None else solution.infinite.reshape(-1, p).any(0)
+        null = None if solution.null is None else solution.null[:p]
+        one = replace(solution, aliased=solution.aliased[:p], infinite=infinite, null=null)
+        return Results(self.call, self.model, one, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._training and not self._training.portable and self.rank <= _MOST_CARRIED:
+            self._without_covariance()  # while the rows are still at hand
+        return super().__getstate__()
+
     def covariance_root(self, purpose: str) -> Array:
         """R for which the covariance is RR', or an error that says what it was wanted for."""
         if reason := self._without_covariance():
@@ -55,7 +72,7 @@ class Figures(Results):
         if self.call.penalty is not None:
             return "a penalised fit has no valid one. Fit the model without a penalty"
         if self._training is None:
-            return "this one was too large to save. Fit the model again"
+            return "this one was too large to keep without its rows. Fit the model again"
         if shortfall := lacks_memory(solution.rank, solution.rank):
             return f"there are {solution.rank:,} coefficients, {shortfall}"
         covariance = covariance_at(self.training.design, len(self.model.classes), solution)

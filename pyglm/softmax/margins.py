@@ -1,6 +1,5 @@
 """Average marginal effects on the probability of each class."""
 
-from dataclasses import replace
 from functools import partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
@@ -14,10 +13,9 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import check_level
 from pyglm.reading.effects import Effects, average_effects
-from pyglm.reading.margins import _trouble
+from pyglm.reading.margins import doubts
 from pyglm.reading.tidy import combined_variance, wald_frame
 from pyglm.reading.totals import Totaller
-from pyglm.results.results import Results
 from pyglm.softmax.predict import Predictor
 from pyglm.solvers.solution import Solution
 
@@ -63,9 +61,7 @@ def margins(
 
 def _doubts(fit: "MultinomialFit", found: list[Effects]) -> tuple[Array, ...]:
     """Which effects have no estimate, and which no standard error: judged on a mix of classes."""
-    solution, p, runs = fit.solution, len(fit.model.names), len(fit.fitted_classes)
-    infinite = None if solution.infinite is None else solution.infinite.reshape(runs, p).any(0)
-    mixed = replace(solution, aliased=solution.aliased[:p], infinite=infinite)
+    p, runs = len(fit.model.names), len(fit.fitted_classes)
     mix = np.random.default_rng(0).uniform(1, 2, (len(fit.classes), runs))
 
     def as_one(means: Array) -> Array:
@@ -74,8 +70,7 @@ def _doubts(fit: "MultinomialFit", found: list[Effects]) -> tuple[Array, ...]:
         )
         return np.column_stack([means[:, 0, 0], gradient])
 
-    single = Results(fit.call, fit.model, mixed, fit._training)
-    flags = _trouble(single, [Effects(change, as_one(means)) for change, means in found])
+    flags = doubts(fit._as_one(), [Effects(change, as_one(means)) for change, means in found])
     return tuple(map(np.concatenate, zip(*flags, strict=True)))
 
 

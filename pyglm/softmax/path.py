@@ -25,7 +25,8 @@ from pyglm.softmax.lasso import Lasso
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 from pyglm.softmax.predict import Predictor
-from pyglm.softmax.solver import Descent, Task, descend, first_guess, multinom, solution
+from pyglm.softmax.solver import multinom, solution
+from pyglm.softmax.task import Descent, Task, descend, first_guess
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.solution import Solution
 from pyglm.training.training import Training
@@ -109,8 +110,8 @@ class Problem(problem.Problem):
         strengths, aliased = self.strengths.times(lam), np.tile(self.aliased, self.classes)
         coef, history, converged = solver(strengths, guess, control, warm)
         deviance = max(history[-1] - sum(map(strengths.cost, coef.T)), 0.0)
-        found = solution(self.totals, self._table(coef), aliased, history, converged)
-        return coef, replace(found, deviance=deviance, pearson=nan)
+        found = solution(self.totals, self._table(coef), history, converged)
+        return coef, replace(found, aliased=aliased, deviance=deviance, pearson=nan)
 
     def _ridge(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
         """The optimum adds up to zero over the classes, so orthonormal contrasts can hold it."""
@@ -155,6 +156,7 @@ class Problem(problem.Problem):
             coef=(coef - coef.mean(0)).T,
             aliased=np.tile(padded(found.aliased)[1], self.classes),
             covariance=None,
+            null=None if found.null is None else np.tile(padded(found.null)[1], self.classes),
             directions=tuple(d._replace(vector=padded(d.vector).ravel()) for d in found.directions),
             infinite=None if found.infinite is None else padded(found.infinite).ravel(),
         )

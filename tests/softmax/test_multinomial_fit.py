@@ -123,6 +123,9 @@ def test_aliased_columns(rows):
     assert fit.aliased == ["I(x - z)"] and fit.rank == 15
     assert fit.coef.loc["I(x - z)"].isna().all()
     assert_allclose(fit.se.dropna(), glm(FORMULA, rows, multinomial()).se)
+    twins = glm("y ~ x + twin", rows.assign(twin=rows["x"]), multinomial())
+    with pytest.warns(pyglm.GLMWarning, match="1 of the new rows are not estimable"):
+        twins.predict({"x": [1, 1], "twin": [1, 2]})
 
 
 def test_units_and_near_collinearity_do_not_matter(rows):

@@ -1,0 +1,141 @@
+"""A smooth multinomial objective: which Newton's method it gets, and where that starts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.control import Control
+from pyglm.design.basis import Basis
+from pyglm.softmax.hessian_free import HessianFree
+from pyglm.softmax.likelihood import Softmax, Stack
+from pyglm.softmax.pairs import shares
+from pyglm.solvers.newton import IllConditioned, Objective, newton
+from pyglm.solvers.totals import Totals
+
+_SMALL_HESSIAN = 1_200  # coefficients
+_SAMPLE_FROM = 40_000  # rows
+_SAMPLE_SHARE = 12
+_MOST_STEPS = 200
+_RUNAWAY_STEPS = 8  # long and no shorter than the last, after which separation is suspected
+
+
+class Task(NamedTuple):
+    """Columns, how their coefficients act on the classes, and a ridge for each column."""
+
+    columns: Basis
+    contrasts: Array
+    totals: Totals
+    ridge: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.columns.size * self.contrasts.shape[1])
+
+    @property
+    def small(self) -> bool:
+        return self.size <= _SMALL_HESSIAN
+
+    def likelihood(self) -> Softmax:
+        return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, self._ridges())
+
+    def _ridges(self) -> Array | None:
+        return None if self.ridge is None else np.tile(self.ridge, self.contrasts.shape[1])
+
+    def objective(self, tolerance: float, last: Any = None) -> Objective:
+        """The `last` one, for another ridge on the same columns, lends what it has built."""
+        if last is None:
+            likelihood = self.likelihood()
+            if self.small:
+                return likelihood
+            return HessianFree(likelihood, self.columns, self.contrasts, tolerance)
+        ridge = self._ridges()
+        if self.small:
+            return replace(last, ridge=ridge)
+        last.likelihood = replace(last.likelihood, ridge=ridge)
+        return last
+
+
+class Descent(NamedTuple):
+    coef: Array
+    history: tuple[float, ...]
+    converged: bool
+
+
+def descend(
+    objective: Objective, coef: Array, control: Control, wary: bool = False, hasty: bool = False
+) -> Descent:
+    """Newton's method alone.
+
+    If `wary`, it gives up on what looks like separation. If `hasty`, it takes the last step
+    unchecked once the rate of convergence says that the next would be negligible.
+    """
+    history, runaway = list[float](), 0
+    steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
+    for iterate in islice(steps, control.max_iter or _MOST_STEPS):
+        coef, following = iterate.point.coef, 2 * iterate.size * max(iterate.rate, 0.01)
+        done = iterate.converged or (hasty and bool(history) and following <= control.tolerance)
+        history.append(iterate.point.deviance - iterate.decrement * done)
+        if control.trace:
+            print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
+        if done:
+            return Descent(coef + iterate.step, tuple(history), True)
+        runaway += iterate.rate > 0.7 and iterate.size > 1e-3
+        if wary and runaway >= _RUNAWAY_STEPS:
+            break
+    return Descent(coef, tuple(history), False)
+
+
+def class_weights(rows: Any, classes: int) -> Array:
+    """The weight of the responses in each class."""
+    return to_host(rows.reduce(lambda block: shares(block, classes) @ block.weights))
+
+
+def first_guess(task: Task, intercept: bool, given: Array | None = None) -> Array:
+    """The best of the classes' overall shares, a rough fit to a sample, and any that is `given`."""
+    guesses = [constant(task, intercept)]
+    rows = task.columns.rows
+    size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
+    enough = task.ridge is not None or size >= 30 * task.size
+    if given is not None:
+        guesses.append(given)
+    elif rows.n >= _SAMPLE_FROM and enough:
+        guesses.append(_pilot(task, size, guesses[0]))
+    if len(guesses) == 1:
+        return guesses[0]
+    likelihood = task.likelihood()
+    return min(guesses, key=lambda coef: likelihood.at(coef, None).deviance)
+
+
+def constant(task: Task, intercept: bool) -> Array:
+    """The coefficients that give each class its overall share."""
+    columns, contrasts = task.columns, task.contrasts
+    coef = np.zeros((contrasts.shape[1], columns.size))
+    if intercept and columns.size:
+        ones = columns.coding @ np.eye(1, columns.size)[0]
+        if ones[0] and not ones[1:].any():
+            weights = class_weights(columns.rows, len(contrasts))
+            logs = np.log(weights + 1e-3 * weights.sum() / task.totals.nobs)
+            odds = logs[1:] - logs[0] - task.totals.offset
+            coef[:, 0] = np.linalg.solve(contrasts[1:] - contrasts[0], odds) / ones[0]
+    return coef.ravel()
+
+
+def _pilot(task: Task, size: int, coef: Array) -> Array:
+    """A rough fit to a sample. A weak ridge holds what is rare in it near zero."""
+    columns = task.columns.with_rows(task.columns.rows.sample(size))
+    reach, totals = columns.column_reach(), task.totals
+    ridge = 0.5 * totals.weight / totals.nobs * reach**2 * np.where(reach == 1, 1.0, 1e-4)
+    ridge = ridge if task.ridge is None else ridge + task.ridge
+    objective = task._replace(columns=columns, ridge=ridge).objective(1e-3)
+    point = objective.at(coef, "expected")
+    with suppress(IllConditioned):
+        for iterate in islice(newton(objective, point, 1e-6), 12 if point.deviance < inf else 0):
+            coef = iterate.point.coef
+            if iterate.size < 0.1:
+                return coef + iterate.step
+    return coef
