@@ -51,9 +51,10 @@ def _class_of(multinomial: bool, penalised: bool) -> Any:
     from pyglm.fit import Fit
     from pyglm.penalised.fit import PenalisedFit
     from pyglm.softmax.fit import MultinomialFit
+    from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 
     if multinomial:
-        return MultinomialFit
+        return PenalisedMultinomialFit if penalised else MultinomialFit
     return PenalisedFit if penalised else Fit
 
 

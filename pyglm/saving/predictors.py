@@ -55,7 +55,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
     places = {variable.label: i for i, variable in enumerate(terms.variables)}
     return {
         "type": "formula",
-        "response": terms.response and _write_response(terms.response),
+        "response": terms.response and _write_response(terms.response, model.memory),
         "classes": model.classes,
         "intercept": terms.intercept,
         "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
@@ -67,11 +67,15 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
     }
 
 
-def _write_response(response: Expression) -> dict[str, Any]:
+def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
     """Predictions do not evaluate it, so a model is not held back by what it needs."""
     if response.column is not None:
         return {"column": response.column}
-    return {"expression": response.source}
+    try:
+        fields = write_expression(response, memory, None)
+    except GLMError:
+        return {"expression": response.source}
+    return {key: value for key, value in fields.items() if key != "needs"}
 
 
 def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Supplied:
             items = list(functions) if isinstance(functions, Iterable) else [functions]
         self.by_own_name = {_own_name(item): item for item in items}
 
-    def get(self, name: str, kind: str = "function") -> Any:
+    def get(self, name: str, kind: str = "function or object") -> Any:
         if name in self.by_name:
             return self.by_name[name]
         # np.digitize is called "digitize" by its own account.

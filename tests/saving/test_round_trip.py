@@ -185,7 +185,9 @@ def test_matrices(form, add_intercept, reloaded):
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("response", "family"), [("size", "gaussian"), ("event", "binomial")])
+@pytest.mark.parametrize(
+    ("response", "family"), [("size", "gaussian"), ("event", "binomial"), ("k", "multinomial")]
+)
 def test_penalties(penalty, response, family, reloaded):
     fit = glm(f"{response} ~ x + z + g", DATA, family, penalty=penalty)
     loaded = reloaded(fit)
@@ -210,6 +212,16 @@ def test_multinomials(formula, reloaded):
     assert loaded.predict(NEW, "class").equals(fit.predict(NEW, "class"))
     found, wanted = (f.predict(NEW, se_fit=True) for f in (loaded, fit))
     pd.testing.assert_frame_equal(found, wanted, rtol=1e-12)
+
+
+def test_a_response_keeps_its_constants_but_needs_no_functions(reloaded):
+    def twice(y):
+        return 2 * y
+
+    fit = glm("I(size > SHIFT + median(size)) ~ x", DATA, "binomial")
+    pd.testing.assert_frame_equal(reloaded(fit).lift(newdata=NEW), fit.lift(newdata=NEW))
+    for response in ("twice(size)", "size.clip(2, 9)"):
+        assert_alike(reloaded(fit := glm(f"{response} ~ x", DATA)), fit)
 
 
 def test_tables_that_need_no_rows(reloaded):
@@ -312,5 +324,5 @@ def test_own_functions(reloaded, tmp_path):
     fit = glm("count ~ hinge(x, mean(x)) + np.digitize(z, c(0, 1))", DATA, "poisson")
     assert_alike(reloaded(fit, {"hinge": hinge, "np.digitize": np.digitize}), fit)
     assert_alike(reloaded(fit, [hinge, np.digitize]), fit)
-    with pytest.raises(GLMError, match=r"function 'hinge'.*functions="):
+    with pytest.raises(GLMError, match=r"object 'hinge'.*functions="):
         load(tmp_path / "model.json")
