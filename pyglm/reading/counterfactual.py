@@ -36,10 +36,9 @@ class Slice(Frame):
 
     @classmethod
     def of(cls, sample: Sample, columns: Iterable[str], span: slice = slice(None)) -> "Slice":
-        whole = sample.frame
         rows = span if sample.rows is None else sample.rows[span]
-        variables = {name: take(whole.variable(name), rows) for name in columns}
-        return cls(whole, variables, len(range(sample.design.rows.n)[span]))
+        variables = {name: take(sample.variable(name), rows) for name in columns}
+        return cls(sample.frame, variables, len(range(sample.design.rows.n)[span]))
 
     def changed(self, column: str, values: Variable) -> "Slice":
         return Slice(self.whole, self.variables | {column: values}, self.n)
@@ -64,8 +63,10 @@ class Slice(Frame):
         original = self.whole.column(name)
         if not holds_dates(original):
             return variable
+        dtype = Frame({name: original[:1]}).series(name).dtype
         dates = pd.to_datetime(variable, unit="D", utc=True).round("us")
-        return dates.tz_convert(getattr(getattr(original, "dtype", None), "tz", None))
+        dates = dates.tz_convert(getattr(dtype, "tz", None))
+        return dates.to_period(dtype.freq) if isinstance(dtype, pd.PeriodDtype) else dates
 
 
 class World:

@@ -77,6 +77,8 @@ def _rebuilt_totals(
     """The terms are rebuilt a slice of rows at a time, so that memory stays bounded."""
     design, expressions = sample.design, (*model.terms.variables, *sample.offsets)
     columns = {name for e in expressions for name in columns_of(e, model, sample.frame)}
+    for name in columns:  # read now, and not by several threads at once
+        sample.variable(name)
     probe = np.random.default_rng(0).uniform(1, 2, design.size)
     probe /= np.maximum(abs(design.shift) + abs(design.coding).T @ design.reach[1:], 1e-300)
     weights, marks = design.rows.column(_weights), _marks(design, probe)

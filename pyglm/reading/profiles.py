@@ -53,7 +53,7 @@ class Profiles:
 
     def _values(self, names: list[str]) -> dict[str, Variable]:
         model, sample = self.fit.model, self.sample
-        if isinstance(model, Model) and sample.in_memory:
+        if isinstance(model, Model) and sample.in_memory and set(names) <= sample.frame.keys.keys():
             return {name: sample.column(name) for name in names}
         rows = sample.design.rows
         rows = rows.sample(min(_SAMPLED_ROWS, rows.largest_sample // rows.work))

@@ -50,10 +50,19 @@ class Sample:
     def in_memory(self) -> bool:
         return isinstance(self.design.rows, MemoryRows)
 
-    def column(self, name: str) -> Any:
-        """A column on the rows in use, as it was first read."""
+    def variable(self, name: str) -> Variable:
+        """A column of the table, as it was first read."""
+        if name not in self.frame:
+            raise GLMError(
+                f"The formula took {name!r} from outside the data, so it cannot be read again. "
+                "Make it a column of the data, and fit again."
+            )
         self._check_room(name)
-        return take(self.frame.variable(name), self.rows)
+        return self.frame.variable(name)
+
+    def column(self, name: str) -> Any:
+        """Likewise, on the rows in use."""
+        return take(self.variable(name), self.rows)
 
     def evaluate(self, role: str, given: Any) -> Any:
         """A column's name, an expression or an array, as a variable on the rows in use."""

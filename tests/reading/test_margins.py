@@ -115,6 +115,24 @@ def test_the_users_own_functions(rows):
     assert len(table) == 9
 
 
+def test_dates_of_any_type_as_a_factor(rows):
+    import polars
+
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.k, unit="D")
+    expected = glm("y ~ factor(k) * x", rows, binomial()).margins()
+    zoned = rows.assign(k=days.dt.tz_localize("Europe/Paris"))
+    others = rows.assign(k=days.dt.date), rows.assign(k=days.dt.to_period("D"))
+    for data in (zoned, polars.from_pandas(zoned), *others):
+        assert_allclose(glm("y ~ factor(k) * x", data, binomial()).margins(), expected, rtol=1e-6)
+
+
+def test_a_variable_from_outside_the_data(rows):
+    outside = rows.z.to_numpy()  # noqa: F841
+    assert_allclose(glm("y ~ x + outside", rows).margins(), glm("y ~ x + z", rows).margins())
+    with pytest.raises(GLMError, match="Make it a column"):
+        glm("y ~ x * outside", rows).margins()
+
+
 def test_dropped_rows_and_slices(rows, monkeypatch):
     rows.loc[::7, "x"] = np.nan
     kept = rows.dropna().query("z > 0.5")
