@@ -72,8 +72,9 @@ def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
         return iwls(constant, family, Control(), totals=totals).deviance
     if not (intercept or totals.has_offset):
         with np.errstate(all="ignore"):
-            if not family.validmu(family.linkinv(np.zeros(1))):  # such as a Poisson mean of 0
-                return inf
+            null_mean = family.linkinv(np.zeros(1))
+        if np.isfinite(null_mean).all() and not family.validmu(null_mean):  # as 0 is for Poisson
+            return inf
 
     def mean(block: Block) -> Array:
         zeros = namespace(block.y).zeros_like(block.y)

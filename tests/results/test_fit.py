@@ -102,3 +102,15 @@ def test_edits_through_pandas_and_to_results_change_nothing():
 
 def test_a_null_model_with_an_impossible_mean_has_infinite_deviance():
     assert glm("Visits ~ 0 + Age", simulated_ads(), poisson("identity")).null_deviance == np.inf
+
+
+def test_an_edit_through_pandas_to_large_data_is_harmless_or_noticed():
+    ads = simulated_ads(300_000).astype({"Age": float, "Visits": float})
+    fit = glm("Visits ~ Age", ads, poisson())
+    before = fit.residuals()
+    ads.loc[299_999, "Age"] = 99.0
+    if int(pd.__version__.split(".")[0]) >= 3:  # pandas copies a column before it writes to it
+        pd.testing.assert_series_equal(fit.residuals(), before)
+    else:
+        with pytest.raises(GLMError, match="edited in place"):
+            fit.residuals()
