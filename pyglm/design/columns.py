@@ -41,12 +41,11 @@ class Columns:
         return Columns, (self.take(slice(None)).arrays, self.n)
 
     def _addresses(self) -> Array:
-        places = [
-            (start + j, x.ctypes.data + j * x.strides[-1], x.strides[0] // 8)
-            for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False)
-            if _addressable(x)
-            for j in range(stop - start)
-        ]
+        places: list[tuple[int, int, int]] = []
+        for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False):
+            if _addressable(x):
+                first, apart, stride = x.ctypes.data, x.strides[-1], x.strides[0] // 8
+                places += [(start + j, first + j * apart, stride) for j in range(stop - start)]
         return np.array(places, np.int64).reshape(-1, 3)
 
     def take(self, rows: slice | Array) -> "Columns":

@@ -2,6 +2,8 @@
 
 from math import pi
 
+import numpy as np
+
 from pyglm.arrays import Array, floats, namespace, special
 from pyglm.families.link import Link, Tails
 
@@ -49,8 +51,8 @@ class Logit(_Symmetric):
         return namespace(mu).log(mu / (1 - mu))
 
     def linkinv(self, eta: Array) -> Array:
-        xp, eta = namespace(eta), floats(eta)
-        return xp.exp(xp.clip(eta, None, 0.0)) / (1 + xp.exp(-abs(eta)))
+        with np.errstate(over="ignore"):  # to a probability of exactly 0
+            return 1 / (1 + namespace(eta).exp(-floats(eta)))
 
     def mu_eta(self, eta: Array) -> Array:
         odds = namespace(eta).exp(-abs(floats(eta)))
