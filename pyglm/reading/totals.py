@@ -51,24 +51,30 @@ class MeanTotaller(Totaller):
     """For a model with one linear predictor."""
 
     def __init__(self, solution: Solution) -> None:
-        self.solution = solution
+        self.solution, self.valid = solution, solution.totals.typical_eta(solution.family)
 
     def total(self, design: Design) -> Array:
         return self._shifted(design, np.zeros(1))[0][0]
 
     def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
-        if self.solution.directions:  # which rows are at a limit depends on the setting
-            return super().fixed(design, columns, settings)
         shifts = settings @ self.solution.coef[columns]
-        totals, slopes = self._interpolated(_fix(design, columns, 0.0), shifts)
-        totals[:, 1 + columns] = slopes[:, None] * settings
+        # Settings that separate the same rows differ only by a shift in eta.
+        pulls = [settings @ d.vector[columns] / d.threshold for d in self.solution.directions]
+        keys = np.rint(100 * np.column_stack([0 * shifts, *pulls])) + 0.0
+        alike = np.unique(keys, return_inverse=True, axis=0)[1].ravel() if pulls else keys[:, 0]
+        totals = np.empty((len(settings), 1 + design.size))
+        for group in np.unique(alike):
+            rows = np.flatnonzero(alike == group)
+            first = _fix(design, columns, settings[rows[0]])
+            totals[rows], slopes = self._interpolated(first, shifts[rows] - shifts[rows[0]])
+            totals[np.ix_(rows, 1 + columns)] = slopes[:, None] * settings[rows]
         return totals
 
     def slopes(self, design: Design, columns: Array) -> Array:
-        eta_of, link = self.solution.eta(design), self.solution.family.link
+        eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
 
         def sums(block: Block) -> tuple[float, Array]:
-            eta = eta_of(block)
+            eta = _where_used(block, eta_of(block), valid)
             first = _but_limits(eta, link.mu_eta(eta))
             second = _but_limits(eta, first * link.curvature(_but_limits(eta, eta)))
             return block.total(first), to_host(block.rmatvec(block.weigh(second)))
@@ -80,15 +86,13 @@ class MeanTotaller(Totaller):
 
     def _shifted(self, design: Design, shifts: Array) -> tuple[Array, Array]:
         """The totals with each shift added to eta, and their derivatives in it, from one pass."""
-        eta_of, link = self.solution.eta(design), self.solution.family.link
+        eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
         separated = bool(self.solution.directions)
 
         def sums(block: Block) -> Array:
             eta, found = eta_of(block), []
-            if block.idle is not None:  # such a row may have no mean at all
-                eta = namespace(eta).where(block.idle, eta[block.weights.argmax()], eta)
             for shift in shifts.tolist():
-                mu, slope = link.mean(eta + shift)
+                mu, slope = link.mean(_where_used(block, eta + shift, valid))
                 slope = block.weigh(_but_limits(eta, slope) if separated else slope)
                 found.append(np.append(block.total(mu), to_host(block.rmatvec(slope))))
             return np.array(found)
@@ -114,3 +118,8 @@ def _but_limits(eta: Array, values: Array) -> Array:
     """Zero in the separated rows, whose means no longer move."""
     xp = namespace(eta)
     return xp.where(xp.isinf(eta), 0.0, values)
+
+
+def _where_used(block: Block, eta: Array, valid: float) -> Array:
+    """With a valid value in the rows of weight zero, which may have no mean at all."""
+    return eta if block.idle is None else namespace(eta).where(block.idle, valid, eta)

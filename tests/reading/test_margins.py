@@ -196,6 +196,26 @@ def test_separation_gives_the_limits(rows):
     assert_allclose(table.loc["x", ["estimate", "se"]], share * rest[["estimate", "se"]], rtol=1e-6)
 
 
+@pytest.mark.parametrize("empty", [[0], [3, 40]])
+def test_shortcuts_under_separation(empty):
+    rng, n = np.random.default_rng(2), 3000
+    data = pd.DataFrame({"x": rng.normal(size=n), "k": rng.integers(0, 60, n)})
+    data["y"] = rng.poisson(np.exp(0.2 * data.x)) * ~data.k.isin(empty)
+    with pytest.warns(SeparationWarning):
+        fit = glm("y ~ x + factor(k)", data, poisson())
+    expected = [moved(fit, data, "k", 0, k) for k in range(1, 60)]
+    assert_allclose(fit.margins("k").estimate, expected, atol=1e-10)
+
+
+def test_a_row_of_weight_zero_needs_no_mean(rows):
+    rows["w"] = 1
+    expected = glm("z ~ x + g", rows[1:], "inverse_gaussian")
+    rows.loc[0, ["w", "x"]] = 0, -1e6 * np.sign(expected.coef["x"])
+    fit = glm("z ~ x + g", rows, "inverse_gaussian", weights="w")
+    assert_frame_equal(fit.margins(), expected.margins(), rtol=1e-6)
+    assert_frame_equal(fit.lift(), expected.lift(), rtol=1e-6)
+
+
 def test_matrix_fits(rows):
     from scipy.sparse import csr_array
 
