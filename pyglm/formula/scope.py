@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Multi, Variable, numbers
@@ -35,6 +36,7 @@ class Scope:
         self, frame: Frame, memory: Memory, caller: Mapping[str, Any] | None = None
     ) -> None:
         self.frame, self.memory, self.caller = frame, memory, caller
+        self.chosen: Array | None = None  # the rows that `subset` keeps, if that is known
         self._label = ""
         self._calls: list[ast.Call] = []
 
@@ -56,7 +58,8 @@ class Scope:
         if self.caller is None:
             self._check_reads_a_column(expression)
         variable = self.frame.aligned(value, expression.label)
-        if invalid and self.caller is not None and missing(variable).any():
+        chosen = slice(None) if self.chosen is None else self.chosen
+        if invalid and self.caller is not None and missing(variable)[chosen].any():
             warn(f"{expression.label} is undefined for some values. Those rows count as missing.")
         return variable
 

@@ -68,13 +68,13 @@ def predict(
 
     def means(design: Design) -> Predictor:
         if newdata is not None:
-            _warn_if_not_estimable(fit, design)
+            warn_if_not_estimable(fit, design)
         return _mean(fit, design, linear, width)
 
     return predictions(fit, newdata, offset, unseen, means, columns)
 
 
-def _warn_if_not_estimable(fit: "Results", design: Design) -> None:
+def warn_if_not_estimable(fit: "Results", design: Design) -> None:
     """Such a row, in an empty cell say, has a prediction that depends on the order of terms."""
     null = fit.solution.null
     if null is None:
@@ -132,7 +132,7 @@ def _terms(
 
     def shares(design: Design) -> Predictor:
         if newdata is not None:
-            _warn_if_not_estimable(fit, design)
+            warn_if_not_estimable(fit, design)
         centred = replace(design, shift=design.shift - means)
         raw = centred.raw(members * solution.coef[:, None])
         raw[0, unbounded] = np.nan

@@ -14,7 +14,7 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice, check_level
 from pyglm.families.multinomial import softmax
 from pyglm.results.distributions import critical_value
-from pyglm.results.predict import _warn_if_not_estimable
+from pyglm.results.predict import warn_if_not_estimable
 from pyglm.softmax.pairs import by_class
 from pyglm.solvers.solution import Solution
 from pyglm.training.new_data import predictions
@@ -123,7 +123,7 @@ def predict(
 
     def rowwise(design: Design) -> Callable[[Block], Array]:
         if newdata is not None:
-            _warn_if_not_estimable(fit._as_one(), design)
+            warn_if_not_estimable(fit._as_one(), design)
         predictor = Predictor(design, fit.solution, classes)
         if root is not None:
             spread = raw_root(design, root, classes), critical_value(level, inf)

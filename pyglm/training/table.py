@@ -38,8 +38,8 @@ def from_table(
     if fitting and terms.response is None:
         raise GLMError(f"The formula {call.formula!r} has no response. Write it as 'y ~ terms'.")
     scope = Scope(frame, memory or Memory(), caller)
+    scope.chosen = chosen = subset_rows(scope, call.subset)
     variables, roles = evaluate(call, terms, scope)
-    chosen = subset_rows(scope, call.subset)
     cases = usable_cases(call, variables, frame, chosen)
     used = {
         v.label: cases.take(v.label)

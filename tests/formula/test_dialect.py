@@ -157,6 +157,7 @@ def test_transforms_survive_pickling(data):
 def test_an_undefined_value_is_missing_with_a_warning(data):
     with pytest.warns(GLMWarning, match=r"log\(x - 3\) is undefined"):
         assert glm("y ~ log(x - 3)", data).nobs == (data["x"] > 3).sum()
+    assert glm("y ~ log(x - 3)", data, subset="x > 3").nobs == (data["x"] > 3).sum()
 
 
 @pytest.mark.parametrize(
