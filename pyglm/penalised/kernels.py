@@ -165,3 +165,24 @@ def whiten(
         x, target, mean, scale = columns[chosen[k]], out[k], means[k], scales[k]
         for i in range(len(x)):
             target[i] = (x[i] - mean) * scale * root[i]
+
+
+@_compiled
+def quantise(columns: Array, units: Array, out: Array) -> None:
+    """Each column as whole numbers of its unit."""
+    for j in range(len(units)):
+        x, target, scale = columns[j], out[j], 1 / units[j]
+        for i in range(len(x)):
+            target[i] = np.rint(x[i] * scale)
+
+
+@_compiled
+def rough_dot(columns: Array, v: Array, out: Array) -> None:
+    """Columns of small integers times a vector in single precision."""
+    for j in range(len(out)):
+        out[j] = 0.0
+        for first in range(0, len(v), 256):  # short runs, so that rounding cannot pile up
+            x, run, total = columns[j, first : first + 256], v[first : first + 256], np.float32(0)
+            for i in range(len(x)):
+                total += np.float32(x[i]) * run[i]
+            out[j] += total

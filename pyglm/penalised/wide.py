@@ -6,6 +6,7 @@ the others then shows whether any was wrongly left out.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, log
 from typing import Any, TypeVar
 
@@ -19,7 +20,6 @@ from pyglm.design.block import Block
 from pyglm.design.rows import Rows, add
 from pyglm.design.sparse import Sparse
 from pyglm.families import Family
-from pyglm.parallel import ordered_map
 from pyglm.penalised.proximal import Descent, Floored, Proximal, always_convex, optimum
 from pyglm.penalised.quadratic import ColumnQuadratic
 from pyglm.solvers.likelihood import Point
@@ -28,7 +28,6 @@ from pyglm.solvers.solution import Solution
 T = TypeVar("T")
 
 _NEWCOMERS = 100  # that may join the working set at once, besides half its size
-_TASK_VALUES = 1_200_000
 
 
 class Held(Rows):
@@ -130,15 +129,31 @@ class Wide:
         self.proximal, self.held, self.usable = proximal, held, usable
         self.start, self.asked, self.control = start, asked, control
         self.reach = proximal.basis.column_reach()
-        self.score = self._score(proximal.family, held.block.eta(start))
+        self.score = held.columns @ self._residuals(proximal.family, held.block.eta(start))
 
-    def _score(self, family: Family, eta: Array) -> Array:
-        block, columns = self.held.block, self.held.columns
-        v = block.weigh(family.working(block.y, eta, None).score)
-        if type(columns) is not np.ndarray or columns.size < 2 * _TASK_VALUES:
-            return columns @ v
-        parts = np.array_split(columns, columns.size // _TASK_VALUES)
-        return np.concatenate(list(ordered_map(v.dot, (x.T for x in parts), self.control.threads)))
+    def _residuals(self, family: Family, eta: Array) -> Array:
+        block = self.held.block
+        return block.weigh(family.working(block.y, eta, None).score)
+
+    def _score_bound(self, v: Array) -> Array:
+        """At least |X'v|, and hardly more. Dense columns are read at a quarter of their size."""
+        from pyglm.penalised import kernels
+
+        if type(self.held.columns) is not np.ndarray:
+            return abs(self.held.columns @ v)
+        (coarse, units), out, size = self._coarse, np.empty(len(self.reach)), abs(v).sum() or 1.0
+        kernels.rough_dot(coarse, (v / size).astype(np.float32), out)
+        return (abs(out) + 1) * units * size
+
+    @cached_property
+    def _coarse(self) -> tuple[Array, Array]:
+        from pyglm.penalised import kernels
+
+        columns = self.held.columns
+        units = np.maximum(columns.max(1), -columns.min(1)) / 32767 + 1e-300
+        coarse = np.empty(columns.shape, np.int16)
+        kernels.quantise(columns, units, coarse)
+        return coarse, units
 
     def solve(self, lam: float, guess: Array | None = None) -> Solution:
         """By a short, rough path, on which the working set never grows far past the active one."""
@@ -191,7 +206,7 @@ class Wide:
     def _on(
         self, working: Array, lam: float, family: Family, guesses: list[Array], tolerance: float
     ) -> tuple[Solution, Array, Array]:
-        """The optimum with only these columns; and there the coefficient and score of them all."""
+        """The optimum with only these columns; and there the coefficient and |score| of all."""
         whole, k, p = self.proximal, len(working), len(self.usable)
         held = self.held if k == p else Held(self.held.columns[working], self.held.values)
         changes, reach = (*whole.basis.changes, Selection(working, p)), self.reach[working]
@@ -210,5 +225,6 @@ class Wide:
         points = (proximal.at(guess[working], "observed") for guess in guesses)
         descent = Descent(proximal, next(x for x in points if x.deviance < inf), self.control)
         solution = optimum(descent, proximal.strengths, self.asked, tolerance)
-        score = self._score(solution.family, held.block.eta(descent.coef))
+        v = self._residuals(solution.family, held.block.eta(descent.coef))
+        score = self._score_bound(v) if k < p else np.zeros(p)
         return solution, changes[-1].up(descent.coef), score
