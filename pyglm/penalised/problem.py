@@ -67,6 +67,8 @@ class Problem:
         spreads, gram = _spreads(basis, held, self.totals.weight)
         strengths, lasso, usable = self._strengths(columns, spreads)
         usable &= ~self.null.aliased[columns]
+        if not usable.any():
+            raise GLMError("No column is left to fit: each is constant or has an infinite factor.")
         if held is None and not usable.all():
             basis, gram = basis.without(np.flatnonzero(~usable)), None
             strengths, lasso = strengths.take(usable), lasso[usable]

@@ -180,6 +180,7 @@ class Wide:
         last, slope = self._largest(score, coef), np.zeros(len(coef))
         for lam, tolerance in zip(lambdas, tolerances, strict=True):
             working = self.usable & ((coef != 0) | (l1 == 0))
+            working[self.usable.argmax()] = True  # never empty, even without an intercept
             newcomers = self._strongest(score, working, max(2 * lam - last, 0.8 * lam))
             before, ahead = coef, coef + (lam - last) * slope
             guesses = [np.where((ahead * coef > 0) | (l1 == 0), ahead, 0.0), coef]

@@ -98,6 +98,13 @@ def test_more_columns_than_rows(p, form, l1_ratio):
     assert max(violation(fit, X, y, w) for fit in [*path, alone]) < 1e-6
 
 
+@pytest.mark.parametrize("p", [5, 500])
+def test_no_intercept_and_no_coefficient_left(p):
+    X = np.random.default_rng(7).normal(size=(30, p))
+    assert not glm_fit(X, X[:, 1], penalty=lasso(100)).coef.any()
+    assert violation(glm_fit(X, X[:, 1], penalty=lasso(0.1)), X, X[:, 1]) < 1e-7
+
+
 def test_gaussian_ridge_has_its_closed_form():
     rng = np.random.default_rng(5)
     X, y = rng.normal(size=(50, 8)), rng.normal(5, 30, 50)
