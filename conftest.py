@@ -12,5 +12,5 @@ from pyglm.datasets import simulated_ads
 
 @pytest.fixture(autouse=True, scope="session")
 def _example_names(doctest_namespace: dict[str, Any]) -> None:
-    doctest_namespace.update({name: getattr(pyglm, name) for name in dir(pyglm) if name[0] != "_"})
+    doctest_namespace.update({name: getattr(pyglm, name) for name in pyglm.__all__})
     doctest_namespace.update(np=np, pd=pd, ads=simulated_ads())

@@ -4,7 +4,9 @@
 >>> report = fit.summary()
 """
 
-from pyglm.comparison.public import *  # noqa: F403
+from pyglm.comparison.between import anova
+from pyglm.comparison.stepwise import step
+from pyglm.comparison.table import DevianceTable
 from pyglm.control import Control
 from pyglm.errors import (
     BoundaryWarning,
@@ -19,6 +21,7 @@ from pyglm.families import (
     gamma,
     gaussian,
     inverse_gaussian,
+    multinomial,
     negative_binomial,
     poisson,
     quasi,
@@ -31,12 +34,16 @@ from pyglm.families.power_links import identity, inverse, inverse_squared, log, 
 from pyglm.families.probability_links import cauchit, cloglog, logit, loglog, probit
 from pyglm.fit import Fit
 from pyglm.fitting import glm, glm_fit, model_matrix
-from pyglm.inference.public import *  # noqa: F403
-from pyglm.penalised.public import *  # noqa: F403
-from pyglm.reading.public import *  # noqa: F403
+from pyglm.inference.tweedie_power import PowerProfile
+from pyglm.inference.wald import WaldTest
+from pyglm.penalised.fit import PenalisedFit
+from pyglm.penalised.fitting import cv_glm, glm_path
+from pyglm.penalised.path import PenalisedPath
+from pyglm.penalised.penalty import Penalty, elastic_net, lasso, ridge
+from pyglm.penalised.validation import CrossValidation
 from pyglm.results.summary import Summary
-from pyglm.saving.public import *  # noqa: F403
-from pyglm.softmax.public import *  # noqa: F403
+from pyglm.saving.file import load
+from pyglm.softmax.fit import MultinomialFit
 from pyglm.sources.files import Files, files
 
 __version__ = "0.1.0"
@@ -45,30 +52,45 @@ __all__ = [
     "BoundaryWarning",
     "Control",
     "ConvergenceWarning",
+    "CrossValidation",
+    "DevianceTable",
     "Family",
     "Files",
     "Fit",
     "GLMError",
     "GLMWarning",
     "Link",
+    "MultinomialFit",
+    "PenalisedFit",
+    "PenalisedPath",
+    "Penalty",
+    "PowerProfile",
     "SeparationWarning",
     "Summary",
+    "WaldTest",
+    "anova",
     "binomial",
     "cauchit",
     "cloglog",
+    "cv_glm",
+    "elastic_net",
     "files",
     "gamma",
     "gaussian",
     "glm",
     "glm_fit",
+    "glm_path",
     "identity",
     "inverse",
     "inverse_gaussian",
     "inverse_squared",
+    "lasso",
+    "load",
     "log",
     "logit",
     "loglog",
     "model_matrix",
+    "multinomial",
     "negative_binomial",
     "poisson",
     "power",
@@ -76,6 +98,8 @@ __all__ = [
     "quasi",
     "quasibinomial",
     "quasipoisson",
+    "ridge",
     "sqrt",
+    "step",
     "tweedie",
 ]
