@@ -4,6 +4,7 @@ python -m benchmarks.doors [--scale 0.1] [--seed 0] [--only estimators|commands]
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import pandas as pd
 import polars
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
+import pyglm
 from benchmarks.timing import best_time, has_r
 from benchmarks.workloads import WORKLOADS, Workload
 from pyglm.sklearn import GLMClassifier, GLMRegressor
@@ -81,6 +83,7 @@ def _beside(task: str, ours: object, peer: object, X: np.ndarray, y: np.ndarray)
 
 
 def commands(scale: float, seed: int) -> Iterator[Row]:
+    compileall.compile_dir(Path(pyglm.__file__).parent, quiet=1)  # as installing it does
     # R needs two minutes and several gigabytes for `insurance`, so it gets a smaller model.
     large = WORKLOADS["medium"](seed=seed, scale=50 * scale)
     for work in (WORKLOADS["small"](seed=seed), large):
@@ -92,12 +95,12 @@ def _scripts(work: Workload, folder: Path) -> Iterator[Row]:
     data, model, output = (str(folder / name) for name in ("data.csv", "model", "scores.csv"))
     polars.from_pandas(work.data).write_csv(data)
     (folder / "peer.R").write_text(_R)
-    pyglm, offset = [sys.executable, "-m", "pyglm"], ["--offset", work.offset] * bool(work.offset)
+    command, offset = [sys.executable, "-m", "pyglm"], ["--offset", work.offset] * bool(work.offset)
     ours = {
         "fit": _seconds(
-            [*pyglm, "fit", data, work.formula, "-f", work.family, "--save", model, *offset]
+            [*command, "fit", data, work.formula, "-f", work.family, "--save", model, *offset]
         ),
-        "predict": _seconds([*pyglm, "predict", model, data, "--output", output]),
+        "predict": _seconds([*command, "predict", model, data, "--output", output]),
     }
     wanted = pd.read_csv(output)
     peers = {"pandas and glum": [sys.executable, "-c", _GLUM]}

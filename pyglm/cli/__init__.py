@@ -1,5 +1,7 @@
 """The `pyglm` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -46,8 +48,8 @@ def _run(argv: Sequence[str] | None) -> int:
         arguments = parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
-    if argv is None:  # so that being terminated removes temporary files too
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if argv is None:
+        _own_the_process()
     said = set()
 
     def show(message: Warning | str, *_: object) -> None:
@@ -59,6 +61,14 @@ def _run(argv: Sequence[str] | None) -> int:
         warnings.showwarning = show  # type: ignore[assignment]
         arguments.run(arguments)
     return 0
+
+
+def _own_the_process() -> None:
+    # An orderly exit removes temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Collecting the libraries' objects, above all at exit, takes as long as a small fit.
+    gc.freeze()
+    atexit.register(gc.freeze)
 
 
 def _discard_output() -> None:
