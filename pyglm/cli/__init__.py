@@ -38,6 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         tell("error", error)
         _discard_output()
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        cause = f"{type(error).__name__}: {error!s:.200}"
+        tell("error", f"This is a fault in pyglm ({cause}). PYTHONDEVMODE=1 shows where.")
     return 1
 
 

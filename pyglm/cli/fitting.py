@@ -93,9 +93,9 @@ def _report(result: Any, as_json: bool, vcov: Any = None) -> None:
 
 
 def _fields(result: Any, vcov: Any) -> dict[str, Any]:
-    coef, se = result.coef, result.se
+    coef, se = result.coef, result.se.copy()
     if vcov is not None:
-        se = pd.Series(np.sqrt(np.diag(result.covariance(vcov))), coef.index)
+        se[:] = np.sqrt(np.diag(result.covariance(vcov))).reshape(se.shape, order="F")
     statistic = coef / se
     fields = {
         "formula": result.formula,

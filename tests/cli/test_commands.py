@@ -130,6 +130,9 @@ def test_a_multinomial(run):
     )
     fit = glm("pmin(Visits, 2) ~ Age", ADS, "multinomial")
     assert_allclose(pd.DataFrame(found["coef"]), fit.coef)
+    robust = run("fit ads.csv 'pmin(Visits, 2) ~ Age' -f multinomial --json --vcov HC0")
+    variance = fit.vcov(type="HC0").loc["2:(Intercept)", "2:(Intercept)"]
+    assert json.loads(robust)["se"]["2"]["(Intercept)"] == pytest.approx(variance**0.5)
     assert_allclose(table(run("predict m.json ads.csv")), fit.predict(ADS))
     assert list(table(run("predict m.json ads.csv --se")))[2:4] == ["2", "0_se"]
 
