@@ -49,7 +49,9 @@ class HessianFree:
     def factor(self, point: Point) -> "_Steps":
         rows = self.rows.view(partial(fitted, self._raw(point.coef)))  # type: ignore[arg-type]
         self._refresh(rows, point.coef)
-        return _Steps(partial(self._times, rows), self._precondition, partial(self._enough, point))
+        diagonal, ridge = self.likelihood.damping(point.score), self.likelihood.ridge
+        times = partial(self._times, rows, diagonal if ridge is None else diagonal + ridge)
+        return _Steps(times, self._precondition, partial(self._enough, point))
 
     def _refresh(self, rows: Rows, coef: Array) -> None:
         stale = not self.solvers or self.movement(coef - self.made_at, coef) > _STALE
@@ -76,11 +78,10 @@ class HessianFree:
             return True
         return left <= max(0.3 * min(size**0.5, 1.0), min(0.1 * self.tolerance / size, 0.3))
 
-    def _times(self, rows: Rows, v: Array) -> Array:
+    def _times(self, rows: Rows, diagonal: Array, v: Array) -> Array:
         self.products += 1
-        stack, ridge = self.likelihood.basis, self.likelihood.ridge
-        image = stack.from_raw(hessian_times(rows, self._raw(v)).T.ravel())
-        return image if ridge is None else image + ridge * v
+        raw = hessian_times(rows, self._raw(v)).T.ravel()
+        return self.likelihood.basis.from_raw(raw) + diagonal * v
 
     def _precondition(self, residual: Array) -> Array:
         parts = self.gather.T @ residual.reshape(len(self.gather), -1)

@@ -71,13 +71,17 @@ class Lasso:
         self.working, self.quadratic = working, GramQuadratic(gram, False)  # type: ignore[assignment]
 
     def _stepped(self, point: Point) -> Point:
-        working, quadratic = self.working, self.quadratic
-        moved, gradient = point.coef[working], point.score[working]
+        working, (l1, l2) = self.working, self.strengths
+        slope = point.score - l2 * point.coef
+        slope -= np.where(point.coef == 0, slope.clip(-l1, l1), l1 * np.sign(point.coef))
+        damping = self.likelihood.damping(slope)  # as a ridge about the present coefficients
+        pull = (point.score + damping * point.coef)[working]
+        moved, gradient = point.coef[working], pull.copy()
         if len(moved):
-            assert quadratic is not None
-            minimise(quadratic, moved, gradient, *self.strengths.take(working))
+            assert self.quadratic is not None
+            minimise(self.quadratic, moved, gradient, l1[working], (l2 + damping)[working])
         step, score = np.zeros((2, len(working)))
-        step[working], score[working] = moved - point.coef[working], point.score[working] - gradient
+        step[working], score[working] = moved - point.coef[working], pull - gradient
         deviance = point.deviance + self.strengths.cost(point.coef)
         return Point(point.coef, deviance, score, Step(point, step), "expected")  # type: ignore[arg-type]
 

@@ -1,7 +1,7 @@
 """The multinomial deviance, on a basis's columns repeated for each class."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import inf, isfinite
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.totals import Totals
 
 _ON_PAIRS = binomial()
+_LONGEST_STEP = 10.0  # in eta
 
 
 class EachClass(NamedTuple):
@@ -91,13 +92,27 @@ class Softmax(Likelihood):
     def patience(self) -> float:
         return 0.1 if self.basis.size * self.basis.rows.n > 10**5 else 0.003
 
+    def damping(self, slope: Array) -> Array:
+        """What to add to the Hessian's diagonal, so that no one coefficient takes a wild step.
+
+        That of a rare column otherwise can, and all the others' steps are then cut short with it.
+        It vanishes with the `slope` of the objective, so the last steps are Newton's own.
+        """
+        return abs(slope) * self._reach / _LONGEST_STEP
+
+    @cached_property
+    def _reach(self) -> Array:
+        return self.basis.column_reach()
+
     def at(self, coef: Array, information: Information) -> Point:
         basis = self.basis
-        sums: Any = partial(_sums, basis.coding @ coef, bool(information))
+        sums: Any = partial(_sums, basis.coding @ coef, bool(information and basis.size))
         deviance, score, gram = basis.rows.reduce(sums)
         if not isfinite(deviance + float(score.sum())):
             return Point(coef, inf)
         score, gram = basis.from_raw(score), gram and basis.gram(gram)
+        if not basis.size:  # all is separated, and the raw Hessian may be vast
+            gram = Gram(np.empty((0, 0)), np.empty((0, 0)), score)
         if self.ridge is not None:
             deviance, score = deviance + self.ridge @ coef**2, score - self.ridge * coef
             gram = gram and gram.plus_diagonal(self.ridge)

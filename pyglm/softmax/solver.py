@@ -26,7 +26,7 @@ from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.newton import IllConditioned
 from pyglm.solvers.rank import full_rank, null_mixture
-from pyglm.solvers.separation import infinite_signs
+from pyglm.solvers.separation import infinite_signs, separate
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
@@ -66,15 +66,20 @@ def _by_newton(
     stack = likelihood.basis
     coef = first_guess(task, design.intercept, None if start is None else stack.down(start))
     history: tuple[float, ...] = ()
+    split = None
     if not task.small:
         affordable = not lacks_memory(task.size, task.size)
         objective = task.objective(control.tolerance)
         coef, history, converged = descend(objective, coef, control, wary=affordable)
         if converged or not affordable or len(history) == control.max_iter:
             return solution(task.totals, stack.up(coef), history, converged)
-    ascent = Ascent(likelihood, likelihood.at(coef, "expected"), control, ranked)
+        split = separate(stack, likelihood.family, coef)  # which may spare us the whole Hessian
+    rest = likelihood.on(split[0]) if split else likelihood
+    coef = rest.basis.down(stack.up(coef)) if split else coef
+    ascent = Ascent(rest, rest.at(coef, "expected"), control, ranked)
     ascent.history += history
-    return _climbed(design, ascent)
+    ascent.directions += split[1:] if split else ()
+    return _climbed(design, stack, ascent)
 
 
 def _by_gradient(
@@ -95,11 +100,10 @@ def _by_gradient(
     guesses += [] if start is None else [likelihood.basis.down(start)]
     point = min((likelihood.at(coef, None) for coef in guesses), key=lambda point: point.deviance)
     ascent = gradient_ascent(method, likelihood, point, control, batches)
-    return _climbed(design, ascent)
+    return _climbed(design, likelihood.basis, ascent)
 
 
-def _climbed(design: Design, ascent: Ascent) -> Solution:
-    stack: Any = ascent.likelihood.basis
+def _climbed(design: Design, stack: Any, ascent: Ascent) -> Solution:
     ascent.run()
     rest, found, information = ascent.likelihood, ascent.directions, ascent.information
     information = information or rest.factor(rest.at(ascent.coef, "expected"))

@@ -84,8 +84,9 @@ def descend(
             print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
         if done:
             return Descent(coef + iterate.step, tuple(history), True)
-        runaway += iterate.rate > 0.7 and iterate.size > 1e-3
-        if wary and runaway >= _RUNAWAY_STEPS:
+        flat = iterate.decrement < 1e-3 * history[-1]
+        runaway += flat and iterate.rate > 0.7 and iterate.size > 1e-3
+        if wary and (runaway >= _RUNAWAY_STEPS or history[-1] < 1e-5 * history[0]):
             break
     return Descent(coef, tuple(history), False)
 
