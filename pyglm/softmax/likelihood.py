@@ -15,6 +15,7 @@ from pyglm.families import binomial
 from pyglm.families.family import Information
 from pyglm.families.multinomial import softmax
 from pyglm.softmax.pairs import Pairs, assembled, shares
+from pyglm.solvers.cholesky import Cholesky, cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.totals import Totals
 
@@ -91,6 +92,15 @@ class Softmax(Likelihood):
     @property
     def patience(self) -> float:
         return 0.1 if self.basis.size * self.basis.rows.n > 10**5 else 0.003
+
+    def factor(self, point: Point) -> Cholesky | None:
+        """Under a ridge only steps come of it, and those need few digits: it is always sound."""
+        if self.ridge is None:
+            return cholesky(point.gram)
+        for jitter in (0.0, 1e-13, 1e-8):
+            if factor := cholesky(point.gram.plus_diagonal(jitter * point.gram.squares() + 1e-300)):
+                return factor._replace(inflation=1.0)
+        return None
 
     def damping(self, slope: Array) -> Array:
         """What to add to the Hessian's diagonal, so that no one coefficient takes a wild step.

@@ -147,6 +147,7 @@ def _link_interval(predictor: Predictor, root: Array, width: float, block: Block
     return np.concatenate([eta, se, eta - width * se, eta + width * se]).T
 
 
+@np.errstate(all="ignore")
 def _interval(predictor: Predictor, root: Array, width: float, block: Block) -> Array:
     p = to_host(predictor.probabilities(block))
     rest = (1 - np.eye(len(p))) @ p

@@ -45,6 +45,7 @@ def _scores(predictor: Predictor, block: Block) -> Array:
     return (shares(block, len(p)) - p) * unit_weights(block)
 
 
+@np.errstate(all="ignore")
 def _inflated_scores(predictor: Predictor, raw: Array, power: float, block: Block) -> Array:
     """The scores of Pearson residuals that are divided by this power of I - hat."""
     p, wt = to_host(predictor.probabilities(block)).T, to_host(unit_weights(block))[:, None]

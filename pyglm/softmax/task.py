@@ -21,7 +21,7 @@ _SMALL_HESSIAN = 1_200  # coefficients
 _SAMPLE_FROM = 40_000  # rows
 _SAMPLE_SHARE = 12
 _MOST_STEPS = 200
-_RUNAWAY_STEPS = 8  # long and no shorter than the last, after which separation is suspected
+_RUNAWAY_STEPS = 10
 
 
 class Task(NamedTuple):
@@ -71,10 +71,11 @@ def descend(
 ) -> Descent:
     """Newton's method alone.
 
-    If `wary`, it gives up on what looks like separation. If `hasty`, it takes the last step
-    unchecked once the rate of convergence says that the next would be negligible.
+    If `hasty`, it takes the last step unchecked once the rate of convergence says that the next
+    would be negligible. If `wary`, it gives up on what looks like separation: long steps that gain
+    little, or a deviance near zero. It then hands back where those steps began.
     """
-    history, runaway = list[float](), 0
+    history, runaway = list[float](), list[Array]()
     steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
     for iterate in islice(steps, control.max_iter or _MOST_STEPS):
         coef, following = iterate.point.coef, 2 * iterate.size * max(iterate.rate, 0.01)
@@ -84,10 +85,10 @@ def descend(
             print(f"Deviance = {history[-1]:.10g} Iterations - {len(history)}")
         if done:
             return Descent(coef + iterate.step, tuple(history), True)
-        flat = iterate.decrement < 1e-3 * history[-1]
-        runaway += flat and iterate.rate > 0.7 and iterate.size > 1e-3
-        if wary and (runaway >= _RUNAWAY_STEPS or history[-1] < 1e-5 * history[0]):
-            break
+        if wary and iterate.size > 1e-2 and iterate.decrement < 1e-3 * history[-1]:
+            runaway.append(coef)
+        if wary and (len(runaway) >= _RUNAWAY_STEPS or history[-1] < 1e-5 * history[0]):
+            return Descent(runaway[0] if runaway else coef, tuple(history), False)
     return Descent(coef, tuple(history), False)
 
 

@@ -61,6 +61,14 @@ def test_optimal_with_more_columns_than_rows(form, ratio):
     assert (abs(slack[b == 0]) <= lam * ratio + 1e-9).all()
 
 
+@pytest.mark.parametrize("lam", [1e-6, 1e-10])
+def test_a_faint_ridge_on_too_many_columns(lam):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(15, 30)), np.arange(15) % 3
+    fit = glm_fit(X, y, multinomial(), add_intercept=True, penalty=ridge(lam, standardize=False))
+    assert_allclose(X.T @ fit.residuals().to_numpy() / 15 / lam, fit.coef[1:], atol=1e-4)
+
+
 def test_no_penalty_at_all(rows):
     plain = glm("y ~ x + g", rows, multinomial(), offset="z")
     for penalty in (ridge(0), ridge(1e-12), lasso(1e-12)):
