@@ -21,25 +21,22 @@ from pyglm.errors import (
 )
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
+from pyglm.solvers.firth import firth
+from pyglm.solvers.gradient import gd, lbfgs, sgd
+from pyglm.solvers.iwls import iwls
 from pyglm.solvers.totals import Totals
 from pyglm.sources.chunked import MemoryRows
 from pyglm.sources.device import DeviceRows, on_device
 from pyglm.sources.progress import Progress
 from pyglm.training.training import Training
 
-_SOLVERS = {
-    "iwls": "iwls",
-    "firth": "firth",
-    "gd": "gradient",
-    "sgd": "gradient",
-    "lbfgs": "gradient",
-}
+_SOLVERS: dict[str, Any] = {"iwls": iwls, "firth": firth, "gd": gd, "sgd": sgd, "lbfgs": lbfgs}
 _LARGEST, _SMALLEST = 1e150, 1e-150  # values whose squares a float can hold
 
 
 def estimate(call: Call, model: AnyModel, training: Training) -> Any:
     check_choice("method", call.method, _SOLVERS)
-    _check_scales(model, training)
+    check_scales(model, training)
     fit = _estimate(call, model, placed(training, call.control))
     fit._training = training  # so that a fit does not hold on to a device's memory
     return fit
@@ -66,14 +63,14 @@ def _estimate(call: Call, model: AnyModel, training: Training) -> Any:
         return import_module("pyglm.penalised.estimation").estimate(
             call, model, training, start, totals
         )
-    solver = getattr(import_module(f"pyglm.solvers.{_SOLVERS[call.method]}"), call.method)
+    solver = _SOLVERS[call.method]
     solution = solver(training.design, call.family, call.control, start, totals=totals)
     fit = Fit(call, model, solution, training)
     warn_of_trouble(fit)
     return fit
 
 
-def _check_scales(model: AnyModel, training: Training) -> None:
+def check_scales(model: AnyModel, training: Training) -> None:
     reach = training.design.reach
     extreme = (reach > _LARGEST) | ((reach < _SMALLEST) & (reach > 0))
     if extreme.any():

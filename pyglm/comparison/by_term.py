@@ -15,7 +15,7 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
 )
 from pyglm.comparison.table import DevianceTable
-from pyglm.results.summary import _family_name
+from pyglm.results.summary import family_name
 
 RESIDUAL_TITLES = {"resid_df": "Resid. Df", "resid_deviance": "Resid. Dev"}
 CHANGE_TITLES = {"df": "Df", "deviance": "Deviance"}
@@ -41,7 +41,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
     rao = {"rao": chisq} if test == "Rao" else {}
     columns |= below_blank(rao | tested_as_anova(fit, test, chisq, df))
     heading = (
-        f"Analysis of Deviance Table\n\nModel: {_family_name(fit)}, link: {fit.family.link.name}"
+        f"Analysis of Deviance Table\n\nModel: {family_name(fit)}, link: {fit.family.link.name}"
         f"\n\nResponse: {response_of(fit.model)}\n\nTerms added sequentially (first to last)\n\n"
     )
     titles = CHANGE_TITLES | RESIDUAL_TITLES | anova_titles(test)

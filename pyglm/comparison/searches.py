@@ -17,7 +17,7 @@ from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.families import Family
 from pyglm.solvers.likelihood import quiet, safe_eta
-from pyglm.solvers.newton import _Secant
+from pyglm.solvers.newton import Secant
 
 T = TypeVar("T")
 # It yields raw coefficients, and is sent the deviance (infinite if invalid) and raw score there.
@@ -29,7 +29,7 @@ _AT_ONCE = 32
 def corrected(information: Any, step: Array, fall: Array) -> Any:
     """What can `solve` with X'WX, after the score fell by `fall` over `step`."""
     curvature = float(step @ fall)
-    return _Secant(information, step, fall, curvature) if curvature > 0 else information
+    return Secant(information, step, fall, curvature) if curvature > 0 else information
 
 
 @quiet()

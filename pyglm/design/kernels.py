@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from pyglm.arrays import Array
 
 
-def _compiled(loop: Callable[..., Any]) -> Any:
+def compiled(loop: Callable[..., Any]) -> Any:
     # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
@@ -27,7 +27,7 @@ def _doubles_at(context: Any, address: Any) -> Any:
     return numba.types.CPointer(numba.float64)(address), cast
 
 
-@_compiled
+@compiled
 def load(places: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
     """out[j] = column[rows] - centre[j], or from `start` on if `rows` is empty.
 
@@ -55,7 +55,7 @@ def load(places: Array, rows: Array, start: int, centre: Array, out: Array) -> N
                     target[i] = source[i * stride] - shift
 
 
-@_compiled
+@compiled
 def survey(bits: Array, out: Array) -> None:
     """The bits of the least and greatest value of each row of floats, and a checksum.
 
@@ -74,7 +74,7 @@ def survey(bits: Array, out: Array) -> None:
         out[2, j] = checksum
 
 
-@_compiled
+@compiled
 def gram(dense: Array, w: Array, out: Array) -> None:
     """Add the lower triangle of dense W dense' to `out`, which is padded to a multiple of four.
 
@@ -108,7 +108,7 @@ def _axpy(a: float, x: Any, y: Any) -> Any:
     return y[0] + a * x[0], y[1] + a * x[1], y[2] + a * x[2], y[3] + a * x[3]
 
 
-@_compiled
+@compiled
 def gather(codes: Array, by: Array, multipliers: Array, coef: Array, out: Array) -> None:
     """Add the coefficient of each row's cells to `out`."""
     for g in range(len(by)):
@@ -120,7 +120,7 @@ def gather(codes: Array, by: Array, multipliers: Array, coef: Array, out: Array)
                 out[i] += coef[codes[g, i]] * multipliers[by[g], i]
 
 
-@_compiled
+@compiled
 def scatter(codes: Array, by: Array, multipliers: Array, v: Array, out: Array) -> None:
     """Add each row's `v` to its cells."""
     for g in range(len(by)):
@@ -132,7 +132,7 @@ def scatter(codes: Array, by: Array, multipliers: Array, v: Array, out: Array) -
                 out[codes[g, i]] += v[i] * multipliers[by[g], i]
 
 
-@_compiled
+@compiled
 def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
     """Add each row's `v` to out[its code in `first`, its code in each group of `codes`]."""
     for g in range(codes.shape[0]):
@@ -141,7 +141,7 @@ def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
             out[first[i], second[i]] += v[i]
 
 
-@_compiled
+@compiled
 def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
     """Add each row's v * dense[j] to out[its cell, j]."""
     k = np.uint64(dense.shape[0])

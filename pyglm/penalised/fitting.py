@@ -6,7 +6,7 @@ from typing import Any
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.errors import check_choice
-from pyglm.estimation import _check_scales
+from pyglm.estimation import check_scales
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.formula.scope import caller_names
 from pyglm.penalised.losses import MEASURES, check_measure
@@ -77,7 +77,7 @@ def glm_path(
         model, training = read_table(call, data, caller_names())
     else:
         model, training = read_matrix(call, formula, data, bool(add_intercept))
-    _check_scales(model, training)
+    check_scales(model, training)
     return PenalisedPath(call, model, training, grid)
 
 

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import _compiled
+from pyglm.design.kernels import compiled
 
 _FALL = 1e-12  # of a sweep's largest gain since the first sweep, at which the descent is over
 _ROUNDING = 1e-29  # likewise, against the coefficients' own size
@@ -24,7 +24,7 @@ def _best(coef: float, gradient: float, curvature: float, l1: float, l2: float) 
     return (pull - np.copysign(l1, pull)) / (curvature + l2)
 
 
-@_compiled
+@compiled
 def sweep_gram(
     upper: Array,
     diagonal: Array,
@@ -74,7 +74,7 @@ def sweep_gram(
     return converged
 
 
-@_compiled
+@compiled
 def sweep_blends(
     uppers: Array,
     diagonals: Array,
@@ -103,7 +103,7 @@ def sweep_blends(
         )
 
 
-@_compiled
+@compiled
 def sweep_columns(
     data: Array,
     indices: Array,
@@ -156,7 +156,7 @@ def sweep_columns(
     return converged
 
 
-@_compiled
+@compiled
 def whiten(
     columns: Array, chosen: Array, means: Array, scales: Array, root: Array, out: Array
 ) -> None:
@@ -167,7 +167,7 @@ def whiten(
             target[i] = (x[i] - mean) * scale * root[i]
 
 
-@_compiled
+@compiled
 def quantise(columns: Array, units: Array, out: Array) -> None:
     """Each column as whole numbers of its unit."""
     for j in range(len(units)):
@@ -176,7 +176,7 @@ def quantise(columns: Array, units: Array, out: Array) -> None:
             target[i] = np.rint(x[i] * scale)
 
 
-@_compiled
+@compiled
 def rough_dot(columns: Array, v: Array, out: Array) -> None:
     """Columns of small integers times a vector in single precision."""
     for j in range(len(out)):

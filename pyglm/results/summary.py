@@ -85,7 +85,7 @@ class Summary:
         dispersion = format_number(self.dispersion, 7).replace("NA", "NaN")
         lines = [
             "",
-            f"(Dispersion parameter for {_family_name(fit)} family taken to be {dispersion})",
+            f"(Dispersion parameter for {family_name(fit)} family taken to be {dispersion})",
         ]
         lines += ["", *deviance_lines(fit), ""]
         lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
@@ -155,7 +155,7 @@ def deviance_lines(fit: Any) -> list[str]:
     return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
 
 
-def _family_name(fit: "Results") -> str:
+def family_name(fit: "Results") -> str:
     if fit.theta is not None:
         return f"Negative Binomial({format_number(round(fit.theta, 4), 7)})"
     return _R_NAMES.get(fit.family.name, fit.family.name)

@@ -17,15 +17,15 @@ from pyglm.control import Control
 from pyglm.design.basis import Gram
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows
-from pyglm.families import Family, negative_binomial
+from pyglm.families import Family
 from pyglm.parallel import serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.gradient_batches import minibatches
 from pyglm.solvers.gradient_steps import Proceed, Scaling, descent, limited_memory, stochastic
-from pyglm.solvers.iwls import _climb, _no_start, _solution
+from pyglm.solvers.iwls import climb, first_family, no_start, solution_of
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
-from pyglm.solvers.newton import _factored, _settled
+from pyglm.solvers.newton import factored, is_settled
 from pyglm.solvers.rank import full_rank
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import plain_guesses, starts
@@ -86,7 +86,7 @@ def _fit(
     *,
     totals: Totals | None = None,
 ) -> Solution:
-    first = family.at(inf) if isinstance(family, negative_binomial) and not family.theta else family
+    first = first_family(family)
     with serial_blas():
         likelihood = Likelihood.of(design.basis(), first, totals or Totals.of(design.rows))
         point, aliased = _start(likelihood, design.intercept, start), np.zeros(design.size, bool)
@@ -94,14 +94,14 @@ def _fit(
             basis, aliased = full_rank(design)
             point = _start(likelihood := likelihood.on(basis), design.intercept, start)
         if point is None:
-            raise _no_start(family)
-        ascent, theta_se = _climb(gradient_ascent(method, likelihood, point, control), family)
+            raise no_start(family)
+        ascent, theta_se = climb(gradient_ascent(method, likelihood, point, control), family)
         if ascent.converged and not first.concave:  # there may be a higher peak elsewhere
             for point in starts(likelihood.under(ascent.likelihood.family), design.intercept):
                 if point.deviance < ascent.deviance * (1 - 1e-7):
                     other = gradient_ascent(method, likelihood, point, control)
-                    ascent, theta_se = _climb(other, family)
-        return _solution(design, likelihood, aliased, ascent, theta_se)
+                    ascent, theta_se = climb(other, family)
+        return solution_of(design, likelihood, aliased, ascent, theta_se)
 
 
 gd, sgd, lbfgs = (partial(_fit, method) for method in ("gd", "sgd", "lbfgs"))
@@ -138,12 +138,12 @@ class _GradientAscent(Ascent):
         while True:
             if self.point.information != "expected":
                 self.point = likelihood.at(self.coef, "expected")
-            _, factor = _factored(likelihood, self.point)
+            _, factor = factored(likelihood, self.point)
             self.information, self.deviance = factor, self.point.deviance
             step = factor.solve(self.point.score)
             size = likelihood.movement(step, self.coef) if len(step) else 0.0
             gain = float(step @ self.point.score) / (abs(self.deviance) or inf)
-            self.converged = _settled(size, size / previous, gain, tolerance)
+            self.converged = is_settled(size, size / previous, gain, tolerance)
             if self.converged:
                 return False
             if runs and size > 1e-3 and (self._separate(step) or self._separate(self.coef)):
@@ -161,7 +161,7 @@ class _GradientAscent(Ascent):
         point = self.point
         scaling = _decorrelated(factor) if self.stalled else _standardised(point.gram)
         if self.stalled and not self.likelihood.canonical:
-            point, factor = _factored(self.likelihood, self.likelihood.at(self.coef, "observed"))
+            point, factor = factored(self.likelihood, self.likelihood.at(self.coef, "observed"))
             scaling = _decorrelated(factor)
         goal = reduction * np.linalg.norm(scaling.from_score(point.score))
         end, reached = min(end, len(self.history) + (_RUN if self.stalled else _PATIENCE)), False

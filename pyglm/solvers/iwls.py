@@ -50,9 +50,7 @@ def _fit(
     warm: bool,
     totals: Totals,
 ) -> Solution:
-    unknown_theta = isinstance(family, negative_binomial) and family.theta is None
-    first = family.at(inf) if isinstance(family, negative_binomial) and unknown_theta else family
-    likelihood = Likelihood.of(design.basis(), first, totals)
+    likelihood = Likelihood.of(design.basis(), first_family(family), totals)
     aliased = np.zeros(design.size, bool)
     ranked = bool((likelihood.basis.column_reach() <= likelihood.basis.noise).any())
     while True:
@@ -61,16 +59,23 @@ def _fit(
             likelihood = likelihood.on(basis)
         try:
             points = _points(likelihood, design.intercept, start, warm, ranked)
-            climbs = [_climb(Ascent(likelihood, p, control, ranked), family) for p in points]
+            climbs = [climb(Ascent(likelihood, p, control, ranked), family) for p in points]
         except IllConditioned:
             if ranked:
-                raise _no_start(family) from None
+                raise no_start(family) from None
             ranked = True
             continue
-        ascent, theta_se = min(climbs, key=lambda climb: _merit(climb[0]))
+        ascent, theta_se = min(climbs, key=lambda pair: _merit(pair[0]))
         if ascent.converged or not warm:
-            return _solution(design, likelihood, aliased, ascent, theta_se)
+            return solution_of(design, likelihood, aliased, ascent, theta_se)
         start, warm = None, False
+
+
+def first_family(family: Family) -> Family:
+    """The family to climb under at first: the Poisson limit, while theta is unknown."""
+    if isinstance(family, negative_binomial) and family.theta is None:
+        return family.at(inf)
+    return family
 
 
 def _points(
@@ -82,18 +87,19 @@ def _points(
         return given
     points = starts(likelihood, intercept) + given
     if not points:
-        raise _no_start(likelihood.family) if ranked else IllConditioned(Point(start, inf))
+        raise no_start(likelihood.family) if ranked else IllConditioned(Point(start, inf))
     return [min(points, key=lambda point: point.deviance)] if likelihood.family.concave else points
 
 
-def _no_start(family: Family) -> GLMError:
+def no_start(family: Family) -> GLMError:
     return GLMError(
         f"No coefficients were found that give every row a valid mean under {family!r}. "
         "Add an intercept, check the offset, or choose a link such as the family's default."
     )
 
 
-def _climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
+def climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
+    """The finished ascent, and theta's standard error if it was estimated."""
     if isinstance(family, negative_binomial) and family.theta is None:
         return ascent, estimate_theta(ascent, family)
     ascent.run()
@@ -105,7 +111,7 @@ def _merit(ascent: Ascent) -> float:
     return ascent.deviance - 1e-9 * abs(ascent.deviance) * ascent.converged
 
 
-def _solution(
+def solution_of(
     design: Design, ranked: Likelihood, aliased: Array, ascent: Ascent, theta_se: float
 ) -> Solution:
     likelihood, point, information = ascent.likelihood, ascent.point, ascent.information

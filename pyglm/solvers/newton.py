@@ -54,7 +54,7 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
     while True:
         fresh = point.gram is not None and (objective.canonical or not closing)
         if point.gram is not None:
-            point, factor = _factored(objective, point)
+            point, factor = factored(objective, point)
             information = factor if point.information == "expected" else None
             curvature = factor if fresh else curvature
         elif not objective.linear:
@@ -63,7 +63,7 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         step = curvature.solve(point.score)
         size, decrement = objective.movement(step, point.coef), float(step @ point.score)
         rate = size / previous if previous else 1.0
-        settled = _settled(size, rate, decrement / (abs(point.deviance) or inf), tolerance)
+        settled = is_settled(size, rate, decrement / (abs(point.deviance) or inf), tolerance)
         converged = settled and information is not None
         yield Iterate(point, step, size, rate, decrement, information, converged, blocked)
         if converged:
@@ -75,16 +75,12 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
             return
-        if (
-            found.gram is None
-            and isinstance(curvature, Cholesky | _Secant)
-            and not objective.linear
-        ):
-            curvature = _Secant.after(curvature, found.coef - point.coef, point.score - found.score)
+        if found.gram is None and isinstance(curvature, Cholesky | Secant) and not objective.linear:
+            curvature = Secant.after(curvature, found.coef - point.coef, point.score - found.score)
         point, previous, was_fresh = found, size, fresh
 
 
-class _Secant(NamedTuple):
+class Secant(NamedTuple):
     """An old X'WX, corrected by how the score changed over a step since (the BFGS update)."""
 
     old: Any
@@ -104,17 +100,17 @@ class _Secant(NamedTuple):
         return rest + (along - (self.change @ rest) / self.curvature) * self.step
 
 
-def _factored(objective: Objective, point: Point) -> tuple[Point, Any]:
+def factored(objective: Objective, point: Point) -> tuple[Point, Any]:
     """Factor X'WX; Fisher's if the observed one is indefinite, as it can be far out."""
     factor = objective.factor(point)
     if factor is not None and factor.sound:
         return point, factor
     if point.information == "observed":
-        return _factored(objective, objective.at(point.coef, "expected"))
+        return factored(objective, objective.at(point.coef, "expected"))
     raise IllConditioned(point)
 
 
-def _settled(size: float, rate: float, gain: float, tolerance: float) -> bool:
+def is_settled(size: float, rate: float, gain: float, tolerance: float) -> bool:
     """Whether the step is negligible, or is only rounding noise that has stopped shrinking."""
     if size <= tolerance and (gain <= tolerance or size <= 1e-14):
         return True
