@@ -1,5 +1,6 @@
 """From a design to a multinomial fit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.errors import ConvergenceWarning, GLMError, SeparationWarning, listing, warn
+from pyglm.errors import GLMError, SeparationWarning, listing, warn
+from pyglm.estimation import warn_of_trouble
+from pyglm.fit import Fit
 from pyglm.penalised.penalty import check_penalty
 from pyglm.results.results import AnyModel
 from pyglm.softmax.fit import MultinomialFit
@@ -62,9 +65,5 @@ def _warn_of_trouble(fit: MultinomialFit) -> None:
             "merge those classes or levels.",
             SeparationWarning,
         )
-    if not fit.converged:
-        warn(
-            f"The fit did not converge in {fit.iterations} iteration(s), so its figures are not "
-            "those of the optimum. Raise Control(max_iter=), or simplify the model.",
-            ConvergenceWarning,
-        )
+    others = replace(fit.solution, directions=())  # whose remedies are those of any fit
+    warn_of_trouble(Fit(fit.call, fit.model, others, None))
