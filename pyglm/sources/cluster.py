@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from zlib import crc32
 
 import dask
+import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.block import Block
@@ -19,6 +20,7 @@ from pyglm.errors import GLMError
 from pyglm.sources.chunked import MemoryRows, spread_positions
 from pyglm.sources.parts import Parts, Piece
 from pyglm.sources.progress import Progress
+from pyglm.sources.store import pickled
 
 T = TypeVar("T")
 
@@ -31,15 +33,21 @@ class _Held:
 
     def __init__(self, item: Any, note: Any, mark: int | None) -> None:
         self.item, self.note = item, note
-        buffers: list[pickle.PickleBuffer] = []
-        shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
-        views = [buffer.raw() for buffer in buffers]
+        shell, *views = pickled(item)
         self.size = len(shell) + sum(map(len, views))
         # Of the rows as first read: a part that is lost with its worker is read again.
         self.mark = hash(tuple(map(crc32, views))) if mark is None else mark
 
     def __sizeof__(self) -> int:
         return self.size
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "item": pickled(self.item)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # What comes off the network is not aligned, as compiled code needs it to be.
+        shell, *arrays = map(np.copy, state["item"])
+        vars(self).update(state, item=pickle.loads(shell, buffers=arrays))
 
 
 class DaskParts(Parts):

@@ -85,11 +85,8 @@ class Stored:
     """One object. Arrays that it shares with the `known` ones are not stored a second time."""
 
     def __init__(self, item: Any, budget: Budget, spill: Spill, known: Known) -> None:
-        buffers: list[pickle.PickleBuffer] = []
-        shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
         self._places: list[Array | Span] = []
-        for buffer in (memoryview(shell), *(buffer.raw() for buffer in buffers)):
-            data = np.frombuffer(buffer, np.uint8)
+        for data in pickled(item):
             place = known.get(_address(data)) if len(data) else data.copy()
             place = budget.copy(data) if place is None else place
             self._places.append(spill.write(data) if place is None else place)
@@ -107,6 +104,13 @@ class Stored:
     @property
     def in_memory(self) -> bool:
         return not any(isinstance(place, Span) for place in self._places)
+
+
+def pickled(item: Any) -> list[Array]:
+    """The bytes of an object without its arrays, then those of each array, not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
+    return [np.frombuffer(data, np.uint8) for data in (shell, *(b.raw() for b in buffers))]
 
 
 def _address(data: Array) -> tuple[int, int]:

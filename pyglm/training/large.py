@@ -24,10 +24,9 @@ from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical
 from pyglm.formula.expression import Expression, parse_expression
 from pyglm.formula.functions import CONSTANTS
-from pyglm.formula.kinds import contrast_wishes, learn_kind
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
-from pyglm.formula.response import Roles, as_labels, response_classes, row_values
+from pyglm.formula.response import Roles, as_labels, row_values
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formula
 from pyglm.sources.large import Gathered, LargeTable
@@ -35,7 +34,7 @@ from pyglm.sources.part import Column, Part, joined
 from pyglm.sources.parts import Parts, Piece
 from pyglm.training.large_training import LargeTraining
 from pyglm.training.learning import LearningScope, columns_in, not_row_wise
-from pyglm.training.table import evaluate, from_table, subset_rows, usable_cases
+from pyglm.training.table import evaluate, from_table, subset_rows
 from pyglm.training.training import Training
 
 _ARGUMENTS = ("weights", "freq_weights", "offset", "subset")
@@ -164,19 +163,7 @@ def _model(recipe: _Recipe, parts: Parts, caller: Mapping[str, Any]) -> Model:
         count += len(rows)
     examples = joined(list(parts.map(Part.take, picks)))
     _check_row_wise(recipe, examples, np.concatenate(checked), values)
-    call, terms, memory = recipe
-    scope = Scope(examples.frame(), memory, caller)
-    variables, roles = evaluate(call, terms, scope)
-    cases = usable_cases(call, variables, scope.frame, subset_rows(scope, call.subset))
-    used = {v.label: cases.take(v.label) for v in terms.variables}
-    wishes = contrast_wishes(call.contrasts, [k for k, v in used.items() if isinstance(v, Factor)])
-    kinds = {name: learn_kind(v, name, n, wishes.get(name)) for name, v in used.items()}
-    classes = response_classes(cases.take(str(roles.response)), str(roles.response), call.family)
-    offset = call.offset if isinstance(call.offset, str) else call.offset is not None
-    model = Model(str(call.formula), terms, kinds, memory, classes, offset)
-    if call.penalty is None:
-        limits.check_layout(model.structure.layout(), model.structure.coded)
-    return model
+    return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
 
 
 def _survey(recipe: _Recipe, part: Part) -> _Survey:

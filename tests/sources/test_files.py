@@ -1,0 +1,184 @@
+"""Files give the clean result, or a message that names the cause."""
+
+import bz2
+import gzip
+import lzma
+import os
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from pyglm import GLMError, glm
+from pyglm.sources import readers
+from pyglm.sources.files import files
+
+FORMULA = "cost ~ ns(x, 3) + z + zone + gappy + urban + day + factor(year) + lapsed"
+CLEAN = "y,x,g\n1.5,1,a\n2.5,,b\n3.25,3,é\n4,4,\n"
+TABLE = pd.DataFrame({"y": [1.5, 2.5, 3.25, 4], "x": [1, None, 3, 4], "g": ["a", "b", "é", None]})
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return written
+
+
+def read(path, **options):
+    return pd.concat(files(path, **options).frames())
+
+
+def assert_is_table(found):
+    assert found.to_csv() == TABLE.to_csv()
+
+
+@pytest.mark.usefixtures("small_parts")
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
+def test_several_files(suffix, policies, assert_same, tmp_path):
+    for number, start in enumerate(range(0, 3000, 1100), 9):  # 9 comes before 10
+        rows, path = policies[start : start + 1100], tmp_path / f"part{number}.{suffix}"
+        rows.to_parquet(path) if suffix == "parquet" else rows.to_csv(path, index=False)
+    fit, expected = glm(FORMULA, tmp_path / f"*.{suffix}"), glm(FORMULA, policies)
+    assert_same(fit, expected)
+    pd.testing.assert_series_equal(fit.residuals(), expected.residuals())
+    found = fit.predict([str(path)], se_fit=True)
+    np.testing.assert_allclose(found, expected.predict(rows, se_fit=True), rtol=1e-8)
+
+
+def test_a_small_file_serves_everything_that_a_frame_does(policies, assert_same, write):
+    path = write(policies.to_csv(index=False))
+    fit, expected = (glm("cost ~ x.rank() + zone", data) for data in (path, policies))
+    assert_same(fit.update(". ~ . + kind"), expected.update(". ~ . + kind"))
+    pd.testing.assert_frame_equal(fit.vcov(cluster="firm"), expected.vcov(cluster="firm"))
+    write(policies[1:].to_csv(index=False))
+    with pytest.raises(GLMError, match="has changed"):
+        fit.update(". ~ . + urban")
+
+
+def test_a_folder_of_parquet_keeps_categories_and_partitions(policies, assert_same, tmp_path):
+    data = policies.astype({"kind": pd.CategoricalDtype(["c", "a", "B"])})
+    data.sample(frac=1, random_state=0).to_parquet(tmp_path, partition_cols=["zone"])
+    assert set(files(tmp_path).columns) == set(data.columns)
+    assert_same(glm("cost ~ kind + zone", tmp_path), glm("cost ~ kind + zone", data))
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", " , "), {}),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+        (CLEAN.replace("\n", "\n\n,,\n"), {}),
+        ("Claims in 2024\n\n" + CLEAN, {}),
+        ("\nClaims in 2024,,\n\n,,\n\n" + CLEAN, {}),
+        ("a,b,c\n" + CLEAN, {"skip": 1}),
+        (CLEAN.replace(",,", ",n.a.,").replace(",\n", ",N/A\n"), {}),
+        (CLEAN.replace(",,", ",-999,"), {"na": -999}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+)
+def test_dialects(content, options, write):
+    assert_is_table(read(write(content), **options))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda text: pa.compress(text, "zstd", asbytes=True)),
+    ],
+)
+def test_compression(suffix, pack, write):
+    assert_is_table(read(write(pack(CLEAN.encode()), f"data.csv.{suffix}")))
+    packed = pack("\n".join(map(str, range(60_000))).encode())
+    with pytest.raises(GLMError, match="cut short"):
+        read(write(packed[: len(packed) * 4 // 5], f"cut.csv.{suffix}"))
+
+
+def test_cells_that_duckdb_would_misread(write, monkeypatch):
+    monkeypatch.setattr(readers, "_BATCH", 2048)
+    start = "n,answer,tag,id,late\n" + f"1,no,#a,{2**60},\n" * 25_000
+    last = read(write(start + f'1.5,yes,"b, ""c""",{2**60 + 1},7\n')).iloc[-1]
+    assert last.tolist() == [1.5, "yes", 'b, "c"', 2**60 + 1, 7]
+    with pytest.raises(GLMError, match=r"'n' holds 'oops' in data row 25,001 .* na='oops'"):
+        read(write(start + "oops,yes,b,1,\n"))
+    with pytest.raises(GLMError, match="Line: 25002"):
+        read(write(start + "1,yes"))
+
+
+def test_options_for_labels_dates_and_thousands(write):
+    path = write("code;country;day;sum\n007;NA;01/02/2024;1.234,5\n010;None;03/04/2024;7\n")
+    options = {"date_format": "%d/%m/%Y", "decimal": ",", "thousands": "."}
+    found = read(path, text=["code", "country"], **options)
+    assert found.iloc[0].tolist() == ["007", "NA", pd.Timestamp("2024-02-01"), 1234.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("y;x\n1,5;1\n2,5;2\n", {}, "'y' holds '1,5'.*decimal=','"),
+        ("y;x\n1,5;1\n2.500;2\n", {"decimal": ","}, "'y' holds '2.500'.*thousands="),
+        ("y,x\n" + "1,0\n2,1\n" * 9 + "3,l\n", {}, "'x' holds 'l' in data row 19"),
+        ("y,x\n1,01/02/2024\n2,03/04/2024\n", {}, "date_format="),
+        (CLEAN.encode("cp1252"), {}, "encoding='cp1252'"),
+        (CLEAN + "5", {}, "cut short"),
+        ("y,x,x\n1,2,3\n", {}, "Several columns are named 'x'"),
+        ("y,x\n", {}, "the data has none"),
+        ("", {}, "is empty"),
+        (TABLE.to_parquet()[:-9], {}, "cut short"),
+        (CLEAN, {"encoding": "klingon"}, "is not known"),
+        (CLEAN, {"thousands": "."}, "one mark of its own"),
+    ],
+    ids=range(12),
+)
+def test_refusals(content, options, message, write):
+    with pytest.raises(GLMError, match=message):
+        glm("y ~ x", files(write(content), **options))
+
+
+def test_files_must_agree(write):
+    first = write(CLEAN)
+    assert_is_table(read([first, write("g;y;x\nc;1;2\n", "other.csv")])[:4])
+    with pytest.raises(GLMError, match=r"'x' holds numbers.*labels in .*other\.csv"):
+        glm("y ~ x", [first, write("y,x\n1,low\n", "other.csv")])
+    with pytest.raises(GLMError, match=r"other\.csv .* no column 'x'"):
+        glm("y ~ x", [first, write("y,X\n1,2\n", "other.csv")])
+
+
+def test_only_the_columns_used_are_read(write):
+    assert glm("y ~ 1", write("y;x\n1;1,5\n3;2,5\n")).coef.iloc[0] == pytest.approx(2)
+
+
+def test_names_stay_text(write):
+    name = "x\"); DROP TABLE t; --'"
+    write("y,other\n1,2\n", "it's 1.csv")
+    path = write(
+        pd.DataFrame({"y": [1, 3, 5], name: [0, 1, 2]}).to_csv(index=False), "it's [1].csv"
+    )
+    np.testing.assert_allclose(glm(f"y ~ `{name}`", path).coef, [1, 2])
+
+
+def test_only_local_files(tmp_path):
+    with pytest.raises(GLMError, match="not a local file"):
+        files((tmp_path / "data.csv").as_uri())
+    with pytest.raises(GLMError, match="There is no file"):
+        files(tmp_path / "*.csv")
+
+
+def test_a_file_that_changes_while_it_is_read(write):
+    path = write(CLEAN)
+    batches = files(path).parts(["y"])
+    next(batches)
+    os.utime(path, (0, 0))
+    with pytest.raises(GLMError, match="changed while"):
+        list(batches)
