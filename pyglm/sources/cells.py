@@ -4,6 +4,7 @@ DuckDB hands them over as text, because its own casts are lenient: in a column t
 whole numbers it rounds 1.5 to 2, and it reads "yes", "no" and "F" as truth values.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "nil", "missing", ".", "-", "--", "?")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_DECORATED = "^[-+($€£ ]*|[-)%$€£ ]*$"
 _SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)$"
 
 
@@ -34,15 +36,20 @@ class Cells:
     def __init__(self, name: str, sniffed: str, path: str, options: "Files") -> None:
         self.name, self.path, self.options = name, path, options
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
-        as_text = options.text is True or name in (options.text or ())
-        self.missing = ("", *options.na, *(() if as_text else MISSING))
+        known = MISSING if options.is_text(name) else options.levels.get(name, ())
+        as_text = len(known) > 0
+        self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
         self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
         self.start = 0  # the rows before this batch
         self.whole = True  # whether all the numbers so far were
 
     def __call__(self, cells: Any) -> Column:
-        self.convert = self.convert or self._choose(cells)
-        column = self.convert(cells) if self.convert else np.full(len(cells), np.nan)
+        if pa.types.is_floating(cells.type):
+            self.convert, self.whole = self._numbers, False
+            column = cells.to_numpy(zero_copy_only=False)
+        else:
+            self.convert = self.convert or self._choose(cells)
+            column = self.convert(cells) if self.convert else np.full(len(cells), np.nan)
         self.start += len(cells)
         return column
 
@@ -58,8 +65,8 @@ class Cells:
         strays = len(words) - _matches(words, _NUMBER).sum()
         # A stray word or two among numbers is a fault to report, not a reason to make labels.
         few = strays <= max(len(words) // 100, len(words) > 10)
-        separated = _matches(pc.replace_substring(words, "!", "."), _SEPARATED).all()
-        return self._numbers if few or separated else self._labels
+        bare = pc.replace_substring_regex(pc.replace_substring(words, "!", "."), _DECORATED, "")
+        return self._numbers if few or _matches(bare, _SEPARATED).all() else self._labels
 
     def _trimmed(self, cells: Any) -> Any:
         cells = pc.utf8_trim_whitespace(cells)
@@ -68,6 +75,7 @@ class Cells:
     def _plain(self, cells: Any) -> Any:
         """Numbers as Python writes them. A point that is no decimal mark is spoilt with "!"."""
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
+        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
         if self.options.thousands:
             cells = pc.replace_substring(cells, self.options.thousands, "")
         if self.options.decimal != ".":
@@ -86,19 +94,19 @@ class Cells:
         except pa.ArrowInvalid:
             wrong = ~_matches(plain.fill_null("0"), _NUMBER)
         advice = None
-        if _matches(pc.utf8_trim_whitespace(cells.filter(wrong)), _SEPARATED).all():
+        if re.match(_SEPARATED, cells[int(wrong.argmax())].as_py().strip()):
             advice = (
-                "Say how its numbers are written: files(..., decimal=',') for a decimal comma, "
-                "thousands=',' or '.' for a mark between thousands"
+                "Say how its numbers are written: files(..., decimal=',') for 1234,5, "
+                "thousands=',' for 1,234.5, decimal=',' and thousands='.' for 1.234,5"
             )
         raise self._refusal(cells, wrong, "a number", advice)
 
     def _cast(self, cells: Any) -> Array:
-        numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
-        self.whole = self.whole and bool((numbers == np.rint(numbers)).all())
         if self.whole:
             with suppress(pa.ArrowInvalid):  # identifiers can be too long for a float
-                return pc.cast(cells, pa.int64()).to_numpy()
+                return pc.cast(cells, pa.int64()).to_numpy(zero_copy_only=False)
+        numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        self.whole = False
         return numbers
 
     def _labels(self, cells: Any) -> Factor:
@@ -132,7 +140,7 @@ class Cells:
     def _refusal(self, cells: Any, wrong: Array, kind: str, advice: str | None = None) -> GLMError:
         row = int(wrong.argmax())
         value = cells[row].as_py()
-        advice = advice or f"Correct it, or pass files(..., na={value!r}) if it marks a gap"
+        advice = advice or f"Write it plainly, or pass files(..., na={value!r}) if it marks a gap"
         return GLMError(
             f"{self.name!r} holds {value!r} in data row {self.start + row + 1:,} of {self.path}, "
             f"which is not {kind}. {advice}, or text=[{self.name!r}] if the column holds labels."

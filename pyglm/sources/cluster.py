@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from zlib import crc32
 
 import dask
-import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.block import Block
@@ -46,7 +45,7 @@ class _Held:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # What comes off the network is not aligned, as compiled code needs it to be.
-        shell, *arrays = map(np.copy, state["item"])
+        shell, *arrays = (data.copy() for data in state["item"])
         vars(self).update(state, item=pickle.loads(shell, buffers=arrays))
 
 

@@ -4,8 +4,8 @@ import codecs
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -39,6 +39,7 @@ class Files:
     text: tuple[str, ...] | bool = ()
     date_format: str | None = None
     named: frozenset[str] = frozenset()  # the paths that no folder or pattern stood for
+    levels: Mapping[str, Collection[Any]] = field(default_factory=dict)  # a model's, by column
 
     @property
     def columns(self) -> list[str]:
@@ -69,6 +70,10 @@ class Files:
             return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, self.paths)]
         except OSError as error:
             raise GLMError(f"{error.filename} cannot be read: {error.strerror}.") from None
+
+    def is_text(self, name: str) -> bool:
+        """Whether the column was asked for as labels."""
+        return self.text is True or name in (self.text or ())
 
     def partitioned(self, path: str) -> bool:
         """Whether the file's folders, if named like year=2024, count as columns."""

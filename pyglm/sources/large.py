@@ -14,6 +14,7 @@ from pyglm.control import Control
 from pyglm.data.convert import library
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError, suggestion
+from pyglm.sources.ahead import ahead
 from pyglm.sources.files import Files, files
 from pyglm.sources.part import Column, Part, PartFrame, Types, evened, joined
 from pyglm.sources.parts import LocalParts, Parts
@@ -40,7 +41,7 @@ class LargeTable:
         shapes = []
 
         def noted(part: Part) -> Part:
-            shapes.append((part.n, len(part.examples())))
+            shapes.append((part.n, len(part.examples)))
             return part
 
         parts = self.progress.track(self.stream(names, types), None, "Reading", lambda p: p.n)
@@ -86,7 +87,7 @@ class FileTable(LargeTable):
         self.source, self.columns = source, source.columns
 
     def stream(self, names: Sequence[str], types: Types) -> Iterator[Part]:
-        return evened(self.source.parts(names), types)
+        return evened(ahead(self.source.parts(names)), types)
 
 
 class FrameTable(LargeTable):
@@ -212,7 +213,7 @@ def _numbered(frames: Iterator[Frame], names: Sequence[str]) -> Iterator[Part]:
 
 def _from_partition(names: Sequence[str], partition: Any) -> tuple[Part, Any]:
     part = joined([Part.of(Frame(partition), names)])
-    return part, (part.n, part.examples())
+    return part, (part.n, part.examples)
 
 
 def _checksum(names: Sequence[str], part: Part) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -44,6 +45,7 @@ class Part:
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
         return Part(columns, self.index[rows], self.origin)
 
+    @cached_property
     def examples(self) -> dict[str, Column]:
         """A value of each column that has any, to show its type."""
         present = {name: _first_value(column) for name, column in self.columns.items()}
@@ -51,8 +53,11 @@ class Part:
 
     def filled(self, examples: dict[str, Column]) -> "Part":
         """With each column that is all gaps, and so has no type, given that of its example."""
-        blank = examples.keys() & self.columns.keys() - self.examples().keys()
+        blank = examples.keys() & self.columns.keys() - self.examples.keys()
         return replace(self, columns=self.columns | {k: _gaps(examples[k], self.n) for k in blank})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "examples"}
 
 
 class PartFrame(Frame):
@@ -111,7 +116,11 @@ def labels(text: Any) -> Factor:
     text = text.combine_chunks() if hasattr(text, "combine_chunks") else text
     coded = text.dictionary_encode()
     levels = tuple(coded.dictionary.to_pylist())
-    codes = coded.indices.fill_null(-1).to_numpy().astype(code_type(len(levels)))
+    codes = (
+        (coded.indices.fill_null(-1) if coded.null_count else coded.indices)
+        .to_numpy()
+        .astype(code_type(len(levels)))
+    )
     return Factor(codes, levels, text=True, unsorted=True)
 
 
@@ -126,7 +135,7 @@ def as_pandas(column: Column) -> Any:
 
 def joined(parts: Sequence[Part]) -> Part:
     """The rows of parts whose types agree, copied into one."""
-    examples = {name: value for part in parts for name, value in part.examples().items()}
+    examples = {name: value for part in parts for name, value in part.examples.items()}
     untyped = dict.fromkeys(parts[0].columns, np.empty(0))
     parts = [part.filled(untyped | examples) for part in parts]
     columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
@@ -139,7 +148,7 @@ def evened(parts: Iterable[Part], types: Types) -> Iterator[Part]:
     count = start = 0
     for part in parts:
         place = f"in {part.origin}" if part.origin else f"in the chunk from row {start:,}"
-        types.admit(part.examples(), place)
+        types.admit(part.examples, place)
         size = min(MOST_ROWS, max(_MOST_VALUES // max(len(part.columns), 1), 1))
         first, start = 0, start + part.n
         while count + part.n - first >= size:
@@ -164,7 +173,9 @@ def _joined(columns: list[Column]) -> Column:
     if text is None:  # categories keep the order of a chunk that declares them all
         full = [column.levels for column in columns if len(column.levels) == len(levels)]
         levels = full[0] if full else tuple(sorted(levels, key=lambda x: (isinstance(x, str), x)))
-    codes = np.concatenate([column.recoded(levels).codes for column in columns])
+    codes = np.concatenate(
+        [column.recoded(levels).codes for column in columns], dtype=code_type(len(levels))
+    )
     return replace(columns[0] if text is None else text, codes=codes, levels=levels)
 
 
@@ -173,14 +184,14 @@ def _take(column: Column, rows: slice | Array) -> Column:
 
 
 def _first_value(column: Column) -> Column:
-    for some in (_take(column, slice(16)), column):
-        present = some.codes >= 0 if isinstance(some, Factor) else ~pd.isna(some)
-        if present.any():
+    values = column.codes if isinstance(column, Factor) else column
+    for some in (values[:16], values):
+        rows = np.flatnonzero(some >= 0 if isinstance(column, Factor) else ~pd.isna(some))[:1]
+        if len(rows):
             break
-    value = _take(column, np.flatnonzero(present)[:1])
-    if isinstance(value, Factor) and value.unsorted:
-        return replace(value.recoded(value.used()), unsorted=True)
-    return value
+    if len(rows) and isinstance(column, Factor) and column.unsorted:  # its levels may be many
+        return replace(column, codes=np.zeros(1, np.int8), levels=(column.levels[values[rows[0]]],))
+    return _take(column, rows)
 
 
 def _gaps(example: Column, n: int) -> Column:

@@ -10,10 +10,9 @@ import io
 import lzma
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -22,6 +21,7 @@ import pyarrow.parquet as pq
 
 from pyglm.errors import GLMError, suggestion
 from pyglm.parallel import cores
+from pyglm.sources.ahead import ahead
 from pyglm.sources.cells import MISSING, Cells
 from pyglm.sources.part import Column, compact
 
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 
 _BATCH = 2**16  # rows
 _MOST_TITLES = 30  # lines
+_TIDIED = 2**23  # bytes, up to which a file may well have been edited by hand
+_SETTINGS = (
+    "enable_progress_bar = false",
+    "enable_external_file_cache = false",  # this and the next would hold the file in memory
+    "read_ahead_depth = 0",
+)
 _OPENERS: dict[str, Any] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -56,12 +62,17 @@ class Reader:
         for name in set(names) - set(self.columns):
             raise GLMError(f"It has no column {name!r}. {suggestion(name, self.columns)}")
         converters = {name: self._converter(name) for name in names}
-        numbers = ", ".join(f"#{self.columns.index(name) + 1}" for name in names) or "#1"
-        rows = self.rows.project(numbers)
-        renamed = hasattr(type(rows), "to_arrow_reader")  # in DuckDB 1.5
-        for batch in (rows.to_arrow_reader if renamed else rows.fetch_arrow_reader)(_BATCH):
+        for batch in ahead(self._arrow(names)):
             pairs = zip(converters.items(), batch.columns, strict=False)
             yield {name: convert(cells) for (name, convert), cells in pairs}, len(batch)
+
+    def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
+        return self._projected(self.rows, names)
+
+    def _projected(self, rows: Any, names: Sequence[str]) -> Iterator[Any]:
+        rows = rows.project(", ".join(f"#{self.columns.index(name) + 1}" for name in names) or "#1")
+        renamed = hasattr(type(rows), "to_arrow_reader")
+        yield from (rows.to_arrow_reader if renamed else rows.fetch_arrow_reader)(_BATCH)
 
 
 class Parquet(Reader):
@@ -72,7 +83,7 @@ class Parquet(Reader):
         self.columns = self.rows.columns
 
     def _converter(self, name: str) -> Callable[[Any], Column]:
-        if self.options.text is True or name in (self.options.text or ()):
+        if self.options.is_text(name):
             return lambda cells: compact(cells.cast(pa.string()), name)
         declared = self._categories(name)
         if not declared:
@@ -124,9 +135,30 @@ class Csv(Reader):
                 f"Its lines do not split into the fields of its header, {self.columns[0]!r:.80}. "
                 "Is it cut short, or has a line a field too many? If not, pass files(..., sep=)."
             )
-        self.rows = self._read()
-        if len(columns) > 1:  # lines of nothing but separators are no rows
-            self.rows = self.rows.filter(f"coalesce({', '.join(self.rows.columns)}) IS NOT NULL")
+        self.rows = self._filled(self._read())
+
+    def _filled(self, rows: Any) -> Any:
+        """Lines of nothing but separators are no rows."""
+        some = " OR ".join(f"{name} IS NOT NULL" for name in rows.columns)
+        return rows.filter(f"({some}) IS TRUE") if len(self.columns) > 1 else rows
+
+    def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
+        """DuckDB parses plain decimals, which is quicker, until it meets a cell that is not one."""
+        options, done = self.options, 0
+        plain = options.decimal == "." and not (options.thousands or options.na)
+        decimals = [name for name in names if plain and self.types[name] == "DOUBLE"]
+        decimals = [n for n in decimals if not options.is_text(n) and n not in options.levels]
+        types = self.arguments["columns"] | {
+            f"c{self.columns.index(n)}": "DOUBLE" for n in decimals
+        }
+        try:
+            for batch in self._projected(self._filled(self._read(columns=types)), names):
+                done += len(batch)
+                yield batch
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if "Conversion Error" not in str(error):
+                raise
+            yield from self._projected(self.rows.limit(2**61, done), names)
 
     def _read(self, **changes: Any) -> Any:
         arguments = self.arguments | changes
@@ -180,7 +212,9 @@ def opened(path: str, options: "Files") -> Iterator[Reader]:
     try:
         with ExitStack() as stack:
             database = stack.enter_context(duckdb.connect(config=settings))  # type: ignore[arg-type]
-            database.execute("SET enable_progress_bar = false")
+            for setting in _SETTINGS:
+                with suppress(duckdb.CatalogException):  # not every version has each
+                    database.execute(f"SET {setting}")
             if _is_parquet(path):
                 yield Parquet(database, path, options)
             else:
@@ -204,13 +238,17 @@ def _is_parquet(path: str) -> bool:
 
 
 def _as_utf8(path: str, encoding: str, stack: ExitStack) -> str:
-    """The path of the text as DuckDB can read it: in UTF-8, and packed by gzip at most."""
+    """The path of the text as DuckDB can read it: in UTF-8, and packed by gzip at most.
+
+    A copy also has one kind of line end, and no lines of spaces, both of which DuckDB refuses.
+    """
     suffix = os.path.splitext(path)[1].lower()
-    if encoding == "utf-8" and (suffix == ".gz" or suffix not in _OPENERS):
+    direct = encoding == "utf-8" and (suffix == ".gz" or suffix not in _OPENERS)
+    if direct and os.path.getsize(path) > _TIDIED:
         return path
     copy = stack.enter_context(tempfile.TemporaryFile("w", encoding="utf-8", newline=""))  # noqa: SIM115
-    with io.TextIOWrapper(_OPENERS.get(suffix, open)(path, "rb"), encoding, newline="") as text:
-        shutil.copyfileobj(text, copy)
+    with io.TextIOWrapper(_OPENERS.get(suffix, open)(path, "rb"), encoding) as text:
+        copy.writelines("\n" if line.isspace() else line for line in text)
     copy.seek(0)
     return copy.name if isinstance(copy.name, str) else f"/dev/fd/{copy.fileno()}"
 

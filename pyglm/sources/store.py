@@ -23,15 +23,14 @@ class Budget:
         self._held: dict[int, int] = {}
         self._lock = threading.Lock()
 
-    def copy(self, data: Array) -> Array | None:
-        """A copy of the bytes, if there is room for one."""
+    def admit(self, data: Array) -> bool:
+        """Whether there is room for these bytes, which are then counted."""
         with self._lock:
             if sum(list(self._held.values())) + len(data) > self._size:
-                return None
-            held = data.copy()
-            self._held[id(held)] = len(held)
-        weakref.finalize(held, self._held.pop, id(held), None)
-        return held
+                return False
+            self._held[id(data)] = len(data)
+        weakref.finalize(data, self._held.pop, id(data), None)
+        return True
 
 
 class Spill:
@@ -82,14 +81,15 @@ Known = dict[tuple[int, int], "Array | Span"]  # what is stored already, by its 
 
 
 class Stored:
-    """One object. Arrays that it shares with the `known` ones are not stored a second time."""
+    """One object, whose arrays nobody may edit. Those that it shares with the `known` ones are not stored a second time."""
 
     def __init__(self, item: Any, budget: Budget, spill: Spill, known: Known) -> None:
         self._places: list[Array | Span] = []
         for data in pickled(item):
             place = known.get(_address(data)) if len(data) else data.copy()
-            place = budget.copy(data) if place is None else place
-            self._places.append(spill.write(data) if place is None else place)
+            if place is None:
+                place = data if budget.admit(data) else spill.write(data)
+            self._places.append(place)
 
     def load(self, known: Known) -> Any:
         """The object, whose arrays are added to the `known` ones."""
@@ -110,7 +110,9 @@ def pickled(item: Any) -> list[Array]:
     """The bytes of an object without its arrays, then those of each array, not copied."""
     buffers: list[pickle.PickleBuffer] = []
     shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
-    return [np.frombuffer(data, np.uint8) for data in (shell, *(b.raw() for b in buffers))]
+    return [
+        np.frombuffer(data, np.uint8) for data in (memoryview(shell), *(b.raw() for b in buffers))
+    ]
 
 
 def _address(data: Array) -> tuple[int, int]:

@@ -1,19 +1,22 @@
 """A row-wise result of a fit, on its own rows or on new ones: whole, or a chunk at a time."""
 
+import ast
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.frame import Frame
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice
+from pyglm.formula.coding import Categorical
+from pyglm.formula.functions import LABELLING
 from pyglm.formula.model import Model
-from pyglm.sources.large import LargeTable, is_dask, large_table
+from pyglm.sources.large import FileTable, LargeTable, is_dask, large_table
 from pyglm.sources.part import Types
 from pyglm.training.large import parsed
 from pyglm.training.learning import columns_in
@@ -53,7 +56,7 @@ def stream(fit: Any, result: str = "predict", newdata: Any = None, **options: An
         options: The result's other arguments, such as `type=`.
 
     >>> fit = glm("Purchased ~ Age", ads, binomial())
-    >>> sum(len(chunk) for chunk in stream(fit, "residuals", type="pearson"))
+    >>> sum(len(chunk) for chunk in fit.stream("residuals", type="pearson"))
     400
     """
     check_choice("result", result, [name for name in _ROW_WISE if hasattr(type(fit), name)])
@@ -77,9 +80,11 @@ def _on_run(fit: Any, run: Any, result: str, options: dict[str, Any]) -> Any:
     return found(**options) if callable(found) else found
 
 
-def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Frame, Any]]:
+def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, Any]]:
     """New rows, at least one chunk of them, each with its share of an offset given as values."""
     names, types, start = _columns(model, table.columns, offset), Types(), 0
+    if isinstance(table, FileTable) and isinstance(model, Model):
+        table = FileTable(replace(table.source, levels=_text_levels(model)), table.control)
     each = offset is not None and not np.isscalar(offset)
     values = np.asarray(offset.compute() if is_dask(offset) else offset)
     for part in table.progress.track(table.stream(names, types), None, "Reading", lambda p: p.n):
@@ -87,12 +92,26 @@ def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Frame,
         if each and len(values) >= stop and isinstance(offset, pd.Series):
             _check_order(offset.index[start:stop], part.index)
         if not each or len(values) >= stop:
-            yield part.filled(types.examples).frame(), values[start:stop] if each else offset
+            part = part.filled(types.examples)
+            rows = part.frame() if isinstance(model, Model) else part.to_pandas()
+            yield rows, values[start:stop] if each else offset
         start = stop
     if each and len(values) != start:
         raise GLMError(f"'offset' has {len(values):,} values, but the data has {start:,} rows.")
     if not start:
-        yield Frame({name: np.empty(0) for name in names}), offset
+        yield {name: np.empty(0) for name in names}, offset
+
+
+def _text_levels(model: Model) -> dict[str, set[Any]]:
+    """The columns that were text in the fit. A new file may hold only their "01" and "1"."""
+    found = {}
+    for variable in model.terms.variables:
+        node, kind = variable.tree, model.kinds[variable.label]
+        while isinstance(node, ast.Call) and getattr(node.func, "id", "") in LABELLING:
+            node = node.args[0]
+        if isinstance(node, ast.Name) and isinstance(kind, Categorical):
+            found[node.id] = {level for level in kind.levels if isinstance(level, str)}
+    return found
 
 
 def _check_order(given: Any, rows: Any) -> None:

@@ -124,7 +124,10 @@ def test_a_worker_killed_in_mid_fit(client, monkeypatch):
 def test_a_lost_partition_that_comes_back_changed(client, monkeypatch, tmp_path):
     seed = tmp_path / "seed"
     seed.write_text("1")
-    while len(client.nthreads()) < 2:  # the last test's victim is being replaced
+    client.cluster.scale(3)  # the last test's victim still counts
+    deadline = time.monotonic() + 60
+    while len(client.nthreads()) < 2:
+        assert time.monotonic() < deadline
         time.sleep(0.1)
     kill_in_pass(3, client, monkeypatch, lambda: seed.write_text("2"))
     with pytest.raises(GLMError, match="came out differently"):

@@ -75,6 +75,7 @@ def test_a_folder_of_parquet_keeps_categories_and_partitions(policies, assert_sa
         (CLEAN.replace(",", " , "), {}),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
         (CLEAN.replace("\n", "\n\n,,\n"), {}),
+        (CLEAN.replace("a\n", "a\r\n  \n"), {}),
         ("Claims in 2024\n\n" + CLEAN, {}),
         ("\nClaims in 2024,,\n\n,,\n\n" + CLEAN, {}),
         ("a,b,c\n" + CLEAN, {"skip": 1}),
@@ -98,7 +99,8 @@ def test_dialects(content, options, write):
         ("zst", lambda text: pa.compress(text, "zstd", asbytes=True)),
     ],
 )
-def test_compression(suffix, pack, write):
+def test_compression(suffix, pack, write, monkeypatch):
+    monkeypatch.setattr(readers, "_TIDIED", 0)
     assert_is_table(read(write(pack(CLEAN.encode()), f"data.csv.{suffix}")))
     packed = pack("\n".join(map(str, range(60_000))).encode())
     with pytest.raises(GLMError, match="cut short"):
@@ -112,6 +114,9 @@ def test_cells_that_duckdb_would_misread(write, monkeypatch):
     assert last.tolist() == [1.5, "yes", 'b, "c"', 2**60 + 1, 7]
     with pytest.raises(GLMError, match=r"'n' holds 'oops' in data row 25,001 .* na='oops'"):
         read(write(start + "oops,yes,b,1,\n"))
+    decimals = "x\n" + "".join(f"{i}.5\n" for i in range(300_000))
+    found = read(write(decimals + "NA\n\N{MINUS SIGN}2\n"))["x"]
+    np.testing.assert_array_equal(found, [*np.arange(300_000) + 0.5, np.nan, -2])
     with pytest.raises(GLMError, match="Line: 25002"):
         read(write(start + "1,yes"))
 
@@ -133,17 +138,23 @@ def test_options_for_labels_dates_and_thousands(write):
         (CLEAN.encode("cp1252"), {}, "encoding='cp1252'"),
         (CLEAN + "5", {}, "cut short"),
         ("y,x,x\n1,2,3\n", {}, "Several columns are named 'x'"),
+        ("y,x\n1,(0.5)\n2,0.7\n3,(0.2)\n", {}, "'x' holds '.0.5.'"),
         ("y,x\n", {}, "the data has none"),
         ("", {}, "is empty"),
         (TABLE.to_parquet()[:-9], {}, "cut short"),
         (CLEAN, {"encoding": "klingon"}, "is not known"),
         (CLEAN, {"thousands": "."}, "one mark of its own"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_refusals(content, options, message, write):
     with pytest.raises(GLMError, match=message):
         glm("y ~ x", files(write(content), **options))
+
+
+def test_new_rows_whose_labels_look_like_numbers(write):
+    fit = glm("y ~ factor(zip)", {"zip": ["01", "1", "x"] * 2, "y": [1, 2, 3] * 2})
+    np.testing.assert_allclose(fit.predict(write("zip,other\n1,a\n01,b\nNA,c\n")), [2, 1, np.nan])
 
 
 def test_files_must_agree(write):

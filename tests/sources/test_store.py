@@ -39,11 +39,10 @@ def test_shared_arrays_are_stored_once():
 
 
 def test_the_budget_comes_back():
-    budget, data = Budget(1000), np.zeros(600, np.uint8)
-    held = budget.copy(data)
-    assert held is not None and budget.copy(data) is None
-    del held
-    assert budget.copy(data) is not None
+    budget, first, second = Budget(1000), np.zeros(600, np.uint8), np.zeros(600, np.uint8)
+    assert budget.admit(first) and not budget.admit(second)
+    del first
+    assert budget.admit(second)
 
 
 def test_memory_does_not_grow_with_the_rows(monkeypatch):
