@@ -81,7 +81,7 @@ Known = dict[tuple[int, int], "Array | Span"]  # what is stored already, by its 
 
 
 class Stored:
-    """One object, whose arrays nobody may edit. Those that it shares with the `known` ones are not stored a second time."""
+    """One object, never to be edited. Arrays that are `known` are not stored a second time."""
 
     def __init__(self, item: Any, budget: Budget, spill: Spill, known: Known) -> None:
         self._places: list[Array | Span] = []
