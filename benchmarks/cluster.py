@@ -21,7 +21,7 @@ from benchmarks.workloads import WORKLOADS, Workload
 _PARTITION = 250_000  # rows
 
 
-def peer(workload: Workload, parts: int, deviance: float) -> tuple[float, str]:
+def peer(workload: Workload, parts: int, fit: pyglm.Fit) -> tuple[float, str]:
     """The least time of dask-glm, and its solver."""
     import dask.array as da
     from dask_glm import algorithms, families
@@ -38,11 +38,12 @@ def peer(workload: Workload, parts: int, deviance: float) -> tuple[float, str]:
         "newton": partial(algorithms.newton, tol=1e-3),  # the loosest that reaches the deviance
         "lbfgs": partial(algorithms.lbfgs, tol=1e-5 * len(y)),
     }
+    family = families.Logistic if workload.family == "binomial" else families.Poisson
     times = {}
     for name, solve in solvers.items():
-        seconds, coef = best_time(partial(solve, *held, family=families.Logistic))
-        eta = X @ np.asarray(coef)
-        if abs(2 * (np.logaddexp(0, eta) - y * eta).sum() / deviance - 1) < 1e-8:
+        seconds, coef = best_time(partial(solve, *held, family=family))
+        reached = fit.family.dev_resids(y, fit.family.linkinv(X @ np.asarray(coef))).sum()
+        if abs(reached / fit.deviance - 1) < 1e-8:
             times[name] = seconds
     return min((seconds, name) for name, seconds in times.items())
 
@@ -58,7 +59,7 @@ def compare(name: str, workload: Workload) -> None:
     seconds, fit = best_time(remote.fit, budget=3)
     np.testing.assert_allclose(fit.coef, expected.coef, rtol=1e-8, atol=1e-8)
     del fit, remote
-    other, solver = peer(workload, parts, expected.deviance)
+    other, solver = peer(workload, parts, expected)
     print(
         f"| {name} | {n:,} | {expected.rank} | {seconds:.2f} | {other:.2f} ({solver}) "
         f"| {other / seconds:.1f}x |",
@@ -72,7 +73,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("workloads", nargs="*", default=["small", "narrow", "dense", "flights"])
+    parser.add_argument(
+        "workloads", nargs="*", default=["small", "narrow", "dense", "flights", "insurance"]
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| Workload | Rows | Coefficients | pyglm, s | dask-glm, s | Ratio |")
@@ -81,7 +84,8 @@ def main() -> None:
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
         for name in options.workloads:
-            compare(name, WORKLOADS[name](seed=options.seed, scale=options.scale))
+            workload = WORKLOADS[name](seed=options.seed, scale=options.scale)
+            compare(name, replace(workload, offset=None))  # dask-glm takes none
 
 
 if __name__ == "__main__":

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 from zlib import crc32
 
 import dask
+import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows, add
 from pyglm.errors import GLMError
+from pyglm.sources.allocator import reused_scratch
 from pyglm.sources.chunked import MemoryRows, spread_positions
 from pyglm.sources.parts import Parts, Piece
 from pyglm.sources.progress import Progress
@@ -35,7 +37,7 @@ class _Held:
         shell, *views = pickled(item)
         self.size = len(shell) + sum(map(len, views))
         # Of the rows as first read: a part that is lost with its worker is read again.
-        self.mark = hash(tuple(map(crc32, views))) if mark is None else mark
+        self.mark = hash(tuple(map(_digest, views))) if mark is None else mark
 
     def __sizeof__(self) -> int:
         return self.size
@@ -105,6 +107,11 @@ class DaskRows(Rows):
         return pieces.rows(sizes, self.work, self.centre)
 
 
+def _digest(data: Array) -> tuple[int, int]:
+    """Quicker than a checksum of it all: the sum notices any value, and the start their order."""
+    return int(data[: len(data) // 8 * 8].view(np.uint64).sum()), crc32(data[:4096])
+
+
 def _rows(piece: Piece, centre: Array) -> Rows:
     return MemoryRows(replace(piece.chunk, centre=centre), threads=1)  # the threads are Dask's
 
@@ -124,7 +131,8 @@ def _call(function: Callable[..., T], mark: int | None, *arguments: Any) -> T:
             "A partition was lost with its worker, and came out differently when it was computed "
             "again. Keep the frame's source unchanged, or save it as Parquet, and fit again."
         )
-    return function(*(a.item if isinstance(a, _Held) else a for a in arguments))
+    with reused_scratch():
+        return function(*(a.item if isinstance(a, _Held) else a for a in arguments))
 
 
 def _hold(function: Callable[..., Any], mark: int | None, *arguments: Any) -> _Held:

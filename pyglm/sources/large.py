@@ -60,7 +60,8 @@ class LargeTable:
             parts, shapes = self._read(wanted, types)
             parts = parts.only(i for i, (n, _) in enumerate(shapes) if n)
             if any(n and typed < len(types.examples) for n, typed in shapes):
-                parts = parts.derive(lambda part: (part.filled(types.examples), None))[0]
+                examples = types.examples
+                parts = parts.derive(lambda part: (part.filled(examples), None))[0]
             self._check_unchanged(parts)
             self._parts, self.loaded, self.sizes = parts, wanted, [n for n, _ in shapes if n]
         return self._parts
@@ -212,7 +213,7 @@ def _numbered(frames: Iterator[Frame], names: Sequence[str]) -> Iterator[Part]:
 
 
 def _from_partition(names: Sequence[str], partition: Any) -> tuple[Part, Any]:
-    part = joined([Part.of(Frame(partition), names)])
+    part = Part.of(Frame(partition), names)
     return part, (part.n, part.examples)
 
 

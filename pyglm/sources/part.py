@@ -173,7 +173,7 @@ def _joined(columns: list[Column]) -> Column:
     if text is None:  # categories keep the order of a chunk that declares them all
         full = [column.levels for column in columns if len(column.levels) == len(levels)]
         levels = full[0] if full else tuple(sorted(levels, key=lambda x: (isinstance(x, str), x)))
-    codes = np.concatenate(
+    codes: Array = np.concatenate(
         [column.recoded(levels).codes for column in columns], dtype=code_type(len(levels))
     )
     return replace(columns[0] if text is None else text, codes=codes, levels=levels)

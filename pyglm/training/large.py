@@ -62,7 +62,7 @@ class _Survey(NamedTuple):
 
     n: int  # rows in use
     levels: dict[str, dict[Any, int]]  # a row in use for each level of each factor
-    rows: Array  # a few others
+    checks: Part  # a few other rows
     values: dict[str, Array]  # the variables on those
 
 
@@ -148,21 +148,21 @@ def _learn(
 
 def _model(recipe: _Recipe, parts: Parts, caller: Mapping[str, Any]) -> Model:
     seen: dict[str, set[Any]] = {}
-    picks, checked, values, n, count = [], [], [], 0, 0
-    for survey in parts.map(partial(_survey, recipe)):
-        rows, n = set(survey.rows.tolist()), n + survey.n
+    checks, values, picks, n = [], [], {}, 0
+    for i, survey in enumerate(parts.map(partial(_survey, recipe))):
+        checks.append(survey.checks)
+        values.append(survey.values)
+        rows, n = set[int](), n + survey.n
         for name, levels in survey.levels.items():
             known = seen.setdefault(name, set())
             rows.update(row for level, row in levels.items() if level not in known)
             known.update(levels)
             if len(known) > _MANY_LEVELS:
                 limits.check_levels(name, len(known), n)
-        picks.append(np.array(sorted(rows)))
-        checked.append(count + picks[-1].searchsorted(survey.rows))
-        values.append(survey.values)
-        count += len(rows)
-    examples = joined(list(parts.map(Part.take, picks)))
-    _check_row_wise(recipe, examples, np.concatenate(checked), values)
+        if rows:
+            picks[i] = np.array(sorted(rows))
+    examples = joined([*checks, *parts.only(picks).map(Part.take, list(picks.values()))])
+    _check_row_wise(recipe, examples, np.arange(sum(part.n for part in checks)), values)
     return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
 
 
@@ -182,7 +182,9 @@ def _survey(recipe: _Recipe, part: Part) -> _Survey:
     if cases.rows is not None:  # so that the examples give the same warnings and errors
         rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
         rows += [missing(variable).argmax() for variable in cases.variables.values()]
-    return _Survey(cases.n, levels, np.unique(rows), _on_rows(cases.variables, np.unique(rows)))
+    return _Survey(
+        cases.n, levels, part.take(np.unique(rows)), _on_rows(cases.variables, np.unique(rows))
+    )
 
 
 def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:

@@ -19,23 +19,24 @@ FORMULA = "claims ~ ns(x, 3) + z + zone + gappy + urban + factor(year) + offset(
 
 
 @pytest.fixture(scope="module")
-def workers(tmp_path_factory):
+def client(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
     folder = tmp_path_factory.mktemp("workers")
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, local_directory=folder, **options) as local,
-        Client(local, set_as_default=False) as client,
+        Client(local) as connected,
     ):
-        yield client
+        yield connected
 
 
 @pytest.fixture
-def client(workers):
-    with dask.config.set(scheduler=workers):
-        yield workers
+def threads():
+    with dask.config.set(scheduler="threads"):
+        yield
 
 
+@pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize(
     ("formula", "family", "options"),
     [
@@ -52,6 +53,7 @@ def test_threads(formula, family, options, policies, assert_same, monkeypatch):
     assert_same(fit, glm(formula, frame.compute(), family, **options))
 
 
+@pytest.mark.usefixtures("threads")
 def test_partitions_must_agree(policies):
     parts = [dask.delayed(rows[["cost", "z"]]) for rows in (policies, policies.assign(z="high"))]
     with pytest.raises(GLMError, match="labels in partition 1"):
@@ -124,9 +126,8 @@ def test_a_worker_killed_in_mid_fit(client, monkeypatch):
 def test_a_lost_partition_that_comes_back_changed(client, monkeypatch, tmp_path):
     seed = tmp_path / "seed"
     seed.write_text("1")
-    client.cluster.scale(3)  # the last test's victim still counts
     deadline = time.monotonic() + 60
-    while len(client.nthreads()) < 2:
+    while len(client.nthreads()) < 2:  # the last test's victim is being replaced
         assert time.monotonic() < deadline
         time.sleep(0.1)
     kill_in_pass(3, client, monkeypatch, lambda: seed.write_text("2"))
