@@ -2,10 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
 import pyglm
+from benchmarks.multinomial import read_fashion
 from benchmarks.timing import best_time
 
 
@@ -74,17 +76,34 @@ def row(name: str, X: torch.Tensor, y: torch.Tensor) -> str:
     return f"| {len(X):,} x 100, {name} | {' | '.join(cells)} |"
 
 
+def fashion(folder: Path, device: str) -> str:
+    """From rows in the host's memory, so the copy to the device is timed too."""
+    X, y = read_fashion(folder, "train")
+    penalty, control = pyglm.ridge(1e-4, standardize=False), pyglm.Control(device=device)
+
+    def objective() -> float:
+        fit = pyglm.glm_fit(
+            X, y, "multinomial", add_intercept=True, penalty=penalty, control=control
+        )
+        return fit.deviance / (2 * len(y)) + 1e-4 / 2 * (fit.coef.to_numpy()[1:] ** 2).sum()
+
+    return "Fashion-MNIST, ridge softmax: {:.3g} s, objective {:.7f}".format(*_timed(objective))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--scale", type=float, default=1.0, help="times ten million rows")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--fashion", type=Path, help="the folder of Fashion-MNIST's files")
     options = parser.parse_args()
     print("| Data | pyglm | L-BFGS (no standard errors) | Ratio | Deviances differ by |")
     print("|---" * 5 + "|")
     for name, chained in (("one shared factor", False), ("chained correlation", True)):
         n = int(1e7 * options.scale)
         print(row(name, *logistic_rows(n, 100, chained, options.seed, options.device)))
+    if options.fashion:
+        print("\n" + fashion(options.fashion, options.device))
 
 
 if __name__ == "__main__":

@@ -127,20 +127,21 @@ def digits() -> Iterator[Timing]:
     return images((X[~held] / 255, y[~held]), (X[held] / 255, y[held]), 3e-3)
 
 
-def fashion(folder: Path, scale: float) -> Iterator[Timing]:
-    def read(part: str, share: float) -> tuple[np.ndarray, np.ndarray]:
-        pixels, labels = (
-            np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
-            for name, header in (
-                (f"{part}-images-idx3-ubyte.gz", 16),
-                (f"{part}-labels-idx1-ubyte.gz", 8),
-            )
+def read_fashion(folder: Path, part: str, share: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    pixels, labels = (
+        np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
+        for name, header in (
+            (f"{part}-images-idx3-ubyte.gz", 16),
+            (f"{part}-labels-idx1-ubyte.gz", 8),
         )
-        n = int(share * len(labels))
-        return pixels.reshape(-1, 784)[:n] / 255, labels[:n]
+    )
+    n = int(share * len(labels))
+    return pixels.reshape(-1, 784)[:n] / 255, labels[:n]
 
+
+def fashion(folder: Path, scale: float) -> Iterator[Timing]:
     if folder.is_dir():
-        yield from images(read("train", scale), read("t10k", 1), 1e-4)
+        yield from images(read_fashion(folder, "train", scale), read_fashion(folder, "t10k"), 1e-4)
 
 
 def main() -> None:

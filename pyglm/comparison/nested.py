@@ -173,13 +173,7 @@ class Refits(Nested):
         """As in `car`: from the fit itself if it has all these columns, else from the larger."""
         columns = np.arange(self.design.size) if self.own else large
         solution = self.fit.solution if self.own else self.solution(large)
-        outside = [~np.isin(columns, model) & ~solution.aliased for model in (small, large)]
-        df = int(outside[0].sum() - outside[1].sum())
-        infinite = solution.infinite is not None and solution.infinite[outside[0]].any()
-        if infinite or solution.covariance is None:
-            return nan, df
-        far, near = (wald_distance(solution.coef, solution.covariance, out) for out in outside)
-        return max(far - near, 0.0), df
+        return wald_between(solution, np.isin(columns, small), np.isin(columns, large))
 
     def pearson(self) -> float:
         family, solution = self.family, self.fit.solution
@@ -208,6 +202,17 @@ def _working_residuals(family: Family, eta_of: Any, block: Block) -> Block:
         wt=block.weigh(xp.where(used, weight, 0.0)),
         offset=xp.zeros_like(eta),
     )
+
+
+def wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
+    """Wald's statistic and its degrees of freedom, for two masks of a solution's coefficients."""
+    outside = [~model & ~solution.aliased for model in (small, large)]
+    df = int(outside[0].sum() - outside[1].sum())
+    infinite = solution.infinite is not None and solution.infinite[outside[0]].any()
+    if infinite or solution.covariance is None:
+        return nan, df
+    far, near = (wald_distance(solution.coef, solution.covariance, out) for out in outside)
+    return max(far - near, 0.0), df
 
 
 def wald_distance(coef: Array, covariance: Covariance, chosen: Array) -> float:

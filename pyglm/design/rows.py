@@ -30,6 +30,7 @@ class Rows:
 
     n: int  # rows in all
     work: int  # about how many values a row holds
+    device: Any = None  # PyTorch's, if the blocks hold tensors
     largest_sample = 2**23  # values that it is reasonable to ask `sample` for
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
@@ -67,7 +68,7 @@ class Rows:
 class _View(Rows):
     def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
         self.rows, self.change, self.n, self.work = rows, change, rows.n, rows.work
-        self.largest_sample = rows.largest_sample
+        self.device, self.largest_sample = rows.device, rows.largest_sample
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         change = self.change

@@ -60,6 +60,8 @@ class binomial(Family):
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         # As in R, weights stand for the trials unless `cbind` gave them, and counts are rounded.
         xp = namespace(rows.y)
+        if rows.trials is None and (rows.wt == 1).all():
+            return -0.5 * self.working(xp.round(rows.y), rows.eta, None).deviance
         trials = rows.wt if rows.trials is None else rows.trials
         n, k = xp.round(trials), xp.round(trials * rows.y)
         share = k / xp.clip(n, 1.0, None)

@@ -8,12 +8,12 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.design import matrices
 from pyglm.errors import GLMError
-from pyglm.estimation import warn_of_trouble
 from pyglm.formula import limits
 from pyglm.penalised.fit import PenalisedFit
 from pyglm.penalised.penalty import check_penalty
 from pyglm.penalised.problem import Problem
 from pyglm.results.results import AnyModel
+from pyglm.results.trouble import warn_of_trouble
 from pyglm.solvers.iwls import iwls
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals

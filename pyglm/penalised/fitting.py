@@ -6,7 +6,6 @@ from typing import Any
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.errors import check_choice
-from pyglm.estimation import check_scales
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.formula.scope import caller_names
 from pyglm.penalised.losses import MEASURES, check_measure
@@ -14,6 +13,7 @@ from pyglm.penalised.path import Grid, PenalisedPath
 from pyglm.penalised.penalty import Penalty
 from pyglm.penalised.validation import CrossValidation, in_folds
 from pyglm.results.results import AnyModel
+from pyglm.training.placement import check_scales
 from pyglm.training.sources import read_matrix, read_table
 
 _GAUSSIAN = gaussian()
@@ -77,7 +77,7 @@ def glm_path(
         model, training = read_table(call, data, caller_names())
     else:
         model, training = read_matrix(call, formula, data, bool(add_intercept))
-    check_scales(model, training)
+    check_scales(model.names, training)
     return PenalisedPath(call, model, training, grid)
 
 

@@ -14,8 +14,9 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, GLMError, listing, warn
-from pyglm.estimation import estimate, placed
+from pyglm.estimation import estimate
 from pyglm.results.results import AnyModel
+from pyglm.training.placement import placed
 from pyglm.training.training import Training
 
 _SATURATED = 0.999  # of the null deviance explained, past which our own sequence ends

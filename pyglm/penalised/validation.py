@@ -12,9 +12,9 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError, check_choice
-from pyglm.estimation import placed
 from pyglm.penalised.losses import MEASURES
 from pyglm.penalised.path import PenalisedPath, problem_of, warn_if_unfinished
+from pyglm.training.placement import placed
 from pyglm.training.training import Training
 
 

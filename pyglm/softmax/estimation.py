@@ -1,6 +1,5 @@
 """From a design to a multinomial fit."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,10 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.errors import GLMError, SeparationWarning, listing, warn
-from pyglm.estimation import warn_of_trouble
-from pyglm.fit import Fit
+from pyglm.errors import GLMError, listing
 from pyglm.penalised.penalty import check_penalty
 from pyglm.results.results import AnyModel
+from pyglm.results.trouble import warn_of_trouble
 from pyglm.softmax.fit import MultinomialFit
 from pyglm.softmax.path import Problem
 from pyglm.softmax.solver import multinom
@@ -41,7 +39,7 @@ def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:
             raise GLMError(f"method={call.method!r} cannot fit {penalty!r}. Leave method= out.")
         solution = Problem(call, model, training.design, totals).solve_one(penalty.lam, start)
         fit = Problem.fit(call, model, solution, training)
-    _warn_of_trouble(fit)
+    warn_of_trouble(fit, "Use a penalty such as ridge(1e-3), or merge those classes or levels.")
     return fit
 
 
@@ -55,15 +53,3 @@ def _start(start: Any, names: Any, count: int) -> Array:
             f"of {listing(names, 10)}."
         )
     return np.where(np.isfinite(values), values, 0.0)
-
-
-def _warn_of_trouble(fit: MultinomialFit) -> None:
-    if fit.solution.directions:
-        warn(
-            f"Separation: {listing(fit.separation, 10)} can rule out a class for some rows, so "
-            "the estimates are infinite. Use a penalty such as ridge(1e-3) for finite ones, or "
-            "merge those classes or levels.",
-            SeparationWarning,
-        )
-    others = replace(fit.solution, directions=())  # whose remedies are those of any fit
-    warn_of_trouble(Fit(fit.call, fit.model, others, None))

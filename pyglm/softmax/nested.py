@@ -6,7 +6,7 @@ from math import nan
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.comparison.nested import Measure, Nested, wald_distance
+from pyglm.comparison.nested import Measure, Nested, wald_between
 from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, warn
 from pyglm.softmax.figures import Figures
@@ -60,10 +60,4 @@ class Refits(Nested):
         if solution.covariance is None:
             covariance = covariance_at(self.design.select(columns), self.classes, solution)
             self._solutions[columns.tobytes()] = solution = replace(solution, covariance=covariance)
-        outside = [~self._marks(columns, model) & ~solution.aliased for model in (small, large)]
-        df = int(outside[0].sum() - outside[1].sum())
-        infinite = solution.infinite is not None and solution.infinite[outside[0]].any()
-        if infinite or solution.covariance is None:
-            return nan, df
-        far, near = (wald_distance(solution.coef, solution.covariance, out) for out in outside)
-        return max(far - near, 0.0), df
+        return wald_between(solution, self._marks(columns, small), self._marks(columns, large))

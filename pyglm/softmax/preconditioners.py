@@ -10,6 +10,7 @@ from pyglm.design.basis import Basis, Gram
 from pyglm.design.rows import Rows
 from pyglm.softmax.curvature import Kept, class_grams, class_moments
 from pyglm.solvers.cholesky import Cholesky, cholesky
+from pyglm.sources.device import solver_on
 
 Operator = Callable[[Array], Array]
 
@@ -41,14 +42,17 @@ def factoring(columns: Basis, rows: Rows, ridge: Array) -> list[Operator]:
     least, sums = class_grams(rows, _rows_needed(columns))
     floors = ridge + 0.05 * np.outer(least, columns.column_reach() ** 2)  # for what was missed
     grams = (columns.gram(s).plus_diagonal(floor) for s, floor in zip(sums, floors, strict=True))
-    return [_solver(gram, isinstance(rows, Kept)) for gram in grams]
+    return [_solver(gram, rows) for gram in grams]
 
 
-def _solver(gram: Gram, single: bool) -> Operator:
+def _solver(gram: Gram, rows: Rows) -> Operator:
+    on_device = rows.device is not None and not len(gram.diagonal)
+    if on_device and (solve := solver_on(rows.device, gram.head)):
+        return solve
     factor = cholesky(gram)
     if factor is None:
         return partial(np.multiply, 1 / gram.squares())
-    if single:
+    if isinstance(rows, Kept):
         return partial(_single_solve, factor._replace(root=factor.root.astype(np.float32)))
     return factor.solve
 

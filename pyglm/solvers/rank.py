@@ -63,7 +63,7 @@ def reconditioned(basis: Basis, gram: Gram) -> Basis | None:
     if not (np.isfinite(squares).all() and squares.min() > 0):
         return None
     shear = _shear(gram, np.zeros(len(gram.head)))
-    return shear and basis.sheared(shear, np.zeros(basis.size))
+    return shear and basis.sheared(shear, basis.column_reach())
 
 
 def _unweighted_gram(block: Block) -> tuple[tuple[Array, Array], float]:

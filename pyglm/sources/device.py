@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyglm.arrays import Array, beside, namespace
+from pyglm.arrays import Array, beside, namespace, to_host
 from pyglm.design import tensor_kernels
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
@@ -45,6 +45,7 @@ class DeviceRows(Rows):
 
     def __init__(self, blocks: Sequence[Callable[[], Block]], n: int, work: int) -> None:
         self.blocks, self.n, self.work = blocks, n, work
+        self.device = blocks[0]().y.device
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         return (function(block()) for block in self.blocks)
@@ -55,6 +56,18 @@ class DeviceRows(Rows):
     def sample(self, size: int) -> Rows:
         parts = self.map(lambda block: _take(block, spread_positions(len(block.y), size / self.n)))
         return _held(parts, self.work)
+
+
+def solver_on(device: Any, matrix: Array) -> Callable[[Array], Array] | None:
+    """The function v -> inverse(matrix) v, worked on a device; None unless positive definite."""
+    import torch
+
+    lower, failed = torch.linalg.cholesky_ex(torch.tensor(matrix, device=device))
+    if failed:
+        return None
+    identity = torch.eye(len(matrix), dtype=lower.dtype, device=device)
+    root = torch.linalg.solve_triangular(lower, identity, upper=False)
+    return lambda v: to_host(root.T @ (root @ beside(v, root)))
 
 
 def on_device(rows: Rows, name: Any) -> Rows:

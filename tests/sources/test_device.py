@@ -63,6 +63,30 @@ def test_sampled_start_aliasing_and_separation(device):
     assert_same(fit, expected)
 
 
+@pytest.mark.parametrize("penalty", [None, pyglm.ridge(1e-3), pyglm.lasso(1e-2)], ids=str)
+@pytest.mark.parametrize("response", ["count", "g"])
+def test_penalties_and_the_multinomial(device, response, penalty):
+    model = (
+        f"{response} ~ x + z + h",
+        frame(3_000),
+        "multinomial" if response == "g" else "poisson",
+    )
+    fit, expected = (
+        glm(*model, penalty=penalty, control=Control(device=device)),
+        glm(*model, penalty=penalty),
+    )
+    np.testing.assert_allclose(fit.coef, expected.coef, rtol=1e-7, atol=1e-8)
+
+
+def test_multinomial_too_wide_for_its_hessian(device):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2_000, 150)).cumsum(1) / 5
+    y = (X @ rng.normal(0, 0.1, (150, 8)) + rng.gumbel(size=(2_000, 8))).argmax(1)
+    options = {"add_intercept": True, "penalty": pyglm.ridge(1e-3, standardize=False)}
+    fit = glm_fit(torch.tensor(X, device=device), y, "multinomial", **options)
+    np.testing.assert_allclose(fit.coef, glm_fit(X, y, "multinomial", **options).coef, atol=1e-7)
+
+
 def test_sparse_matrix(device):
     data = frame(500)
     X = sparse.csr_array(data[["x", "z"]].to_numpy().clip(0.3) - 0.3)
