@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pyglm.sources.files import Files
 
 _BATCH = 2**16  # rows
+_THREADS = min(cores(), 4)  # each holds buffers of its own
 _MOST_TITLES = 30  # lines
 _TIDIED = 2**23  # bytes, up to which a file may well have been edited by hand
 _SETTINGS = (
@@ -136,6 +137,8 @@ class Csv(Reader):
                 "Is it cut short, or has a line a field too many? If not, pass files(..., sep=)."
             )
         self.rows = self._filled(self._read())
+        # Without a limit, DuckDB keeps every buffer that it has read.
+        database.execute(f"SET memory_limit = '{48 + _THREADS * (24 + len(columns) // 4)}MB'")
 
     def _filled(self, rows: Any) -> Any:
         """Lines of nothing but separators are no rows."""
@@ -207,7 +210,7 @@ def opened(path: str, options: "Files") -> Iterator[Reader]:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "temp_directory": "",
-        "threads": min(cores(), 4),  # each holds buffers of its own
+        "threads": _THREADS,
     }
     try:
         with ExitStack() as stack:

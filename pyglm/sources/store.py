@@ -68,7 +68,9 @@ class Spill:
         start -= start % mmap.ALLOCATIONGRANULARITY
         pages = mmap.mmap(self._file.fileno(), stop - start, access=mmap.ACCESS_COPY, offset=start)
         data = np.frombuffer(pages, np.uint8)
-        return {span: data[span.start - start : span.stop - start] for span in spans}
+        views = {span: data[span.start - start : span.stop - start] for span in spans}
+        # Small arrays, such as a layout, outlive their chunk, and would keep all its pages.
+        return {span: v.copy() if len(v) < mmap.PAGESIZE else v for span, v in views.items()}
 
 
 class Span(NamedTuple):
