@@ -1,6 +1,7 @@
 """Time fits from data frame to standard errors, beside the peers, and check that they agree.
 
-Each package runs in a process of its own, which measures the memory that the fit adds.
+Each package runs in a process of its own, which measures the memory that its first fit adds,
+with whatever libraries that fit loads.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks import peers
@@ -39,10 +41,11 @@ def _in_python(peer: str, workload: Workload) -> Result:
     if Path("/proc/self/clear_refs").exists():
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before = _status("VmRSS")
-    if peer == "pyglm":
-        run()  # its first call in a process loads the compiled loops: see `first_call`
-    seconds, deviance = best_time(run)
-    megabytes = _status("VmHWM") - before
+    start = perf_counter()
+    deviance = run()
+    seconds, megabytes = perf_counter() - start, _status("VmHWM") - before
+    if seconds < 5 or peer == "pyglm":  # whose first call may have had to compile
+        seconds = min(seconds, best_time(run)[0])
     return Result(seconds, deviance(), megabytes)
 
 
@@ -75,15 +78,32 @@ def _cell(result: Result | str, ours: Result) -> str:
     return f"{result.seconds:.3g} s, {result.megabytes:.0f} MB{remark}"
 
 
-def row(name: str, workload: Workload, names: Sequence[str], largest: float) -> str:
+def compare(
+    workload: Workload, names: Sequence[str], largest: float
+) -> tuple[float, str, list[str]]:
+    """Our speed over the fastest peer's, that peer's name, and a cell for each package."""
     ours = measure("pyglm", workload, largest)
     assert isinstance(ours, Result), ours
     results = {peer: measure(peer, workload, largest) for peer in names}
     times = {peer: r.seconds for peer, r in results.items() if isinstance(r, Result)}
-    fastest = min(times, key=times.__getitem__, default=None)
-    ratio = f"**{times[fastest] / ours.seconds:.1f}x** {fastest}" if fastest else ""
+    fastest = min(times, key=times.__getitem__, default="")
     cells = [_cell(result, ours) for result in (ours, *results.values())]
-    return f"| `{name}` | {' | '.join([ratio, *cells])} |"
+    return times.get(fastest, float("nan")) / ours.seconds, fastest, cells
+
+
+def draw(ratios: dict[str, tuple[float, str]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(ratios), [ratio for ratio, _ in ratios.values()], color="#2b6cb0")
+    axes.bar_label(bars, [f"{ratio:.1f}x {peer}" for ratio, peer in ratios.values()], padding=4)
+    axes.axvline(1, color="grey", linewidth=1, zorder=0)
+    axes.set_xlabel("Times as fast as the fastest peer, from data frame to standard errors")
+    axes.margins(x=0.25)
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
@@ -102,12 +122,17 @@ def main() -> None:
         default=5e9,
         help="rows x columns^2 past which peers that build the whole matrix are not run",
     )
-    options = parser.parse_args()
+    parser.add_argument("--chart", type=Path, help="a PNG file to draw the ratios in")
+    options, ratios = parser.parse_args(), {}
     print(f"| Workload | Against the fastest | pyglm | {' | '.join(options.peers)} |")
     print("|---" * (3 + len(options.peers)) + "|")
     for name in options.workloads or (VARIANTS if options.variants else WORKLOADS):
         workload = everything[name](seed=options.seed, scale=options.scale)
-        print(row(name, workload, options.peers, options.largest), flush=True)
+        ratio, peer, cells = compare(workload, options.peers, options.largest)
+        ratios[name] = ratio, peer
+        print(f"| `{name}` | **{ratio:.1f}x** {peer} | {' | '.join(cells)} |", flush=True)
+    if options.chart:
+        draw(ratios, options.chart)
 
 
 if __name__ == "__main__":

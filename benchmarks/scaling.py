@@ -12,6 +12,7 @@ from time import perf_counter
 import pyglm
 from benchmarks.timing import best_time
 from benchmarks.workloads import WORKLOADS, Workload
+from pyglm.solvers.likelihood import Likelihood
 
 _ROWS = (
     "import numpy as np, pandas as pd; x = np.linspace(-2, 2, 400);"
@@ -67,15 +68,24 @@ def _measure(workload: Workload) -> tuple[float, float]:
     return seconds, peak / 2**20
 
 
+def _floor(workload: Workload) -> float:
+    """Seconds for what no fit avoids: one read, one link evaluation and one X'WX."""
+    fit = workload.fit()
+    design, solution = fit.training.design, fit.solution
+    likelihood = Likelihood.of(design.basis(), fit.family, solution.totals)
+    return best_time(partial(likelihood.at, likelihood.basis.down(solution.coef), "expected"))[0]
+
+
 def growth(seed: int) -> None:
-    print("| Workload | Two threads against one | Arrays' peak | At 10x the rows: time | Peak |")
-    print("|---" * 5 + "|")
+    print("| Workload | Fit | Floor | Gain from 2 threads | Peak | Time at 10x | Peak at 10x |")
+    print("|---" * 7 + "|")
     for name in list(WORKLOADS)[2:]:
         workload = WORKLOADS[name](seed=seed)
         one, two = (best_time(partial(_fit, workload, threads))[0] for threads in (1, 2))
         usual, large = _measure(workload), _measure(WORKLOADS[name](seed=seed, scale=10))
         time, peak = large[0] / usual[0], large[1] / usual[1]
-        print(f"| `{name}` | {one / two:.1f}x | {usual[1]:.0f} MB | {time:.1f}x | {peak:.1f}x |")
+        print(f"| `{name}` | {usual[0]:.3g} s | {_floor(workload):.2g} s", end=" ")
+        print(f"| {one / two:.1f}x | {usual[1]:.0f} MB | {time:.1f}x | {peak:.1f}x |")
 
 
 if __name__ == "__main__":

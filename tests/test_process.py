@@ -56,7 +56,7 @@ def test_interrupt_stops_the_fit_and_leaves_the_process_usable(data):
 
     class Interrupted(pyglm.binomial):
         def working(self, y, eta, information):
-            if len(y) > 50_000:
+            if len(y) > 20_000:  # past the sample
                 calls.append(len(y))
                 if len(calls) == 1:
                     os.kill(os.getpid(), 2)

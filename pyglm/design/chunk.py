@@ -13,7 +13,7 @@ from pyglm.design.columns import Columns, aligned
 # Blocks fit the last level of cache. Smaller ones gain nothing on one thread, and on several
 # their NumPy calls are so short that the threads spend their time passing the interpreter's lock.
 _BLOCK_VALUES = 900_000
-_MOST_ROWS = 100_000
+_ROWS = (40_000, 100_000)  # the fewer where scratch space would be large beside the data
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Chunk:
 
     def block_rows(self) -> int:
         """Few enough rows for the cache, but enough to repay making and adding their X'WX."""
-        rows = min(_BLOCK_VALUES // self.work, _MOST_ROWS)
+        rows = min(_BLOCK_VALUES // self.work, max(self.n // 16, _ROWS[0]), _ROWS[1])
         width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
         table = width * (width - (self.rest.tail if self.rest else 0))
         rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
