@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\
 _NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "nil", "missing", ".", "-", "--", "?")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _DECORATED = "^[-+($€£ ]*|[-)%$€£ ]*$"
+_WORDY_DATE = r"^(\d\d?\.?[ -]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[ -]\d{4}$"
 _SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)$"
 
 
@@ -58,6 +60,8 @@ class Cells:
         if not len(words):
             return None
         if self.dated or (self.options.date_format and self._parsed(words[:1]).notna().all()):
+            return self._dates
+        if _matches(words[:2000], _WORDY_DATE).all():
             return self._dates
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
             return self._truths
@@ -111,7 +115,7 @@ class Cells:
 
     def _labels(self, cells: Any) -> Factor:
         found = labels(cells)
-        words = tuple(str(level).strip() for level in found.levels)
+        words = tuple(normalize("NFC", str(level).strip()) for level in found.levels)
         kept = [word for word in dict.fromkeys(words) if word not in self.missing]
         return replace(replace(found, levels=words).recoded(kept), unsorted=True)
 

@@ -76,6 +76,7 @@ def test_a_folder_of_parquet_keeps_categories_and_partitions(policies, assert_sa
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
         (CLEAN.replace("\n", "\n\n,,\n"), {}),
         (CLEAN.replace("a\n", "a\r\n  \n"), {}),
+        (CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"), {}),
         ("Claims in 2024\n\n" + CLEAN, {}),
         ("\nClaims in 2024,,\n\n,,\n\n" + CLEAN, {}),
         ("a,b,c\n" + CLEAN, {"skip": 1}),
@@ -139,13 +140,14 @@ def test_options_for_labels_dates_and_thousands(write):
         (CLEAN + "5", {}, "cut short"),
         ("y,x,x\n1,2,3\n", {}, "Several columns are named 'x'"),
         ("y,x\n1,(0.5)\n2,0.7\n3,(0.2)\n", {}, "'x' holds '.0.5.'"),
+        ("y,x\n1,9 Sep 2024\n2,10 Sep 2024\n", {}, "date_format="),
         ("y,x\n", {}, "the data has none"),
         ("", {}, "is empty"),
         (TABLE.to_parquet()[:-9], {}, "cut short"),
         (CLEAN, {"encoding": "klingon"}, "is not known"),
         (CLEAN, {"thousands": "."}, "one mark of its own"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_refusals(content, options, message, write):
     with pytest.raises(GLMError, match=message):
