@@ -19,6 +19,7 @@ from benchmarks.timing import best_time
 from benchmarks.workloads import WORKLOADS, Workload
 
 _PARTITION = 250_000  # rows
+_SHARES = {"flights": 0.25, "insurance": 0.1}  # of their rows: dask-glm takes minutes on them all
 
 
 def peer(workload: Workload, parts: int, fit: pyglm.Fit) -> tuple[float, str]:
@@ -84,7 +85,8 @@ def main() -> None:
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
         for name in options.workloads:
-            workload = WORKLOADS[name](seed=options.seed, scale=options.scale)
+            scale = options.scale * _SHARES.get(name, 1)
+            workload = WORKLOADS[name](seed=options.seed, scale=scale)
             compare(name, replace(workload, offset=None))  # dask-glm takes none
 
 
