@@ -28,7 +28,7 @@ _RUN = 16_384  # rows that share a stream of random numbers
 
 def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
     """Dunn and Smyth's residuals: standard normal if the model is right."""
-    training, kind, streams = fit.training, response_of(fit.family), _streams(seed)
+    training, kind, streams = fit.training, response_of(fit.family), random_streams(seed)
     design, family, eta = training.design, fit.family, fit.solution.eta(training.design)
 
     def by_deviance() -> Array:
@@ -56,24 +56,28 @@ def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
     >>> glm("Visits ~ Age", ads, poisson()).simulate(3, seed=1).shape
     (400, 3)
     """
-    if not (isinstance(n, Integral) and n >= 1):
-        raise GLMError(f"n={n!r} must be a whole number of 1 or more.")
     training, kind = fit.training, response_of(fit.family)
     if kind is None:
         raise GLMError(
             f"The {fit.family.name} family has no distribution to simulate from. Fit one that has, "
             "such as negative_binomial() for overdispersed counts."
         )
-    check_table("simulate()", training.design.rows.n, n, "Draw fewer at a time.")
+    check_draws(training.design.rows.n, n)
 
     def draws(response: Response, y: Array, random: np.random.Generator) -> Array:
         return np.array([response.draw(random) for _ in range(n)]).T
 
-    values = _by_runs(fit, training.design, kind, _streams(seed), draws, (n,))
+    values = _by_runs(fit, training.design, kind, random_streams(seed), draws, (n,))
     return training.by_row(values, [f"sim_{i + 1}" for i in range(n)])
 
 
-def _streams(seed: Any) -> Callable[[int], np.random.Generator]:
+def check_draws(rows: int, n: int) -> None:
+    if not (isinstance(n, Integral) and n >= 1):
+        raise GLMError(f"n={n!r} must be a whole number of 1 or more.")
+    check_table("simulate()", rows, n, "Draw fewer at a time.")
+
+
+def random_streams(seed: Any) -> Callable[[int], np.random.Generator]:
     try:
         entropy = int(np.random.default_rng(seed).integers(2**63))
     except (TypeError, ValueError):

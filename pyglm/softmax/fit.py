@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from textwrap import fill
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from pyglm.comparison.methods import Comparing
 from pyglm.data.variables import label
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import check_choice
+from pyglm.errors import GLMError, check_choice
 from pyglm.families.multinomial import softmax
 from pyglm.reading.tidy import glance
 from pyglm.results import printing
@@ -26,6 +26,20 @@ from pyglm.softmax.margins import margins
 from pyglm.softmax.nested import Refits
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.predict import Predictor, predict
+from pyglm.softmax.simulate import simulate
+
+_ONE_CLASS = "fit one class against the others with binomial()"
+
+
+def _undefined(name: str, instead: str = _ONE_CLASS) -> Any:
+    def refuse(self: "MultinomialFit", *args: Any, **kwargs: Any) -> NoReturn:
+        raise GLMError(
+            f"{name}() needs one mean for each row, and a multinomial fit has one for each "
+            f"class. Instead, {instead}."
+        )
+
+    refuse.__name__, refuse.__doc__ = name, "Refused: it needs one mean for each row."
+    return refuse
 
 
 class MultinomialFit(Figures, Saving):
@@ -142,6 +156,39 @@ class MultinomialFit(Figures, Saving):
         """
         return self._flat().odds_ratios(vcov=vcov, level=level)
 
+    def vif(self) -> pd.DataFrame:
+        """Each term's variance inflation, over its coefficients in all the classes: see `Fit.vif`.
+
+        >>> glm("pmin(Visits, 2) ~ Age + Gender", ads, multinomial()).vif()["df"].tolist()
+        [2, 2]
+        """
+        return self._tested("vif()").vif()
+
+    def plot_coefficients(self, terms: Any = None, *, method: str = "wald", **options: Any) -> Any:
+        """The coefficients of every class, with Wald intervals: see `Fit.plot_coefficients`.
+
+        >>> figure = glm("pmin(Visits, 2) ~ Age", ads, multinomial()).plot_coefficients()
+        >>> [tick.get_text() for tick in figure.axes[0].get_yticklabels()]
+        ['1:Age', '2:Age']
+        """
+        check_choice("method", method, ("wald",))
+        if options.get("vcov") is not None:
+            options["vcov"] = self.covariance(options["vcov"])
+        return self._flat().plot_coefficients(terms, **options)
+
+    relativities = _undefined("relativities", "use odds_ratios()")
+    rate_ratios = _undefined("rate_ratios", "use odds_ratios()")
+    plot = _undefined("plot", "use plot_coefficients()")
+    plot_terms = _undefined("plot_terms", "use margins(), or predict() along a grid")
+    profile_power = _undefined("profile_power", "fit an amount with tweedie()")
+    influence, dfbetas = _undefined("influence"), _undefined("dfbetas")
+    lift, plot_lift = _undefined("lift"), _undefined("plot_lift")
+    actual_expected = _undefined("actual_expected")
+    plot_actual_expected = _undefined("plot_actual_expected")
+    plot_calibration = _undefined("plot_calibration")
+    overdispersion_test = _undefined("overdispersion_test")
+
+    simulate = simulate
     predict = predict
     margins = margins
     glance = glance

@@ -45,7 +45,7 @@ class PenalisedMultinomialFit(MultinomialFit):
 
     vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
     anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
-    odds_ratios = refused("odds_ratios")
+    odds_ratios, vif = refused("odds_ratios"), refused("vif")
     confint, wald_test = refused("confint"), refused("wald_test")
 
 

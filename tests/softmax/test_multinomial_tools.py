@@ -101,3 +101,34 @@ def test_margins_that_the_data_cannot_tell(rows):
 def test_no_profile(rows):
     with pytest.raises(GLMError, match="wald"):
         glm(FORMULA, rows, multinomial()).confint(method="profile")
+
+
+@pytest.mark.parametrize("penalty", [None, pyglm.ridge(0.1)])
+def test_every_method_of_a_fit_is_there(rows, penalty):
+    fit = glm(FORMULA, rows, multinomial(), penalty=penalty)
+    assert not {name for name in dir(pyglm.Fit) if name[0] != "_"} - set(dir(fit))
+    for name in ("influence", "dfbetas", "relativities", "lift", "plot"):
+        with pytest.raises(GLMError, match=f"{name}.. needs one mean"):
+            getattr(fit, name)()
+
+
+def test_vif(rows):
+    two = rows.assign(y=rows["y"] == "a", z=rows["z"] + rows["x"])
+    assert_allclose(glm(FORMULA, two, multinomial()).vif(), glm(FORMULA, two, binomial()).vif())
+    fit = glm(FORMULA, rows, multinomial())
+    cov = fit.vcov().filter(regex=":[xzg]").filter(regex=":[xzg]", axis=0)
+    own = cov.index.str.contains(":g")
+    inside, outside = (np.linalg.det(cov.loc[part, part]) for part in (own, ~own))
+    assert fit.vif().loc["g", "gvif"] == pytest.approx(inside * outside / np.linalg.det(cov))
+
+
+def test_simulated_classes_follow_the_fitted_probabilities(rows):
+    rows.loc[0, "x"] = np.nan
+    fit = glm(FORMULA, rows, multinomial(), na_action="exclude")
+    draws = fit.simulate(400, seed=1)
+    assert draws.iloc[0].isna().all()
+    assert draws.iloc[:, :2].equals(fit.simulate(2, seed=1))
+    for name in fit.classes:  # five standard errors at the most
+        assert_allclose((draws.to_numpy()[1:] == name).mean(1), fit.fitted[name][1:], atol=0.125)
+    with pytest.raises(GLMError, match="matrix of counts"):
+        glm("cbind(w, id, w + 1) ~ z", rows, multinomial()).simulate()
