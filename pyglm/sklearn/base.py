@@ -1,5 +1,6 @@
 """What the two estimators share: scikit-learn's conventions for input, around one fit."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ from pyglm.training.training import Training
 # Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
 # infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
 _RESTRAINT = ridge(1e-6)
+_SLIVER = 1e-12  # between a mean and the end of its range
 _NUMBERS = [np.float64, np.float32]
 
 
@@ -92,9 +94,14 @@ class GLMEstimator(BaseEstimator):
             formula, table = self._with_response(X, y)
             call = replace(call, formula=formula)
             model, training = read_table(call, table, self.functions or {})
+        edge = _eta_near_edge(family, y, weights) if model.intercept else None
+        if edge is not None:  # the intercept alone fits every row, and no penalty restrains it
+            call = replace(call, method="iwls", penalty=None)
         self.fit_ = self._finite = fit = estimate(call, model, training)
         self.n_iter_ = max(fit.iterations, 1)
-        if fit.solution.directions:
+        if edge is not None:
+            self._finite = _constant(fit, edge)
+        elif fit.solution.directions:
             restrained = replace(call, family=fit.family, method="iwls", penalty=_RESTRAINT)
             self._finite = estimate(restrained, model, training)
         self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.names)))
@@ -178,6 +185,28 @@ class GLMEstimator(BaseEstimator):
             state["fit_"] = fit = without_rows(self.fit_)
             state["_finite"] = fit if self._finite is self.fit_ else without_rows(self._finite)
         return state
+
+
+def _eta_near_edge(family: Family, y: Any, weights: Array | None) -> float | None:
+    """If every response is at an end that the link cannot reach, a predictor all but there."""
+    if not isinstance(y, np.ndarray):  # labels, of which there are several
+        return None
+    used = y if weights is None else y[weights > 0]
+    for end, inward in zip(family.mu_range, (_SLIVER, -_SLIVER), strict=True):
+        if used[0] == end and (used == end).all():
+            with np.errstate(all="ignore"):
+                at, near = family.linkfun(np.array([end, end + inward]))
+            return float(near) if np.isinf(at) else None
+    return None
+
+
+def _constant(fit: Any, eta: float) -> Any:
+    """A copy of the fit that predicts `eta` and any offset."""
+    own = fit.model.assign == 0
+    coef = np.where(own, eta / fit.column_means[own].sum(), 0.0)
+    constant = copy(fit)
+    constant.solution = replace(fit.solution, coef=coef, directions=(), infinite=None, null=None)
+    return constant
 
 
 def sample_weights(given: Any, X: Any, y: Array) -> Array | None:

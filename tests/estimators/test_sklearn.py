@@ -202,3 +202,19 @@ def test_a_missing_value_is_refused_under_a_formula_too():
         model.fit(gap, BOUGHT)
     with pytest.raises(GLMError, match=r"missing \(NaN\) in row\(s\) 3"):
         model.fit(ADS, BOUGHT).predict(gap)
+
+
+@pytest.mark.parametrize("formula", [None, "~ x1 + x2"])
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize(
+    ("family", "end"), [("poisson", 0), ("negative_binomial", 0), ("binomial", 0), ("binomial", 1)]
+)
+def test_a_response_wholly_at_the_end_of_its_range(family, end, alpha, formula):
+    y, weights = np.full(len(X), float(end)), np.ones(len(X))
+    y[0], weights[0] = 1 - end, 0
+    with pytest.warns(SeparationWarning):
+        model = GLMRegressor(family, alpha=alpha, formula=formula).fit(X, y, weights)
+    assert np.isfinite(model.intercept_)
+    assert not model.coef_.any()
+    for copy in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(copy.predict(10 * X), end, atol=1e-10)
