@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.comparison.nested import Nested
+from pyglm.comparison.nested import Measure, Nested
 from pyglm.errors import GLMError, check_choice, warn
 from pyglm.parallel import serial_blas
 
@@ -53,7 +53,8 @@ def warn_of_needless_f(fit: Any, test: str) -> None:
 
 @serial_blas()
 def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
-    measures = nested.measures([columns for pair in pairs for columns in pair])
+    models = [columns for pair in pairs for columns in pair]
+    measures = _measures_if_any(nested, models) if test == "Wald" else nested.measures(models)
     small, large = np.array(measures, float).reshape(-1, 2, 2).transpose(1, 0, 2)
     df, deviance = large[:, 1] - small[:, 1], np.maximum(small[:, 0] - large[:, 0], 0.0)
     chisq = deviance = np.where(df == 0, 0.0, deviance)
@@ -62,6 +63,16 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
     elif test == "Wald":
         chisq, df = np.array([nested.wald(*pair) for pair in pairs]).reshape(-1, 2).T
     return Changes(df, deviance, chisq, small, large)
+
+
+def _measures_if_any(nested: Nested, models: Sequence[Array]) -> list[Measure]:
+    """NaN for a model that has no valid means, which Wald's test does not need to fit."""
+    try:
+        return nested.measures(models)
+    except GLMError:
+        if len(models) == 1:
+            return [Measure(nan, len(models[0]))]
+        return [_measures_if_any(nested, [columns])[0] for columns in models]
 
 
 def tested(chisq: Array, df: Array, scale: Any, df_scale: Any = None) -> dict[str, Array]:

@@ -239,3 +239,21 @@ def test_data_beyond_memory(data, fits, kind, tmp_path):
         lambda fit: fit.update("~ x + g", method="sgd").coef,
     ):
         assert_allclose(ask(read), ask(held), rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", [binomial("log"), poisson("identity")], ids=repr)
+def test_wald_tests_do_not_need_the_smaller_model_to_exist(family):
+    """Without an intercept, a centred column gives some rows an invalid mean."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 300)
+    fit = glm("y ~ x", {"x": x, "y": rng.binomial(1, 0.3 + 0.1 * x)}, family)
+    table = fit.anova(type=3, test="Wald")
+    assert_allclose(table["statistic"], (fit.coef / fit.se) ** 2)
+    assert table.loc["x", "deviance"] == pytest.approx(fit.null_deviance - fit.deviance)
+
+
+def test_a_wald_table_has_no_deviance_for_an_impossible_model():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 100)
+    fit = glm("y ~ x", {"x": x, "y": rng.gamma(3, 1 / (2 + x))}, "gamma")
+    assert fit.anova(type=3, test="Wald")["deviance"].isna().tolist() == [True, False]
