@@ -9,7 +9,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.rows import Rows
-from pyglm.errors import check_choice
+from pyglm.errors import GLMError, check_choice
 from pyglm.inference.collinearity import vif
 from pyglm.inference.covariance import (
     blanked,
@@ -72,6 +72,11 @@ class Inference(Results):
         if cluster is None:
             return blanked(self, self._heteroscedastic(kind))
         columns = cluster_columns(cluster)
+        if self.formula is None and any(isinstance(column, str) for column in columns):
+            raise GLMError(
+                "A fit by glm_fit has no table in which to look up a cluster's name. "
+                "Pass the values, one for each row."
+            )
         return blanked(self, clustered(self, kind, columns, self._cluster_products))
 
     # A model with several linear predictors has scores of its own, and overrides these two.

@@ -79,12 +79,21 @@ class PenalisedFit(Fit):
 
     def simulate(self, *args: Any, **kwargs: Any) -> Any:
         """As for any fit, if the family's dispersion is known."""
+        self._need_dispersion("simulate()")
+        return super().simulate(*args, **kwargs)
+
+    def residuals(self, type: str = "deviance", *, seed: Any = None) -> pd.Series:
+        """As for any fit; quantile residuals only if the family's dispersion is known."""
+        if type == "quantile":
+            self._need_dispersion("A quantile residual")
+        return super().residuals(type, seed=seed)
+
+    def _need_dispersion(self, purpose: str) -> None:
         if self.family.dispersion is None:
             raise GLMError(
-                f"simulate() needs the {self.family.name} family's dispersion, which a penalised "
+                f"{purpose} needs the {self.family.name} family's dispersion, which a penalised "
                 "fit does not estimate. Fit without penalty=."
             )
-        return super().simulate(*args, **kwargs)
 
     def __repr__(self) -> str:
         return repr(self.summary()).strip("\n")

@@ -139,3 +139,9 @@ def test_a_given_matrix_is_aligned_by_name(model):
 def test_bad_arguments_are_refused(model, call, message):
     with pytest.raises(GLMError, match=message):
         call(model("logit")[0])
+
+
+def test_a_matrix_fit_asks_for_the_clusters_values():
+    fit = glm_fit(np.arange(6.0)[:, None], [1, 3, 2, 5, 4, 7], add_intercept=True)
+    with pytest.raises(GLMError, match="Pass the values"):
+        fit.vcov(cluster="shop")

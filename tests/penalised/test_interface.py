@@ -181,3 +181,10 @@ def test_plots(d):
 def test_refusals(d, attempt, message):
     with pytest.raises(GLMError, match=message):
         attempt(d)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "quasipoisson"])
+def test_quantile_residuals_need_a_known_dispersion(d, family):
+    fit = glm("exp(a) ~ b", d, family, penalty=ridge(0.1))
+    with pytest.raises(GLMError, match="penalised fit does not estimate"):
+        fit.residuals("quantile")
