@@ -20,6 +20,7 @@ from pyglm.design.block import Block
 from pyglm.families import Family
 from pyglm.penalised.proximal import Descent, Expansion, Proximal, optimum
 from pyglm.penalised.quadratic import GramQuadratic, minimise
+from pyglm.penalised.theta_path import Known, continued
 from pyglm.solvers.gradient import gradient_ascent
 from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.solution import Solution
@@ -78,9 +79,14 @@ class Tall:
                     solution = solution or self.solve(lam, guess)
                     guess = solution.coef
                     yield solution
+        known: list[Known] = []
         for lam in lambdas[done:]:
-            solution = self.solve(lam, guess)
+            solution = None
+            if len(known) == 2 and self.asked != self.proximal.family:
+                solution = continued(self.proximal, known[0], known[1], lam, tolerance)
+            solution = solution or self.solve(lam, guess)
             self.proximal, guess = replace(self.proximal, family=solution.family), solution.coef
+            known = [*known[-1:], (lam, solution)]
             yield solution
 
     def _anchors(self, lambdas: Array) -> tuple[list[int], list[Expansion]]:

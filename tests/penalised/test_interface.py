@@ -188,3 +188,18 @@ def test_quantile_residuals_need_a_known_dispersion(d, family):
     fit = glm("exp(a) ~ b", d, family, penalty=ridge(0.1))
     with pytest.raises(GLMError, match="penalised fit does not estimate"):
         fit.residuals("quantile")
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("shape", [0.5, 4, 1e6])
+def test_a_path_that_estimates_theta_agrees_with_single_fits(d, shape, l1_ratio):
+    rng = np.random.default_rng(1)
+    mean = np.exp(1 + 0.5 * d["a"]) * rng.gamma(shape, 1 / shape, len(d))
+    d = d.assign(y=rng.poisson(mean), k=rng.integers(0, 3, len(d)))
+    given = {"family": "negative_binomial", "weights": "k", "offset": "b / 10"}
+    path = glm_path(FORMULA, d, l1_ratio=l1_ratio, **given)
+    for i in range(2, len(path), 12):
+        alone = glm(FORMULA, d, penalty=elastic_net(path.lambdas[i], l1_ratio), **given)
+        assert_allclose(path[i].coef, alone.coef, atol=1e-6)
+        for name in ("theta", "theta_se", "deviance"):
+            assert_allclose(getattr(path[i], name), getattr(alone, name), rtol=1e-5)
