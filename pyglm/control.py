@@ -35,7 +35,7 @@ class Control:
     progress: bool | None = None
     trace: bool = False
     device: str | None = None
-    memory: int = 200 * 2**20
+    memory: int = 100 * 2**20
     learning_rate: float | None = None
     batch_size: int | None = None
     seed: int = 0
