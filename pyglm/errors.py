@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Real
 from types import FrameType
 
 
@@ -98,5 +99,5 @@ def check_choice(argument: str, value: object, options: Collection[object]) -> N
 
 def check_level(level: float) -> None:
     """Refuse a confidence level that is not a probability."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise GLMError(f"level={level!r} must lie between 0 and 1, such as 0.95.")

@@ -85,7 +85,10 @@ def _from_objects(series: Any, name: str) -> Variable:
     values = np.asarray(distinct, object)
     kind = pd.api.types.infer_dtype(values)
     if kind in _NUMBERS or (kind.startswith("mixed") and all(map(is_real, values))):
-        return np.append(values.astype(np.float64), np.nan).take(codes)
+        try:
+            return np.append(values.astype(np.float64), np.nan).take(codes)
+        except OverflowError:
+            raise GLMError(f"{name!r} holds a number beyond 1e308. Change its units.") from None
     if kind in ("date", "datetime", "datetime64"):
         return np.append(_days(pd.Series(pd.to_datetime(values, utc=True))), np.nan).take(codes)
     if kind in ("timedelta", "timedelta64"):

@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, floats, namespace
+from pyglm.errors import GLMError
 from pyglm.families.link import Link
 from pyglm.families.links import LinkLike, as_link
-from pyglm.families.value import Value
+from pyglm.families.probing import valid_range
+from pyglm.families.value import Value, is_users
 
 Information = Literal["expected", "observed"] | None
 
@@ -38,7 +40,7 @@ class Family(Value):
     Attributes:
         name: What summaries call it.
         default_link: The link used when none is passed.
-        mu_range: The open interval in which means lie.
+        mu_range: The open interval in which means lie; by default, where the variance is positive.
         dispersion: Its known value, or None to estimate it.
 
     >>> class geometric(Family):
@@ -69,18 +71,24 @@ class Family(Value):
 
     def __init_subclass__(cls) -> None:
         # A built-in family's shortcuts would ignore what a user's subclass of it redefines.
-        if not cls.__module__.startswith("pyglm.") and {"variance", "dev_resids"} & set(vars(cls)):
+        if is_users(cls) and {"variance", "dev_resids"} & set(vars(cls)):
             for name in ("working", "variance_slope", "canonical", "concave", "linear"):
                 if name not in vars(cls):
                     setattr(cls, name, vars(Family)[name])
 
+    def _complete(self) -> None:
+        if not isinstance(getattr(self, "link", None), Link):
+            Family.__init__(self)
+        if self.mu_range == Family.mu_range:
+            self.mu_range = valid_range(lambda mu: bool(np.all(self.variance(mu) > 0)))
+
     def variance(self, mu: Array) -> Array:
         """The variance of a response with this mean, at unit dispersion."""
-        raise NotImplementedError(f"{type(self).__name__} must define variance(mu).")
+        raise GLMError(f"{type(self).__name__} must define variance(mu).")
 
     def dev_resids(self, y: Array, mu: Array, wt: Array = 1) -> Array:
         """Each row's share of the deviance."""
-        raise NotImplementedError(f"{type(self).__name__} must define dev_resids(y, mu, wt).")
+        raise GLMError(f"{type(self).__name__} must define dev_resids(y, mu, wt).")
 
     def linkfun(self, mu: Array) -> Array:
         """The linear predictor of a mean."""
@@ -88,11 +96,11 @@ class Family(Value):
 
     def linkinv(self, eta: Array) -> Array:
         """The mean of a linear predictor."""
-        return self.link.linkinv(eta)
+        return self.link.linkinv(self.link.safe(eta))
 
     def mu_eta(self, eta: Array) -> Array:
         """The derivative of the mean in the linear predictor."""
-        return self.link.mu_eta(eta)
+        return self.link.mu_eta(self.link.safe(eta))
 
     def valideta(self, eta: Array) -> bool:
         """Whether every linear predictor has a mean."""
@@ -108,6 +116,11 @@ class Family(Value):
         """Whether every linear predictor is known to give a valid mean."""
         plain = self.link.any_eta and type(self).validmu is Family.validmu
         return plain and self.reachable() == self.link.mu_range
+
+    @property
+    def overshoots(self) -> bool:
+        """Whether a response can lie beyond every mean that the link can give."""
+        return self.reachable() != self.mu_range
 
     def admits(self, eta: Array) -> bool:
         """Whether the likelihood is defined at `eta`."""
@@ -154,7 +167,12 @@ class Family(Value):
         score, weight = (y - mu) * ratio, mu_eta * ratio
         if information == "observed" and not self.canonical:
             weight = weight - score * (self.link.curvature(eta) - ratio * self.variance_slope(mu))
-        return Working(self.dev_resids(y, mu, 1.0), score, weight)
+        working = Working(self.dev_resids(y, mu, 1.0), score, weight)
+        xp = namespace(eta)
+        if xp.isfinite(ratio).all():
+            return working
+        on_edge = (mu == y) & ~xp.isfinite(ratio)  # far out in a tail, where the variance is 0
+        return Working(*(xp.where(on_edge, 0.0, part) for part in working))
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         """Each row's log-likelihood; NaN where the family has only a quasi-likelihood."""

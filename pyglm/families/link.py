@@ -3,8 +3,14 @@
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
 from pyglm.arrays import Array, floats, namespace
-from pyglm.families.value import Value
+from pyglm.errors import GLMError
+from pyglm.families.probing import tail
+from pyglm.families.value import Value, is_users
+
+_SHORTCUTS = ("mean", "curvature", "tails", "mu_range", "any_eta", "exponent", "log_concave")
 
 
 class Tails(NamedTuple):
@@ -33,18 +39,40 @@ class Link(Value):
     any_eta: bool = False  # whether every eta is known to be valid
     exponent: float | None = None  # k where eta = mu^k, and 0 for the log
     log_concave: bool = False  # whether log(mu) and log(1 - mu) are known to be concave in eta
+    _span: tuple[float, float] = (-inf, inf)  # beyond which the mean has settled and may turn NaN
+
+    def __init_subclass__(cls) -> None:
+        # A built-in link's shortcuts would ignore what a user's subclass of it redefines.
+        if is_users(cls) and "linkinv" in vars(cls):
+            for base in (base for base in cls.__mro__ if not is_users(base)):
+                for name in _SHORTCUTS:
+                    if name in vars(base) and getattr(cls, name) is vars(base)[name]:
+                        setattr(cls, name, vars(Link)[name])
+
+    def _complete(self) -> None:
+        if not self.valideta(np.array([-30.0, 0.0, 30.0])):
+            return
+        left, right = (tail(self.linkinv, self.mu_eta, way) for way in (-1, 1))
+        if left and right and left[0] != right[0]:
+            self._span = left[1], right[1]
+            if self.mu_range == Link.mu_range:
+                self.mu_range = min(left[0], right[0]), max(left[0], right[0])
+
+    def safe(self, eta: Array) -> Array:
+        """eta, brought in from so far out that the link's own formulas would give NaN."""
+        return eta if self._span == Link._span else namespace(floats(eta)).clip(eta, *self._span)
 
     def linkfun(self, mu: Array) -> Array:
         """The linear predictor of a mean."""
-        raise NotImplementedError(f"{type(self).__name__} must define linkfun(mu).")
+        raise GLMError(f"{type(self).__name__} must define linkfun(mu).")
 
     def linkinv(self, eta: Array) -> Array:
         """The mean of a linear predictor."""
-        raise NotImplementedError(f"{type(self).__name__} must define linkinv(eta).")
+        raise GLMError(f"{type(self).__name__} must define linkinv(eta).")
 
     def mu_eta(self, eta: Array) -> Array:
         """The derivative of the mean in the linear predictor."""
-        raise NotImplementedError(f"{type(self).__name__} must define mu_eta(eta).")
+        raise GLMError(f"{type(self).__name__} must define mu_eta(eta).")
 
     def valideta(self, eta: Array) -> bool:
         """Whether every linear predictor has a mean."""
@@ -53,6 +81,7 @@ class Link(Value):
 
     def mean(self, eta: Array) -> tuple[Array, Array]:
         """mu and its derivative, from one evaluation where they share work."""
+        eta = self.safe(eta)
         return self.linkinv(eta), self.mu_eta(eta)
 
     def curvature(self, eta: Array) -> Array:

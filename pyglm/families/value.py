@@ -3,15 +3,24 @@
 from typing import Any
 
 
+def is_users(cls: type) -> bool:
+    return not cls.__module__.startswith("pyglm.")
+
+
 class _FrozenOnceBuilt(type):
     # Freezing after `__init__` lets a user's subclass assign attributes in the ordinary way.
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         value = super().__call__(*args, **kwargs)
+        if is_users(cls):
+            value._complete()
         vars(value)["_frozen"] = True
         return value
 
 
 class Value(metaclass=_FrozenOnceBuilt):
+    def _complete(self) -> None:
+        """Fill in what a user's subclass left unsaid."""
+
     def __setattr__(self, name: str, value: object) -> None:
         if "_frozen" in vars(self):
             raise AttributeError(f"{self!r} is immutable: build a new one to change {name!r}.")

@@ -30,9 +30,14 @@ def _c(*values: Any) -> list[Any]:
 def _seq(first: float, last: float, by: float = 1) -> list[float]:
     step = abs(by) if last >= first else -abs(by)
     count = int((last - first) / step + 1e-10) + 1
-    if count > _LONGEST:
+    return [first + i * step for i in bounded_range(count)]
+
+
+def bounded_range(*arguments: int) -> range:
+    values = range(*arguments)
+    if values[_LONGEST:]:
         raise GLMError(f"A sequence in a formula may have at most {_LONGEST:,} values.")
-    return [first + i * step for i in range(count)]
+    return values
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:

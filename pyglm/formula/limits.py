@@ -41,6 +41,11 @@ def check_matrix(n: int, coded: list[CodedTerm]) -> None:
         raise _too_large(max(coded, key=lambda term: term.width), shortfall)
 
 
+def check_covariance(p: int) -> None:
+    if shortfall := lacks_memory(p, p, copies=2):
+        raise GLMError(f"The covariance has {p:,} columns, {shortfall}. Its diagonal is in fit.se.")
+
+
 def lacks_memory(rows: int, columns: int, copies: int = _COPIES) -> str:
     """Words for why a matrix of this shape cannot be worked with here; empty if it can."""
     needed = 8 * copies * rows * columns

@@ -13,7 +13,7 @@ import pandas as pd
 from pyglm.data.variables import Factor, Multi
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.expression import text
-from pyglm.formula.functions import FUNCTIONS, constant
+from pyglm.formula.functions import FUNCTIONS, bounded_range, constant
 from pyglm.formula.memory import as_plain, is_plain
 from pyglm.formula.transforms import TRANSFORMS
 
@@ -69,7 +69,7 @@ class Python:
                     self._keep(head, names[head])
                     return self._attributes(names[head], rest)
         if name in _BUILT_INS and kind != "column":
-            return getattr(builtins, name)
+            return bounded_range if name == "range" else getattr(builtins, name)
         if kind == "function":
             raise GLMError(
                 f"There is no function {name!r}. {suggestion(name, [*FUNCTIONS, *TRANSFORMS])}"

@@ -91,9 +91,9 @@ def warn_if_not_estimable(fit: "Results", design: Design) -> None:
 
 
 def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> Predictor:
-    eta_of, link = fit.solution.eta(design), fit.family.link
+    eta_of, family = fit.solution.eta(design), fit.family
     if width is None:
-        return eta_of if linear else lambda block: link.linkinv(eta_of(block))
+        return eta_of if linear else lambda block: family.linkinv(eta_of(block))
     variance, dispersion = fit.solution.eta_variance(design), fit.dispersion
 
     def with_interval(block: Block) -> Array:
@@ -102,14 +102,14 @@ def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> 
         low, high = eta - width * se, eta + width * se
         if linear:
             return np.column_stack([eta, se, low, high])
-        if link.exponent not in (None, 0, 1):  # an interval that reaches eta = 0 ends there
+        if family.link.exponent not in (None, 0, 1):  # an interval that reaches eta = 0 ends there
             low, high = (
                 np.where(eta > 0, low.clip(0), low),
                 np.where(eta < 0, -(-high).clip(0), high),
             )
-        ends = link.linkinv(low), link.linkinv(high)
-        spread = se * abs(link.mu_eta(eta))
-        return np.column_stack([link.linkinv(eta), spread, np.minimum(*ends), np.maximum(*ends)])
+        ends = family.linkinv(low), family.linkinv(high)
+        spread = se * abs(family.mu_eta(eta))
+        return np.column_stack([family.linkinv(eta), spread, np.minimum(*ends), np.maximum(*ends)])
 
     return with_interval
 

@@ -11,6 +11,7 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.call import Call
 from pyglm.errors import GLMError, check_choice
 from pyglm.families import Family
+from pyglm.formula.limits import check_covariance
 from pyglm.formula.model import Model
 from pyglm.results import printing, rowwise
 from pyglm.results.predict import predict
@@ -92,6 +93,7 @@ class Results:
     def unscaled_vcov(self) -> pd.DataFrame:
         """The inverse of X'WX."""
         covariance, names, undefined = self.solution.covariance, self.model.names, self.undefined
+        check_covariance(len(names))
         matrix = covariance.matrix() if covariance else np.full((len(names), len(names)), nan)
         matrix[undefined], matrix[:, undefined] = nan, nan
         return pd.DataFrame(matrix, names, names, copy=False)

@@ -39,6 +39,10 @@ def residuals(family: Family, kind: str, block: Block, eta: Array) -> Array:
         deviance = family.dev_resids(y, family.linkinv(eta))
     square = xp.clip(deviance if kind == "deviance" else score * ratio, 0.0, None)
     sign = xp.sign(xp.where(response == 0, score, response))  # a mean can round to its response
+    if family.overshoots and limit.any():  # a response beyond its mean's limit is still missed
+        mu, missed = family.linkinv(eta), limit & (response != 0)
+        own = family.dev_resids(y, mu) if kind == "deviance" else response**2 / family.variance(mu)
+        square, limit = xp.where(missed, own, square), limit & ~missed
     wt = unit_weights(block)
     return xp.where(limit | (wt == 0), 0.0, sign * xp.sqrt(wt * square))
 
@@ -52,8 +56,10 @@ def loglik(design: Design, solution: Solution) -> float:
     def total(block: Block) -> float:
         eta = eta_of(block)
         parts = [block.y, eta, unit_weights(block), *map(block.values.get, ("trials", "freq"))]
-        if block.idle is not None or solution.directions:  # a separated row has probability 1
-            used = (block.weights > 0) & namespace(eta).isfinite(eta)
+        if block.idle is not None or solution.directions:  # a row at its limit has probability 1
+            used = (block.weights > 0) & (
+                namespace(eta).isfinite(eta) | (family.linkinv(eta) != block.y)
+            )
             parts = [part if part is None else part[used] for part in parts]
         *rows, freq = parts
         terms = family.loglik(Observations(*rows), dispersion)

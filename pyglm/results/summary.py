@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf
+from numbers import Real
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +115,7 @@ def summarise(fit: "Results", dispersion: float | None = None, vcov: Any = None)
             f"Standard errors: {vcov if isinstance(vcov, str) else 'from the vcov given'}."
         )
     elif dispersion is not None:
-        if not 0 < dispersion < inf:
+        if not (isinstance(dispersion, Real) and 0 < float(dispersion) < inf):
             raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
         se, df = np.sqrt(dispersion * fit.unscaled_variances()), inf
     else:

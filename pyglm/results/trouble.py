@@ -15,8 +15,9 @@ _REMEDY = "Use method='firth' or a penalty for finite ones, or merge or drop tho
 
 def warn_of_trouble(fit: Any, remedy: str = _REMEDY) -> None:
     if fit.solution.directions:
+        fits = "best in the limit" if fit.family.overshoots else "perfectly"
         warn(
-            f"Separation: {listing(fit.separation, 10)} can fit some rows perfectly, so the "
+            f"Separation: {listing(fit.separation, 10)} can fit some rows {fits}, so the "
             f"estimates are infinite. {remedy}",
             SeparationWarning,
         )

@@ -73,12 +73,12 @@ def _by_newton(
         coef, history, converged = descend(objective, coef, control, wary=affordable)
         if converged or not affordable or len(history) == control.max_iter:
             return solution(task.totals, stack.up(coef), history, converged)
-        split = separate(stack, likelihood.family, coef)  # which may spare us the whole Hessian
+        split = separate(likelihood.on(stack), coef, coef)  # which may spare us the whole Hessian
     rest = likelihood.on(split[0]) if split else likelihood
     coef = rest.basis.down(stack.up(coef)) if split else coef
     ascent = Ascent(rest, rest.at(coef, "expected"), control, ranked)
     ascent.history += history
-    ascent.directions += split[1:] if split else ()
+    ascent.directions += split[1:2] if split else ()
     return _climbed(design, stack, ascent)
 
 

@@ -12,7 +12,7 @@ from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.newton import IllConditioned, Iterate, newton
 from pyglm.solvers.rank import reconditioned
-from pyglm.solvers.separation import Direction, separate
+from pyglm.solvers.separation import Direction, Misfit, separate
 from pyglm.solvers.start import interior
 
 _BLOCKED_STEPS = 3  # cut short by a wall, after which we follow a barrier instead
@@ -35,6 +35,7 @@ class Ascent:
         self.max_iter = control.max_iter or _MAX_ITER
         self.converged = self.boundary = False
         self.directions: list[Direction] = []
+        self.misfit = Misfit()
         self.history: list[float] = []
         self._path: list[Array] = []  # a start, then the optima of ever weaker barriers
 
@@ -109,16 +110,18 @@ class Ascent:
         if iterate.converged:  # the last step is free, and squares the error
             self.coef = self.coef + iterate.step
             self.deviance -= iterate.decrement
-        self.history.append(self.deviance)
+        self.history.append(self.deviance + self.misfit.deviance)
         if self.control.trace:
-            print(f"Deviance = {self.deviance:.10g} Iterations - {len(self.history)}")
+            print(f"Deviance = {self.history[-1]:.10g} Iterations - {len(self.history)}")
 
     def _separate(self, guess: Array) -> bool:
-        family = self.likelihood.family
-        found = separate(self.likelihood.basis, family, guess) if any(family.limits()) else None
+        can_run_off = any(self.likelihood.family.limits())
+        found = separate(self.likelihood, self.coef, guess) if can_run_off else None
         if found:
-            self.directions.append(found[1])
-            self._rebase(found[0])
+            basis, direction, misfit = found
+            self.directions.append(direction)
+            self.misfit = Misfit(*map(sum, zip(self.misfit, misfit, strict=True)))
+            self._rebase(basis)
         return found is not None
 
     def _follow_barrier(self, family: Family, tolerance: float) -> None:

@@ -108,7 +108,8 @@ def climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
 
 def _merit(ascent: Ascent) -> float:
     """Lower is better. Rounding must not let an unfinished climb beat a finished one."""
-    return ascent.deviance - 1e-9 * abs(ascent.deviance) * ascent.converged
+    deviance = ascent.deviance + ascent.misfit.deviance
+    return deviance - 1e-9 * abs(deviance) * ascent.converged
 
 
 def solution_of(
@@ -134,8 +135,8 @@ def solution_of(
         coef=coef,
         aliased=aliased,
         covariance=information and information.covariance(basis),
-        deviance=max(float(deviance), 0.0),
-        pearson=float(deviance if family.linear else point.pearson),
+        deviance=max(float(deviance), 0.0) + ascent.misfit.deviance,
+        pearson=float(deviance if family.linear else point.pearson) + ascent.misfit.pearson,
         converged=bool(ascent.converged and in_range),
         history=tuple(ascent.history),
         boundary=ascent.boundary,

@@ -12,6 +12,7 @@ from pyglm.solvers.likelihood import Point
 _LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to come back from
 _UNSEEN_STEP = 1e-6  # so short that rounding can hide what it does to the deviance
 _HALVINGS = 50
+_CRAWL = 12  # steps of one length, after which longer ones are tried
 
 
 class Objective(Protocol):
@@ -50,6 +51,7 @@ class IllConditioned(Exception):
 def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Iterate]:
     """Yield iterates, from a point with X'WX, until one converges or no step helps."""
     curvature = information = None
+    crawl = 0
     previous, was_fresh, blocked, closing = inf, False, False, False
     while True:
         fresh = point.gram is not None and (objective.canonical or not closing)
@@ -75,6 +77,9 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
             return
+        crawl = crawl + 1 if 0.9 < rate < 1.1 and size > 0.1 and not blocked else 0
+        if crawl >= _CRAWL:
+            found, crawl = _lengthened(objective, point, found), _CRAWL - 2
         if found.gram is None and isinstance(curvature, Cholesky | Secant) and not objective.linear:
             curvature = Secant.after(curvature, found.coef - point.coef, point.score - found.score)
         point, previous, was_fresh = found, size, fresh
@@ -154,3 +159,13 @@ def _line_search(
         if not objective.linear:
             information = information or "observed"  # the old X'WX has just proved a poor guide
     return None, blocked
+
+
+def _lengthened(objective: Objective, point: Point, found: Point) -> Point:
+    """Double a step while the deviance falls: down an exponential, Newton's are all 1 long."""
+    for _ in range(8):
+        trial = objective.at(2 * found.coef - point.coef, "observed")
+        if not trial.deviance < found.deviance - 1e-9 * abs(found.deviance):
+            break
+        found = trial
+    return found

@@ -6,6 +6,7 @@ to such a direction. We clean one up and check it on every row, so that a large 
 never mistaken for separation and no linear programme has to hold all the rows.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -19,9 +20,11 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import greatest
 from pyglm.families import Family
+from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.rank import column_sizes, independent, null_part
 
 _STILL = 1e-9  # a row that moves by less than this share of the furthest does not move
+_FADED = 20.0  # from the typical eta, where a mean no longer bears on the other coefficients
 
 
 class Direction(NamedTuple):
@@ -31,12 +34,20 @@ class Direction(NamedTuple):
     threshold: float
 
 
+class Misfit(NamedTuple):
+    """What separated rows still add, when their responses lie beyond the limits of their means."""
+
+    deviance: float = 0.0
+    pearson: float = 0.0
+
+
 class _Pull(NamedTuple):
     """How far a direction moves each row the way that its response wants."""
 
     raw: Array
     reachable: tuple[float, float]
     limits: tuple[int, int]
+    faded: Callable[[Block], Array] | None = None  # the way that a row has already run off, or 0
 
     def __call__(self, block: Block) -> Array:
         xp, move = namespace(block.y), block.matvec(self.raw)
@@ -45,6 +56,9 @@ class _Pull(NamedTuple):
         for at_edge, way in zip(at_edges, self.limits, strict=True):
             if way:
                 pull = xp.where(at_edge, way * move, pull)
+        if self.faded is not None:
+            ways = self.faded(block)
+            pull = xp.where(ways != 0, ways * move, pull)
         return pull if block.idle is None else xp.where(block.idle, 0.0, pull)
 
     def extremes(self, block: Block) -> Array:
@@ -55,10 +69,14 @@ class _Pull(NamedTuple):
         return block.with_values(wt=block.weights * (self(block) <= threshold))
 
 
-def separate(basis: Basis, family: Family, guess: Array) -> tuple[Basis, Direction] | None:
+def separate(
+    likelihood: Likelihood, coef: Array, guess: Array
+) -> tuple[Basis, Direction, Misfit] | None:
     """A basis for the rows that are not separated, if `guess` is near a separating direction."""
+    basis, family, eta = likelihood.basis, likelihood.family, likelihood.eta(coef)
     local = replace(basis, changes=())
-    pull = _Pull(basis.coding @ guess, family.reachable(), family.limits())
+    faded = partial(_faded, family, eta, likelihood.typical_eta) if family.overshoots else None
+    pull = _Pull(basis.coding @ guess, family.reachable(), family.limits(), faded)
     gain, harm = basis.rows.reduce(pull.extremes, greatest)
     for _ in range(4):
         threshold = 4 * harm + _STILL * gain
@@ -73,9 +91,40 @@ def separate(basis: Basis, family: Family, guess: Array) -> tuple[Basis, Directi
         if gain > 0 and harm <= 0.1 * _STILL * gain:
             differences = partial(_differences, rough, threshold, pull, _STILL * gain)
             if not basis.rows.reduce(differences):
-                direction = Direction(basis.up(guess) / gain, _STILL)
-                return replace(rest, changes=basis.changes + rest.changes), direction
+                sums = partial(_at_limits, family, eta, pull, _STILL * gain)
+                slope, *misfit = basis.rows.reduce(sums) if faded else (0.0,)
+                if slope < 0:
+                    return None
+                rest = replace(rest, changes=basis.changes + rest.changes)
+                return rest, Direction(basis.up(guess) / gain, _STILL), Misfit(*misfit)
     return None
+
+
+def _faded(family: Family, eta_of: Callable[[Block], Array], typical: float, block: Block) -> Array:
+    """Which way each row has run off towards a limit that responses can lie beyond.
+
+    Such rows need not all want the limit, as in a group of mixed signs under a log link.
+    """
+    eta = eta_of(block)
+    ways = namespace(eta).zeros_like(eta)
+    for way, edge, end in zip(family.limits(), family.reachable(), family.mu_range, strict=True):
+        if way and edge != end:
+            ways[way * (eta - typical) > _FADED] = way
+    return ways
+
+
+def _at_limits(
+    family: Family, eta_of: Callable[[Block], Array], pull: _Pull, past: float, block: Block
+) -> tuple[float, float, float]:
+    """The likelihood's slope as the rows that move near their limits, and their misfit there."""
+    xp, moves = namespace(block.y), pull(block) > past
+    y, wt, move = block.y[moves], block.weights[moves], block.matvec(pull.raw)[moves]
+    mu = family.linkinv(move * inf)
+    ratio = xp.where(y == mu, 0.0, wt * (y - mu) / family.variance(mu))
+    slopes = ratio * family.mu_eta(eta_of(block)[moves]) * move
+    deviance = xp.where(y == mu, 0.0, family.dev_resids(y, mu, wt))
+    slope = slopes.sum() + 1e-13 * abs(slopes).sum()
+    return float(slope), float(deviance.sum()), float(ratio @ (y - mu))
 
 
 def _differences(first: _Pull, past: float, second: _Pull, beyond: float, block: Block) -> int:

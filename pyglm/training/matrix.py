@@ -109,7 +109,7 @@ class _Matrix:
     def __init__(self, X: Any, columns: tuple[str, ...] | None = None, index: Any = None) -> None:
         self.sparse, self.variables = None, dict[str, Variable]()
         X = X.to_frame() if isinstance(X, pd.Series) else X
-        self.named = isinstance(X, dict) or hasattr(X, "columns")
+        self.named = library(X) != "scipy" and (isinstance(X, dict) or hasattr(X, "columns"))
         if self.named:
             self._read_frame(Frame(X), columns)
             return

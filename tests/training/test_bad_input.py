@@ -104,3 +104,28 @@ def test_a_model_beyond_memory_is_refused_before_it_is_built(function, formula, 
     data = {"y": y, "a": y % 90_000, "b": y % 80_021, "id": np.char.add("c", y.astype(str))}
     with pytest.raises(GLMError, match=term):
         function(formula, data)
+
+
+def test_text_where_a_number_belongs_is_refused():
+    fit = glm("y ~ x", {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4]})
+    with pytest.raises(GLMError, match="level='95%'"):
+        fit.predict(interval="confidence", level="95%")
+    with pytest.raises(GLMError, match="dispersion='X2'"):
+        fit.summary(dispersion="X2")
+
+
+def test_an_integer_beyond_floating_point_is_refused():
+    with pytest.raises(GLMError, match="'x' holds a number beyond"):
+        glm("y ~ x", {"y": [1, 3, 2], "x": pd.Series([1, 2, 10**400], dtype=object)})
+
+
+def test_an_endless_range_is_refused():
+    with pytest.raises(GLMError, match="at most 1,000,000 values"):
+        glm("y ~ cut(x, list(range(99999999999)))", {"y": [1, 3, 2], "x": [1, 2, 3]})
+
+
+def test_a_covariance_too_large_for_memory_is_refused(monkeypatch):
+    fit = glm("y ~ factor(g)", {"y": np.arange(30_000) % 7, "g": np.arange(30_000) // 3})
+    monkeypatch.setattr("pyglm.formula.limits._memory", lambda: 2**30)
+    with pytest.raises(GLMError, match="10,000 columns"):
+        fit.vcov()

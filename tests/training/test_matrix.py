@@ -123,3 +123,8 @@ def test_a_vector_is_one_new_row():
     fit = glm_fit(FRAME, Y, poisson())
     for row in (X[5], list(X[5]), FRAME.iloc[5, ::-1]):
         assert fit.predict(row).tolist() == pytest.approx([fit.fitted[5]])
+
+
+def test_a_dictionary_of_keys_is_a_sparse_matrix():
+    X, y = np.array([[1.0, 0], [1, 2], [1, 3], [1, 5]]), [1, 3, 4, 6]
+    np.testing.assert_allclose(glm_fit(sparse.dok_array(X), y).coef, [1, 1])

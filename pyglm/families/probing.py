@@ -1,0 +1,54 @@
+"""What a user's family or link leaves unsaid about its range, found by calling it."""
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+
+from pyglm.arrays import Array
+
+_MEANS = (-1e12, -1e6, -1e3, -10.0, -1.0, 0.0, 1e-6, 0.5, 1.0, 2.0, 10.0, 1e3, 1e6, 1e12)
+_TAIL = np.array([0.0, 1.0, 5.0, 30.0, 100.0, 300.0, 700.0, inf])
+
+
+@np.errstate(all="ignore")
+def valid_range(valid: Callable[[Array], bool]) -> tuple[float, float]:
+    """The interval of valid means around the plainest of them."""
+    flags = [valid(np.array([mu])) for mu in _MEANS]
+    inside = [k for k, flag in enumerate(flags) if flag]
+    if not inside:
+        return -inf, inf
+    seed = min(inside, key=lambda k: abs(_MEANS[k] - 0.5))
+    below = [k for k in range(seed) if not flags[k]]
+    above = [k for k in range(seed, len(flags)) if not flags[k]]
+    low = _edge(valid, _MEANS[below[-1] + 1], _MEANS[below[-1]]) if below else -inf
+    high = _edge(valid, _MEANS[above[0] - 1], _MEANS[above[0]]) if above else inf
+    return low, high
+
+
+def _edge(valid: Callable[[Array], bool], inside: float, outside: float) -> float:
+    for _ in range(60):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if valid(np.array([middle])) else (inside, middle)
+    return round(outside, 12) + 0.0
+
+
+@np.errstate(all="ignore")
+def tail(
+    linkinv: Callable[[Array], Array], mu_eta: Callable[[Array], Array], way: int
+) -> tuple[float, float] | None:
+    """The mean at one end of the line of eta, and the furthest eta to use on the way there.
+
+    That eta is finite where a formula such as exp(eta) / (1 + exp(eta)) would turn NaN after the
+    mean has settled. None if the mean is not seen to tend to a limit.
+    """
+    eta = way * _TAIL
+    mu = linkinv(eta)
+    usable = ~np.isnan(mu + mu_eta(eta))
+    count = len(eta) if usable.all() else int(usable.argmin())
+    changes = np.diff(mu[:count])
+    if count < 2 or not np.isfinite(mu[0]) or ((changes > 0).any() and (changes < 0).any()):
+        return None
+    if count == len(eta) or abs(changes[-1]) < 1e-15:
+        return round(float(mu[count - 1]), 12) + 0.0, float(eta[count - 1])
+    return None if np.isnan(mu[-1]) else (float(mu[-1]), way * inf)
