@@ -168,7 +168,9 @@ def _from_polars(series: Any, name: str) -> Variable:
         return Factor(_enum_codes(series), tuple(dtype.categories.to_list()))
     if dtype.is_nested():
         raise GLMError(f"{name!r} holds {dtype} values. Split it into plain columns.")
-    return as_variable((series.cast(pl.Float64) if dtype.is_decimal() else series).to_numpy(), name)
+    if dtype.is_decimal() or str(dtype).endswith("Int128"):  # which NumPy lacks
+        series = series.cast(pl.Float64)
+    return as_variable(series.to_numpy(), name)
 
 
 def _enum_codes(series: Any) -> Array:

@@ -21,7 +21,9 @@ def english_order(text: str) -> tuple[str, str, str]:
 
 
 _MISSING_MARKS = {"", "?", "??", ".", "-", "--", "*", "na", "n/a", "#n/a", "nan", "null", "none"}
-_DECORATION = str.maketrans("", "", ",.%$€£ \N{NO-BREAK SPACE}")
+_DECORATION = str.maketrans(
+    "", "", ",.'%$€£ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{MINUS SIGN}"
+)
 _MANY_LEVELS = 20
 _is_number = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 

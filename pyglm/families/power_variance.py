@@ -68,7 +68,12 @@ class PowerVariance(Family):
             score, weight = score * ratio, mu * ratio
             if information == "observed":
                 weight += (p - 1) * score
-        return Working(self.dev_resids(y, mu), score, weight)
+        working = Working(self.dev_resids(y, mu), score, weight)
+        if 1 < p < 2 and (eta < -700).any():  # mu underflows, but a zero needs only mu^(2 - p)
+            power, observed = xp.exp((2 - p) * eta), information == "observed"
+            zero = (2 * power / (2 - p), -power, power * (2 - p if observed else 1))
+            return Working(*(xp.where(y == 0, a, b) for a, b in zip(zero, working, strict=True)))
+        return working
 
 
 class gaussian(PowerVariance):

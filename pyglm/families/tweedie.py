@@ -4,7 +4,7 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from pyglm.arrays import Array, beside, to_host
+from pyglm.arrays import Array, beside, namespace, to_host
 from pyglm.errors import GLMError
 from pyglm.families.family import Family, Observations
 from pyglm.families.links import LinkLike
@@ -49,7 +49,11 @@ class tweedie(PowerVariance):
         if named := self.named():
             return named.loglik(rows, dispersion)
         y, mu = to_host(rows.y), to_host(self.linkinv(rows.eta))
-        return rows.wt * beside(log_density(y, mu, dispersion, self.var_power), rows.y)
+        density = beside(log_density(y, mu, dispersion, self.var_power), rows.y)
+        if not mu.all():  # a mean that has underflowed
+            zero = -self.working(rows.y, rows.eta, None).deviance / (2 * dispersion)
+            density = namespace(zero).where(rows.y == 0, zero, density)
+        return rows.wt * density
 
     def loglik_dispersion(self, deviance: float, nobs: float, total_weight: float) -> float:
         if named := self.named():

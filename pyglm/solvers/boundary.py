@@ -24,6 +24,12 @@ class _Wrapped(Family):
         self.family, self.walls = family, walls(family)
         self.mu_range, self.dispersion = family.mu_range, family.dispersion
 
+    def variance(self, mu: Array) -> Array:
+        return self.family.variance(mu)
+
+    def dev_resids(self, y: Array, mu: Array, wt: Array = 1) -> Array:
+        return self.family.dev_resids(y, mu, wt)
+
 
 class Barrier(_Wrapped):
     """A family's log-likelihood plus `strength` times the log of each distance to a wall.

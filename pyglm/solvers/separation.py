@@ -24,7 +24,7 @@ from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.rank import column_sizes, independent, null_part
 
 _STILL = 1e-9  # a row that moves by less than this share of the furthest does not move
-_FADED = 20.0  # from the typical eta, where a mean no longer bears on the other coefficients
+_FADED = 1e-9  # of the typical mean's distance from a limit: too near it to bear on other rows
 
 
 class Direction(NamedTuple):
@@ -105,11 +105,11 @@ def _faded(family: Family, eta_of: Callable[[Block], Array], typical: float, blo
 
     Such rows need not all want the limit, as in a group of mixed signs under a log link.
     """
-    eta = eta_of(block)
-    ways = namespace(eta).zeros_like(eta)
+    mu, usual = family.linkinv(eta_of(block)), float(family.linkinv(np.array([typical]))[0])
+    ways = namespace(mu).zeros_like(mu)
     for way, edge, end in zip(family.limits(), family.reachable(), family.mu_range, strict=True):
         if way and edge != end:
-            ways[way * (eta - typical) > _FADED] = way
+            ways[abs(mu - edge) < _FADED * abs(usual - edge)] = way
     return ways
 
 

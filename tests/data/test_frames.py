@@ -240,3 +240,15 @@ def test_a_subset_of_positions_or_labels(clean):
 def test_integers_at_the_ends_of_their_range_as_levels(values):
     X = model_matrix("0 + factor(k)", {"k": np.tile(values, 100)})
     assert X.sum().to_dict() == {f"factor(k){value}": 100 for value in values}
+
+
+def test_integers_of_128_bits_are_numbers():
+    pl = pytest.importorskip("polars")
+    rows = pl.DataFrame({"x": pl.Series([1, 2, 4], dtype=pl.Int128)})
+    assert model_matrix("~ x", rows)["x"].tolist() == [1, 2, 4]
+
+
+def test_numbers_with_a_typeset_minus_are_not_labels():
+    x = [f"{k / 8}".replace("-", "\N{MINUS SIGN}") for k in range(-20, 20)]
+    with pytest.raises(GLMError, match="arrived as text"):
+        model_matrix("~ x", {"x": x})

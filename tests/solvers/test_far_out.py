@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pyglm import SeparationWarning, gaussian, glm, poisson
+from pyglm import SeparationWarning, gaussian, glm, negative_binomial, poisson, tweedie
 
 GROUPS = list("aaaabbbbcccc")
 
@@ -35,3 +35,13 @@ def test_a_start_hundreds_above_the_optimum_is_left_in_time():
     fit = glm("y ~ 1", {"y": y}, poisson(), offset=offset)
     assert fit.converged
     np.testing.assert_allclose(fit.coef, np.log(y.sum()) - 400)
+
+
+@pytest.mark.parametrize("family", [poisson(), negative_binomial(2), tweedie(1.3), tweedie(1.9)])
+def test_a_zero_whose_mean_underflows_changes_nothing(family):
+    rows = {"x": [0, 1, 2, 3, 4, 5, -1e5], "y": [1, 0, 2, 6, 5, 11, 0]}
+    fit, without = glm("y ~ x", rows, family), glm("y ~ x", rows, family, subset="x >= 0")
+    np.testing.assert_allclose(fit.coef, without.coef, rtol=1e-8)
+    np.testing.assert_allclose(fit.deviance, without.deviance)
+    assert np.isfinite(fit.aic)
+    assert fit.residuals().iloc[-1] == fit.residuals("pearson").iloc[-1] == 0
