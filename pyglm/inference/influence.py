@@ -30,7 +30,7 @@ def influence(fit: Results) -> pd.DataFrame:
     """Each row's `hat`, `cooks_distance`, `rstandard`, `rstudent` and `dffits`, as in R.
 
     A row with a coefficient to itself has a hat value of 1 and NaN for the rest. Rows of weight
-    zero, and separated rows, have zeros.
+    zero, and separated rows that are fitted exactly, have zeros.
 
     >>> table = glm("Purchased ~ Age", ads, binomial()).influence()
     >>> round(float(table["hat"].sum()), 6)

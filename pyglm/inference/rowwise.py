@@ -26,7 +26,8 @@ def unscaled_covariance(solution: Solution, purpose: str) -> Covariance:
 def contributions(design: Design, solution: Solution) -> Callable[[Block], Working]:
     """The function from a block to the deviance, score and information of one observation a row.
 
-    They include the prior weight but not the frequency, and are zero in separated rows.
+    They include the prior weight but not the frequency, and a separated row has no
+    score or information.
     """
     family, eta_of, separated = solution.family, solution.eta(design), bool(solution.directions)
 
@@ -35,11 +36,14 @@ def contributions(design: Design, solution: Solution) -> Callable[[Block], Worki
         xp, parts = namespace(eta), family.working(block.y, eta, "expected")
         if family.truncated:
             parts = parts._replace(deviance=family.dev_resids(block.y, family.linkinv(eta)))
+        if separated:
+            limit = xp.isinf(eta)
+            misfit = family.dev_resids(block.y, family.linkinv(eta)) if family.overshoots else 0.0
+            at_limit = zip((misfit, 0.0, 0.0), parts, strict=True)
+            parts = Working(*(xp.where(limit, there, part) for there, part in at_limit))
         if block.wt is not None:
             wt = unit_weights(block)
             parts = Working(*(part * wt for part in parts))
-        if separated:
-            unused = xp.isinf(eta) if unused is None else unused | xp.isinf(eta)
         return parts if unused is None else Working(*(xp.where(unused, 0.0, p) for p in parts))
 
     return of

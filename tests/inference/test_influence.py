@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pyglm import SeparationWarning, glm
+from pyglm import SeparationWarning, gaussian, glm
 
 
 def test_influence_is_that_of_r(case):
@@ -54,3 +54,11 @@ def test_leverage_keeps_its_digits_with_slopes_on_a_far_origin(simulated):
     near = glm("amount ~ g * x + f", data).influence()["hat"]
     far = glm("amount ~ g * x + f", data.assign(x=data["x"] + 1e6)).influence()["hat"]
     assert_allclose(far, near, rtol=1e-7)
+
+
+def test_a_separated_row_keeps_its_misfit():
+    rows = {"y": [1, 2, 3, 4, 2, -3, 1, -2, 5, 7, 6, 8], "g": list("aaaabbbbcccc")}
+    with pytest.warns(SeparationWarning):
+        fit = glm("y ~ g", rows, gaussian("log"))
+    expected = np.array([2, -3, 1, -2]) / fit.dispersion**0.5  # the mean is 0, with no leverage
+    assert_allclose(fit.influence()["rstandard"][4:8], expected)
