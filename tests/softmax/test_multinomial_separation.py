@@ -27,7 +27,7 @@ def test_an_empty_cell(rows, method, as_if_large):
     assert fit.coef.loc["gg001", "c"] == -np.inf and np.isnan(fit.se.loc["gg001", "c"])
     counts = pd.crosstab(rows["g"], rows["y"])
     assert_allclose(fit.predict({"g": counts.index}), counts.div(counts.sum(axis=1), axis=0), 1e-7)
-    variance = (1 / counts.loc[["g000", "g001"], ["a", "b"]]).sum(axis=None)  # of a log odds ratio
+    variance = (1 / counts.loc[["g000", "g001"], ["a", "b"]]).sum().sum()  # of a log odds ratio
     assert fit.se.loc["gg001", "b"] == pytest.approx(variance**0.5)
 
 
