@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Factor, logical
@@ -27,9 +28,26 @@ if TYPE_CHECKING:
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "nil", "missing", ".", "-", "--", "?")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-_DECORATED = "^[-+($€£ ]*|[-)%$€£ ]*$"
-_WORDY_DATE = r"^(\d\d?\.?[ -]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[ -]\d{4}$"
-_SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)$"
+_DECORATED = "^[-+($€£¥₹ ]*|[-)%$€£¥₹ ]*$"
+_SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ']\d{3})+([.,]\d+)?)$"
+_LOOKALIKES = {  # what spreadsheets and web pages write for a plain mark
+    "\N{MINUS SIGN}": "-",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{NARROW NO-BREAK SPACE}": " ",
+}
+_PLAIN_MARKS = str.maketrans(_LOOKALIKES)
+_NO_BREAK = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DAYS = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.](19|20)\d\d",
+    r"\d\d?/\d\d?/\d\d",
+    r"(\d\d?\.?[ -]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[ -]\d{4}",
+    rf"\d\d?[-/ ]?{_MONTH}[-/ ]?(\d\d){{1,2}}",
+    rf"{_MONTH}\pL* \d\d? \d{{4}}",
+)
+_DATE = rf"(?i)^(\pL+,? )?({'|'.join(_DAYS)})(,?[ T:]\d\d?:\d\d.*)?$"  # with any weekday and time
 
 
 class Cells:
@@ -40,6 +58,7 @@ class Cells:
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
         known = MISSING if options.is_text(name) else options.levels.get(name, ())
         as_text = len(known) > 0
+        self.known, self.spelt = known, {_tidy(level): level for level in known}
         self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
         self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
         self.start = 0  # the rows before this batch
@@ -61,16 +80,14 @@ class Cells:
             return None
         if self.dated or (self.options.date_format and self._parsed(words[:1]).notna().all()):
             return self._dates
-        if _matches(words[:2000], _WORDY_DATE).all():
+        if _nearly_all(_matches(words[:2000].unique(), _DATE)):
             return self._dates
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
             return self._truths
         words = self._plain(words[:: len(words) // 2000 + 1]).drop_null()
-        strays = len(words) - _matches(words, _NUMBER).sum()
-        # A stray word or two among numbers is a fault to report, not a reason to make labels.
-        few = strays <= max(len(words) // 100, len(words) > 10)
         bare = pc.replace_substring_regex(pc.replace_substring(words, "!", "."), _DECORATED, "")
-        return self._numbers if few or _matches(bare, _SEPARATED).all() else self._labels
+        numeric = _nearly_all(_matches(words, _NUMBER)) or _matches(bare, _SEPARATED).all()
+        return self._numbers if numeric else self._labels
 
     def _trimmed(self, cells: Any) -> Any:
         cells = pc.utf8_trim_whitespace(cells)
@@ -79,9 +96,11 @@ class Cells:
     def _plain(self, cells: Any) -> Any:
         """Numbers as Python writes them. A point that is no decimal mark is spoilt with "!"."""
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
-        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            for lookalike, mark in _LOOKALIKES.items():
+                cells = pc.replace_substring(cells, lookalike, mark)
         if self.options.thousands:
-            cells = pc.replace_substring(cells, self.options.thousands, "")
+            cells = _ungrouped(cells, self.options.thousands.translate(_PLAIN_MARKS))
         if self.options.decimal != ".":
             cells = pc.replace_substring(cells, ".", "!")
             cells = pc.replace_substring(cells, self.options.decimal, ".")
@@ -98,10 +117,11 @@ class Cells:
         except pa.ArrowInvalid:
             wrong = ~_matches(plain.fill_null("0"), _NUMBER)
         advice = None
-        if re.match(_SEPARATED, cells[int(wrong.argmax())].as_py().strip()):
+        if re.match(_SEPARATED, cells[int(wrong.argmax())].as_py().strip().translate(_PLAIN_MARKS)):
             advice = (
                 "Say how its numbers are written: files(..., decimal=',') for 1234,5, "
-                "thousands=',' for 1,234.5, decimal=',' and thousands='.' for 1.234,5"
+                "thousands=',' for 1,234.5, decimal=',' and thousands='.' for 1.234,5, "
+                "thousands=' ' for 1 234"
             )
         raise self._refusal(cells, wrong, "a number", advice)
 
@@ -115,9 +135,15 @@ class Cells:
 
     def _labels(self, cells: Any) -> Factor:
         found = labels(cells)
-        words = tuple(normalize("NFC", str(level).strip()) for level in found.levels)
+        words = tuple(map(self._label, found.levels))
         kept = [word for word in dict.fromkeys(words) if word not in self.missing]
         return replace(replace(found, levels=words).recoded(kept), unsorted=True)
+
+    def _label(self, cell: Any) -> str:
+        """Cells that look the same are one label, spelt as the model spells it if there is one."""
+        if self.options.is_text(self.name):
+            return cell.strip()
+        return cell if cell in self.known else self.spelt.get(word := _tidy(cell), word)
 
     def _truths(self, cells: Any) -> Factor:
         words = pc.ascii_lower(self._trimmed(cells))
@@ -136,7 +162,7 @@ class Cells:
         dates = self._parsed(words)
         wrong = dates.isna().to_numpy() & words.is_valid().to_numpy(zero_copy_only=False)
         if wrong.any():
-            advice = "Say how its dates are written, as in files(..., date_format='%d/%m/%Y')"
+            advice = _date_advice(words[int(wrong.argmax())].as_py())
             layout = self.options.date_format or "%Y-%m-%d"
             raise self._refusal(cells, wrong, f"a date of the form {layout}", advice)
         return dates.array
@@ -149,6 +175,32 @@ class Cells:
             f"{self.name!r} holds {value!r} in data row {self.start + row + 1:,} of {self.path}, "
             f"which is not {kind}. {advice}, or text=[{self.name!r}] if the column holds labels."
         )
+
+
+def _tidy(label: str) -> str:
+    label = label.strip()
+    return label if label.isascii() else _NO_BREAK.sub(" ", normalize("NFC", label))
+
+
+def _ungrouped(cells: Any, mark: str) -> Any:
+    """Without the marks between thousands. One that is out of place, as in 1,5, stays."""
+    m = rf"\x{{{ord(mark):x}}}"
+    grouped = rf"^[-+]?[1-9]\d?\d?({m}\d\d\d?)*{m}\d\d\d([^\d{m}]\d*)?$"
+    bare = pc.replace_substring(cells, mark, "")
+    return pc.if_else(pc.match_substring_regex(cells, grouped), bare, cells)
+
+
+def _date_advice(cell: str) -> str | None:
+    if not any(map(str.isdigit, cell)):
+        return None
+    # With a month in figures, a guess could swap it with the day.
+    layout = guess_datetime_format(cell) if re.search("[a-z]{3}", cell.lower()) else None
+    return f"Say how its dates are written, as in files(..., date_format={layout or '%d/%m/%Y'!r})"
+
+
+def _nearly_all(fits: Array) -> bool:
+    """A stray word or two among numbers or dates is a fault to report, not a sign of labels."""
+    return len(fits) - int(fits.sum()) <= max(len(fits) // 100, len(fits) > 10)
 
 
 def _matches(words: Any, pattern: str) -> Array:

@@ -130,6 +130,13 @@ def files(
         encoding = codecs.lookup(encoding).name.removesuffix("-sig")
     except (LookupError, TypeError):
         raise GLMError(f"encoding={encoding!r} is not known. Try 'cp1252' or 'utf-16'.") from None
+    try:
+        if date_format is not None:
+            pd.to_datetime(["1"], format=date_format, errors="coerce")
+    except (ValueError, TypeError, re.error) as error:
+        raise GLMError(
+            f"date_format={date_format!r} is no layout like '%d/%m/%Y': {error}"
+        ) from None
     given = [_absolute(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not given:
         raise GLMError("The list of files is empty.")

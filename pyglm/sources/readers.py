@@ -19,6 +19,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pyglm.data.variables import Factor
 from pyglm.errors import GLMError, suggestion
 from pyglm.parallel import cores
 from pyglm.sources.ahead import ahead
@@ -81,33 +82,46 @@ class Parquet(Reader):
         super().__init__(database, path, options)
         partitioned = options.partitioned(path)
         self.rows = database.read_parquet(glob.escape(path), hive_partitioning=partitioned)
-        self.columns = self.rows.columns
+        # DuckDB renames X beside x, and does not pass on durations or categories.
+        self.schema = pq.read_schema(path)
+        self.columns = self.schema.names + self.rows.columns[len(self.schema) :]
 
     def _converter(self, name: str) -> Callable[[Any], Column]:
         if self.options.is_text(name):
             return lambda cells: compact(cells.cast(pa.string()), name)
-        declared = self._categories(name)
-        if not declared:
-            return lambda cells: compact(cells, name)
+        if self.schema.names.count(name) > 1:
+            raise _repeated(name)
+        field = self.schema.field(name) if name in self.schema.names else pa.field(name, pa.null())
+        if pa.types.is_duration(field.type):
+            return lambda cells: compact(cells.cast(field.type), name)
+        if declared := self._categories(field):
+            return lambda cells: _in_order(compact(cells, name), declared)
+        if self._was_categorical(name):  # of numbers, whose order the file does not keep
+            return lambda cells: compact(cells.to_pandas().astype("category"), name)
+        return lambda cells: compact(cells, name)
 
-        def categorical(cells: Any) -> Column:
-            found = compact(cells, name)
-            known = found.recoded(list(dict.fromkeys([*declared, *found.levels])))
-            return type(known)(known.codes, known.levels)
+    def _was_categorical(self, name: str) -> bool:
+        saved = (self.schema.pandas_metadata or {}).get("columns", ())
+        own = name in self.schema.names
+        return own and any(c["name"] == name and c["pandas_type"] == "categorical" for c in saved)
 
-        return categorical
-
-    def _categories(self, name: str) -> list[str]:
-        """The order of a Categorical that pandas saved, which DuckDB does not pass on."""
-        with pq.ParquetFile(self.path) as file:
-            schema = file.schema_arrow
-            saved = (schema.pandas_metadata or {}).get("columns", ())
-            if not any(c["name"] == name and c["pandas_type"] == "categorical" for c in saved):
-                return []
-            first = next(file.iter_batches(1, columns=[name]), None)
-        if first is None or not pa.types.is_dictionary(first[0].type):
+    def _categories(self, field: Any) -> list[str]:
+        """The levels of a factor, in order. That of a polars Categorical means nothing."""
+        unordered = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+        if unordered or not pa.types.is_dictionary(field.type):
             return []
-        return list(first[0].dictionary.to_pylist())
+        with pq.ParquetFile(self.path) as file:
+            first = next(file.iter_batches(1, columns=[field.name]), None)
+        return [] if first is None else list(first[0].dictionary.to_pylist())
+
+
+def _in_order(found: Factor, declared: list[str]) -> Factor:
+    known = found.recoded(list(dict.fromkeys([*declared, *found.levels])))
+    return Factor(known.codes, known.levels)
+
+
+def _repeated(name: str) -> GLMError:
+    return GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
 
 
 class Csv(Reader):
@@ -129,8 +143,8 @@ class Csv(Reader):
         if titles := self._lines_above_header(options.skip is None):
             self.arguments["skip"] += titles
             columns = self._sniff(given | {"sep": sep, "skip": skip + titles})[-1]
-        self.columns = [column["name"] for column in columns]
-        self.types = {column["name"]: column["type"] for column in columns}
+        self.columns = self._names([column["name"] for column in columns])
+        self.types = dict(zip(self.columns, (column["type"] for column in columns), strict=True))
         if len(columns) == 1 and re.search(r"[,;\t|]", self.columns[0]):
             raise GLMError(
                 f"Its lines do not split into the fields of its header, {self.columns[0]!r:.80}. "
@@ -139,6 +153,14 @@ class Csv(Reader):
         self.rows = self._filled(self._read())
         # Without a limit, DuckDB keeps every buffer that it has read.
         database.execute(f"SET memory_limit = '{48 + _THREADS * (24 + len(columns) // 4)}MB'")
+
+    def _names(self, sniffed: list[str]) -> list[str]:
+        """DuckDB numbers a repeated name, but takes X for a repeat of x."""
+        self.header = sniffed
+        if any(re.search(r"_\d+$", name) for name in sniffed):
+            self.header = [(cell or "").strip() for cell in self._top(0)[0]]
+        pairs = zip(self.header, sniffed, strict=True)
+        return [own if own and self.header.count(own) == 1 else name for own, name in pairs]
 
     def _filled(self, rows: Any) -> Any:
         """Lines of nothing but separators are no rows."""
@@ -197,9 +219,8 @@ class Csv(Reader):
         return list(lines.limit(_MOST_TITLES).fetchall())
 
     def _converter(self, name: str) -> Callable[[Any], Column]:
-        header = self._top(0)[0] if f"{name}_1" in self.columns else ()
-        if [(cell or "").strip() for cell in header].count(name) > 1:
-            raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
+        if self.header.count(name) > 1:
+            raise _repeated(name)
         return Cells(name, self.types[name], self.shown, self.options)
 
 

@@ -8,6 +8,7 @@ import os
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from pyglm import GLMError, glm
@@ -141,13 +142,23 @@ def test_options_for_labels_dates_and_thousands(write):
         ("y,x,x\n1,2,3\n", {}, "Several columns are named 'x'"),
         ("y,x\n1,(0.5)\n2,0.7\n3,(0.2)\n", {}, "'x' holds '.0.5.'"),
         ("y,x\n1,9 Sep 2024\n2,10 Sep 2024\n", {}, "date_format="),
+        ("y,x\n1,9 Sep 2024 10:30\n", {}, "date_format='%d %b %Y %H:%M'"),
+        ("y,x\n1,09-Sep-24\n2,10-Sep-24\n", {}, "date_format="),
+        ("y,x\n1,09SEP2024\n2,10SEP2024\n", {}, "date_format="),
+        ("y,x\n1,9/13/2024 1:05 PM\n2,9/14/2024 2:05 PM\n", {}, "date_format="),
+        ("y,x\n" + "".join(f"1,2024-01-{d}\n2,soon\n" for d in range(10, 30)), {}, "na='soon'"),
+        (CLEAN, {"date_format": "%Q"}, "is no layout"),
+        ("y;x\n1;1,5\n2;2,25\n", {"thousands": ","}, "'x' holds '1,5'"),
+        ("y;x\n1;1.000\n2;0.125\n", {"thousands": ".", "decimal": ","}, "'x' holds '0.125'"),
+        ("y;x\n1;1'000\n2;2'500\n", {}, "thousands="),
+        ("y;x\n1;1\u202f000\n2;2\u202f500\n", {}, "thousands=' '"),
         ("y,x\n", {}, "the data has none"),
         ("", {}, "is empty"),
         (TABLE.to_parquet()[:-9], {}, "cut short"),
         (CLEAN, {"encoding": "klingon"}, "is not known"),
         (CLEAN, {"thousands": "."}, "one mark of its own"),
     ],
-    ids=range(14),
+    ids=range(24),
 )
 def test_refusals(content, options, message, write):
     with pytest.raises(GLMError, match=message):
@@ -157,6 +168,41 @@ def test_refusals(content, options, message, write):
 def test_new_rows_whose_labels_look_like_numbers(write):
     fit = glm("y ~ factor(zip)", {"zip": ["01", "1", "x"] * 2, "y": [1, 2, 3] * 2})
     np.testing.assert_allclose(fit.predict(write("zip,other\n1,a\n01,b\nNA,c\n")), [2, 1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark"),
+    [("1\xa0234\u202f567.5", " "), ("1\u2019234'567.5", "'"), ("12,34,567.5", ",")],
+)
+def test_marks_between_thousands(cell, mark, write):
+    found = read(write(f"y;x\n1;{cell}\n2;-1{mark}000\n3;7\n"), thousands=mark)
+    assert found["x"].tolist() == [1234567.5, -1000, 7]
+
+
+def test_labels_that_look_the_same_are_one(write):
+    path = write("y,g\n1,New York\n3,New\xa0York\n5, Rome\n")
+    assert read(path)["g"].tolist() == ["New York", "New York", "Rome"]
+    assert read(path, text="g")["g"].tolist() == ["New York", "New\xa0York", "Rome"]
+    fit = glm("y ~ g", {"y": [1, 3, 5], "g": ["New\xa0York", "New\xa0York", " Rome"]})
+    np.testing.assert_allclose(fit.predict(path), [2, 2, 5])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_names_that_differ_only_in_case(suffix, write):
+    data = pd.DataFrame({"n": [1, 2], "N": [3.5, 4.5], "N_1": [5, 6]})
+    path = write(data.to_csv(index=False) if suffix == "csv" else data.to_parquet(), f"a.{suffix}")
+    pd.testing.assert_frame_equal(read(path), data)
+
+
+@pytest.mark.parametrize("term", ["wait", "band", "size"])
+def test_parquet_keeps_durations_and_factors(term, assert_same, tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.normal(size=60), "band": pd.Categorical([3, 1, 20] * 20)})
+    data["wait"] = pd.to_timedelta(rng.integers(1, 99, 60), "h")
+    table = pa.table(data).append_column("size", pa.array(["S", "M", "L"] * 20).dictionary_encode())
+    pq.write_table(table, tmp_path / "data.parquet")
+    expected = glm(f"y ~ {term}", data.assign(size=table["size"].to_pandas()))
+    assert_same(glm(f"y ~ {term}", tmp_path / "data.parquet"), expected)
 
 
 def test_files_must_agree(write):
