@@ -30,6 +30,7 @@ _NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "nil", "missing", "."
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _DECORATED = "^[-+($€£¥₹ ]*|[-)%$€£¥₹ ]*$"
 _SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ']\d{3})+([.,]\d+)?)$"
+_THOUSANDS_OR_NOT = r"^[-+]?(0|[1-9]\d?\d?(\.\d{3})?)$"
 _LOOKALIKES = {  # what spreadsheets and web pages write for a plain mark
     "\N{MINUS SIGN}": "-",
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
@@ -53,8 +54,9 @@ _DATE = rf"(?i)^(\pL+,? )?({'|'.join(_DAYS)})(,?[ T:]\d\d?:\d\d.*)?$"  # with an
 class Cells:
     """Converts one column, a batch at a time. Its first values settle its type for the file."""
 
-    def __init__(self, name: str, sniffed: str, path: str, options: "Files") -> None:
+    def __init__(self, name: str, sniffed: str, path: str, options: "Files", doubt: bool) -> None:
         self.name, self.path, self.options = name, path, options
+        self.doubt = doubt  # whether a point may mark thousands
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
         known = MISSING if options.is_text(name) else options.levels.get(name, ())
         as_text = len(known) > 0
@@ -101,14 +103,13 @@ class Cells:
                 cells = pc.replace_substring(cells, lookalike, mark)
         if self.options.thousands:
             cells = _ungrouped(cells, self.options.thousands.translate(_PLAIN_MARKS))
-        if self.options.decimal != ".":
+        if self.options.decimal not in (None, "."):
             cells = pc.replace_substring(cells, ".", "!")
             cells = pc.replace_substring(cells, self.options.decimal, ".")
         return cells
 
     def _numbers(self, cells: Any) -> Array:
-        options = self.options
-        if options.decimal == "." and not (options.thousands or options.na):
+        if self.options.plain:
             with suppress(pa.ArrowInvalid):
                 return self._cast(cells)
         plain = self._plain(self._trimmed(cells))
@@ -130,8 +131,21 @@ class Cells:
             with suppress(pa.ArrowInvalid):  # identifiers can be too long for a float
                 return pc.cast(cells, pa.int64()).to_numpy(zero_copy_only=False)
         numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        if self.whole and self.doubt:
+            self._check_points(cells)
         self.whole = False
         return numbers
+
+    def _check_points(self, cells: Any) -> None:
+        """Refuse if every point is followed by three digits, as in 19.000."""
+        cells = cells.drop_null()
+        if len(cells) and _matches(cells, _THOUSANDS_OR_NOT).all():
+            for cell in cells.filter(pc.match_substring(cells, "."))[:1].to_pylist():
+                raise GLMError(
+                    f"{self.name!r} holds {cell!r} in {self.path}, where the point could mark "
+                    "thousands. If so, pass files(..., decimal=',', thousands='.'); if it is a "
+                    "decimal point, decimal='.'."
+                )
 
     def _labels(self, cells: Any) -> Factor:
         found = labels(cells)

@@ -31,7 +31,7 @@ class Files:
 
     paths: tuple[str, ...]
     sep: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
     thousands: str | None = None
     encoding: str = "utf-8"
     skip: int | None = None
@@ -71,6 +71,11 @@ class Files:
         except OSError as error:
             raise GLMError(f"{error.filename} cannot be read: {error.strerror}.") from None
 
+    @property
+    def plain(self) -> bool:
+        """Whether numbers are written as Python writes them."""
+        return self.decimal in (None, ".") and not (self.thousands or self.na)
+
     def is_text(self, name: str) -> bool:
         """Whether the column was asked for as labels."""
         return self.text is True or name in (self.text or ())
@@ -93,7 +98,7 @@ def files(
     path: Path | Iterable[Path],
     *,
     sep: str | None = None,
-    decimal: str = ".",
+    decimal: str | None = None,
     thousands: str | None = None,
     encoding: str = "utf-8",
     skip: int | None = None,
@@ -107,7 +112,7 @@ def files(
         path: A local file, a glob, a folder of Parquet files, or a list of these. CSV may be
             packed as `.gz`, `.zst`, `.bz2` or `.xz`.
         sep: The separator of fields; by default it is detected.
-        decimal: The decimal mark.
+        decimal: The decimal mark; by default a point, unless it could as well mark thousands.
         thousands: The mark between thousands, if there is one.
         encoding: Any that Python knows, such as `"cp1252"` or `"utf-16"`.
         skip: How many lines lie above the header; by default it is detected.
@@ -121,8 +126,9 @@ def files(
     ...     glm("Purchased ~ Age", files(f"{folder}/ads.csv", decimal=","), binomial()).nobs
     400
     """
-    for name, mark in (("decimal", decimal), ("thousands", thousands or " ")):
-        if not isinstance(mark, str) or len(mark) != 1 or mark.isalnum() or decimal == thousands:
+    point = "." if decimal is None else decimal
+    for name, mark in (("decimal", point), ("thousands", thousands or " ")):
+        if not isinstance(mark, str) or len(mark) != 1 or mark.isalnum() or point == thousands:
             raise GLMError(f"{name}={mark!r} must be one mark of its own, such as ','.")
     if skip is not None and not (isinstance(skip, int) and skip >= 0):
         raise GLMError(f"skip={skip!r} must be a number of lines.")

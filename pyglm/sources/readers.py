@@ -150,6 +150,8 @@ class Csv(Reader):
                 f"Its lines do not split into the fields of its header, {self.columns[0]!r:.80}. "
                 "Is it cut short, or has a line a field too many? If not, pass files(..., sep=)."
             )
+        # Where fields end in semicolons, a point often marks thousands.
+        self.doubt = sep == ";" and not (options.decimal or options.thousands)
         self.rows = self._filled(self._read())
         # Without a limit, DuckDB keeps every buffer that it has read.
         database.execute(f"SET memory_limit = '{48 + _THREADS * (24 + len(columns) // 4)}MB'")
@@ -170,7 +172,7 @@ class Csv(Reader):
     def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
         """DuckDB parses plain decimals, which is quicker, until it meets a cell that is not one."""
         options, done = self.options, 0
-        plain = options.decimal == "." and not (options.thousands or options.na)
+        plain = options.plain and not self.doubt
         decimals = [name for name in names if plain and self.types[name] == "DOUBLE"]
         decimals = [n for n in decimals if not options.is_text(n) and n not in options.levels]
         types = self.arguments["columns"] | {
@@ -221,7 +223,7 @@ class Csv(Reader):
     def _converter(self, name: str) -> Callable[[Any], Column]:
         if self.header.count(name) > 1:
             raise _repeated(name)
-        return Cells(name, self.types[name], self.shown, self.options)
+        return Cells(name, self.types[name], self.shown, self.options, self.doubt)
 
 
 @contextmanager

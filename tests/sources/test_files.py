@@ -179,6 +179,15 @@ def test_marks_between_thousands(cell, mark, write):
     assert found["x"].tolist() == [1234567.5, -1000, 7]
 
 
+def test_points_that_could_mark_thousands(write):
+    path = write("y;x\n0.125;19.000\n1.250;NA\n2.500;950\n")
+    with pytest.raises(GLMError, match=r"'x' holds '19\.000'.*could mark thousands"):
+        read(path)
+    assert read(path, decimal=".")["x"].max() == 950
+    assert next(files(path, decimal=",", thousands=".").frames(["x"]))["x"].max() == 19_000
+    assert read(write("y,x\n1,19.000\n"))["x"].tolist() == [19]
+
+
 def test_labels_that_look_the_same_are_one(write):
     path = write("y,g\n1,New York\n3,New\xa0York\n5, Rome\n")
     assert read(path)["g"].tolist() == ["New York", "New York", "Rome"]
