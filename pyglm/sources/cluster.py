@@ -55,7 +55,10 @@ class DaskParts(Parts):
     """Each item is a delayed result, and the mark that it must bear."""
 
     def __init__(self, frame: Any, progress: Progress) -> None:
-        self.items, self.progress = [(part, None) for part in frame.to_delayed()], progress
+        # Tuning merges Parquet partitions by the share of columns read, so a later read of
+        # another column would be cut differently.
+        with dask.config.set({"optimization.tune.active": False}):
+            self.items, self.progress = [(part, None) for part in frame.to_delayed()], progress
 
     def tasks(self, function: Callable[..., Any], *beside: Any, call: Any = None) -> list[Any]:
         tasks = []

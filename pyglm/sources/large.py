@@ -72,7 +72,8 @@ class LargeTable:
             raise GLMError(
                 "This needs columns that the fit did not read, but the data has changed since, or "
                 "it was an iterator that can be read only once. Fit again, to data that stays the "
-                "same: a path, or a function that returns a new iterator at each call."
+                "same: a path, a function that returns a new iterator at each call, or a Dask "
+                "frame after .persist(), as a shuffle orders its rows anew each time."
             )
 
     def divided(self, columns: dict[str, Column]) -> list[dict[str, Column]]:

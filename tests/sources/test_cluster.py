@@ -54,6 +54,14 @@ def test_threads(formula, family, options, policies, assert_same, monkeypatch):
 
 
 @pytest.mark.usefixtures("threads")
+def test_another_column_of_a_parquet_frame(policies, assert_same, tmp_path):
+    dd.from_pandas(policies, npartitions=12).to_parquet(tmp_path)
+    fit, expected = (glm("cost ~ x", data) for data in (dd.read_parquet(tmp_path), policies))
+    np.testing.assert_allclose(fit.vcov(cluster="firm"), expected.vcov(cluster="firm"), rtol=1e-8)
+    assert_same(fit.update(". ~ . + z + zone"), expected.update(". ~ . + z + zone"))
+
+
+@pytest.mark.usefixtures("threads")
 def test_partitions_must_agree(policies):
     parts = [dask.delayed(rows[["cost", "z"]]) for rows in (policies, policies.assign(z="high"))]
     with pytest.raises(GLMError, match="labels in partition 1"):
