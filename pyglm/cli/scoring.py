@@ -15,7 +15,7 @@ from pyglm.errors import GLMError, suggestion
 from pyglm.saving.atomic import replacing
 from pyglm.saving.file import load
 from pyglm.sources.files import Files
-from pyglm.training.new_data import stream
+from pyglm.training.new_data import cold_predictions
 
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
@@ -40,7 +40,7 @@ def _scores(fit: Any, data: Files, arguments: Namespace) -> Iterator[pd.DataFram
     options = {"type": arguments.type, "offset": arguments.offset, "unseen": arguments.unseen}
     if arguments.se or arguments.level is not None:
         options |= {"se_fit": True, "level": 0.95 if arguments.level is None else arguments.level}
-    return (_named(part, "se_fit" in options) for part in stream(fit, "predict", data, **options))
+    return (_named(part, "se_fit" in options) for part in cold_predictions(fit, data, **options))
 
 
 def _named(scores: Any, with_se: bool) -> pd.DataFrame:

@@ -275,3 +275,18 @@ def test_standard_input_and_a_closed_pipe():
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_modest_file_is_scored_without_compiled_code(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=150_000), "g": rng.choice(list("abc"), 150_000)})
+    fit = glm("y ~ x + g", rows[:99].assign(y=rng.normal(size=99)))
+    fit.save(tmp_path / "model.json")
+    rows.to_csv(tmp_path / "rows.csv", index_label="id")
+    paths = [str(tmp_path / name) for name in ("model.json", "rows.csv", "scores.csv")]
+    command = ["predict", *paths[:2], "--keep", "id", "--output", paths[2]]
+    script = f"import sys, pyglm.cli; sys.exit(pyglm.cli.main({command}) or 'numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    scores = pd.read_csv(paths[2])
+    np.testing.assert_array_equal(scores["id"], rows.index)
+    np.testing.assert_allclose(scores["prediction"], fit.predict(rows), atol=1e-12)
