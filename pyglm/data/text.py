@@ -51,7 +51,7 @@ def refuse_numbers_as_text(
     if spoilt or strict:
         cause = f"because of {listing(strays or odd)}" if odd else f"such as {listing(words, 3)}"
         raise GLMError(
-            f"{name!r} holds numbers that arrived as text, {cause}. Convert it with "
-            "pd.to_numeric(..., errors='coerce'), or read the file with na_values= or "
-            f"decimal=','. If these are labels, write factor({name})."
+            f"{name!r} holds numbers that arrived as text, {cause}. For a file, pass "
+            "files(..., na=) or files(..., decimal=','); for a frame, convert it with "
+            f"pd.to_numeric(..., errors='coerce'). If these are labels, write factor({name})."
         )

@@ -88,6 +88,7 @@ def dfbetas(fit: Results) -> pd.DataFrame:
 def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
     solution, family, total = fit.solution, fit.family, fit.deviance
     working, hat_of = contributions(design, solution), leverage(design, solution)
+    eta_of = solution.eta(design)
     df = fit.df_residual - 1 if fit.df_residual > 1 else nan
     falling = family.mu_eta(np.array([solution.totals.typical_eta(family)]))[0] < 0
 
@@ -97,7 +98,10 @@ def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
         deviance, score, information = map(to_host, parts)
         inflation = 1 / (1 - hat)
         inflation[hat == 1] = nan
-        residual = np.copysign(np.sqrt(np.maximum(deviance, 0.0)), -score if falling else score)
+        side = -score if falling else score
+        if solution.directions and family.overshoots:  # a separated row has a misfit but no score
+            side = to_host(block.y - family.linkinv(eta_of(block)))
+        residual = np.copysign(np.sqrt(np.maximum(deviance, 0.0)), side)
         sigma = np.sqrt((total - deviance * inflation) / df)
         return _Deletion(hat, inflation, residual, sigma, score, information)
 

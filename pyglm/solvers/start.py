@@ -75,11 +75,12 @@ def _constant_mean(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
     if intercept and basis.size:
         coef[0] = 1.0
         raw = basis.coding @ coef
-        if raw[0] and not raw[1:].any():
+        if raw[0] and not (raw * basis.reach)[1:].any():
             yield coef * ((eta - likelihood.totals.offset) / raw[0])
             return
-    yield from _regression(
-        likelihood, lambda b: b.with_values(y=namespace(b.y).full_like(b.y, eta))
+    yield from _regression(  # a ridge is on the scale of the family's weights, not of these
+        replace(likelihood, ridge=None),
+        lambda b: b.with_values(y=namespace(b.y).full_like(b.y, eta)),
     )
 
 

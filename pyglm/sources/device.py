@@ -27,7 +27,7 @@ def find_device(name: Any) -> Any:
         import torch
     except ImportError as error:
         raise GLMError(
-            f"device={name!r} needs {error.name}. Install the extra: pip install '.[gpu]'."
+            f"device={name!r} needs {error.name}: pip install 'pyglm-stats[gpu]'."
         ) from None
     try:
         return torch.zeros(1, dtype=torch.float64, device=name).device

@@ -6,7 +6,7 @@ import pytest
 from tests.solvers.generator import check, draw
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", [*range(100), 5327])
 def test_reaches_the_maximum(seed):
     problem = draw(seed)
     check(problem, problem.fit())
