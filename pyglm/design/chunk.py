@@ -14,6 +14,7 @@ from pyglm.design.columns import Columns, aligned
 # their NumPy calls are so short that the threads spend their time passing the interpreter's lock.
 _BLOCK_VALUES = 900_000
 _ROWS = (40_000, 100_000)  # the fewer where scratch space would be large beside the data
+_EXPANDED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,8 @@ class Chunk:
         rest = first.rest.stack([chunk.rest for chunk in chunks]) if first.rest else None
         values = {name: np.concatenate([c.values[name] for c in chunks]) for name in first.values}
         return Chunk(columns, first.centre, rest, values, first.expand)
+
+
+def few_enough_for_dummies(n: int, columns: int) -> bool:
+    """Whether dense products would be done before the compiled loops had been loaded."""
+    return n * columns <= _EXPANDED_VALUES and n * columns**2 <= 10**7 and columns <= 200

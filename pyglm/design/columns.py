@@ -1,7 +1,7 @@
 """Numeric columns left where their owner keeps them, and loaded a block at a time."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from pyglm.arrays import Array
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -40,13 +41,15 @@ class Columns:
         # Addresses mean nothing in another process, and rows not in use need not travel.
         return Columns, (self.take(slice(None)).arrays, self.n)
 
-    def _addresses(self) -> Array:
-        places: list[tuple[int, int, int]] = []
+    def _addresses(self) -> dict[Any, Array]:
+        """Where each column of floats is, by dtype."""
+        places: dict[Any, list[tuple[int, int, int]]] = {}
         for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False):
             if _addressable(x):
-                first, apart, stride = x.ctypes.data, x.strides[-1], x.strides[0] // 8
-                places += [(start + j, first + j * apart, stride) for j in range(stop - start)]
-        return np.array(places, np.int64).reshape(-1, 3)
+                first, apart, stride = x.ctypes.data, x.strides[-1], x.strides[0] // x.itemsize
+                found = [(start + j, first + j * apart, stride) for j in range(stop - start)]
+                places.setdefault(x.dtype, []).extend(found)
+        return {dtype: np.array(found, np.int64) for dtype, found in places.items() if found}
 
     def take(self, rows: slice | Array) -> "Columns":
         """Some of the rows, as arrays of their own (views, for a slice of all rows)."""
@@ -64,11 +67,13 @@ class Columns:
             raise IndexError(f"rows {start} to {stop} of {self.n} into {out.shape}")
         rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
         places = self._places
-        if places is not None and len(places) and stop > start:
+        if places and stop > start:
             from pyglm.design import kernels
 
-            kernels.load(places, _NO_ROWS if self.rows is None else self.rows, start, centre, out)
-            if len(places) == self.width:
+            chosen = _NO_ROWS if self.rows is None else self.rows
+            for dtype, found in places.items():
+                kernels.load(found, np.empty(0, dtype), chosen, start, centre, out)
+            if sum(map(len, places.values())) == self.width:
                 return out
         for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
             if places is None or not _addressable(x):
@@ -102,7 +107,7 @@ class Columns:
 
 
 def _addressable(x: Array) -> bool:
-    return bool(x.dtype == np.float64 and x.flags.aligned and x.strides[0] % 8 == 0)
+    return bool(x.dtype in _FLOATS and x.flags.aligned and x.strides[0] % x.itemsize == 0)
 
 
 def aligned(k: int, m: int) -> Array:

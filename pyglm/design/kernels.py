@@ -20,29 +20,37 @@ def compiled(loop: Callable[..., Any]) -> Any:
 
 
 @intrinsic
-def _doubles_at(context: Any, address: Any) -> Any:
+def _values_at(context: Any, address: Any, like: Any) -> Any:
     def cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-    return numba.types.CPointer(numba.float64)(address), cast
+    return numba.types.CPointer(like.dtype)(address, like), cast
 
 
 @compiled
-def load(places: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
+def load(places: Array, like: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
     """out[j] = column[rows] - centre[j], or from `start` on if `rows` is empty.
 
-    Each place is (j, address, stride). Columns come by address so that any number of separate
-    arrays pass in one call; a NumPy call for each makes threads queue for the interpreter.
+    Each place is (j, address, stride) of a column with the dtype of `like`. Columns come by
+    address so that any number of separate arrays pass in one call; a NumPy call for each makes
+    threads queue for the interpreter.
     """
-    m, tile = out.shape[1], out.shape[1]
-    for p in range(len(places)):
-        if places[p, 2] != 1:
-            tile = 64  # neighbouring columns share cache lines
-    for first in range(0, m, tile):
+    m = out.shape[1]
+    done = m - m % 8 if places[0, 2] > 16 and not len(rows) else 0
+    for first in range(0, done, 8):  # from long rows, fill one cache line of each column at a time
+        for p in range(len(places)):
+            j, stride = places[p, 0], places[p, 2]
+            source = _values_at(places[p, 1] + like.itemsize * stride * (start + first), like)
+            target, shift = out[j, first:], centre[j]
+            for i in range(8):
+                target[i] = source[i * stride] - shift
+    tile = m if places[0, 2] == 1 else 128  # where neighbouring columns share cache lines
+    for first in range(done, m, tile):
         for p in range(len(places)):
             j, stride = places[p, 0], places[p, 2]
             target, shift = out[j, first : first + tile], centre[j]
-            source = _doubles_at(places[p, 1] + 8 * stride * (0 if len(rows) else start + first))
+            skipped = 0 if len(rows) else start + first
+            source = _values_at(places[p, 1] + like.itemsize * stride * skipped, like)
             if len(rows):
                 chosen = rows[start + first :]
                 for i in range(len(target)):
@@ -159,3 +167,15 @@ def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
         x0 = dense[j]
         for i in range(len(v)):
             out[codes[i], j] += v[i] * x0[i]
+
+
+@compiled
+def sparse_gram(starts: Array, columns: Array, values: Array, w: Array, out: Array) -> None:
+    """Add one triangle's worth of Z'WZ to `out`, with half of its diagonal, for Z in CSR form."""
+    for i in range(len(w)):
+        cells, row = columns[starts[i] : starts[i + 1]], values[starts[i] : starts[i + 1]]
+        for a in range(len(row)):
+            target, weight = out[cells[a]], w[i] * row[a]
+            for b in range(a):
+                target[cells[b]] += weight * row[b]
+            target[cells[a]] += 0.5 * weight * row[a]

@@ -43,5 +43,8 @@ class Sparse:
         return self.matrix.T @ v
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
-        weighted = self.matrix.multiply(w[:, None]).T
-        return weighted @ dense.T, (weighted @ self.matrix).toarray(), np.empty(0)
+        from pyglm.design import kernels
+
+        matrix, half = self.matrix.tocsr(), np.zeros((self.width, self.width))
+        kernels.sparse_gram(matrix.indptr, matrix.indices, matrix.data, w, half)
+        return matrix.T @ (dense * w).T, half + half.T, np.empty(0)

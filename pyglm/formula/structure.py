@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases
-from pyglm.design.chunk import Chunk
+from pyglm.design.chunk import Chunk, few_enough_for_dummies
 from pyglm.design.design import Design, centre_and_reach
 from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical, Kind, assignment, code_terms
@@ -16,7 +16,6 @@ from pyglm.formula.terms import Terms
 from pyglm.sources.chunked import MemoryRows
 
 _MERGED_CELLS = 64
-_EXPANDED_VALUES = 100_000  # up to which dummies are quicker than codes
 
 
 class Structure:
@@ -45,7 +44,7 @@ class Structure:
         """The design of these cases, given the level of each factor in each row."""
         layout = self.layout(0)
         raw = 1 + len(layout.products) + layout.cells
-        expand = cases.n * raw <= _EXPANDED_VALUES and cases.n * raw**2 <= 10**7 and raw <= 200
+        expand = few_enough_for_dummies(cases.n, raw)
         layout = layout if expand else self.layout()
         columns, low, high = encode.numeric_columns(layout, cases)
         codes = encode.factor_codes(layout, cases, levels)

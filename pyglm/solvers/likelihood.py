@@ -61,7 +61,7 @@ class Likelihood:
         """The slowest rate of convergence at which an old X'WX is cheaper than a new one."""
         work = self.basis.rows.work
         # The products of a pass grow with the columns, and those of X'WX with their square.
-        return min(work**2 / 10**5 + work / 2000, 0.6) if work > 4 else 0.0
+        return min(work**2 / 10**5 + work / 2000, 0.9) if work > 4 else 0.0
 
     def at(self, coef: Array, information: Information) -> Point:
         basis = self.basis

@@ -14,7 +14,7 @@ from pyglm.data.convert import library
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Level, Multi, Variable
 from pyglm.design import matrices
-from pyglm.design.chunk import Chunk
+from pyglm.design.chunk import Chunk, few_enough_for_dummies
 from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_reach
 from pyglm.design.sparse import Sparse
@@ -150,10 +150,10 @@ class _Matrix:
             rest = Sparse(self.sparse if cases.rows is None else self.sparse[cases.rows])
             shift, reach = np.zeros(rest.width), np.zeros(rest.width)
             np.maximum.at(reach, rest.matrix.indices, abs(rest.matrix.data))
-        rows = MemoryRows(
-            Chunk(Columns(arrays, cases.n, cases.rows), centre, rest, values), threads
-        )
         p = len(self.columns)
+        expand = rest is not None and few_enough_for_dummies(cases.n, 1 + p)
+        chunk = Chunk(Columns(arrays, cases.n, cases.rows), centre, rest, values, expand)
+        rows = MemoryRows(chunk, threads)
         places = np.arange(p)
         coding = matrices.from_entries(
             places, places + add_intercept, np.ones(p), (p, p + add_intercept)

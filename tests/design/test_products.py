@@ -64,8 +64,8 @@ def test_codes_equal_dummies(data, terms):
 )
 def test_layouts_of_a_large_matrix(store):
     rng = np.random.default_rng(1)
-    X = rng.integers(0, 4, (70_000, 7)).astype(float)
-    y = rng.poisson(np.exp(X @ rng.normal(0, 0.1, 7)))
+    X = rng.integers(0, 4, (70_001, 19)).astype(float)
+    y = rng.poisson(np.exp(X @ rng.normal(0, 0.05, 19)))
     fit = glm_fit(store(X), y, "poisson")
     mu = np.exp(X @ fit.coef)
     np.testing.assert_allclose(X.T @ mu, X.T @ y, rtol=1e-12)
