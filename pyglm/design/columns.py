@@ -86,7 +86,7 @@ class Columns:
             values = self.load(0, self.n, np.zeros(self.width), np.empty((self.width, self.n)))
             return Extent(values.min(1, initial=np.inf), values.max(1, initial=-np.inf))
         keep_scratch_memory()
-        step = max(2**21 // max(self.width, 1), 512)
+        step = max(min(2**21 // max(self.width, 1), 2**18), 512)
         runs = [(start, min(start + step, self.n)) for start in range(0, self.n, step)]
         found = np.concatenate(list(ordered_map(self._survey, runs, threads)))
         ends = found[:, :2].view(np.float64)

@@ -86,12 +86,20 @@ class Results:
         )
 
     def unscaled_variances(self) -> Array:
-        """The coefficients' variances at unit dispersion."""
+        """The coefficients' variances at unit dispersion.
+
+        >>> glm("Purchased ~ Age", ads, binomial()).unscaled_variances().shape
+        (2,)
+        """
         covariance = self.solution.covariance
         return np.where(self.undefined, nan, covariance.diagonal() if covariance else nan)
 
     def unscaled_vcov(self) -> pd.DataFrame:
-        """The inverse of X'WX."""
+        """The inverse of X'WX.
+
+        >>> glm("Purchased ~ Age", ads, binomial()).unscaled_vcov().shape
+        (2, 2)
+        """
         covariance, names, undefined = self.solution.covariance, self.model.names, self.undefined
         check_covariance(len(names))
         matrix = covariance.matrix() if covariance else np.full((len(names), len(names)), nan)
