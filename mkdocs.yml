@@ -16,6 +16,7 @@ plugins:
               warnings: false
 markdown_extensions:
   - pymdownx.superfences
+  - pycon
 validation:
   omitted_files: warn
   anchors: warn
