@@ -1,12 +1,14 @@
 site_name: pyglm
 site_description: R's glm() for Python
 theme: readthedocs
+exclude_docs: "*.py"
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
           options:
+            extensions: [docs/fence_examples.py]
             show_root_heading: true
             show_root_full_path: false
             show_source: false
@@ -16,7 +18,6 @@ plugins:
               warnings: false
 markdown_extensions:
   - pymdownx.superfences
-  - pycon
 validation:
   omitted_files: warn
   anchors: warn
