@@ -188,12 +188,15 @@ class ColumnQuadratic:
 def _conjugate_gradients(
     product: Callable[[Array], Array], ridge: Array, v: Array, most: int
 ) -> tuple[Array, bool]:
-    """The x for which product(x) + ridge x = v; and whether three digits were reached."""
+    """The x for which product(x) + ridge x = v; and whether two digits were reached.
+
+    Newton's next step corrects the rest, more cheaply than more products would.
+    """
     norm = np.linalg.norm(v) or 1.0
     x, residual = np.zeros(len(v)), v / norm
     direction, size = residual.copy(), residual @ residual
     for _ in range(most):
-        if size <= 1e-6:
+        if size <= 1e-4:
             break
         change = product(direction) + ridge * direction
         curvature = direction @ change
@@ -203,7 +206,7 @@ def _conjugate_gradients(
         residual -= (size / curvature) * change
         last, size = size, residual @ residual
         direction = residual + (size / last) * direction
-    return x * norm, bool(size <= 1e-6)
+    return x * norm, bool(size <= 1e-4)
 
 
 def sums_of_squares(columns: Any, w: Array) -> Array:
