@@ -13,7 +13,7 @@ from pyglm.parallel import serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import IllConditioned
-from pyglm.solvers.rank import full_rank, null_mixture
+from pyglm.solvers.rank import full_rank, lost_in_rounding, null_mixture
 from pyglm.solvers.separation import infinite_signs
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import starts
@@ -129,6 +129,8 @@ def solution_of(
     found, coef = ascent.directions, basis.up(ascent.coef)
     # An intercept this large has run off, and left eta no digits to show that it still moves.
     in_range = abs(design.shift @ coef) < 1e13 * likelihood.unit or family.linear
+    if basis is not ranked.basis and not ascent.boundary and point.gram is not None:
+        in_range = in_range and not lost_in_rounding(basis, point.gram)
     return Solution(
         family=family,
         totals=ranked.totals,

@@ -66,6 +66,16 @@ def reconditioned(basis: Basis, gram: Gram) -> Basis | None:
     return shear and basis.sheared(shear, basis.column_reach())
 
 
+def lost_in_rounding(basis: Basis, gram: Gram) -> bool:
+    """Whether the weights leave some column nothing but its rounding errors in the heavy rows.
+
+    Its step is then noise, and may be short while the rows that it stands for still run off.
+    """
+    squares = gram.squares()
+    weight = (squares / basis.column_reach() ** 2).max(initial=0.0)
+    return bool((squares < weight * (0.01 * basis.noise) ** 2).any())
+
+
 def _unweighted_gram(block: Block) -> tuple[tuple[Array, Array], float]:
     xp = namespace(block.y)
     used = xp.ones_like(block.weights) if block.idle is None else xp.sign(block.weights)
