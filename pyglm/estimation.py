@@ -7,11 +7,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.errors import (
-    GLMError,
-    check_choice,
-    listing,
-)
+from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import multinomial
 from pyglm.fit import Fit
 from pyglm.penalised import estimation as penalised
@@ -39,9 +35,7 @@ def estimate(call: Call, model: AnyModel, training: Training) -> Any:
 def _estimate(call: Call, model: AnyModel, training: Training) -> Any:
     if isinstance(call.family, multinomial):
         return softmax.estimate(call, model, training)
-    totals = Totals.of(training.design.rows)
-    if totals.nobs == 0:
-        raise GLMError("No rows are left: every weight is zero.")
+    totals = Totals.to_fit(training.design.rows)
     start = None if call.start is None else _start(call.start, model.names)
     if call.penalty is not None:
         return penalised.estimate(call, model, training, start, totals)

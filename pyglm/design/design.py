@@ -51,6 +51,10 @@ class Design:
     def with_rows(self, rows: Rows) -> "Design":
         return replace(self, rows=rows)
 
+    def constant(self) -> "Design":
+        """The design of an intercept alone, on the same rows."""
+        return Design(self.rows, np.ones(1), np.zeros((len(self.reach) - 1, 1)), self.reach, True)
+
     def select(self, columns: Sequence[int] | Array) -> "Design":
         """The design of some of the columns, given in ascending order, on the same rows."""
         columns = np.asarray(columns, np.intp)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,7 +14,10 @@ from pyglm.call import Call
 from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, GLMError, listing, warn
 from pyglm.estimation import estimate
+from pyglm.families import multinomial
+from pyglm.penalised.problem import Problem
 from pyglm.results.results import AnyModel
+from pyglm.softmax.path import Problem as SoftmaxProblem
 from pyglm.training.placement import placed
 from pyglm.training.training import Training
 
@@ -25,8 +27,8 @@ _LEAST_L1_RATIO = 1e-3  # ridge never reaches zero, so its sequence starts as th
 
 def problem_of(call: Call, model: AnyModel, design: Design) -> Any:
     """The family's solver for these rows."""
-    module = "softmax.path" if call.family.name == "multinomial" else "penalised.problem"
-    return import_module(f"pyglm.{module}").Problem(call, model, design)
+    kind = SoftmaxProblem if isinstance(call.family, multinomial) else Problem
+    return kind(call, model, design)
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,7 @@ class Problem:
         self, call: Call, model: AnyModel, design: Design, totals: Totals | None = None
     ) -> None:
         self.call, self.model, self.design = call, model, design
-        self.totals = totals or Totals.of(design.rows)
-        if self.totals.nobs == 0:
-            raise GLMError("No rows are left: every weight is zero.")
+        self.totals = totals or Totals.to_fit(design.rows)
         self.factors = call.penalty.column_factors(model)
         with serial_blas(), quiet():
             self._prepare(*_working_basis(design, model))

@@ -72,10 +72,7 @@ def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
     """The deviance with only the offset, and the intercept if the model has one."""
     family, totals = solution.family, solution.totals
     if intercept and totals.has_offset:
-        constant = Design(
-            design.rows, np.ones(1), np.zeros((len(design.reach) - 1, 1)), design.reach, True
-        )
-        return iwls(constant, family, Control(), totals=totals).deviance
+        return iwls(design.constant(), family, Control(), totals=totals).deviance
     if not (intercept or totals.has_offset):
         with np.errstate(all="ignore"):
             null_mean = family.linkinv(np.zeros(1))

@@ -24,9 +24,7 @@ def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:
             "method='firth' is not available for multinomial(). For finite estimates under "
             "separation, use a penalty such as ridge(1e-3)."
         )
-    totals, classes = Totals.of(training.design.rows), len(model.classes)
-    if totals.nobs == 0:
-        raise GLMError("No rows are left: every weight is zero.")
+    totals, classes = Totals.to_fit(training.design.rows), len(model.classes)
     count = classes - (call.penalty is None)
     start = None if call.start is None else _start(call.start, model.names, count)
     if call.penalty is None:

@@ -85,5 +85,5 @@ def null_deviance(design: Design, classes: int, intercept: bool, totals: Totals)
         weights = class_weights(design.rows, classes)
         weights = weights[weights > 0]
         return float(-2 * weights @ np.log(weights / weights.sum()))
-    ones = Design(design.rows, np.ones(1), np.zeros((len(design.reach) - 1, 1)), design.reach, True)
+    ones = design.constant()
     return multinom(narrowed(ones, np.arange(intercept)), classes, Control(), None, totals).deviance

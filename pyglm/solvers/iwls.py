@@ -112,6 +112,19 @@ def _merit(ascent: Ascent) -> float:
     return deviance - 1e-9 * abs(deviance) * ascent.converged
 
 
+def _trustworthy(
+    design: Design, ranked: Likelihood, ascent: Ascent, point: Point, coef: Array
+) -> bool:
+    """Whether a short step means the optimum, and not that rounding hides a fit running off."""
+    likelihood = ascent.likelihood
+    # An intercept this large has left eta no digits to show that it still moves.
+    if not (abs(design.shift @ coef) < 1e13 * likelihood.unit or likelihood.linear):
+        return False
+    if likelihood.basis is ranked.basis or ascent.boundary or point.gram is None:
+        return True
+    return not lost_in_rounding(likelihood.basis, point.gram)
+
+
 def solution_of(
     design: Design, ranked: Likelihood, aliased: Array, ascent: Ascent, theta_se: float
 ) -> Solution:
@@ -127,10 +140,6 @@ def solution_of(
             lambda b: b.total(family.dev_resids(b.y, family.linkinv(eta(b))))
         )
     found, coef = ascent.directions, basis.up(ascent.coef)
-    # An intercept this large has run off, and left eta no digits to show that it still moves.
-    in_range = abs(design.shift @ coef) < 1e13 * likelihood.unit or family.linear
-    if basis is not ranked.basis and not ascent.boundary and point.gram is not None:
-        in_range = in_range and not lost_in_rounding(basis, point.gram)
     return Solution(
         family=family,
         totals=ranked.totals,
@@ -139,7 +148,7 @@ def solution_of(
         covariance=information and information.covariance(basis),
         deviance=max(float(deviance), 0.0) + ascent.misfit.deviance,
         pearson=float(deviance if family.linear else point.pearson) + ascent.misfit.pearson,
-        converged=bool(ascent.converged and in_range),
+        converged=bool(ascent.converged) and _trustworthy(design, ranked, ascent, point, coef),
         history=tuple(ascent.history),
         boundary=ascent.boundary,
         directions=tuple(found),

@@ -8,6 +8,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows
+from pyglm.errors import GLMError
 from pyglm.families import Family
 
 
@@ -27,6 +28,14 @@ class Totals(NamedTuple):
         return cls(
             nobs, weight, y / scale, size / scale, offset / scale, weighted > 0, has_offset > 0
         )
+
+    @classmethod
+    def to_fit(cls, rows: Rows) -> "Totals":
+        """The totals of a user's rows, which are refused if none has any weight."""
+        totals = cls.of(rows)
+        if totals.nobs == 0:
+            raise GLMError("No rows are left: every weight is zero.")
+        return totals
 
     def typical_eta(self, family: Family) -> float:
         """The linear predictor of a constant mean that is certainly valid."""

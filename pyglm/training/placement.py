@@ -4,10 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from pyglm.control import Control
-from pyglm.errors import (
-    GLMError,
-    listing,
-)
+from pyglm.errors import GLMError, listing
 from pyglm.sources.chunked import MemoryRows
 from pyglm.sources.device import DeviceRows, on_device
 from pyglm.sources.progress import Progress
