@@ -1,15 +1,14 @@
 """Models too large to fit, refused before anything large is allocated."""
 
-import os
 from math import prod
 
+from pyglm.capacity import lacks_memory
 from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, CodedTerm, Kind
 from pyglm.formula.layout import Layout
 
 _IDENTIFIER_LEVELS = 10_000
 _MOST_CELLS = 2_000_000
-_COPIES = 10  # of X'WX that the threads' sums and the factorisation hold at once
 
 
 def check_levels(name: str, levels: int, n: int) -> None:
@@ -44,20 +43,6 @@ def check_matrix(n: int, coded: list[CodedTerm]) -> None:
 def check_covariance(p: int) -> None:
     if shortfall := lacks_memory(p, p, copies=2):
         raise GLMError(f"The covariance has {p:,} columns, {shortfall}. Its diagonal is in fit.se.")
-
-
-def lacks_memory(rows: int, columns: int, copies: int = _COPIES) -> str:
-    """Words for why a matrix of this shape cannot be worked with here; empty if it can."""
-    needed = 8 * copies * rows * columns
-    if needed < 2**30 or needed < _memory():
-        return ""
-    return f"and that would need {needed / 2**30:,.0f} GB of the {_memory() / 2**30:,.0f} here"
-
-
-def _memory() -> int:
-    if not hasattr(os, "sysconf"):
-        return 2**34
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _too_large(term: CodedTerm, reason: str) -> GLMError:

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, to_host
+from pyglm.capacity import check_table
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.inference import responses
 from pyglm.inference.responses import Response, is_whole, normal_score, response_of
-from pyglm.inference.rowwise import check_table
 from pyglm.parallel import ordered_map
 from pyglm.results.results import Results
 from pyglm.results.rowwise import residuals, unit_weights

@@ -7,7 +7,6 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.families.family import Working
-from pyglm.formula.limits import lacks_memory
 from pyglm.results.rowwise import unit_weights
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.solution import Solution, row_variance
@@ -61,12 +60,3 @@ def leverage(design: Design, solution: Solution) -> Callable[[Block, Array], Arr
         return hat
 
     return of
-
-
-def check_table(purpose: str, rows: int, columns: int, way_out: str) -> None:
-    """Refuse a row-wise result that would not fit in memory."""
-    if lacks_memory(rows, -(-columns // 8)):  # which allows for a fit's ten copies of a matrix
-        raise GLMError(
-            f"{purpose} would be a table of {rows:,} rows by {columns:,} columns, "
-            f"{rows * columns / 2**27:,.0f} GB, which is more than this machine holds. {way_out}"
-        )

@@ -6,9 +6,9 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.call import Call
+from pyglm.capacity import lacks_memory
 from pyglm.design import matrices
 from pyglm.errors import GLMError
-from pyglm.formula import limits
 from pyglm.penalised.fit import PenalisedFit
 from pyglm.penalised.penalty import check_penalty
 from pyglm.penalised.problem import Problem
@@ -45,7 +45,7 @@ def _unpenalised(call: Call, model: AnyModel, training: Training, totals: Totals
         design = replace(design, shift=design.shift * kept, tail=None)
         design = replace(design, coding=matrices.scale_columns(design.coding, kept))
     head = design.size - (0 if design.tail is None else len(design.tail.columns))
-    if shortfall := limits.lacks_memory(design.size, head):
+    if shortfall := lacks_memory(design.size, head):
         raise GLMError(f"lam=0 leaves {design.size:,} columns unpenalised, {shortfall}. Raise it.")
     solution = iwls(design, call.family, call.control, totals=totals)
     return replace(solution, covariance=None, aliased=solution.aliased & kept)

@@ -10,11 +10,11 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.call import Call
+from pyglm.capacity import lacks_memory
 from pyglm.design.basis import Basis, Selection
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
-from pyglm.formula import limits
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses, tall
 from pyglm.penalised.fit import PenalisedFit, null_deviance
@@ -144,7 +144,7 @@ def _is_wide(basis: Basis) -> bool:
     rows, head = basis.rows, basis.size - len(basis.cells)
     if head < _WIDE_FROM:
         return False
-    if limits.lacks_memory(basis.size, head):
+    if lacks_memory(basis.size, head):
         return True
     # Conjugate gradients read the columns some thousands of times along a path; the other way
     # solves with X'WX some hundreds of times.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.data.complete import complete_cases, where
 from pyglm.data.frame import Frame
@@ -14,7 +15,6 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import single
-from pyglm.formula.limits import lacks_memory
 from pyglm.formula.model import Model, argument
 from pyglm.formula.response import Roles, numeric, row_values
 from pyglm.formula.scope import Memory, Scope

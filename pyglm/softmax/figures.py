@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
-from pyglm.formula.limits import lacks_memory
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
 from pyglm.softmax.solver import covariance_at, multinom

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array, to_host
+from pyglm.capacity import lacks_memory
 from pyglm.design.basis import Basis, Gram
 from pyglm.errors import GLMError
 from pyglm.families.family import Information
-from pyglm.formula.limits import lacks_memory
 from pyglm.penalised.proximal import Step, Strengths
 from pyglm.penalised.quadratic import GramQuadratic, minimise
 from pyglm.penalised.wide import coded

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design import matrices
 from pyglm.design.basis import Basis
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.families import multinomial
-from pyglm.formula.limits import lacks_memory
 from pyglm.parallel import serial_blas
 from pyglm.softmax.likelihood import against_first, kronecker
 from pyglm.softmax.pairs import Pairs

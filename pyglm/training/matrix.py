@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyglm.arrays import Array, to_host
 from pyglm.call import Call
+from pyglm.capacity import lacks_memory
 from pyglm.data.complete import Cases, complete_cases
 from pyglm.data.convert import library
 from pyglm.data.frame import Frame
@@ -19,7 +20,6 @@ from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_reach
 from pyglm.design.sparse import Sparse
 from pyglm.errors import GLMError
-from pyglm.formula import limits
 from pyglm.formula.model import Encoded, argument
 from pyglm.formula.response import Roles, numeric, offset_values, response_classes, row_values
 from pyglm.formula.scope import Memory, Scope
@@ -84,7 +84,7 @@ class MatrixModel:
 def from_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
     matrix = _Matrix(X, index=y.index if isinstance(y, pd.Series | pd.DataFrame) else None)
     frame, p = matrix.frame, len(matrix.columns)
-    if call.penalty is None and (shortfall := limits.lacks_memory(p, p)):
+    if call.penalty is None and (shortfall := lacks_memory(p, p)):
         raise GLMError(f"X has {p:,} columns, {shortfall}. Use fewer, or a penalty.")
     scope = Scope(frame, Memory(), {})
     arguments, roles = role_variables(call, scope)

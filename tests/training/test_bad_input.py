@@ -126,6 +126,6 @@ def test_an_endless_range_is_refused():
 
 def test_a_covariance_too_large_for_memory_is_refused(monkeypatch):
     fit = glm("y ~ factor(g)", {"y": np.arange(30_000) % 7, "g": np.arange(30_000) // 3})
-    monkeypatch.setattr("pyglm.formula.limits._memory", lambda: 2**30)
+    monkeypatch.setattr("pyglm.capacity._memory", lambda: 2**30)
     with pytest.raises(GLMError, match="10,000 columns"):
         fit.vcov()
