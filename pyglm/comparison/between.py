@@ -9,7 +9,6 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
 from pyglm.comparison.nested import Measure
-from pyglm.comparison.refitting import encode, names_as_fitted
 from pyglm.comparison.same_rows import check_same_rows
 from pyglm.comparison.scope import columns_of, described, labelled, response_of, terms_of
 from pyglm.comparison.significance import (
@@ -21,6 +20,7 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
 )
 from pyglm.comparison.table import DevianceTable
+from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError
 from pyglm.formula.terms import parse_formula
 
@@ -112,9 +112,9 @@ def _statistic(first: Any, second: Any, test: str) -> float:
     names, whole = large.model.names, np.arange(len(large.model.names))
     columns = np.flatnonzero(names.isin(small.model.names))
     if small.family.link == large.family.link and small.model.names.isin(names).all():
-        nested = small._nested(large.model, large.training.design)
+        nested = small.submodels(large.model, large.training.design)
         if _is(nested.measures([columns])[0], small):
-            own = large._nested()
+            own = large.submodels()
             return nested.score(columns, whole) if test == "Rao" else own.wald(columns, whole)[0]
     return _in_union(small, large, test)
 
@@ -128,7 +128,7 @@ def _in_union(small: Any, large: Any, test: str) -> float:
         numbers = [i for i, t in enumerate(labelled(model.terms), 1) if t in labelled(inner)]
         columns = columns_of(model, [0] * inner.intercept + numbers)
         pair = columns, np.arange(len(model.names))
-        null, alternative = (fit._nested(model, training.design) for fit in (small, large))
+        null, alternative = (fit.submodels(model, training.design) for fit in (small, large))
         if _is(null.measures(pair[:1])[0], small) and _is(alternative.measures(pair[1:])[0], large):
             if test == "Rao":
                 return null.score(*pair)

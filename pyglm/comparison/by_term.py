@@ -33,7 +33,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
     labels = fit.model.term_labels
     models = [columns_of(fit.model, range(i + 1)) for i in range(len(labels) + 1)]
     pairs = list(zip([models[0], *models], models, strict=False))  # the first gives the NULL row
-    found = changes(fit._nested(), pairs, test)
+    found = changes(fit.submodels(), pairs, test)
     df, chisq = found.df[1:], found.chisq[1:]
     columns = below_blank({"df": df, "deviance": found.deviance[1:]})
     columns["resid_df"] = fit.df_residual + fit.rank - found.large[:, 1]
@@ -50,7 +50,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
 
 def marginal(fit: Any, kind: int, test: str) -> DevianceTable:
     """Each term, after all the others (type III) or all that do not contain it (type II)."""
-    model, nested = fit.model, fit._nested()
+    model, nested = fit.model, fit.submodels()
     terms = dict(enumerate(labelled(terms_of(model)), 1))
     labels, numbers = list(model.term_labels), list(terms)
     if kind == 3 and test == "Wald" and model.intercept:

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pyglm.comparison import by_term, intervals, refitting, single_terms
-from pyglm.comparison.nested import Nested, Refits
+from pyglm.comparison import by_term, intervals, single_terms, updating
+from pyglm.comparison.nested import Nested
+from pyglm.comparison.refits import Refits
 from pyglm.comparison.significance import chosen_test
 from pyglm.comparison.table import DevianceTable
 from pyglm.design.design import Design
@@ -74,7 +75,7 @@ class Comparing(Results):
         >>> glm("Purchased ~ Age", ads, binomial()).update(". ~ . + Gender").formula
         'Purchased ~ Age + Gender'
         """
-        return refitting.update(self, formula, arguments)
+        return updating.update(self, formula, arguments)
 
     def confint(
         self, level: float = 0.95, method: str | None = None, parm: Any = None
@@ -92,6 +93,12 @@ class Comparing(Results):
         """
         return intervals.confint(self, level, method, parm)
 
-    def _nested(self, model: AnyModel | None = None, design: Design | None = None) -> Nested:
-        """The models within this one, or within a larger one on the same rows."""
+    def submodels(self, model: AnyModel | None = None, design: Design | None = None) -> Nested:
+        """The models within this one, or within a larger one on the same rows, by their columns.
+
+        >>> fit = glm("Purchased ~ Age", ads, binomial())
+        >>> (intercept_only,) = fit.submodels().measures([np.array([0])])
+        >>> bool(np.isclose(intercept_only.deviance, fit.null_deviance))
+        True
+        """
         return Refits(self, model, design)

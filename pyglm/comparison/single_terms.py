@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.comparison.refitting import encode, names_as_fitted
 from pyglm.comparison.same_rows import WAY_OUT
 from pyglm.comparison.scope import (
     Scope,
@@ -28,6 +27,7 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
 )
 from pyglm.comparison.table import DevianceTable
+from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError, listing, suggestion
 from pyglm.formula.terms import parse_formula
 
@@ -63,7 +63,7 @@ def deletions(fit: Any, terms: Scope, test: str) -> Changes:
     numbers = {term: i for i, term in enumerate(labelled(terms_of(model)), 1)}
     whole = np.arange(len(model.assign))
     smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
-    return changes(fit._nested(), [(columns, whole) for columns in (whole, *smaller)], test)
+    return changes(fit.submodels(), [(columns, whole) for columns in (whole, *smaller)], test)
 
 
 def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origin: Any) -> Changes:
@@ -82,7 +82,7 @@ def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origi
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]
-        parts.append(changes(fit._nested(model, wider.design), pairs, test))
+        parts.append(changes(fit.submodels(model, wider.design), pairs, test))
     return Changes(*map(np.concatenate, zip(*parts, strict=True)))
 
 

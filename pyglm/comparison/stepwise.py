@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
-from pyglm.comparison.refitting import names_as_fitted, refit
 from pyglm.comparison.same_rows import WAY_OUT
 from pyglm.comparison.scope import Scope, addable, described, droppable, labelled, named, terms_of
 from pyglm.comparison.significance import below_blank, refuse_penalised
 from pyglm.comparison.single_terms import additions, criteria, criterion, deletions
 from pyglm.comparison.table import DevianceTable
+from pyglm.comparison.updating import names_as_fitted, refit
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.formula.terms import parse_formula
 

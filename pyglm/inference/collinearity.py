@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.inference.rowwise import unscaled_covariance
+from pyglm.inference.information import unscaled_covariance
 from pyglm.results.results import Results
 
 _COLUMNS = pd.Index(["gvif", "df", "adjusted"])

@@ -11,7 +11,8 @@ from pyglm.arrays import Array, to_host
 from pyglm.capacity import check_table
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.inference.rowwise import contributions, leverage, unscaled_covariance
+from pyglm.inference.contributions import contributions, leverage
+from pyglm.inference.information import unscaled_covariance
 from pyglm.results.results import Results
 from pyglm.training.new_data import predictions
 

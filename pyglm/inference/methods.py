@@ -8,8 +8,9 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.control import Control
-from pyglm.design.rows import Rows
+from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice
+from pyglm.inference.clustered import cluster_products, clustered
 from pyglm.inference.collinearity import vif
 from pyglm.inference.covariance import (
     blanked,
@@ -20,7 +21,7 @@ from pyglm.inference.covariance import (
 from pyglm.inference.influence import dfbetas, influence
 from pyglm.inference.overdispersion import overdispersion_test
 from pyglm.inference.randomised import quantile_residuals, simulate
-from pyglm.inference.sandwich import TYPES, cluster_products, clustered, heteroscedastic
+from pyglm.inference.sandwich import TYPES, heteroscedastic
 from pyglm.inference.tweedie_power import profile_power
 from pyglm.inference.wald import wald_test
 from pyglm.results.results import Results
@@ -37,8 +38,8 @@ class Inference(Results):
         """The covariance of the estimates: the model's own, or a sandwich estimate.
 
         Args:
-            type: `"HC0"` to `"HC3"`, as `sandwich::vcovHC`. With clusters, `"HC0"` (the default)
-                or `"HC1"`, as `sandwich::vcovCL`.
+            type: `"HC0"` to `"HC3"`, as `sandwich::vcovHC`, or with clusters as
+                `sandwich::vcovCL`, whose default is `"HC0"`.
             cluster: A column's name or its values; or a list of these, for multi-way clusters.
             fix: Whether to set negative eigenvalues, which multi-way clusters can give, to zero.
 
@@ -83,9 +84,8 @@ class Inference(Results):
     def _heteroscedastic(self, kind: str) -> Array:
         return heteroscedastic(self, kind)
 
-    def _cluster_products(self, rows: Rows, groups: int) -> tuple[Array, int]:
-        assert self._training is not None  # which the caller has just checked
-        return cluster_products(self._training.design, self.solution, rows, groups)
+    def _cluster_products(self, design: Design, groups: int, kind: str) -> tuple[Array, int]:
+        return cluster_products(self.solution, design, groups, kind)
 
     @cached_property
     def null_deviance(self) -> float:

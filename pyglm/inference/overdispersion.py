@@ -11,7 +11,7 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.families import binomial, negative_binomial, poisson
-from pyglm.inference.rowwise import contributions
+from pyglm.inference.contributions import contributions
 from pyglm.results.results import Results
 from pyglm.solvers.likelihood import pearson_terms
 

@@ -18,7 +18,7 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.inference import responses
-from pyglm.inference.responses import Response, is_whole, normal_score, response_of
+from pyglm.inference.responses import Response, distribution_of, is_whole, normal_score
 from pyglm.parallel import ordered_map
 from pyglm.results.results import Results
 from pyglm.results.rowwise import residuals, unit_weights
@@ -28,7 +28,7 @@ _RUN = 16_384  # rows that share a stream of random numbers
 
 def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
     """Dunn and Smyth's residuals: standard normal if the model is right."""
-    training, kind, streams = fit.training, response_of(fit.family), random_streams(seed)
+    training, kind, streams = fit.training, distribution_of(fit.family), random_streams(seed)
     design, family, eta = training.design, fit.family, fit.solution.eta(training.design)
 
     def by_deviance() -> Array:
@@ -56,7 +56,7 @@ def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
     >>> glm("Visits ~ Age", ads, poisson()).simulate(3, seed=1).shape
     (400, 3)
     """
-    training, kind = fit.training, response_of(fit.family)
+    training, kind = fit.training, distribution_of(fit.family)
     if kind is None:
         raise GLMError(
             f"The {fit.family.name} family has no distribution to simulate from. Fit one that has, "

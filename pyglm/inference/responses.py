@@ -231,7 +231,7 @@ _RESPONSES: dict[str, type[Response]] = {
 }
 
 
-def response_of(family: Family) -> type[Response] | None:
+def distribution_of(family: Family) -> type[Response] | None:
     """None for a family that is known only by its variance."""
     if isinstance(family, tweedie):
         family = family.named() or family

@@ -1,7 +1,6 @@
 """Sandwich covariances: B M B, where B is the inverse of X'WX and M sums products of scores."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Callable
 from math import nan
 from typing import Any
 
@@ -10,18 +9,15 @@ import numpy as np
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.design.rows import Rows
-from pyglm.errors import GLMError, warn
-from pyglm.inference.clusters import cluster_scores
-from pyglm.inference.rowwise import contributions, leverage, unscaled_covariance
+from pyglm.errors import warn
+from pyglm.inference.contributions import contributions, leverage
+from pyglm.inference.information import unscaled_covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.solution import Solution
 
 TYPES = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # the power of 1 - hat that each divides by
 _WORST_CANCELLATION = 1e6
-_CLUSTERS_AT_ONCE = 8192
 
 
 def heteroscedastic(fit: Results, kind: str) -> Array:
@@ -46,7 +42,7 @@ def heteroscedastic(fit: Results, kind: str) -> Array:
             half = to_host(
                 design.rows.reduce(lambda b: b.rmatvec(omega(b)[0][:, None] * b.matvec(root)))
             )
-        matrix = _assemble(bread, root.T @ half, design.from_raw(half) * bread.extra[:, None])
+        matrix = assemble(bread, root.T @ half, design.from_raw(half) * bread.extra[:, None])
     if bread.extra.any():
         matrix[np.diag_indices(len(matrix))] += design.from_raw(squares) * bread.extra**2
     return matrix * (fit.nobs / (fit.df_residual or nan)) if kind == "HC1" else matrix
@@ -84,77 +80,7 @@ def _cancels(root: Array, half: Array, squares: Array) -> bool:
     return bool((squares @ root**2).sum() > _WORST_CANCELLATION * (root * half).sum())
 
 
-def _assemble(bread: Covariance, inner: Array, mixed: Array) -> Array:
+def assemble(bread: Covariance, inner: Array, mixed: Array) -> Array:
     """B M B but for its part in `extra` alone, from root' M root and diag(extra) M root."""
     half = (0.5 * bread.root @ inner + mixed) @ bread.root.T
     return half + half.T
-
-
-def clustered(
-    fit: Results,
-    kind: str,
-    columns: Sequence[Any],
-    products: Callable[[Rows, int], tuple[Array, int]],
-) -> Array:
-    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion.
-
-    `products` is `cluster_products` for this fit.
-    """
-    if TYPES[kind]:
-        raise GLMError(f"type={kind!r} is not available with cluster=. Use 'HC0' or 'HC1'.")
-    training, matrix = fit.training, 0.0
-    for ways in range(1, len(columns) + 1):
-        for crossed in combinations(columns, ways):
-            part, used = products(*training.grouped(crossed))
-            if used < 2:
-                name = crossed[0] if isinstance(crossed[0], str) else "cluster="
-                raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
-            matrix = matrix - (-1) ** ways * used / (used - 1) * part
-    return matrix * ((fit.nobs - 1) / (fit.nobs - fit.rank or nan)) if kind == "HC1" else matrix
-
-
-def cluster_products(
-    design: Design, solution: Solution, rows: Rows, groups: int
-) -> tuple[Array, int]:
-    """B M B for the clusters of `Training.grouped`, and how many of them have weight."""
-    bread = unscaled_covariance(solution, "vcov(cluster=)")
-    working = contributions(design, solution)
-
-    def score(block: Block) -> Array:
-        each = working(block).score
-        return each * block.values["freq"] if "freq" in block.values else each
-
-    dense, rest, used = cluster_scores(rows, groups, len(design.reach), score)
-    with serial_blas():
-        return _outer_products(design, bread, dense, rest), used
-
-
-def _outer_products(design: Design, bread: Covariance, dense: Array, rest: Any) -> Array:
-    """B S'S B, where the clusters' raw scores S are `dense` beside `rest`."""
-    root, k, tail = design.raw(bread.root), dense.shape[1], np.flatnonzero(bread.extra)
-    inner, mixed = np.zeros((root.shape[1],) * 2), np.zeros(bread.root.shape)
-    own = None
-    if len(tail):
-        from scipy.sparse import csr_array
-
-        scores = csr_array(rest) @ csr_array(design.coding[k - 1 :, tail])
-        own = csr_array(scores.multiply(bread.extra[tail]))
-    for first in range(0, len(dense), _CLUSTERS_AT_ONCE):
-        some = slice(first, first + _CLUSTERS_AT_ONCE)
-        whitened = dense[some] @ root[:k]
-        if rest is not None:
-            whitened += rest[some] @ root[k:]
-        inner += whitened.T @ whitened
-        if own is not None:
-            mixed[tail] += own[some].T @ whitened
-    matrix = _assemble(bread, inner, mixed)
-    if own is not None:
-        matrix[np.ix_(tail, tail)] += _cross_product(own)
-    return matrix
-
-
-def _cross_product(sparse: Any) -> Array:
-    if sparse.nnz < 0.1 * sparse.shape[0] * sparse.shape[1]:
-        return (sparse.T @ sparse).toarray()
-    full = sparse.toarray()
-    return full.T @ full

@@ -10,7 +10,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, listing, suggestion
 from pyglm.inference.hypotheses import hypothesis_text, parse_hypotheses
-from pyglm.inference.rowwise import unscaled_covariance
+from pyglm.inference.information import dense_root, unscaled_covariance
 from pyglm.results import printing
 from pyglm.results.distributions import two_sided_p
 from pyglm.results.results import Results
@@ -146,9 +146,8 @@ def _half_covariance(fit: Results, matrix: Array, vcov: Any) -> Array:
     used = matrix.any(0)
     matrix = matrix[:, used]
     if vcov is None:
-        root, extra = (part[used] for part in unscaled_covariance(fit.solution, "wald_test()"))
-        own = matrix[:, extra > 0] * np.sqrt(extra[extra > 0])
-        return np.hstack([matrix @ root, own]) * np.sqrt(fit.dispersion)
+        root = dense_root(unscaled_covariance(fit.solution, "wald_test()"), used)
+        return matrix @ root * np.sqrt(fit.dispersion)
     covariance = matrix @ fit.covariance(vcov)[np.ix_(used, used)] @ matrix.T
     se = np.sqrt(abs(covariance.diagonal())) + 1e-300
     values, vectors = np.linalg.eigh(np.nan_to_num(covariance / se / se[:, None]))

@@ -198,7 +198,7 @@ class MultinomialFit(Figures, Saving):
     add1: Any = Comparing.add1
     update: Any = Comparing.update
 
-    def _nested(self, model: AnyModel | None = None, design: Design | None = None) -> Refits:
+    def submodels(self, model: AnyModel | None = None, design: Design | None = None) -> Refits:
         return Refits(self, design)
 
     def residuals(self, type: str = "response") -> Any:

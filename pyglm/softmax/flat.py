@@ -9,7 +9,8 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Level, label
-from pyglm.design.rows import Rows
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
 from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
 from pyglm.softmax import sandwich
@@ -61,6 +62,7 @@ class Flat(Fit):
     def _heteroscedastic(self, kind: str) -> Array:
         return sandwich.heteroscedastic(self.whole, kind)
 
-    def _cluster_products(self, rows: Rows, groups: int) -> tuple[Array, int]:
-        assert self._training is not None  # which the caller has just checked
-        return sandwich.cluster_products(self.whole, self._training.design, rows, groups)
+    def _cluster_products(self, design: Design, groups: int, kind: str) -> tuple[Array, int]:
+        if kind not in ("HC0", "HC1"):
+            raise GLMError(f"A multinomial fit has no clustered {kind}. Use 'HC0' or 'HC1'.")
+        return sandwich.cluster_products(self.whole, design, design.rows, groups)

@@ -10,7 +10,7 @@ from pyglm.arrays import Array, beside, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows
-from pyglm.inference.clusters import cluster_scores
+from pyglm.inference.cluster_scores import cluster_scores
 from pyglm.inference.sandwich import TYPES
 from pyglm.results.rowwise import unit_weights
 from pyglm.softmax.figures import Figures

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pyglm import GLMError, GLMWarning, SeparationWarning, glm, glm_fit, model_matrix
-from pyglm.inference import clusters
+from pyglm.inference import cluster_scores
 
 
 def defined(fit, matrix):
@@ -26,6 +26,34 @@ def test_standard_errors_are_those_of_sandwich(case):
         assert_allclose(se, r["se"][name], rtol=1e-6, err_msg=name)
 
 
+def test_clusters_leverage_is_allowed_for_as_in_sandwich(case):
+    fit, r = case
+    for kind, se in r["leverage"].items():
+        assert_allclose(np.sqrt(np.diag(defined(fit, fit.vcov(kind, "a")))), se, rtol=1e-6)
+
+
+def test_clustered_hc3_is_the_jackknife_of_weighted_least_squares(model):
+    fit, r = model("gaussian")
+    assert_allclose(np.diag(fit.vcov("HC3", "a")), r["jackknife"], rtol=1e-8)
+
+
+def test_clusters_of_one_row_are_no_clusters(simulated):
+    fit = glm("count ~ x + f", simulated(900, 50), "poisson", weights="w")
+    assert_same_covariance(fit.vcov("HC2", np.arange(900)), fit.vcov("HC2"))
+
+
+def test_clusters_count_frequencies_and_may_have_their_own_intercepts(simulated):
+    data = simulated()
+    short = glm("count ~ x + f", data, "poisson", freq_weights="freq")
+    long = glm("count ~ x + f", data.loc[data.index.repeat(data["freq"])], "poisson")
+    assert_same_covariance(short.vcov("HC3", ["id", "g"]), long.vcov("HC3", ["id", "g"]))
+    fit = glm("z ~ x + f", data)
+    with pytest.warns(GLMWarning, match="4 cluster.* to themselves"):
+        variance = fit.vcov("HC3", "f").loc["x", "x"]
+    moves = [glm("z ~ x + f", data[data["f"] != f]).coef["x"] - fit.coef["x"] for f in "0123"]
+    assert variance == pytest.approx(np.square(moves).sum(), rel=1e-8)
+
+
 def test_two_way_clusters_are_those_of_sandwich(case):
     fit, r = case
     assert_same_covariance(defined(fit, fit.vcov(cluster=["a", "b"])), r["two_way"], 1e-6)
@@ -40,8 +68,8 @@ def test_two_way_clusters_are_those_of_sandwich(case):
 def test_large_factors_give_the_textbook_sandwich(
     simulated, monkeypatch, formula, levels, dense_table
 ):
-    monkeypatch.setattr(clusters, "_DENSE_TABLE", dense_table)
-    monkeypatch.setattr(clusters, "_PENDING", 1000)
+    monkeypatch.setattr(cluster_scores, "_DENSE_TABLE", dense_table)
+    monkeypatch.setattr(cluster_scores, "_PENDING", 1000)
     data = simulated(40_000 if levels == 2 else 6000, levels)
     fit, X = glm(formula, data, "poisson"), model_matrix(formula, data).to_numpy()
     mu = fit.fitted.to_numpy()
@@ -89,6 +117,7 @@ def test_rows_of_weight_zero_count_for_nothing(simulated):
     fit, kept = (glm("amount ~ x", d, "gamma", weights="w") for d in (data, data[data["w"] > 0]))
     for arguments in ({"type": "HC1"}, {"type": "HC3"}, {"cluster": "id", "type": "HC1"}):
         assert_same_covariance(fit.vcov(**arguments), kept.vcov(**arguments))
+    assert_same_covariance(fit.vcov("HC2", "id"), kept.vcov("HC2", "id"))
 
 
 def test_a_separated_level_leaves_the_others_their_limits(simulated):

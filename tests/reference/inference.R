@@ -30,9 +30,17 @@ fits <- list(
 fits <- lapply(fits, function(fit) polish(polish(polish(fit))))
 fits$negative_binomial <- glm.nb(Days ~ Eth + Sex + Age, school, control = exact)
 
+# IWLS's last regression, without weights, for which alone vcovCL's HC3 is the jackknife.
+whitened <- function(fit) {
+  root <- sqrt(weights(fit, "working"))
+  X <- root * model.matrix(fit)[, !is.na(coef(fit))]
+  lm(root * residuals(fit, "working") ~ X - 1)
+}
+
 describe <- function(fit) {
   rows <- round(seq(1, nobs(fit), length.out = 8))
   data <- eval(fit$call$data)
+  used <- as.integer(match(names(fitted(fit)), rownames(data)))
   se <- function(v) sqrt(diag(v))
   terms <- names(which(!is.na(coef(fit))))
   L <- rbind(replace(numeric(length(terms)), 2:3, c(1, -2)), replace(numeric(length(terms)), 3, 1))
@@ -43,6 +51,8 @@ describe <- function(fit) {
     rows = rows - 1,
     se = c(sapply(paste0("HC", 0:3), function(t) se(vcovHC(fit, t)), simplify = FALSE),
            list(a = se(vcovCL(fit, data$a)), a_HC1 = se(vcovCL(fit, data$a, "HC1")))),
+    leverage = sapply(c("HC2", "HC3"), function(t) se(vcovCL(whitened(fit), data$a[used], t)),
+                      simplify = FALSE),
     two_way = vcovCL(fit, data[c("a", "b")]),
     fixed = diag(vcovCL(fit, data[c("a", "b")], fix = TRUE)),
     influence = cbind(hatvalues(fit), cooks.distance(fit), rstandard(fit), rstudent(fit),
@@ -58,6 +68,8 @@ for (name in c("gaussian", "gamma")) {
 }
 out$inverse_gaussian$quantile <- with(fits["inverse_gaussian"], statmod::qresiduals(
   inverse_gaussian, summary(inverse_gaussian)$dispersion))[out$inverse_gaussian$rows + 1]
+
+out$gaussian$jackknife <- diag(vcovJK(fits$gaussian, births$a, center = "estimate")) * 13 / 12
 
 # Cameron and Trivedi's auxiliary regression, and Pearson's statistic.
 mu <- fitted(fits$poisson)

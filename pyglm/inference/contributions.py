@@ -5,21 +5,10 @@ from collections.abc import Callable
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import GLMError
 from pyglm.families.family import Working
+from pyglm.inference.information import unscaled_covariance
 from pyglm.results.rowwise import unit_weights
-from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.solution import Solution, row_variance
-
-
-def unscaled_covariance(solution: Solution, purpose: str) -> Covariance:
-    """The inverse of X'WX, or an error that says what it was wanted for."""
-    if solution.covariance is None:
-        raise GLMError(
-            f"{purpose} needs the covariance of the estimates, which a penalised or failed fit "
-            "does not have. Fit the model without a penalty, to convergence."
-        )
-    return solution.covariance
 
 
 def contributions(design: Design, solution: Solution) -> Callable[[Block], Working]:
@@ -48,15 +37,19 @@ def contributions(design: Design, solution: Solution) -> Callable[[Block], Worki
     return of
 
 
+def exact_leverage(solution: Solution) -> float:
+    """A row that has a coefficient to itself misses 1 by as much as X'WX lags the last step."""
+    return 1 - (1e-12 if solution.family.linear else 1e-8)
+
+
 def leverage(design: Design, solution: Solution) -> Callable[[Block, Array], Array]:
     """The function from a block and its rows' information to their hat values."""
     variance = row_variance(design, unscaled_covariance(solution, "Leverage"))
-    # A row that has a coefficient to itself misses 1 by as much as X'WX lags the last step.
-    almost_one = 1 - (1e-12 if solution.family.linear else 1e-8)
+    exact = exact_leverage(solution)
 
     def of(block: Block, information: Array) -> Array:
         hat = variance(block) * information
-        hat[hat > almost_one] = 1.0
+        hat[hat > exact] = 1.0
         return hat
 
     return of

@@ -1,0 +1,162 @@
+"""Submodels with one linear predictor, fitted from where the whole model ended."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.comparison.nested import Measure, Nested, wald_between, warn_if_inexact
+from pyglm.comparison.searches import Search, corrected, together
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError
+from pyglm.families import Family, gaussian
+from pyglm.results import rowwise
+from pyglm.results.results import AnyModel, Results
+from pyglm.solvers.cholesky import cholesky
+from pyglm.solvers.firth import firth
+from pyglm.solvers.iwls import iwls
+from pyglm.solvers.likelihood import quiet, safe_eta
+from pyglm.solvers.solution import Solution
+
+_PASSES = 20  # after which a search gives way to IWLS
+
+
+class Refits(Nested):
+    """Refits that start from `fit`: on its own design, or on a larger model's for the same rows.
+
+    A negative binomial's theta stays at the fit's estimate, as in MASS.
+    """
+
+    def __init__(self, fit: Results, model: AnyModel | None, design: Design | None) -> None:
+        self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
+        self.design, self.own = design or fit.training.design, design is None
+        self.control, self.firth = fit.call.control, fit.call.method == "firth"
+        self.typical_eta = self.totals.typical_eta(self.family)
+        self.unit = self.totals.unit(self.family)
+        self.coef = fit.solution.coef
+        if model is not None:
+            known = dict(zip(fit.model.names, self.coef, strict=True))
+            self.coef = np.array([known.get(name, 0.0) for name in model.names])
+        self._solutions: dict[bytes, Solution] = {}
+        self._optima: dict[bytes, Array] = {}  # that searches found
+        if self.own and fit.converged:
+            self._solutions[np.arange(self.design.size).tobytes()] = fit.solution
+
+    def solution(self, columns: Array) -> Solution:
+        """The whole fit of these columns, by the fit's own method."""
+        key = columns.tobytes()
+        if key not in self._solutions:
+            design, start = self.design.select(columns), self._optima.get(key)
+            solver: Any = firth if self.firth else partial(iwls, warm=start is not None)
+            found = solver(design, self.family, self.control, start, totals=self.totals)
+            warn_if_inexact(found)
+            self._solutions[key] = found
+        return self._solutions[key]
+
+    def _measure(self, columns: Array) -> Measure:
+        if not len(columns):
+            return Measure(rowwise.null_deviance(self.design, self.fit.solution, False), 0)
+        solution = self.solution(columns)
+        return Measure(solution.deviance, solution.rank)
+
+    def _measure_all(self, models: Sequence[Array]) -> list[Measure]:
+        found = together(map(self._search, models), self.design.rows, self.family, self.typical_eta)
+        return [m or self._measure(columns) for m, columns in zip(found, models, strict=True)]
+
+    @cached_property
+    def _normal_equations(self) -> Any:
+        """The raw X'WX and X'Wz of IWLS at the fit; None where they are no guide to a refit."""
+        family, solution = self.family, self.fit.solution
+        if self.firth or solution.directions or solution.boundary:
+            return None
+        if family.truncated or not family.concave:
+            return None
+        raw = self.design.raw(self.coef)
+        return self.design.rows.reduce(partial(_normal_sums, family, self.typical_eta, raw))
+
+    def _search(self, columns: Array) -> Search[Measure | None]:
+        """Quasi-Newton steps from one IWLS step. None for a model that needs IWLS's safeguards."""
+        if not len(columns) or columns.tobytes() in self._solutions or not self._normal_equations:
+            return None
+        gram, right = self._normal_equations
+        basis = self.design.select(columns).basis()
+        factor = cholesky(basis.gram(gram))
+        if not (factor and factor.sound) or (basis.column_reach() <= basis.noise).any():
+            return None
+        information = factor
+        coef, deviance, score = np.zeros(basis.size), inf, None
+        step = factor.solve(basis.from_raw(right))
+        for _ in range(_PASSES):
+            trial, sums = yield basis.coding @ (coef + step)
+            if trial == inf and score is None:
+                return None
+            if trial > deviance * (1 + 1e-13):
+                step = step / 4
+                continue
+            coef, deviance, last, score = coef + step, trial, score, basis.from_raw(sums)
+            if last is not None:
+                information = corrected(information, step, last - score)
+            step = information.solve(score)
+            decrement = float(step @ score)
+            # Under separation the deviance settles but the steps stay long.
+            negligible = decrement <= 1e-9 * deviance / self.totals.nobs
+            if negligible and basis.movement(step, coef, self.unit) < 1e-3:
+                self._optima[columns.tobytes()] = basis.up(coef + step)
+                return Measure(max(deviance - decrement, 0.0), len(columns))
+        return None
+
+    @quiet()
+    def score(self, small: Array, large: Array) -> float:
+        """What the larger model's columns explain of the smaller's working residuals."""
+        if self.firth:
+            raise GLMError("test='Rao' needs maximum likelihood fits, not Firth's. Use 'Wald'.")
+        eta: Any = partial(safe_eta, np.zeros(len(self.design.reach)), self.typical_eta)
+        if len(small):
+            eta = self.solution(small).eta(self.design.select(small))
+        rows = self.design.rows.view(partial(_working_residuals, self.family, eta))
+        design = self.design.select(large).with_rows(rows)
+        basis = design.basis()
+        gram, sums = rows.reduce(lambda b: (b.gram(b.weights), b.rmatvec(b.weigh(b.y))))
+        factor, score = cholesky(basis.gram(gram)), basis.from_raw(sums)
+        if factor and factor.sound:
+            return float(factor.solve(score) @ score)
+        regression = iwls(design, gaussian(), self.control)
+        return max(rows.reduce(lambda b: b.total(b.y * b.y)) - regression.deviance, 0.0)
+
+    def wald(self, small: Array, large: Array) -> tuple[float, int]:
+        """As in `car`: from the fit itself if it has all these columns, else from the larger."""
+        columns = np.arange(self.design.size) if self.own else large
+        solution = self.fit.solution if self.own else self.solution(large)
+        return wald_between(solution, np.isin(columns, small), np.isin(columns, large))
+
+    def pearson(self) -> float:
+        family, solution = self.family, self.fit.solution
+        if family.dispersion is None:
+            return solution.pearson
+        rows = self.design.rows.view(partial(_working_residuals, family, solution.eta(self.design)))
+        return rows.reduce(lambda block: block.total(block.y * block.y))
+
+
+def _normal_sums(family: Family, typical_eta: float, raw: Array, block: Block) -> tuple[Any, Array]:
+    eta = safe_eta(raw, typical_eta, block)
+    _, score, weight = family.working(block.y, eta, "observed")
+    linear = eta if block.offset is None else eta - block.offset
+    return block.gram(block.weigh(weight)), block.rmatvec(block.weigh(weight * linear + score))
+
+
+def _working_residuals(family: Family, eta_of: Any, block: Block) -> Block:
+    """The block with working residuals for responses and working weights for weights."""
+    eta = eta_of(block)
+    xp = namespace(eta)
+    _, score, weight = family.working(block.y, eta, "expected")
+    residual = score / weight
+    used = xp.isfinite(eta + residual + weight) & (block.weights > 0)
+    return block.with_values(
+        y=xp.where(used, residual, 0.0),
+        wt=block.weigh(xp.where(used, weight, 0.0)),
+        offset=xp.zeros_like(eta),
+    )

@@ -1,0 +1,127 @@
+"""Sandwich covariances for rows that belong together: M sums products of clusters' scores."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.capacity import lacks_memory
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.errors import GLMError, warn
+from pyglm.inference.cluster_scores import cluster_scores
+from pyglm.inference.contributions import contributions, exact_leverage
+from pyglm.inference.information import dense_root, unscaled_covariance
+from pyglm.inference.sandwich import TYPES, assemble
+from pyglm.parallel import serial_blas
+from pyglm.results.results import Results
+from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.solution import Solution
+
+_CLUSTERS_AT_ONCE = 8192
+
+
+def clustered(
+    fit: Results,
+    kind: str,
+    columns: Sequence[Any],
+    products: Callable[[Design, int, str], tuple[Array, int]],
+) -> Array:
+    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion.
+
+    `products` is `cluster_products` for this fit.
+    """
+    training, matrix = fit.training, 0.0
+    for ways in range(1, len(columns) + 1):
+        for crossed in combinations(columns, ways):
+            rows, groups = training.grouped(crossed)
+            part, used = products(training.design.with_rows(rows), groups, kind)
+            if used < 2:
+                name = crossed[0] if isinstance(crossed[0], str) else "cluster="
+                raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
+            matrix = matrix - (-1) ** ways * (1 if TYPES[kind] else used / (used - 1)) * part
+    return matrix * ((fit.nobs - 1) / (fit.nobs - fit.rank or nan)) if kind == "HC1" else matrix
+
+
+@serial_blas()
+def cluster_products(
+    solution: Solution, design: Design, groups: int, kind: str
+) -> tuple[Array, int]:
+    """B M B for the rows of `Training.grouped`, and how many of their clusters have weight."""
+    bread = unscaled_covariance(solution, "vcov(cluster=)")
+    working = contributions(design, solution)
+    dense, rest, used = _totals(design, groups, lambda block: working(block).score)
+    if not TYPES[kind]:
+        return _outer_products(design, bread, dense, rest), used
+    if shortfall := lacks_memory(groups * solution.rank, solution.rank, copies=3):
+        raise GLMError(
+            f"{kind} needs a matrix for each of {groups:,} clusters, {shortfall}. Use 'HC1', "
+            "which differs little when clusters are many."
+        )
+    root = dense_root(bread)
+    raw = design.raw(root)
+    hats = np.empty((groups, raw.shape[1], raw.shape[1]))
+    for j, column in enumerate(raw.T.copy()):
+        found = _totals(design, groups, lambda b, c=column: working(b).weight * b.matvec(c))
+        hats[:, j] = _whitened(*found[:2], raw)
+    moves = _inflated(_whitened(dense, rest, raw), hats, kind, exact_leverage(solution)) @ root.T
+    return moves.T @ moves, used
+
+
+def _totals(design: Design, groups: int, each: Callable[..., Array]) -> tuple[Array, Any, int]:
+    """`cluster_scores`, given what one observation of each row contributes."""
+
+    def counted(block: Block) -> Array:
+        return each(block) * block.values["freq"] if "freq" in block.values else each(block)
+
+    return cluster_scores(design.rows, groups, len(design.reach), counted)
+
+
+def _whitened(dense: Array, rest: Any, root: Array) -> Array:
+    """Raw sums, `dense` beside `rest`, in the columns in which X'WX is the identity."""
+    product = dense @ root[: dense.shape[1]]
+    return product if rest is None else product + rest @ root[dense.shape[1] :]
+
+
+def _inflated(scores: Array, hats: Array, kind: str, exact: float) -> Array:
+    """Each cluster's scores over a power of I less its share of X'WX, as a row's over 1 - hat."""
+    hat, axes = np.linalg.eigh(hats)
+    if alone := int((hat > exact).any(1).sum()):
+        warn(
+            f"{alone:,} cluster(s) have a coefficient to themselves, so {kind} learns nothing "
+            "about it, and understates its variance. That of the others holds."
+        )
+    inflation = np.where(hat > exact, np.inf, 1 - hat) ** (-TYPES[kind] / 2)
+    return np.einsum("gij,gj->gi", axes, inflation * np.einsum("gij,gi->gj", axes, scores))
+
+
+def _outer_products(design: Design, bread: Covariance, dense: Array, rest: Any) -> Array:
+    """B S'S B, where the clusters' raw scores S are `dense` beside `rest`."""
+    root, k, tail = design.raw(bread.root), dense.shape[1], np.flatnonzero(bread.extra)
+    inner, mixed = np.zeros((root.shape[1],) * 2), np.zeros(bread.root.shape)
+    own = None
+    if len(tail):
+        from scipy.sparse import csr_array
+
+        scores = csr_array(rest) @ csr_array(design.coding[k - 1 :, tail])
+        own = csr_array(scores.multiply(bread.extra[tail]))
+    for first in range(0, len(dense), _CLUSTERS_AT_ONCE):
+        some = slice(first, first + _CLUSTERS_AT_ONCE)
+        whitened = _whitened(dense[some], None if rest is None else rest[some], root)
+        inner += whitened.T @ whitened
+        if own is not None:
+            mixed[tail] += own[some].T @ whitened
+    matrix = assemble(bread, inner, mixed)
+    if own is not None:
+        matrix[np.ix_(tail, tail)] += _cross_product(own)
+    return matrix
+
+
+def _cross_product(sparse: Any) -> Array:
+    if sparse.nnz < 0.1 * sparse.shape[0] * sparse.shape[1]:
+        return (sparse.T @ sparse).toarray()
+    full = sparse.toarray()
+    return full.T @ full
