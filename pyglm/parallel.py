@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ import numpy as np
 S = TypeVar("S")
 T = TypeVar("T")
 
+TINY_VALUES = 8_000  # BLAS starts no threads of its own for these
 _worker = threading.local()
 
 
@@ -61,50 +62,47 @@ def keep_scratch_memory() -> None:
     np.empty(30 * 2**20, np.uint8)
 
 
-class _BlasLimit:
+class _SerialBlas(ContextDecorator):
     """Counts the fits under way, so that the last to end restores BLAS's threads."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limits: dict[bool, Any] = {}
+        self.threads: dict[str, tuple[Any, int]] = {}  # each library that is held, and its own count
 
-    def acquire(self) -> None:
+    def __enter__(self) -> None:
         with self.lock:
             self.holders += 1
-            with_scipy = "scipy.linalg" in sys.modules  # which brings a second copy of BLAS
-            if with_scipy not in self.limits:
-                self.limits[with_scipy] = _libraries(with_scipy).limit(limits=1, user_api="blas")
+            for library in _libraries("scipy.linalg" in sys.modules):  # SciPy brings a second BLAS
+                if library.filepath not in self.threads:
+                    self.threads[library.filepath] = library, library.get_num_threads()
+                    library.set_num_threads(1)
 
-    def release(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with self.lock:
             self.holders = max(self.holders - 1, 0)
-            while self.limits and not self.holders:
-                self.limits.popitem()[1].restore_original_limits()
+            while self.threads and not self.holders:
+                library, count = self.threads.popitem()[1]
+                library.set_num_threads(count)
 
     def forget_other_threads(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
-        self.release()
+        self.__exit__()
 
 
 @cache
-def _libraries(with_scipy: bool) -> Any:
+def _libraries(with_scipy: bool) -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-_blas = _BlasLimit()
+_blas = _SerialBlas()
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas() -> _SerialBlas:
     """Hold BLAS to one thread: ours are the parallel ones, and its own would change digits."""
-    _blas.acquire()
-    try:
-        yield
-    finally:
-        _blas.release()
+    return _blas
 
 
 def _after_fork() -> None:

@@ -21,6 +21,10 @@ def library(value: object) -> str:
 
 def as_variable(values: Any, name: str) -> Variable:
     """Numbers keep their memory and dtype; dates become days since 1970; the rest are factors."""
+    if is_plain_numbers(values):
+        return values
+    if isinstance(values, pd.Categorical):
+        return Factor(values.codes.copy(), as_levels(values.categories.tolist()))
     if type(values) is pd.Series:
         return _from_pandas(values, name)
     if isinstance(values, Factor | Multi):
@@ -40,9 +44,11 @@ def as_variable(values: Any, name: str) -> Variable:
         return _from_matrix(values, name)
     if dimensions != 1:
         raise GLMError(f"{name!r} must have one value for each row, but it is {values!r:.60}.")
-    if type(values) is np.ndarray and values.dtype.kind in "fiu":
-        return values
     return _from_pandas(pd.Series(values, copy=False), name)
+
+
+def is_plain_numbers(values: Any) -> bool:
+    return type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu"
 
 
 def _from_matrix(values: Any, name: str) -> Variable:
@@ -62,7 +68,7 @@ def _from_pandas(series: Any, name: str) -> Variable:
         plain = isinstance(dtype, np.dtype)
         return series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(series.array.codes.copy(), as_levels(dtype.categories.tolist()))
+        return as_variable(series.array, name)
     if dtype.kind == "b":
         return logical(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
     if dtype.kind in "Mm" or isinstance(dtype, pd.PeriodDtype):
@@ -138,7 +144,7 @@ def holds_dates(values: Any) -> bool:
 
 
 def as_levels(categories: Iterable[object]) -> tuple[Level, ...]:
-    return tuple(map(_level, categories))
+    return tuple([value if type(value) is str else _level(value) for value in categories])
 
 
 def _level(value: object) -> Level:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.data.convert import as_levels, as_variable, holds_dates, library
+from pyglm.data.convert import as_levels, as_variable, holds_dates, is_plain_numbers, library
 from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError, suggestion
 
@@ -49,16 +49,28 @@ class Frame:
 
     def column(self, name: str) -> Any:
         """The column as its owner has it."""
+        return self.data[self._key(name)]
+
+    def _key(self, name: str) -> Any:
         if name not in self.keys:
             raise GLMError(f"There is no column {name!r}. {suggestion(name, self.keys)}")
         if name in self._repeated:
             raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
-        return self.data[self.keys[name]]
+        return self.keys[name]
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
-            self.variables[name] = self.kept(as_variable(self.column(name), name))
+            self.variables[name] = self.kept(as_variable(self._values(name), name))
         return self.variables[name]
+
+    def _values(self, name: str) -> Any:
+        """The column; if it can be, without the Series that takes longer to make than to read."""
+        if type(self.data) is pd.DataFrame and hasattr(self.data, "_get_column_array"):  # private
+            place = self.data.columns.get_loc(self._key(name))
+            values = self.data._get_column_array(place) if type(place) is int else None
+            if isinstance(values, pd.Categorical) or is_plain_numbers(values):
+                return values
+        return self.column(name)
 
     def dates(self, name: str) -> Factor | None:
         """A column of dates as a factor of their labels; None for any other column."""

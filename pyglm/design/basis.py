@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pyglm.arrays import Array, to_host
+from pyglm.arrays import Array, largest, to_host
 from pyglm.design import matrices
 from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
@@ -112,9 +112,8 @@ class Basis:
         A column that already contributes dozens of units, through an outlier say, is measured
         against that contribution.
         """
-        moved, held = abs(self.coding @ step).T, abs(self.coding @ coef).T
-        scale = unit + np.minimum(held * self.reach / 20, 1e12 * unit)
-        return float((moved * self.reach / scale).max())
+        moved, held = self.coding.dot(step).T * self.reach, self.coding.dot(coef).T * self.reach
+        return 20 * largest(abs(moved) / (np.minimum(abs(held), 2e13 * unit) + 20.0 * unit))
 
     def column_reach(self) -> Array:
         """About the largest |value| of each column."""
@@ -122,14 +121,14 @@ class Basis:
 
     def from_raw(self, sums: Array) -> Array:
         """X'v from Z'v."""
-        return self.coding.T @ to_host(sums)
+        return self.coding.T.dot(to_host(sums))
 
     def gram(self, sums: tuple[Array, Array]) -> Gram:
         """X'WX from the sums of `Block.gram`."""
         table, diagonal = to_host(sums[0]), to_host(sums[1])
         h = table.shape[1]
         if len(table) == h:
-            head = self.coding.T @ (table @ self.coding)
+            head = self.coding.T.dot(self.coding.T.dot(table).T)
             return Gram(head, head[:0], diagonal)
         coding = self.coding[:h, : self.size - len(self.cells)]
         coded = table @ coding

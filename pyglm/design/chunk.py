@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.block import Block, Rest
 from pyglm.design.columns import Columns, aligned
+from pyglm.parallel import TINY_VALUES
 
 # Blocks fit the last level of cache. Smaller ones gain nothing on one thread, and on several
 # their NumPy calls are so short that the threads spend their time passing the interpreter's lock.
@@ -40,6 +41,8 @@ class Chunk:
 
     def block_rows(self) -> int:
         """Few enough rows for the cache, but enough to repay making and adding their X'WX."""
+        if self.n * self.work <= TINY_VALUES:
+            return max(self.n, 1)
         rows = min(_BLOCK_VALUES // self.work, max(self.n // 16, _ROWS[0]), _ROWS[1])
         width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
         table = width * (width - (self.rest.tail if self.rest else 0))

@@ -69,7 +69,7 @@ class Design:
     def basis(self) -> Basis:
         """The columns to compute in: centred if there is an intercept, and the tail last."""
         shift, changes = self.shift, list[Change]()
-        if self.intercept and shift[1:].any():
+        if self.intercept and np.count_nonzero(shift[1:]):
             ratio = shift / shift[0]
             ratio[0] = 0.0
             changes.append(Centring(ratio))

@@ -30,6 +30,8 @@ def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array
 def _product(by: Product, cases: Cases) -> Array:
     variables = [(cases.variables[name], j) for name, j in by]
     columns: list[Array] = [v.values[:, j] if isinstance(v, Multi) else v for v, j in variables]
+    if len(columns) == 1:
+        return columns[0]
     with np.errstate(invalid="ignore"):  # in rows that are left out
         return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), columns)
 

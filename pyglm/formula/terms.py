@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from pyglm.errors import GLMError
 from pyglm.formula.algebra import Algebra, Sum
@@ -25,7 +25,7 @@ class Terms:
     def labels(self) -> list[str]:
         return [":".join(variable.label for variable in term) for term in self.terms]
 
-    @property
+    @cached_property
     def variables(self) -> list[Expression]:
         """The variables that some term uses, each once."""
         return list({v.label: v for term in self.terms for v in term}.values())

@@ -1,10 +1,11 @@
 """The inverse of X'WX, with a large factor's diagonal block eliminated first."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, largest
 from pyglm.design.basis import Basis, Gram
 from pyglm.parallel import serial_blas
 
@@ -19,7 +20,7 @@ class Covariance(NamedTuple):
     extra: Array
 
     def diagonal(self) -> Array:
-        return np.einsum("ij,ij->i", self.root, self.root) + self.extra
+        return np.vecdot(self.root, self.root) + self.extra
 
     def matrix(self) -> Array:
         matrix = self.root @ self.root.T
@@ -44,7 +45,7 @@ class Cholesky(NamedTuple):
 
     def solve(self, v: Array) -> Array:
         if not len(self.diagonal):
-            return self.root @ (v @ self.root)
+            return self.root.dot(v.dot(self.root))
         head, tail = np.split(v, [len(self.root)])
         head = self.root @ ((head - tail @ self.slopes) @ self.root)
         return np.concatenate([head, tail / self.diagonal - self.slopes @ head])
@@ -76,13 +77,17 @@ def cholesky(gram: Gram) -> Cholesky | None:
         root = _inverse_root(rest)
     except np.linalg.LinAlgError:
         return None
-    inflation = float(((root * root).sum(1) * gram.head.diagonal()).max(initial=1.0))
+    inflation = largest(np.vecdot(root, root) * gram.head.diagonal()) if len(root) else 1.0
     return Cholesky(root, slopes, gram.diagonal, inflation) if inflation < 1e15 else None
 
 
 def _inverse_root(matrix: Array) -> Array:
-    if len(matrix) < _LAPACK_FROM:
-        return np.linalg.inv(np.linalg.cholesky(matrix).T)
+    q = len(matrix)
+    if q < _LAPACK_FROM:
+        # NumPy has no triangular inverse, but the factor of [[A, I], [I, inf]] holds that of A's.
+        bordered = _border(q).copy()
+        bordered[:q, :q] = matrix
+        return np.linalg.cholesky(bordered)[q:, :q].copy()
     from scipy.linalg import lapack
 
     with serial_blas():
@@ -90,3 +95,8 @@ def _inverse_root(matrix: Array) -> Array:
         if failed:
             raise np.linalg.LinAlgError
         return lapack.dtrtri(upper, overwrite_c=True)[0]
+
+
+@cache
+def _border(q: int) -> Array:
+    return np.eye(2 * q, k=-q) + np.diag(np.full(2 * q, np.inf))

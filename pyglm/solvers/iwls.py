@@ -9,7 +9,7 @@ from pyglm.control import Control
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.families import Family, negative_binomial
-from pyglm.parallel import serial_blas
+from pyglm.parallel import TINY_VALUES, serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import IllConditioned
@@ -35,7 +35,7 @@ def iwls(
     A `start` is used only if it is better than our own, so a bad one does no harm. A `warm` one,
     from a neighbouring fit, is tried without looking for another.
     """
-    if design.size < 32:  # too few for BLAS to use threads on
+    if design.size < 32 and design.rows.n * design.size <= TINY_VALUES:
         return _fit(design, family, control, start, warm, totals or Totals.of(design.rows))
     with serial_blas():
         return _fit(design, family, control, start, warm, totals or Totals.of(design.rows))
@@ -52,7 +52,7 @@ def _fit(
 ) -> Solution:
     likelihood = Likelihood.of(design.basis(), first_family(family), totals)
     aliased = np.zeros(design.size, bool)
-    ranked = bool((likelihood.basis.column_reach() <= likelihood.basis.noise).any())
+    ranked = np.count_nonzero(likelihood.basis.column_reach() <= likelihood.basis.noise) > 0
     while True:
         if ranked:
             basis, aliased = full_rank(design)

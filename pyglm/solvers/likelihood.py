@@ -67,7 +67,7 @@ class Likelihood:
         basis = self.basis
         if information and self.canonical:
             information = "expected"
-        sums = partial(_sums, self.family, basis.coding @ coef, self.typical_eta, information)
+        sums = partial(_sums, self.family, basis.coding.dot(coef), self.typical_eta, information)
         outside, deviance, score, gram, pearson = basis.rows.reduce(sums)
         if outside or not isfinite(deviance + float(score.sum())):
             return Point(coef, inf, outside=outside > 0)

@@ -10,14 +10,14 @@ from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows, add
-from pyglm.parallel import keep_scratch_memory, ordered_map, serial_blas
+from pyglm.parallel import TINY_VALUES, keep_scratch_memory, ordered_map, serial_blas
 from pyglm.sources.progress import Progress
 
+S = TypeVar("S")
 T = TypeVar("T")
 Task = Callable[[], Iterable[Block]]
 
 _KEPT_VALUES = 2_000_000  # rows with no more values than this stay loaded between passes
-_TINY_VALUES = 8_000  # BLAS starts no threads of its own for these
 
 
 class ChunkedRows(Rows):
@@ -38,12 +38,8 @@ class ChunkedRows(Rows):
                 yield partial(_blocks, chunk, start, min(start + span, chunk.n), size)
 
     def _run(self, work: Callable[[Iterable[Block]], T]) -> Iterator[T]:
-        def quietly(task: Task) -> T:
-            with np.errstate(all="ignore"):  # a trial step may overflow; its deviance tells
-                return work(task())
-
         with serial_blas():
-            yield from ordered_map(quietly, self.tasks(), self.threads)
+            yield from ordered_map(lambda task: _quietly(work, task()), self.tasks(), self.threads)
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         for results in self._run(lambda blocks: list(map(function, blocks))):
@@ -90,17 +86,24 @@ class MemoryRows(ChunkedRows):
     def _run(self, work: Callable[[Iterable[Block]], T]) -> Iterator[T]:
         if self.n * self.work > _KEPT_VALUES or len(self._blocks()) > 1:
             return super()._run(work)
-        with serial_blas(), np.errstate(all="ignore"):
-            return iter([work(self._loaded)])
+        with serial_blas():
+            return iter([_quietly(work, self._loaded)])
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
-        if self.n * self.work > _TINY_VALUES or len(self._blocks()) > 1:
+        if self.n * self.work <= TINY_VALUES:
+            return _quietly(function, self._blocks()[0])
+        if self.n * self.work > _KEPT_VALUES or len(self._blocks()) > 1:
             return super().reduce(function, combine)
-        with np.errstate(all="ignore"):
-            return function(self._loaded[0])
+        with serial_blas():
+            return _quietly(function, self._loaded[0])
 
     def sample(self, size: int) -> Rows:
         return MemoryRows(self.chunk.take(spread_positions(self.n, size / self.n)), self.threads)
+
+
+@np.errstate(all="ignore")  # a trial step may overflow; its deviance tells
+def _quietly(function: Callable[[S], T], argument: S) -> T:
+    return function(argument)
 
 
 def _blocks(chunk: Chunk, start: int, stop: int, size: int) -> Iterator[Block]:
