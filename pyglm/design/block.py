@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pyglm.arrays import Array, beside, contiguous, namespace
-from pyglm.design import tensor_kernels
+from pyglm.design import tensor_kernels, tiles
 
 _KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
 
@@ -90,7 +90,8 @@ class Block:
         """Zb. If b has several columns, each of the result's is contiguous."""
         dense = self.dense
         raw = beside(raw, dense)
-        out = (raw[: len(dense)].T @ dense).T if raw.ndim > 1 else raw[: len(dense)] @ dense
+        own = raw[: len(dense)]
+        out = tiles.combinations(own.T, dense).T if raw.ndim > 1 else own @ dense
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
         return out
@@ -104,9 +105,8 @@ class Block:
 
     def rmatvec(self, v: Array) -> Array:
         """Z'v; v may have several columns."""
-        if self.rest is None:
-            return self.dense @ v
-        return namespace(v).concat([self.dense @ v, self.rest.rmatvec(v)])
+        sums = tiles.products(self.dense, v) if v.ndim > 1 else self.dense @ v
+        return sums if self.rest is None else namespace(v).concat([sums, self.rest.rmatvec(v)])
 
     def gram(self, w: Array) -> tuple[Array, Array]:
         """Z'WZ without the columns of a large last group, and that group's diagonal."""
