@@ -68,7 +68,9 @@ class _SerialBlas(ContextDecorator):
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.threads: dict[str, tuple[Any, int]] = {}  # each library that is held, and its own count
+        self.threads: dict[
+            str, tuple[Any, int]
+        ] = {}  # each library that is held, and its own count
 
     def __enter__(self) -> None:
         with self.lock:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Multi, Variable
+from pyglm.data.variables import Factor, Multi, Variable, take
 from pyglm.design.columns import Columns, Extent
 from pyglm.errors import GLMError
 
@@ -42,14 +42,7 @@ class Cases(NamedTuple):
 
     def take(self, name: str) -> Any:
         """A variable on the rows in use."""
-        variable = self.variables[name]
-        if self.rows is None:
-            return variable
-        if isinstance(variable, Factor):
-            return variable.take(self.rows)
-        if isinstance(variable, Multi):
-            return Multi(variable.values[self.rows], variable.names)
-        return variable[self.rows]
+        return take(self.variables[name], self.rows)
 
 
 def complete_cases(

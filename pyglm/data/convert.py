@@ -12,6 +12,7 @@ from pyglm.data.variables import Factor, Level, Multi, Variable, code_type, logi
 from pyglm.errors import GLMError, listing
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+LABEL_ARRAYS = (pd.Categorical, pd.arrays.ArrowStringArray)  # which are read without a Series
 _DAY = np.timedelta64(1, "D")
 
 
@@ -25,6 +26,8 @@ def as_variable(values: Any, name: str) -> Variable:
         return values
     if isinstance(values, pd.Categorical):
         return Factor(values.codes.copy(), as_levels(values.categories.tolist()))
+    if isinstance(values, pd.arrays.ArrowStringArray):
+        return _from_arrow_text(values.__arrow_array__())
     if type(values) is pd.Series:
         return _from_pandas(values, name)
     if isinstance(values, Factor | Multi):
@@ -32,7 +35,8 @@ def as_variable(values: Any, name: str) -> Variable:
     if library(values) == "polars" and hasattr(values, "dtype"):
         return _from_polars(values, name)
     if library(values) == "pyarrow":
-        return _from_pandas(values.to_pandas(), name)
+        text = str(values.type) in ("string", "large_string")
+        return _from_arrow_text(values) if text else _from_pandas(values.to_pandas(), name)
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     values = to_host(values) if library(values) == "torch" else values
@@ -67,7 +71,7 @@ def _from_pandas(series: Any, name: str) -> Variable:
     if dtype.kind in "fiu":
         plain = isinstance(dtype, np.dtype)
         return series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
-    if isinstance(dtype, pd.CategoricalDtype):
+    if isinstance(series.array, LABEL_ARRAYS):
         return as_variable(series.array, name)
     if dtype.kind == "b":
         return logical(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
@@ -78,6 +82,15 @@ def _from_pandas(series: Any, name: str) -> Variable:
     if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):  # an Arrow dictionary
         return as_variable(series.array.__arrow_array__(), name)
     return _from_objects(series, name)
+
+
+def _from_arrow_text(column: Any) -> Variable:
+    encoded = column.dictionary_encode()
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    if not len(encoded.dictionary):
+        return np.full(len(codes), np.nan)
+    return Factor(codes.to_numpy(), tuple(encoded.dictionary.to_pylist()), text=True, unsorted=True)
 
 
 def _from_objects(series: Any, name: str) -> Variable:

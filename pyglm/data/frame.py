@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.data.convert import as_levels, as_variable, holds_dates, is_plain_numbers, library
+from pyglm.data.convert import (
+    LABEL_ARRAYS,
+    as_levels,
+    as_variable,
+    holds_dates,
+    is_plain_numbers,
+    library,
+)
 from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError, suggestion
 
@@ -18,6 +25,7 @@ class Frame:
     """A pandas or polars frame, an Arrow table, records or a dict of columns."""
 
     _repeated: Container[str] = ()  # names that several columns have
+    _thinned = False  # whether a pickle has left some columns behind
 
     def __init__(self, data: Any, index: Any = None) -> None:
         self.data, self._index = _snapshot(data), index
@@ -53,10 +61,19 @@ class Frame:
 
     def _key(self, name: str) -> Any:
         if name not in self.keys:
-            raise GLMError(f"There is no column {name!r}. {suggestion(name, self.keys)}")
+            raise self.no_column(name)
         if name in self._repeated:
             raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
         return self.keys[name]
+
+    def no_column(self, name: str) -> GLMError:
+        hint = suggestion(name, self.keys)
+        if self._thinned:
+            hint += (
+                " A pickled fit keeps only the columns that it used: for others, pass the values,"
+                " or call update(data=...)."
+            )
+        return GLMError(f"There is no column {name!r}. {hint}")
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
@@ -68,7 +85,7 @@ class Frame:
         if type(self.data) is pd.DataFrame and hasattr(self.data, "_get_column_array"):  # private
             place = self.data.columns.get_loc(self._key(name))
             values = self.data._get_column_array(place) if type(place) is int else None
-            if isinstance(values, pd.Categorical) or is_plain_numbers(values):
+            if isinstance(values, LABEL_ARRAYS) or is_plain_numbers(values):
                 return values
         return self.column(name)
 
@@ -129,7 +146,8 @@ class Frame:
             for name in self.keys
             if name in self.variables or name in self.used
         }
-        return {**vars(self), "data": read, "keys": {name: name for name in read}}
+        keys, thinned = {name: name for name in read}, self._thinned or len(read) < len(self.keys)
+        return {**vars(self), "data": read, "keys": keys, "_thinned": thinned}
 
 
 def _snapshot(data: Any) -> Any:

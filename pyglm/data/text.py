@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pyglm.errors import GLMError, listing
 
@@ -11,6 +12,7 @@ _BEFORE_DIGITS = {ord(mark): rank for rank, mark in enumerate(_PUNCTUATION)}
 _LETTERS = _BEFORE_DIGITS | str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d"})
 
 
+@lru_cache(1024)
 def english_order(text: str) -> tuple[str, str, str]:
     """A sort key by letter, then accent, then case, as in an English locale."""
     letters = accented = text.casefold()
@@ -28,16 +30,21 @@ _MANY_LEVELS = 20
 _is_number = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 
 
+@lru_cache(1024)
+def _looks_numeric(word: str) -> bool:
+    return bool(_is_number(word.translate(_DECORATION)))
+
+
 def refuse_numbers_as_text(
     levels: Sequence[object], n: int, name: str, strict: bool = False
 ) -> None:
     """Stop a column of numbers, spoilt by a stray mark or decimal commas, becoming a factor."""
     some = [str(level) for level in levels[:: len(levels) // 200 + 1]]
-    if 4 * sum(bool(_is_number(word.translate(_DECORATION))) for word in some) < len(some):
+    if 4 * sum(map(_looks_numeric, some)) < len(some):
         return
     words = [str(level) for level in levels]
     odd = [word for word in words if not _is_number(word)]
-    strays = [word for word in odd if not _is_number(word.translate(_DECORATION))]
+    strays = [word for word in odd if not _looks_numeric(word)]
     count = len(words) - len(strays)
     if count < max(2, len(strays)):
         return

@@ -31,21 +31,25 @@ class Factor:
 
     def positions(self, levels: Sequence[Level]) -> Array:
         """Where each of our levels is among `levels`, by value or else by label; -1 if nowhere."""
+        return np.array(self._places(levels), np.intp)
+
+    def _places(self, levels: Sequence[Level]) -> list[int]:
         by_value = {level: i for i, level in enumerate(levels)}
         found = [by_value.get(level, -1) for level in self.levels]
         if -1 in found:
             by_label = {label(level): i for i, level in enumerate(levels)}
             pairs = zip(found, self.levels, strict=True)
             found = [i if i >= 0 else by_label.get(label(level), -1) for i, level in pairs]
-        return np.array(found, np.intp)
+        return found
 
     def recoded(self, levels: Sequence[Level]) -> "Factor":
         """The same values under other levels; missing where they have none."""
         levels = tuple(levels)
-        if levels == self.levels:
-            return replace(self, levels=levels, unsorted=False)
-        lookup: Array = np.append(self.positions(levels), -1).astype(code_type(len(levels)))
-        return replace(self, codes=lookup.take(self.codes), levels=levels, unsorted=False)
+        codes = self.codes
+        if levels != self.levels:
+            lookup: Array = np.array([*self._places(levels), -1], code_type(len(levels)))
+            codes = lookup.take(codes)
+        return Factor(codes, levels, self.contrast, self.text, first=self.first)
 
     def used(self) -> tuple[Level, ...]:
         """The levels that occur, in no order if `unsorted`."""
@@ -92,6 +96,17 @@ class Multi(NamedTuple):
 Variable: TypeAlias = Array | Factor | Multi
 
 
+def take(variable: Variable, rows: Array | slice | None) -> Any:
+    """A variable on some rows, or on all for None."""
+    if rows is None:
+        return variable
+    if isinstance(variable, Factor):
+        return variable.take(rows)
+    if isinstance(variable, Multi):
+        return Multi(variable.values[rows], variable.names)
+    return variable[rows]
+
+
 def code_type(levels: int) -> type:
     return np.int8 if levels < 2**7 else np.int16 if levels < 2**15 else np.int32
 
@@ -120,6 +135,8 @@ def numbers(value: Any, name: str) -> Any:
 
 def label(level: Level) -> str:
     """A level or a number as R prints it."""
+    if type(level) is str:
+        return level
     if isinstance(level, bool):
         return "TRUE" if level else "FALSE"
     if not isinstance(level, float):

@@ -44,7 +44,7 @@ class binomial(Family):
         return (trials * y + 0.5) / (trials + 1)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
-        binary = y @ y == y.sum()
+        binary = y.dot(y) == y.sum()
         if binary and self.canonical:
             return _logistic(y, eta)
         tails = self.link.tails(eta)
@@ -75,12 +75,13 @@ def _logistic(y: Array, eta: Array) -> Working:
     """Logistic regression of 0s and 1s from one `exp`, exact in both tails."""
     xp = namespace(eta)
     odds = xp.exp(-abs(eta))  # of the less likely outcome
-    total = 1 + odds
+    total = 1.0 + odds
     smaller = odds / total
-    miss = y - xp.astype(~xp.signbit(eta), y.dtype)
+    miss = y - 1.0
+    miss += xp.signbit(eta)  # y less the likelier outcome
     deviance = xp.log1p(odds)
     deviance -= miss * eta
-    deviance *= 2
+    deviance += deviance
     miss += xp.copysign(smaller, eta)
     smaller /= total
     return Working(deviance, miss, smaller)

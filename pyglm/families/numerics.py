@@ -15,9 +15,8 @@ def x_log_ratio(x: Array, gap: Array, base: Array) -> Array:
 
     With log1p of the gap, counts near 1e12 keep the digits that log(x / base) would lose.
     """
-    xp = namespace(gap)
-    ratio = xp.clip(gap / (base + 1e-308), _ABOVE_MINUS_ONE, 1e308)
-    return x * xp.log1p(ratio)
+    ratio = (gap / (base + 1e-308)).clip(_ABOVE_MINUS_ONE, 1e308)
+    return x * namespace(gap).log1p(ratio)
 
 
 def stirling_rest(x: Array) -> Array:

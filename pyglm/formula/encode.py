@@ -44,16 +44,15 @@ def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Code
         (len(layout.groups), cases.n), np.uint16 if layout.cells < 2**16 else np.uint32
     )
     first = 0
-    for group, out in zip(layout.groups, codes, strict=True):
+    for group, size, out in zip(layout.groups, layout.sizes, codes, strict=True):
         _cells(group, levels, out)
         out += first
-        first += group.cells
+        first += size
     products = layout.multipliers
     multipliers = np.empty((len(products), cases.n))
     for by, out in zip(products, multipliers, strict=True):
         out[:] = _product(by, cases) if cases.rows is None else _product(by, cases)[cases.rows]
-    numbers = np.array([products.index(g.by) if g.by else -1 for g in layout.groups])
-    return Codes(codes, numbers, multipliers, layout.cells, layout.tail_cells)
+    return Codes(codes, layout.by, multipliers, layout.cells, layout.tail_cells)
 
 
 def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
@@ -74,11 +73,11 @@ def assemble(layout: Layout, rows: Rows, low: Array, high: Array, multipliers: A
     centre, reach = centre_and_reach(low, high)
     shift = np.zeros(layout.size)
     shift[: layout.intercept], shift[layout.dense_columns] = 1.0, centre
-    products = layout.multipliers
-    cells = [
-        np.full(g.cells, multipliers[products.index(g.by)] if g.by else 1.0) for g in layout.groups
-    ]
-    coding, tail = layout.coding()
-    return Design(
-        rows, shift, coding, np.concatenate([[1.0], reach, *cells]), layout.intercept, tail
+    cells = (
+        np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)
+        if layout.groups
+        else []
     )
+    reach = np.concatenate([[1.0], reach, cells])
+    coding, tail = layout.coding()
+    return Design(rows, shift, coding, reach, layout.intercept, tail)

@@ -74,7 +74,7 @@ class Python:
             raise GLMError(
                 f"There is no function {name!r}. {suggestion(name, [*FUNCTIONS, *TRANSFORMS])}"
             )
-        raise GLMError(f"There is no column {name!r}. {suggestion(name, self.frame.keys)}")
+        raise self.frame.no_column(name)
 
     def has_rows(self, value: Any) -> bool:
         """Whether the value has an entry for each row, which new data must bring afresh."""

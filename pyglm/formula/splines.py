@@ -60,7 +60,7 @@ def _shares(df: int | None, fewest: int) -> list[float]:
     df = fewest if df is None else int(df)
     if not fewest <= df <= _MOST_COLUMNS:
         raise GLMError(f"df={df} must be from {fewest} to {_MOST_COLUMNS:,}.")
-    return list(np.linspace(0, 1, df - fewest + 2)[1:-1].tolist())
+    return [j * (1 / (df - fewest + 1)) for j in range(1, df - fewest + 1)]
 
 
 def _inner_knots(

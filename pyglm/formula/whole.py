@@ -29,8 +29,25 @@ class Whole:
         self, shares: Sequence[float], within: Sequence[float] | None = None, distinct: bool = False
     ) -> list[float]:
         """R's default quantiles; of the values `within` two ends, or of the `distinct` ones."""
+        if not len(shares):
+            return []
+        if not all(0 <= share <= 1 for share in shares):
+            raise GLMError(f"The probabilities {list(shares)} must be from 0 to 1.")
+        n, at_ranks = self.ranked(within, distinct)
+        if not n:
+            raise GLMError(f"No value lies within {list(within or ())}.")
+        places = np.asarray(shares, float) * (n - 1)
+        below = places.astype(np.int64)
+        low, high = at_ranks(np.concatenate([below, np.minimum(below + 1, n - 1)])).reshape(2, -1)
+        return list((low + (high - low) * (places - below)).tolist())
+
+    def ranked(
+        self, within: Sequence[float] | None, distinct: bool
+    ) -> tuple[int, Callable[[Array], Array]]:
+        """How many such values there are, and the function from ranks, from 0, to the values."""
         x = self.x if within is None else self.x[(self.x >= within[0]) & (self.x <= within[1])]
-        return list(np.quantile(np.unique(x) if distinct else x, shares).tolist()) if shares else []
+        x = np.unique(x) if distinct else np.sort(x)
+        return len(x), x.take
 
     def count(self) -> int:
         return int(self.sum(lambda x: np.array(len(x))))

@@ -1,6 +1,8 @@
 """The estimates of a fit, and the figures that follow from them directly."""
 
+from copy import copy
 from functools import cached_property
+from itertools import compress
 from math import inf, log, nan
 from typing import Any, Self, TypeAlias
 
@@ -10,7 +12,7 @@ import pandas as pd
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.call import Call
 from pyglm.errors import GLMError, check_choice
-from pyglm.families import Family
+from pyglm.families import Family, binomial
 from pyglm.formula.limits import check_covariance
 from pyglm.formula.model import Model
 from pyglm.results import printing, rowwise
@@ -48,6 +50,21 @@ class Results:
             )
         self._training.check()
         return self._training
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the fit holds its rows, as a loaded model does not."""
+        return self._training is not None
+
+    def with_training(self, training: Training | None) -> Self:
+        """A copy that holds these rows in place of its own, or none.
+
+        >>> glm("Purchased ~ Age", ads, binomial()).with_training(None).has_rows
+        False
+        """
+        other = copy(self)
+        other._training = training
+        return other
 
     @property
     def formula(self) -> str | None:
@@ -117,13 +134,13 @@ class Results:
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of earlier ones."""
-        return list(self.model.names[self.solution.aliased])
+        return list(compress(self.model.names.tolist(), self.solution.aliased))
 
     @property
     def separation(self) -> list[str]:
         """The coefficients that run off to infinity."""
         infinite = self.solution.infinite
-        return [] if infinite is None else list(self.model.names[infinite != 0])
+        return [] if infinite is None else list(compress(self.model.names.tolist(), infinite))
 
     @property
     def boundary(self) -> bool:
@@ -179,8 +196,11 @@ class Results:
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
-        design, intercept = self.training.design, self.model.intercept
-        return rowwise.null_deviance(design, self.solution, intercept)
+        totals, intercept = self.solution.totals, self.model.intercept
+        if totals.binary and intercept and not totals.has_offset:
+            y, mu = np.array([0.0, 1.0]), np.full(2, totals.mean)
+            return float(self.family.dev_resids(y, mu, totals.weight * abs(1 - y - mu)).sum())
+        return rowwise.null_deviance(self.training.design, self.solution, intercept)
 
     @property
     def dispersion(self) -> float:
@@ -202,6 +222,9 @@ class Results:
     @cached_property
     def loglik(self) -> float:
         """R's `logLik`; NaN for a quasi-likelihood."""
+        totals = self.solution.totals
+        if totals.binary and not totals.weighted and type(self.family) is binomial:
+            return -self.deviance / 2  # the saturated model gives each row a probability of 1
         return rowwise.loglik(self.training.design, self.solution)
 
     @property

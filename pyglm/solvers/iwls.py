@@ -52,7 +52,7 @@ def _fit(
 ) -> Solution:
     likelihood = Likelihood.of(design.basis(), first_family(family), totals)
     aliased = np.zeros(design.size, bool)
-    ranked = np.count_nonzero(likelihood.basis.column_reach() <= likelihood.basis.noise) > 0
+    ranked = bool(np.count_nonzero(likelihood.basis.column_reach() <= likelihood.basis.noise))
     while True:
         if ranked:
             basis, aliased = full_rank(design)

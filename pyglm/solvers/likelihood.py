@@ -1,7 +1,7 @@
 """The whole engine: from a block of rows to its deviance, score and X'WX."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf, isfinite
 from typing import Any, NamedTuple
 
@@ -48,11 +48,11 @@ class Likelihood:
     def under(self, family: Family) -> "Likelihood":
         return replace(self, family=family)
 
-    @property
+    @cached_property
     def canonical(self) -> bool:
         return self.family.canonical
 
-    @property
+    @cached_property
     def linear(self) -> bool:
         return self.family.linear
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
@@ -20,14 +20,14 @@ class Totals(NamedTuple):
     offset: float  # its mean
     weighted: bool
     has_offset: bool
+    binary: bool = False  # whether the responses are known to be 0s and 1s, with some of each
 
     @classmethod
     def of(cls, rows: Rows) -> "Totals":
-        nobs, weight, y, size, offset, weighted, has_offset = rows.reduce(_sums)
-        scale = weight or 1.0
-        return cls(
-            nobs, weight, y / scale, size / scale, offset / scale, weighted > 0, has_offset > 0
-        )
+        nobs, weight, y, size, offset, weighted, has_offset, others = rows.reduce(_sums)
+        y, size, offset = (total / (weight or 1.0) for total in (y, size, offset))
+        binary = not others and 0 < y < 1
+        return cls(nobs, weight, y, size, offset, weighted > 0, has_offset > 0, binary)
 
     @classmethod
     def to_fit(cls, rows: Rows) -> "Totals":
@@ -64,4 +64,6 @@ def _sums(block: Block) -> tuple[float, ...]:
     weight = len(block.y) if block.wt is None else float(block.wt.sum())
     offset = 0.0 if block.offset is None else block.total(block.offset)
     present = (int(block.wt is not None), int(block.offset is not None))
-    return nobs, weight, block.total(block.y), block.total(abs(block.y)), offset, *present
+    y = block.y
+    others = int(namespace(y).count_nonzero(y * y != y))
+    return nobs, weight, block.total(y), block.total(abs(y)), offset, *present, others

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
 from pyglm.sources.chunked import MemoryRows
@@ -25,8 +27,8 @@ def placed(training: Training, control: Control) -> Training:
 
 def check_scales(names: Any, training: Training) -> None:
     reach = training.design.reach
-    extreme = (reach > _LARGEST) | ((reach < _SMALLEST) & (reach > 0))
-    if extreme.any():
+    extreme = (reach > _LARGEST) | ((reach < _SMALLEST) & (reach > 0.0))
+    if np.count_nonzero(extreme):
         names = names[training.design.from_raw(extreme * 1.0) != 0]
         raise GLMError(
             f"The values of {listing(names)} are of size {reach[extreme][0]:.0e}, too extreme to "
