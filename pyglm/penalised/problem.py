@@ -25,7 +25,7 @@ from pyglm.penalised.wide import Held, Wide
 from pyglm.results.results import AnyModel
 from pyglm.solvers.likelihood import Likelihood, quiet
 from pyglm.solvers.solution import Solution
-from pyglm.solvers.start import starts
+from pyglm.solvers.start import starting_point
 from pyglm.solvers.totals import Totals
 
 _WIDE_FROM = 400  # columns besides a large factor's; X'WX of fewer is always the quicker way
@@ -170,10 +170,10 @@ def _positions(design: Design, basis: Basis) -> Array:
 
 
 def _valid_start(plain: Likelihood) -> Array:
-    points = [] if _is_wide(plain.basis) else starts(plain, False)
-    if not points:
+    point = None if _is_wide(plain.basis) else starting_point(plain, False)
+    if point is None:
         raise GLMError(
             f"Coefficients of zero give no valid mean under {plain.family!r}. "
             "Add an intercept, or choose a link such as the log."
         )
-    return points[0].coef
+    return point.coef

@@ -18,6 +18,11 @@ def walls(family: Family) -> list[float]:
     return [float(edge) for edge in family.edges() if np.isfinite(edge)]
 
 
+def repels(family: Family) -> bool:
+    """Whether every row's deviance is infinite at the walls, as a gamma's is at a mean of zero."""
+    return family.open_range and bool(np.isfinite(family.linkinv(np.array(walls(family)))).all())
+
+
 class _Wrapped(Family):
     def __init__(self, family: Family) -> None:
         super().__init__(family.link)
@@ -31,26 +36,57 @@ class _Wrapped(Family):
         return self.family.dev_resids(y, mu, wt)
 
 
-class Barrier(_Wrapped):
-    """A family's log-likelihood plus `strength` times the log of each distance to a wall.
+class Softened(_Wrapped):
+    """A family whose walls yield like springs, so that every eta is valid.
 
-    Its optimum is interior, and tends to the family's own as the strength falls to zero.
+    Near a wall, and beyond it, a row's deviance goes on as a parabola. The
+    optimum tends to the family's own as the softness falls to zero. A barrier would do that too,
+    but its every step must stop at the first of what may be thousands of walls.
     """
 
-    def __init__(self, family: Family, strength: float) -> None:
+    def __init__(self, family: Family, typical: float, softness: float) -> None:
         super().__init__(family)
-        self.strength = strength
+        eta = np.array([typical])
+        weight = float(family.working(family.linkinv(eta), eta, "expected").weight[0])
+        self.stiffness, self.floor = weight / softness, weight * softness
+        self.outer = _valid_range(self.walls, typical, 0.0)
+        self.inner = _valid_range(self.walls, typical, softness)
 
     def admits(self, eta: Array) -> bool:
-        return self.family.admits(eta)
+        return True
+
+    def bears_on(self, likelihood: Likelihood, coef: Array) -> bool:
+        """Whether some row is near enough to a wall to tell this family from the original."""
+        eta, (low, high) = likelihood.eta(coef), self.inner
+
+        def near(block: Block) -> int:
+            return int(((values := eta(block)) < low).any() or (values > high).any())
+
+        return likelihood.basis.rows.reduce(near) > 0
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
-        deviance, score, weight = self.family.working(y, eta, information)
-        for wall in self.walls:
-            gap = eta - wall
-            deviance = deviance - 2 * self.strength * namespace(eta).log(abs(gap))
-            score, weight = score + self.strength / gap, weight + self.strength / gap**2
-        return Working(deviance, score, weight)
+        xp = namespace(eta)
+        inside = xp.clip(eta, *self.inner)
+        deviance, score, weight = self.family.working(y, inside, information or "observed")
+        rows = inside != eta
+        near, slope, bend = eta[rows], score[rows], weight[rows]
+        if information == "expected" and len(near):
+            bend = self.family.working(y[rows], inside[rows], "observed").weight
+        bend, past = xp.clip(bend, 0.0, None), near - inside[rows]
+        through = near - xp.clip(near, *self.outer)
+        deviance[rows] += past * (bend * past - 2 * slope) + self.stiffness * through**2
+        score[rows] = slope - bend * past - self.stiffness * through
+        weight[rows] = xp.maximum(weight[rows], bend) + self.stiffness * xp.sign(abs(through))
+        return Working(
+            deviance, score, weight if information == "expected" else weight + self.floor
+        )
+
+
+def _valid_range(walls: list[float], typical: float, margin: float) -> tuple[float, float]:
+    """The range of eta between the walls, narrowed by a share of `typical`'s room."""
+    inner = [wall + margin * (typical - wall) for wall in walls]
+    low = max((edge for edge in inner if edge < typical), default=-inf)
+    return low, min((edge for edge in inner if edge > typical), default=inf)
 
 
 class Trespass(_Wrapped):
@@ -60,9 +96,7 @@ class Trespass(_Wrapped):
 
     def __init__(self, family: Family, typical: float, margin: float) -> None:
         super().__init__(family)
-        inner = [wall + margin * (typical - wall) for wall in self.walls]
-        self.low = max((edge for edge in inner if edge < typical), default=-inf)
-        self.high = min((edge for edge in inner if edge > typical), default=inf)
+        self.low, self.high = _valid_range(self.walls, typical, margin)
 
     def admits(self, eta: Array) -> bool:
         return True
@@ -98,6 +132,7 @@ def onto_walls(family: Family, totals: Totals, eta: Array) -> Array:
     """Put back just inside a wall whatever rounding has left on either side of it."""
     typical, unit = totals.typical_eta(family), totals.unit(family)
     for wall in walls(family):
-        inside = wall + copysign(2**-52 * max(unit, abs(wall)), typical - wall)
-        eta = namespace(eta).where(abs(eta - wall) < 1e-10 * unit, inside, eta)
+        inwards = copysign(1.0, typical - wall)
+        gap, inside = (eta - wall) * (inwards / unit), 2**-52 * max(unit, abs(wall))
+        eta = namespace(eta).where((gap > -1e-7) & (gap < 1e-10), wall + inwards * inside, eta)
     return eta

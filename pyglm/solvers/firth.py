@@ -25,6 +25,7 @@ from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.dispersion import adjusted_dispersion
 from pyglm.solvers.iwls import iwls
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
+from pyglm.solvers.miniature import leverage_of
 from pyglm.solvers.rank import full_rank, reconditioned
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
@@ -102,9 +103,7 @@ class _Equations:
         factor = likelihood.factor(point) if point.deviance < inf else None
         if factor is None:
             return None
-        root, extra = factor.covariance(replace(basis, changes=()))
-        raw_extra = basis.coding @ extra if extra.any() else None
-        variance = RowVariance(basis.coding @ root, raw_extra, basis.rows.n)
+        variance = leverage_of(basis, factor)
         sums = basis.rows.reduce(
             partial(_adjustment, likelihood.family, likelihood.eta(coef), variance)
         )

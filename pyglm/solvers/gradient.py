@@ -23,12 +23,13 @@ from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.gradient_batches import minibatches
 from pyglm.solvers.gradient_steps import Proceed, Scaling, descent, limited_memory, stochastic
-from pyglm.solvers.iwls import climb, first_family, no_start, solution_of
+from pyglm.solvers.guesses import plain_guesses
+from pyglm.solvers.iwls import first_family, no_start, solution_of
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import factored, is_settled
+from pyglm.solvers.peaks import highest
 from pyglm.solvers.rank import full_rank
 from pyglm.solvers.solution import Solution
-from pyglm.solvers.start import plain_guesses, starts
 from pyglm.solvers.totals import Totals
 
 Steps = Callable[[Likelihood, Point, Scaling, Proceed], None]
@@ -95,12 +96,8 @@ def _fit(
             point = _start(likelihood := likelihood.on(basis), design.intercept, start)
         if point is None:
             raise no_start(family)
-        ascent, theta_se = climb(gradient_ascent(method, likelihood, point, control), family)
-        if ascent.converged and not first.concave:  # there may be a higher peak elsewhere
-            for point in starts(likelihood.under(ascent.likelihood.family), design.intercept):
-                if point.deviance < ascent.deviance * (1 - 1e-7):
-                    other = gradient_ascent(method, likelihood, point, control)
-                    ascent, theta_se = climb(other, family)
+        begin = partial(gradient_ascent, method, control=control)
+        ascent, theta_se = highest(begin, likelihood, [point], family)
         return solution_of(design, likelihood, aliased, ascent, theta_se)
 
 

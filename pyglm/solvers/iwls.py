@@ -1,6 +1,7 @@
 """Maximum likelihood for a design and a family: rank, starts, the climb, theta."""
 
-from math import inf, nan
+from functools import partial
+from math import inf
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from pyglm.parallel import TINY_VALUES, serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
 from pyglm.solvers.newton import IllConditioned
+from pyglm.solvers.peaks import climb, highest
 from pyglm.solvers.rank import full_rank, lost_in_rounding, null_mixture
 from pyglm.solvers.separation import infinite_signs
 from pyglm.solvers.solution import Solution
-from pyglm.solvers.start import starts
-from pyglm.solvers.theta import estimate_theta
+from pyglm.solvers.start import starting_point
 from pyglm.solvers.totals import Totals
 
 
@@ -59,13 +60,16 @@ def _fit(
             likelihood = likelihood.on(basis)
         try:
             points = _points(likelihood, design.intercept, start, warm, ranked)
-            climbs = [climb(Ascent(likelihood, p, control, ranked), family) for p in points]
+            if warm or family.concave:
+                ascent, theta_se = climb(Ascent(likelihood, points[0], control, ranked), family)
+            else:
+                begin = partial(Ascent, control=control, ranked=ranked)
+                ascent, theta_se = highest(begin, likelihood, points, family)
         except IllConditioned:
             if ranked:
                 raise no_start(family) from None
             ranked = True
             continue
-        ascent, theta_se = min(climbs, key=lambda pair: _merit(pair[0]))
         if ascent.converged or not warm:
             return solution_of(design, likelihood, aliased, ascent, theta_se)
         start, warm = None, False
@@ -85,7 +89,8 @@ def _points(
     given = [point for point in given if point.deviance < inf]
     if warm and given:
         return given
-    points = starts(likelihood, intercept) + given
+    own = starting_point(likelihood, intercept)
+    points = [own, *given] if own else given
     if not points:
         raise no_start(likelihood.family) if ranked else IllConditioned(Point(start, inf))
     return [min(points, key=lambda point: point.deviance)] if likelihood.family.concave else points
@@ -96,20 +101,6 @@ def no_start(family: Family) -> GLMError:
         f"No coefficients were found that give every row a valid mean under {family!r}. "
         "Add an intercept, check the offset, or choose a link such as the family's default."
     )
-
-
-def climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
-    """The finished ascent, and theta's standard error if it was estimated."""
-    if isinstance(family, negative_binomial) and family.theta is None:
-        return ascent, estimate_theta(ascent, family)
-    ascent.run()
-    return ascent, nan
-
-
-def _merit(ascent: Ascent) -> float:
-    """Lower is better. Rounding must not let an unfinished climb beat a finished one."""
-    deviance = ascent.deviance + ascent.misfit.deviance
-    return deviance - 1e-9 * abs(deviance) * ascent.converged
 
 
 def _trustworthy(

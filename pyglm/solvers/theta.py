@@ -14,14 +14,9 @@ from pyglm.solvers.ascent import Ascent
 _LARGEST = 1e12  # times the mean: a theta that no data can tell from infinity
 
 
-def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
-    """Climb from the Poisson model to the joint maximum. Returns theta's standard error."""
-    ascent.run(tolerance=1e-3)
-    excess, scale = _sum(ascent, _overdispersion)
-    if excess < 1e-3 * scale:  # too close to call on a rough fit
-        ascent.run(family.at(inf))
-        excess, scale = _sum(ascent, _overdispersion)
-    theta = min(max(scale / excess, 1e-2), 1e6) if excess > 0 else _best_on_grid(ascent, family)
+def estimate_theta(ascent: Ascent, family: negative_binomial, theta: float | None = None) -> float:
+    """Climb to the joint maximum, by default from the Poisson model. Returns theta's error."""
+    theta = theta or _first_theta(ascent, family)
     if theta == inf:
         return nan
     root, tolerance = _Root(log(theta)), ascent.control.tolerance
@@ -41,6 +36,16 @@ def estimate_theta(ascent: Ascent, family: negative_binomial) -> float:
             return nan
     ascent.converged = False
     return nan
+
+
+def _first_theta(ascent: Ascent, family: negative_binomial) -> float:
+    """The moment estimate at a rough Poisson fit."""
+    ascent.run(tolerance=1e-3)
+    excess, scale = _sum(ascent, _overdispersion)
+    if excess < 1e-3 * scale:  # too close to call on a rough fit
+        ascent.run(family.at(inf))
+        excess, scale = _sum(ascent, _overdispersion)
+    return min(max(scale / excess, 1e-2), 1e6) if excess > 0 else _best_on_grid(ascent, family)
 
 
 def _best_on_grid(ascent: Ascent, family: negative_binomial) -> float:

@@ -6,7 +6,7 @@ import pytest
 from tests.solvers.generator import check, draw
 
 
-@pytest.mark.parametrize("seed", [*range(100), 5327])
+@pytest.mark.parametrize("seed", [*range(100), 3140, 3726, 4842, 5173, 5327, 5652])
 def test_reaches_the_maximum(seed):
     problem = draw(seed)
     check(problem, problem.fit())
@@ -24,8 +24,3 @@ def test_any_start_reaches_it(seed):
     fit, rng = problem.fit(), np.random.default_rng(seed)
     start = fit.solution.coef * rng.normal(1, 10 ** rng.uniform(-2, 2), problem.X.shape[1])
     assert problem.fit(start=start).deviance == pytest.approx(fit.deviance, rel=1e-8, abs=1e-8)
-
-
-def test_a_fit_that_runs_off_is_not_called_converged():
-    """One group's mean tends to zero from below, under a Gaussian model with the inverse link."""
-    assert not draw(5173).fit().converged

@@ -1,0 +1,121 @@
+"""A likelihood cut down to a few hundred rows and a few columns, so that searching it is cheap.
+
+It keeps what makes peaks: the rows that lie far out or fit badly, and the directions that move them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, beside, to_host
+from pyglm.design.basis import Basis
+from pyglm.design.block import Block
+from pyglm.design.quadratic import RowVariance
+from pyglm.families import Family, gaussian
+from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.likelihood import Likelihood
+
+_ROWS = 500
+_COLUMNS = 12
+
+
+class Miniature(NamedTuple):
+    """Rows whose linear predictor is eta + X b at the coefficients home + directions b."""
+
+    family: Family
+    y: Array
+    wt: Array
+    eta: Array
+    X: Array  # with orthonormal columns
+    typical_eta: float
+    home: Array
+    directions: Array
+    whole: bool  # whether nothing was cut
+
+    def coef(self, b: Array) -> Array:
+        return self.home + self.directions @ b
+
+
+def leverage_of(basis: Basis, factor: Cholesky) -> RowVariance:
+    """The function from a block to x'(X'WX)^-1 x: a row's leverage, but for its own weight."""
+    root, extra = factor.covariance(replace(basis, changes=()))
+    raw_extra = basis.coding @ extra if extra.any() else None
+    return RowVariance(basis.coding @ root, raw_extra, basis.rows.n)
+
+
+def miniature(likelihood: Likelihood, home: Array) -> Miniature | None:
+    """The likelihood about the coefficients `home`; None if they are invalid."""
+    basis, rows, eta = likelihood.basis, likelihood.basis.rows, likelihood.eta(home)
+    deviance, squares = likelihood.at(home, None).deviance, likelihood.under(gaussian())
+    if not deviance < inf or not (factor := squares.factor(squares.at(0 * home, "expected"))):
+        return None
+    scales = 1 / likelihood.totals.weight, 1 / basis.size, 1 / (abs(deviance) or inf)
+    interest = partial(_interest, likelihood.family, eta, leverage_of(basis, factor), scales)
+    if basis.size <= _COLUMNS:
+        directions = factor.covariance(replace(basis, changes=())).root
+    else:
+        pulls = basis.from_raw(rows.reduce(partial(_pulls, eta, interest)))
+        directions = np.column_stack([factor.solve(pull) for pull in pulls.T])
+        directions /= np.sqrt((directions * pulls).sum(0)) + 1e-300
+    table = rows.reduce(partial(_drawn, eta, interest, basis.coding @ directions), _merged)
+    if (
+        len(table) > _ROWS
+    ):  # priority sampling: each row stands for those like it that were not drawn
+        table[:, 2] *= np.maximum(table[_ROWS, 0] / table[:, 1], 1.0)
+    wt, y, at_home = table[:_ROWS, 2:5].T.copy()
+    X, sizes, turn = np.linalg.svd(table[:_ROWS, 5:], full_matrices=False)
+    kept = sizes > 1e-9 * sizes[0]
+    directions = directions @ turn[kept].T / sizes[kept]
+    whole, typical = len(table) <= _ROWS and basis.size <= _COLUMNS, likelihood.typical_eta
+    return Miniature(
+        likelihood.family, y, wt, at_home, X[:, kept], typical, home, directions, whole
+    )
+
+
+def _interest(
+    family: Family,
+    eta_of: Callable[[Block], Array],
+    leverage: RowVariance,
+    scales: tuple[float, float, float],
+    block: Block,
+) -> Array:
+    """Each row's shares of the weight, the leverage and the deviance, added up."""
+    deviance = abs(family.working(block.y, eta_of(block), None).deviance)
+    return block.weigh(scales[0] + scales[1] * leverage(block) + scales[2] * deviance)
+
+
+def _random(eta: Array) -> np.random.Generator:
+    """Draws that differ between blocks, and do not depend on which thread has the block."""
+    return np.random.default_rng(abs(hash(round(float(eta.sum()), 3))))
+
+
+def _pulls(
+    eta_of: Callable[[Block], Array], interest: Callable[[Block], Array], block: Block
+) -> Array:
+    """X'v for v that shift and scale eta, and for random v that favour the interesting rows."""
+    eta = eta_of(block)
+    signs = _random(eta).integers(0, 2, (_COLUMNS, len(eta)), np.int8) - 0.5
+    v = beside(signs, eta) * interest(block) ** 3
+    v[0], v[1] = block.weights, block.weigh(eta if block.offset is None else eta - block.offset)
+    return block.rmatvec(v.T)
+
+
+def _drawn(
+    eta_of: Callable[[Block], Array], interest: Callable[[Block], Array], raw: Array, block: Block
+) -> Array:
+    """The block's rows of highest priority: that, their interest, weight, y, eta and columns."""
+    eta, shares = eta_of(block), to_host(interest(block))
+    priority = shares / (1 - _random(eta).random(len(eta)))
+    top = np.argpartition(-priority, min(_ROWS, len(eta) - 1))[: _ROWS + 1]
+    top = top[priority[top] > 0]
+    columns = (priority, shares, block.weights, block.y, eta, block.matvec(raw))
+    return _merged(np.column_stack([to_host(column)[top] for column in columns]))
+
+
+def _merged(*tables: Array) -> Array:
+    table = np.concatenate(tables)
+    return table[np.argsort(-table[:, 0])[: _ROWS + 1]]
