@@ -40,6 +40,8 @@ class Ascent(Climb):
         """Follow the optimum as soft walls harden, and settle just inside them where it ends."""
         family = self.likelihood.family
         inner = first_valid(self.likelihood, plain_guesses(self.likelihood, True)) or self.point
+        if self.boundary:  # as before but for theta: the same rows will press on the walls
+            self.coef = self.trail[1]
         self.trail = [inner.coef]
         self._harden(family, tolerance)
         converged, information = self.converged, self.information

@@ -1,6 +1,6 @@
 """A likelihood cut down to a few hundred rows and a few columns, so that searching it is cheap.
 
-It keeps what makes peaks: the rows that lie far out or fit badly, and the directions that move them.
+It keeps what makes peaks: rows that lie far out or fit badly, and the directions that move them.
 """
 
 from collections.abc import Callable
