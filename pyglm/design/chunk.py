@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import loops
 from pyglm.design.block import Block, Rest
 from pyglm.design.columns import Columns, aligned
 from pyglm.parallel import TINY_VALUES
@@ -57,7 +58,7 @@ class Chunk:
         rest = self.rest.take(rows) if self.rest else None
         if rest and self.expand:
             return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)
-        compiled = self.columns.compiled or rest is not None
+        compiled = self.columns.compiled or (rest is not None and loops.compiled)
         return Block(partial(self._load, start, stop), rest, values, compiled)
 
     def _load(self, start: int, stop: int) -> Array:

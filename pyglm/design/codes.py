@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array, contiguous, is_tensor, namespace
+from pyglm.design import loops
 
 _COMPILED_FROM = 2**13  # rows
 
@@ -38,7 +39,9 @@ class Codes:
 
     @property
     def _loops(self) -> Any:
-        name = "tensor_kernels" if is_tensor(self.codes) else "kernels"
+        name = (
+            "tensor_kernels" if is_tensor(self.codes) else "kernels" if loops.compiled else "loops"
+        )
         return import_module(f"pyglm.design.{name}")
 
     def _zeros(self, *shape: int) -> Array:
@@ -60,10 +63,11 @@ class Codes:
 
     def add_matvec(self, coef: Array, out: Array) -> None:
         """Add Zb to `out`; b may have several columns."""
-        if len(out) < _COMPILED_FROM:
+        if len(out) < _COMPILED_FROM or self._loops is loops:
             for codes, by in zip(self.codes, self.by, strict=True):
                 shape = (-1, 1)[: coef.ndim]
-                out += coef[codes] * (1.0 if by < 0 else self.multipliers[by].reshape(shape))
+                cells = coef[codes] if is_tensor(codes) else coef.take(codes, 0)
+                out += cells if by < 0 else cells * self.multipliers[by].reshape(shape)
             return
         pairs = (
             zip(contiguous(coef.T), out.T, strict=True)
@@ -84,16 +88,16 @@ class Codes:
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
         """Z'WD; Z'WZ without the tail's columns; and the tail's diagonal."""
-        head, loops = self.width - self.tail, self._loops
+        head = self.width - self.tail
         with_dense, square = self._zeros(self.width, len(dense)), self._zeros(self.width, head)
         diagonal = self._zeros(self.width)
         self._scatter_columns(w, dense, with_dense)
-        loops.scatter(self.codes, self.by, self.multipliers**2, w, diagonal)
+        self._loops.scatter(self.codes, self.by, self.multipliers**2, w, diagonal)
         for g in range(1, len(self.by)):
             weight = self._times(w, self.by[g])
             for first, last in self._runs(g):
                 both = self._times(weight, self.by[first])
-                loops.tabulate(self.codes[first:last], self.codes[g], both, square)
+                self._loops.tabulate(self.codes[first:last], self.codes[g], both, square)
         square[:head] = square[:head] + square[:head].T
         square.reshape(-1)[: head * head : head + 1] = diagonal[:head]
         return with_dense, square, diagonal[head:]

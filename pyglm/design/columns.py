@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import loops
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
@@ -34,7 +35,7 @@ class Columns:
         for array in arrays:
             self.starts.append(self.starts[-1] + (1 if array.ndim == 1 else array.shape[1]))
         self.width = self.starts[-1]
-        self.compiled = self.n * (self.width + 1) >= COMPILED_FROM
+        self.compiled = loops.compiled and self.n * (self.width + 1) >= COMPILED_FROM
         self._places = self._addresses() if self.compiled else None
 
     def __reduce__(self) -> tuple[type, tuple[list[Array], int]]:

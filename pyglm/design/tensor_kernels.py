@@ -1,20 +1,17 @@
 """The loops of `kernels` over factor codes, for tensors on a device."""
 
 from pyglm.arrays import Array
-
-
-def _times(v: Array, multipliers: Array, by: int) -> Array:
-    return v if by < 0 else v * multipliers[by]
+from pyglm.design.loops import times
 
 
 def gather(codes: Array, by: Array, multipliers: Array, coef: Array, out: Array) -> None:
     for cells, row in zip(codes, by, strict=True):
-        out += _times(coef[cells], multipliers, row)
+        out += times(coef[cells], multipliers, row)
 
 
 def scatter(codes: Array, by: Array, multipliers: Array, v: Array, out: Array) -> None:
     for cells, row in zip(codes, by, strict=True):
-        out.index_add_(0, cells, _times(v, multipliers, row))
+        out.index_add_(0, cells, times(v, multipliers, row))
 
 
 def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
