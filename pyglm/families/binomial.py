@@ -61,11 +61,11 @@ class binomial(Family):
         # As in R, weights stand for the trials unless `cbind` gave them, and counts are rounded.
         xp = namespace(rows.y)
         if rows.trials is None and (rows.wt == 1).all():
-            return -0.5 * self.working(xp.round(rows.y), rows.eta, None).deviance
+            return -0.5 * self.deviance_at(xp.round(rows.y), rows.eta)
         trials = rows.wt if rows.trials is None else rows.trials
         n, k = xp.round(trials), xp.round(trials * rows.y)
         share = k / xp.clip(n, 1.0, None)
-        density = -0.5 * n * self.working(share, rows.eta, None).deviance
+        density = -0.5 * n * self.deviance_at(share, rows.eta)
         if ((k > 0) & (k < n)).any():
             density += stirling_rest(n) - stirling_rest(k) - stirling_rest(n - k)
         return density * (rows.wt / trials)

@@ -174,6 +174,10 @@ class Family(Value):
         on_edge = (mu == y) & ~xp.isfinite(ratio)  # far out in a tail, where the variance is 0
         return Working(*(xp.where(on_edge, 0.0, part) for part in working))
 
+    def deviance_at(self, y: Array, eta: Array) -> Array:
+        """Each row's deviance, also where its mean is too extreme for a float."""
+        return self.working(y, eta, None).deviance
+
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         """Each row's log-likelihood; NaN where the family has only a quasi-likelihood."""
         return rows.y * nan

@@ -8,7 +8,7 @@ from pyglm.arrays import Array, floats, namespace, special
 from pyglm.errors import GLMError
 from pyglm.families.family import Family, Information, Observations, Working
 from pyglm.families.links import LinkLike
-from pyglm.families.numerics import by_table, stirling_rest, x_log_ratio
+from pyglm.families.numerics import FAR_ETA, by_table, stirling_rest, x_log_ratio
 from pyglm.families.power_variance import half_deviance
 
 
@@ -73,6 +73,12 @@ class negative_binomial(Family):
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         if self.link.exponent != 0:
             return super().working(y, eta, information)
+        if (
+            abs(eta) > FAR_ETA
+        ).any():  # where mu leaves the floats, the deviance is a straight line
+            near = eta.clip(-FAR_ETA, FAR_ETA)
+            deviance, score, weight = self.working(y, near, information)
+            return Working(deviance - 2 * score * (eta - near), score, weight)
         alpha = 1 / self._theta()
         mu = self.linkinv(eta)
         ratio = 1 / (1 + alpha * mu)
@@ -90,7 +96,7 @@ class negative_binomial(Family):
             ways = stirling_rest(y + theta) - float(stirling_rest(floats(theta))) - stirling_rest(y)
             return ways - xp.log1p(y / theta)
 
-        deviance = self.dev_resids(rows.y, self.linkinv(rows.eta))
+        deviance = self.deviance_at(rows.y, rows.eta)
         return rows.wt * (by_table(saturated, rows.y) - 0.5 * deviance)
 
     def theta_derivatives(self, y: Array, mu: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace, special
 
+FAR_ETA = 600.0  # past this, a response over exp(eta) may overflow
 _ABOVE_MINUS_ONE = -1 + 2**-53
 
 

@@ -4,7 +4,7 @@ from math import inf, log, pi
 
 from pyglm.arrays import Array, floats, namespace
 from pyglm.families.family import Family, Information, Observations, Working
-from pyglm.families.numerics import by_table, stirling_rest, x_log_ratio
+from pyglm.families.numerics import FAR_ETA, by_table, stirling_rest, x_log_ratio
 
 
 def half_deviance(y: Array, mu: Array, p: float) -> Array:
@@ -59,6 +59,8 @@ class PowerVariance(Family):
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         if self.link.exponent != 0:
             return super().working(y, eta, information)
+        if (abs(eta) > FAR_ETA).any():
+            return self._far_out(y, eta, information)
         # Under the log link the powers of mu cancel on paper, before they can overflow.
         xp, p = namespace(eta), self.var_power
         mu = xp.exp(eta)
@@ -68,12 +70,26 @@ class PowerVariance(Family):
             score, weight = score * ratio, mu * ratio
             if information == "observed":
                 weight += (p - 1) * score
-        working = Working(self.dev_resids(y, mu), score, weight)
-        if 1 < p < 2 and (eta < -700).any():  # mu underflows, but a zero needs only mu^(2 - p)
-            power, observed = xp.exp((2 - p) * eta), information == "observed"
-            zero = (2 * power / (2 - p), -power, power * (2 - p if observed else 1))
-            return Working(*(xp.where(y == 0, a, b) for a, b in zip(zero, working, strict=True)))
-        return working
+        return Working(self.dev_resids(y, mu), score, weight)
+
+    def _far_out(self, y: Array, eta: Array, information: Information) -> Working:
+        """Where mu leaves the floats, go on by integrating the score, y mu^(1 - p) - mu^(2 - p)."""
+        xp, p = namespace(eta), self.var_power
+        near = eta.clip(-FAR_ETA, FAR_ETA)
+
+        def integral(k: float) -> Array:
+            return xp.exp(k * near) * xp.expm1(k * (eta - near)) / k if k else eta - near
+
+        def times_y(x: Array) -> Array:
+            return xp.where(y == 0, 0.0, y * x)
+
+        rest = integral(2 - p) - times_y(integral(1 - p))
+        deviance = self.dev_resids(y, xp.exp(near)) + 2 * xp.where(eta == near, 0.0, rest)
+        weight = xp.exp((2 - p) * eta)
+        score = times_y(xp.exp((1 - p) * eta)) - weight
+        return Working(
+            deviance, score, weight + (p - 1) * score if information == "observed" else weight
+        )
 
 
 class gaussian(PowerVariance):
@@ -114,7 +130,7 @@ class poisson(PowerVariance):
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         xp, y = namespace(rows.y), rows.y
-        density = -by_table(stirling_rest, y) - half_deviance(y, self.linkinv(rows.eta), 1)
+        density = -by_table(stirling_rest, y) - 0.5 * self.deviance_at(y, rows.eta)
         whole = abs(y - xp.round(y)) <= 1e-7 * (1 + y)  # a fraction has probability zero
         return xp.where(whole, rows.wt * density, -inf)
 
@@ -135,7 +151,7 @@ class gamma(PowerVariance):
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         shape = 1 / dispersion
         constant = log(shape) - float(stirling_rest(floats(shape)))
-        misfit = shape * half_deviance(rows.y, self.linkinv(rows.eta), 2)
+        misfit = 0.5 * shape * self.deviance_at(rows.y, rows.eta)
         return rows.wt * (constant - namespace(misfit).log(rows.y) - misfit)
 
 
@@ -153,6 +169,6 @@ class inverse_gaussian(PowerVariance):
     extra_parameters = 1
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
-        misfit = half_deviance(rows.y, self.linkinv(rows.eta), 3) / dispersion
+        misfit = 0.5 * self.deviance_at(rows.y, rows.eta) / dispersion
         spread = log(2 * pi * dispersion) + 3 * namespace(misfit).log(rows.y)
         return -rows.wt * (0.5 * spread + misfit)

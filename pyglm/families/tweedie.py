@@ -51,7 +51,7 @@ class tweedie(PowerVariance):
         y, mu = to_host(rows.y), to_host(self.linkinv(rows.eta))
         density = beside(log_density(y, mu, dispersion, self.var_power), rows.y)
         if not mu.all():  # a mean that has underflowed
-            zero = -self.working(rows.y, rows.eta, None).deviance / (2 * dispersion)
+            zero = -self.deviance_at(rows.y, rows.eta) / (2 * dispersion)
             density = namespace(zero).where(rows.y == 0, zero, density)
         return rows.wt * density
 

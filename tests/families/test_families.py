@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
@@ -128,3 +129,38 @@ def test_users_subclasses(n, response, own, built_in):
     np.testing.assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-8)
     assert fit.null_deviance == pytest.approx(expected.null_deviance)
     assert "Coefficients" in str(fit.summary())
+
+
+def exact_deviance(family, y, eta):
+    """From the textbook's formulas, in decimals that neither overflow nor cancel."""
+    with localcontext(prec=60):
+        y, mu = Decimal(y), Decimal(eta).exp()
+        own = y * (y / mu).ln() if y else 0
+        if family.name == "negative_binomial":
+            theta = Decimal(family.theta)
+            return 2 * (own - (y + theta) * ((y + theta) / (mu + theta)).ln())
+        p = Decimal(family.var_power)
+        if p in (1, 2):
+            return 2 * (own - y + mu if p == 1 else y / mu - 1 - (y / mu).ln())
+        saturated = y ** (2 - p) / (1 - p) / (2 - p)
+        return 2 * (saturated - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p))
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "eta"),
+    [
+        *((pyglm.negative_binomial(2), y, eta) for y in (0, 3) for eta in (-900, 900)),
+        *((pyglm.tweedie(p), 3, -900) for p in (1, 1.001)),
+        *((pyglm.tweedie(p), 0, -900) for p in (1.5, 1.999)),
+        *((pyglm.tweedie(p), 3, 900) for p in (1.999, 2, 2.001, 3)),
+    ],
+    ids=str,
+)
+def test_the_log_link_is_exact_where_the_mean_leaves_the_floats(family, y, eta):
+    with np.errstate(all="ignore"):
+        found = family.working(np.full(2, float(y)), np.array([eta, 0.5]), "observed")
+    expected = [float(exact_deviance(family, y, at)) for at in (eta, 0.5)]
+    assert found.deviance == pytest.approx(expected, rel=1e-11, abs=1e-100)
+    h = Decimal("1e-6")
+    slope = (exact_deviance(family, y, eta + h) - exact_deviance(family, y, eta - h)) / (2 * h)
+    assert found.score[0] == pytest.approx(-float(slope) / 2, rel=1e-9, abs=1e-15)
