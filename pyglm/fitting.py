@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pyglm.arrays import is_tensor, to_host
+from pyglm.arrays import to_host
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.data.frame import Frame
@@ -15,7 +15,6 @@ from pyglm.fit import Fit
 from pyglm.formula.scope import caller_names
 from pyglm.training.sources import read_matrix, read_table
 from pyglm.training.table import from_table
-from pyglm.training.tensor import from_tensor
 
 _GAUSSIAN, _CONTROL = gaussian(), Control()
 
@@ -118,8 +117,7 @@ def glm_fit(
         method=method,
         penalty=penalty,
     )
-    read = from_tensor if is_tensor(X) else read_matrix
-    return estimate(call, *read(call, X, y, bool(add_intercept)))
+    return estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
 
 
 def model_matrix(

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pyglm.arrays import Array, beside, contiguous, namespace
-from pyglm.design import tensor_kernels, tiles
+from pyglm.design import tiles
 
 _KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
 
@@ -61,6 +61,10 @@ class Block:
         if callable(self._dense):
             self._dense = self._dense()
         return self._dense
+
+    def dense_rows(self, rows: Array) -> Array:
+        """The dense columns of some rows."""
+        return self.dense.T[rows].T
 
     @property
     def weights(self) -> Array:
@@ -124,7 +128,7 @@ class Block:
     def _dense_gram(self, w: Array) -> Array:
         dense = self.dense
         if type(dense) is not np.ndarray:
-            return tensor_kernels.gram(dense, w)
+            return tiles.device_gram(dense, w)
         k = len(dense)
         if self.compiled and k <= _KERNEL_COLUMNS:
             from pyglm.design import kernels

@@ -39,10 +39,9 @@ class Codes:
 
     @property
     def _loops(self) -> Any:
-        name = (
-            "tensor_kernels" if is_tensor(self.codes) else "kernels" if loops.compiled else "loops"
-        )
-        return import_module(f"pyglm.design.{name}")
+        if is_tensor(self.codes) or not loops.compiled:
+            return loops
+        return import_module("pyglm.design.kernels")
 
     def _zeros(self, *shape: int) -> Array:
         like = self.multipliers
@@ -64,10 +63,7 @@ class Codes:
     def add_matvec(self, coef: Array, out: Array) -> None:
         """Add Zb to `out`; b may have several columns."""
         if len(out) < _COMPILED_FROM or self._loops is loops:
-            for codes, by in zip(self.codes, self.by, strict=True):
-                shape = (-1, 1)[: coef.ndim]
-                cells = coef[codes] if is_tensor(codes) else coef.take(codes, 0)
-                out += cells if by < 0 else cells * self.multipliers[by].reshape(shape)
+            loops.gather(self.codes, self.by, self.multipliers, coef, out)
             return
         pairs = (
             zip(contiguous(coef.T), out.T, strict=True)
@@ -107,7 +103,7 @@ class Codes:
             self._loops.scatter_columns(codes, self._times(w, by), dense, out)
 
     def _times(self, v: Array, by: int) -> Array:
-        return v if by < 0 else v * self.multipliers[by]
+        return loops.times(v, self.multipliers, by)
 
     def _runs(self, stop: int) -> list[tuple[int, int]]:
         """The groups before `stop`, in runs that share a multiplier."""

@@ -1,11 +1,11 @@
-"""The loops over factor codes: compiled, or in NumPy for a process that cannot repay numba."""
+"""The loops of `kernels` over factor codes, in whole arrays: for tensors, or to spare numba."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, is_tensor
 
 compiled = True
 
@@ -25,21 +25,37 @@ def uncompiled() -> Iterator[None]:
 
 
 def times(v: Array, multipliers: Array, by: int) -> Array:
-    return v if by < 0 else v * multipliers[by]
+    """`v`, which may have several columns, times a group's multiplier if it has one."""
+    return v if by < 0 else v * multipliers[by].reshape((-1, 1)[: v.ndim])
+
+
+def gather(codes: Array, by: Array, multipliers: Array, coef: Array, out: Array) -> None:
+    for cells, row in zip(codes, by, strict=True):
+        out += times(coef[cells] if is_tensor(coef) else coef.take(cells, 0), multipliers, row)
 
 
 def scatter(codes: Array, by: Array, multipliers: Array, v: Array, out: Array) -> None:
     for cells, row in zip(codes, by, strict=True):
-        out += np.bincount(cells, times(v, multipliers, row), len(out))
+        _add_at(out, cells, times(v, multipliers, row))
 
 
 def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
-    starts = first.astype(np.intp) * out.shape[1]
+    starts = _positions(first) * out.shape[1]
     for second in codes:
-        out += np.bincount(starts + second, v, out.size).reshape(out.shape)
+        _add_at(out.reshape(-1), starts + second, v)
 
 
 def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
-    cells = codes.astype(np.intp)
-    for column, target in zip(dense, out.T, strict=True):
-        target += np.bincount(cells, v * column, len(out))
+    _add_at(out, _positions(codes), (dense * v).T)
+
+
+def _positions(codes: Array) -> Array:
+    return codes if is_tensor(codes) else codes.astype(np.intp)
+
+
+def _add_at(out: Array, positions: Array, v: Array) -> None:
+    if is_tensor(out):
+        out.index_add_(0, positions, v)
+        return
+    for target, column in zip(np.atleast_2d(out.T), np.atleast_2d(v.T), strict=True):
+        target += np.bincount(positions, column, len(out))

@@ -48,6 +48,10 @@ class Rows:
         """About `size` rows from all over the source, the same ones each time."""
         raise NotImplementedError
 
+    def with_values(self, **values: Array) -> "Rows":
+        """These rows, with more values for each. Only a source that is held whole has this."""
+        raise NotImplementedError
+
     def column(self, function: Callable[[Block], Array]) -> Array:
         """A row-wise result, gathered into one array."""
         out, start = None, 0

@@ -1,4 +1,4 @@
-"""Products of a block's dense columns with a few vectors at once.
+"""Products of a block's dense columns, in tiles that suit the hardware.
 
 OpenBLAS first copies a large product's operands into a layout of its own, which for a few vectors
 takes longer than the multiplying. It leaves small ones where they are, so tiles are twice as quick.
@@ -37,6 +37,16 @@ def products(dense: Array, vectors: Array) -> Array:
     (parts, last), (tiles, rest) = _tiled(vectors.T, size), _tiled(dense, size)
     sums = [(parts @ tiles[:, j : j + step].mT).sum(0) for j in range(0, k, step)]
     return (np.concatenate(sums, axis=1) + last @ rest.T).T
+
+
+def device_gram(dense: Array, w: Array) -> Array:
+    """dense W dense'. A few columns make too few tiles to fill a GPU, so the rows are split too."""
+    k, m = dense.shape
+    parts = max(min(m // 4096, 2**22 // k**2), 1)
+    even = m - m % parts
+    rows, weighted = dense.T, dense.T * w[:, None]
+    batches = weighted[:even].reshape(parts, -1, k).mT @ rows[:even].reshape(parts, -1, k)
+    return batches.sum(0) + weighted[even:].T @ rows[even:]
 
 
 def _worth_tiling(count: int, dense: Array) -> bool:

@@ -45,8 +45,8 @@ class Model:
 
     @property
     def names(self) -> Any:
-        """The coefficients' names."""
-        return self.structure.names
+        """The coefficients' names. Each result gets its own, or naming one would name them all."""
+        return self.structure.names.view()
 
     @property
     def assign(self) -> Array:

@@ -1,6 +1,7 @@
 """Rows on this machine, read a chunk at a time and worked on by a pool of threads."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import TypeVar
 
@@ -99,6 +100,9 @@ class MemoryRows(ChunkedRows):
 
     def sample(self, size: int) -> Rows:
         return MemoryRows(self.chunk.take(spread_positions(self.n, size / self.n)), self.threads)
+
+    def with_values(self, **values: Array) -> Rows:
+        return MemoryRows(replace(self.chunk, values=self.chunk.values | values), self.threads)
 
 
 @np.errstate(all="ignore")  # a trial step may overflow; its deviance tells

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import accumulate, pairwise, starmap
 from typing import Any, TypeVar
 
 import numpy as np
 
-from pyglm.arrays import Array, beside, namespace, to_host
-from pyglm.design import tensor_kernels
+from pyglm.arrays import Array, beside, to_host
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 from pyglm.design.rows import Rows, add
@@ -17,7 +17,7 @@ from pyglm.sources.chunked import spread_positions
 
 T = TypeVar("T")
 
-_BLOCK_VALUES = 2**27  # a gigabyte: enough to hide the cost of launching each operation
+BLOCK_VALUES = 2**27  # a gigabyte: enough to hide the cost of launching each operation
 
 
 def find_device(name: Any) -> Any:
@@ -56,6 +56,16 @@ class DeviceRows(Rows):
     def sample(self, size: int) -> Rows:
         parts = self.map(lambda block: _take(block, spread_positions(len(block.y), size / self.n)))
         return _held(parts, self.work)
+
+    def with_values(self, **values: Array) -> Rows:
+        def extended(load: Callable[[], Block], rows: slice) -> Block:
+            block = load()
+            added = {name: beside(x[rows].astype(float), block.y) for name, x in values.items()}
+            return block.with_values(**added)
+
+        ends = pairwise(accumulate(self.map(lambda block: len(block.y)), initial=0))
+        runs = zip(self.blocks, starmap(slice, ends), strict=True)
+        return DeviceRows([partial(extended, *run) for run in runs], self.n, self.work)
 
 
 def solver_on(device: Any, matrix: Array) -> Callable[[Array], Array] | None:
@@ -106,9 +116,7 @@ def _take(block: Block, positions: Array) -> Block:
 
     rows = torch.as_tensor(positions, device=block.y.device)
     values = {name: x[rows] for name, x in block.values.items()}
-    if type(block) is _InPlace:
-        return Block(_centred(block.X[rows], block.X.new_zeros(block.X.shape[1])), None, values)
-    return Block(block.dense.T[rows].T, block.rest and block.rest.take(rows), values)
+    return Block(block.dense_rows(rows), block.rest and block.rest.take(rows), values)
 
 
 def _held(blocks: Iterable[Block], work: int) -> DeviceRows:
@@ -117,7 +125,7 @@ def _held(blocks: Iterable[Block], work: int) -> DeviceRows:
     for block in blocks:
         waiting.append(block)
         rows += len(block.y)
-        if rows * work >= _BLOCK_VALUES:
+        if rows * work >= BLOCK_VALUES:
             joined, waiting, rows = [*joined, _joined(waiting)], [], 0
     joined += [_joined(waiting)] if waiting else []
     return DeviceRows(
@@ -136,58 +144,3 @@ def _joined(blocks: list[Block]) -> Block:
     rest = first.rest and first.rest.stack([block.rest for block in blocks])
     values = {name: torch.cat([block.values[name] for block in blocks]) for name in first.values}
     return Block(torch.cat([block.dense.T for block in blocks]).T, rest, values)
-
-
-def tensor_rows(X: Array, centre: Array, values: dict[str, Array]) -> DeviceRows:
-    """The rows of a matrix that is on a device already, left where they are."""
-    import torch
-
-    kind = _InPlace if X.dtype == torch.float64 and not centre.any() else _Centred
-    centre = torch.tensor(centre, device=X.device)
-    values = {
-        name: torch.asarray(x, device=X.device, copy=True).double() for name, x in values.items()
-    }
-    n, work = len(X), X.shape[1] + 1
-    size = max(_BLOCK_VALUES // work, 1) if X.is_cuda else max(2**20 // work, 1024)
-    runs = [slice(start, start + size) for start in range(0, n, size)]
-    return DeviceRows([partial(kind, X, centre, values, run) for run in runs], n, work)
-
-
-class _Centred(Block):
-    def __init__(self, X: Array, centre: Array, values: dict[str, Array], rows: slice) -> None:
-        self.X = X[rows]
-        super().__init__(
-            partial(_centred, self.X, centre), None, {k: x[rows] for k, x in values.items()}
-        )
-
-
-class _InPlace(_Centred):
-    """The products straight from X, until something has asked for the dense columns."""
-
-    def matvec(self, raw: Array) -> Array:
-        if not callable(self._dense):
-            return super().matvec(raw)
-        raw = beside(raw, self.X)
-        return self.X @ raw[1:] + raw[0]
-
-    def rmatvec(self, v: Array) -> Array:
-        if not callable(self._dense):
-            return super().rmatvec(v)
-        return namespace(v).concat([v.sum(0)[None], self.X.T @ v])
-
-    def _dense_gram(self, w: Array) -> Array:
-        if not callable(self._dense):
-            return super()._dense_gram(w)
-        edge = self.rmatvec(w)
-        square = edge.expand(len(edge), -1).clone()
-        square[:, 0], square[1:, 1:] = edge, tensor_kernels.gram(self.X.T, w)
-        return square
-
-
-def _centred(X: Array, centre: Array) -> Array:
-    import torch
-
-    dense = centre.new_empty((len(X), 1 + len(centre)))
-    dense[:, 0] = 1.0
-    torch.sub(X, centre, out=dense[:, 1:])
-    return dense.T

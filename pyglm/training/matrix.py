@@ -18,6 +18,7 @@ from pyglm.design import matrices
 from pyglm.design.chunk import Chunk, few_enough_for_dummies
 from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.rows import Rows
 from pyglm.design.sparse import Sparse
 from pyglm.errors import GLMError
 from pyglm.formula.model import Encoded, argument
@@ -40,8 +41,12 @@ class MatrixModel:
     offset: bool = False
     formula = None
 
-    @cached_property
+    @property
     def names(self) -> Any:
+        return self._names.view()
+
+    @cached_property
+    def _names(self) -> Any:
         return pd.Index(["(Intercept)"] * self.add_intercept + list(self.columns))
 
     @property
@@ -154,22 +159,34 @@ class _Matrix:
         expand = rest is not None and few_enough_for_dummies(cases.n, 1 + p)
         chunk = Chunk(Columns(arrays, cases.n, cases.rows), centre, rest, values, expand)
         rows = MemoryRows(chunk, threads)
-        places = np.arange(p)
-        coding = matrices.from_entries(
-            places, places + add_intercept, np.ones(p), (p, p + add_intercept)
-        )
-        shift = np.concatenate([np.ones(int(add_intercept)), shift])
-        return Design(rows, shift, coding, np.concatenate([[1.0], reach]), add_intercept)
+        return matrix_design(rows, shift, reach, add_intercept)
 
     def constant(self, design: Design, cases: Cases) -> int | None:
         """The first column that has the same nonzero value in every row."""
         if self.sparse is None:
-            same = (design.reach[1:] == 0) & (design.shift != 0)
-        else:
-            used = self.sparse if cases.rows is None else self.sparse[cases.rows]
-            same = np.bincount(used.indices, used.data != 0, len(self.columns)) == cases.n
-            same[same] = np.ptp(used[:, same].toarray(), axis=0) == 0
-        return int(same.argmax()) if same.any() else None
+            return constant_column(design)
+        used = self.sparse if cases.rows is None else self.sparse[cases.rows]
+        same = np.bincount(used.indices, used.data != 0, len(self.columns)) == cases.n
+        same[same] = np.ptp(used[:, same].toarray(), axis=0) == 0
+        return _first(same)
+
+
+def matrix_design(rows: Rows, centre: Array, reach: Array, add_intercept: bool) -> Design:
+    """The design whose columns are the raw ones, with their centres put back."""
+    p, places = len(centre), np.arange(len(centre))
+    shape = (p, p + add_intercept)
+    coding = matrices.from_entries(places, places + add_intercept, np.ones(p), shape)
+    shift = np.concatenate([[1.0] * add_intercept, centre])
+    return Design(rows, shift, coding, np.concatenate([[1.0], reach]), add_intercept)
+
+
+def constant_column(design: Design) -> int | None:
+    """The first of a dense matrix's own columns that has the same nonzero value in every row."""
+    return _first((design.reach[1:] == 0) & (design.shift != 0))
+
+
+def _first(found: Array) -> int | None:
+    return int(found.argmax()) if found.any() else None
 
 
 def _as_array(X: Any) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pyglm.arrays import is_tensor
 from pyglm.call import Call
 from pyglm.data.frame import Frame
 from pyglm.formula.model import Model
@@ -10,6 +11,7 @@ from pyglm.sources.large import large_table
 from pyglm.training.large import from_large
 from pyglm.training.matrix import MatrixModel, from_matrix
 from pyglm.training.table import from_table
+from pyglm.training.tensor import from_tensor
 from pyglm.training.training import Training
 
 
@@ -22,4 +24,4 @@ def read_table(call: Call, data: Any, caller: Mapping[str, Any]) -> tuple[Model,
 
 def read_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
     """The model and rows of any `X` and `y` that `glm_fit` takes."""
-    return from_matrix(call, X, y, add_intercept)
+    return (from_tensor if is_tensor(X) else from_matrix)(call, X, y, add_intercept)

@@ -7,11 +7,11 @@ import numpy as np
 
 from pyglm.arrays import Array, to_host
 from pyglm.call import Call
-from pyglm.design import matrices
-from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.design import centre_and_reach
 from pyglm.errors import GLMError, listing
-from pyglm.sources.device import find_device, tensor_rows
-from pyglm.training.matrix import MatrixModel, from_matrix
+from pyglm.sources.device import find_device
+from pyglm.sources.tensor import tensor_rows
+from pyglm.training.matrix import MatrixModel, constant_column, from_matrix, matrix_design
 from pyglm.training.training import Training
 
 
@@ -54,13 +54,10 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
     centre, reach = centre_and_reach(low, high)
     if (abs(centre) <= 2 * reach).all():  # centring would gain little, and costs a copy each pass
         centre, reach = 0 * centre, abs(centre) + reach
-    same = np.flatnonzero((reach == 0) & (centre != 0))
-    constant = int(same[0]) if len(same) and not add_intercept else None
     rows = tensor_rows(X, centre, training.design.rows.chunk.values)  # type: ignore[attr-defined]
-    shift = np.concatenate([np.ones(int(add_intercept)), centre])
-    coding = matrices.identity(len(shift))[int(add_intercept) :]
-    design = Design(rows, shift, coding, np.append(1.0, reach), add_intercept or constant == 0)
+    design = matrix_design(rows, centre, reach, add_intercept)
+    constant = None if add_intercept else constant_column(design)
+    model = replace(model, columns=names, constant=constant)
+    design = replace(design, intercept=add_intercept or constant == 0)
     seal: Any = _Version(X, _edits(X))
-    return replace(model, columns=names, constant=constant), replace(
-        training, design=design, seal=seal
-    )
+    return model, replace(training, design=design, seal=seal)

@@ -15,7 +15,6 @@ from pyglm.design.design import Design
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
 from pyglm.formula.operators import as_factor
-from pyglm.sources.chunked import MemoryRows
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ class Training:
 
     def with_values(self, **values: Array) -> Rows:
         """The design's rows, with more values for each."""
-        rows = self.design.rows
-        assert isinstance(rows, MemoryRows)
-        return MemoryRows(replace(rows.chunk, values=rows.chunk.values | values), rows.threads)
+        return self.design.rows.with_values(**values)
 
     @property
     def portable(self) -> bool:
@@ -112,6 +109,7 @@ def padded(values: Array, rows: Array | None, n: int) -> Array:
 
 
 def labelled(values: Array, index: Any, columns: Any = None, name: str | None = None) -> Any:
+    index = index.view() if isinstance(index, pd.Index) else index  # or naming one would name all
     if values.ndim == 1:
         return pd.Series(values, index, name=name, copy=False)
     return pd.DataFrame(values, index, columns, copy=False)

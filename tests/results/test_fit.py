@@ -114,3 +114,32 @@ def test_an_edit_through_pandas_to_large_data_is_harmless_or_noticed():
     else:
         with pytest.raises(GLMError, match="edited in place"):
             fit.residuals()
+
+
+@pytest.mark.parametrize("way", ["formula", "matrix"])
+def test_naming_one_result_names_no_other(way):
+    ads = simulated_ads()
+
+    def fit():
+        if way == "matrix":
+            return glm_fit(ads[["Age"]], ads["Visits"], poisson())
+        return glm("Visits ~ Age", ads, poisson())
+
+    first = fit()
+    first.coef.index.name, first.fitted.index.name = "term", "row"
+    results = (first.se, first.residuals(), fit().coef, ads)
+    assert [result.index.name for result in results] == [None] * 4
+
+
+@pytest.mark.parametrize("weights", [None, "Visits"])
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_a_binary_fit_has_the_bernoulli_likelihood_and_null_deviance(link, weights):
+    ads = simulated_ads()
+    fit = glm("Purchased ~ Age", ads, binomial(link), weights=weights)
+    y, wt = ads["Purchased"], ads[weights] if weights else np.ones(len(ads))
+
+    def loglik(mu):
+        return (wt * np.log(np.where(y, mu, 1 - mu))).sum()
+
+    assert fit.loglik == pytest.approx(loglik(fit.fitted), rel=1e-12)
+    assert fit.null_deviance == pytest.approx(-2 * loglik(np.average(y, weights=wt)), rel=1e-12)

@@ -133,3 +133,11 @@ def test_edited_and_missing_tensors(device):
 def test_absent_device(device):
     with pytest.raises(GLMError, match="'cuda:99' is not available"):
         glm("count ~ x", frame(50), control=Control(device="cuda:99"))
+
+
+def test_clusters_of_a_tensor_fit(device):
+    data = frame(3000)
+    X, y, groups = data[["x", "z"]].to_numpy(), data["count"].to_numpy(), np.arange(3000) % 9
+    fit = glm_fit(torch.tensor(X, device=device), y, "poisson", add_intercept=True)
+    expected = glm_fit(X, y, "poisson", add_intercept=True)
+    np.testing.assert_allclose(fit.vcov(cluster=groups), expected.vcov(cluster=groups), rtol=1e-8)
