@@ -1,10 +1,13 @@
 """What there is to vary in a model: for each data column, a slope or a change of level."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array, to_host
+from pyglm.capacity import lacks_memory
 from pyglm.data.variables import Factor, Level, Multi, Variable, label
 from pyglm.design.block import Block
 from pyglm.design.design import Design
@@ -15,8 +18,9 @@ from pyglm.formula.expression import Expression
 from pyglm.formula.model import Model
 from pyglm.formula.operators import as_factor
 from pyglm.formula.tokens import quoted
-from pyglm.reading.counterfactual import Slice, columns_of
 from pyglm.reading.sample import Sample
+from pyglm.reading.slices import Slice, columns_read, is_indicator
+from pyglm.reading.totals import STEP
 from pyglm.results.results import AnyModel
 
 
@@ -27,7 +31,13 @@ class Change(NamedTuple):
     moved: Array  # the columns of X that it moves
     values: Variable | None = None
     column: str | None = None  # the data column to vary, after which terms are rebuilt
-    variable: str | None = None  # or the formula's variable to set; with neither, X itself is set
+    variable: str | None = None  # or the formula's variable to set
+    step: float = 0.0  # of the difference that gives a column's slope
+
+    @property
+    def direct(self) -> bool:
+        """Whether X itself can be set."""
+        return self.column is None and self.variable is None
 
 
 def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> list[Change]:
@@ -37,7 +47,7 @@ def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> li
         default = [c for c, found in users.items() if any(v.label in model.kinds for v in found)]
     else:
         users, default = {name: [] for name in model.term_labels}, model.term_labels
-    columns = default if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    columns = default if wanted is None else one_or_more(wanted)
     changes = []
     for column in columns:
         if column not in users:
@@ -45,16 +55,34 @@ def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> li
         if not isinstance(model, Model):
             changes.append(Change([column], np.flatnonzero(model.names == column)))
         else:
-            changes += _direct(model, users, column) or _rebuilt(model, sample, users, column)
+            _check_room(model, column, users[column])
+            changes += _direct(model, users, column) or _rebuilt(
+                model, sample, users[column], column
+            )
     distinct = {(tuple(change.names), int(change.moved.sum())): change for change in changes}
     return _with_indicators(list(distinct.values()), seen)
+
+
+def one_or_more(given: Any) -> list[Any]:
+    """An argument that is a name or several, as a list."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _check_room(model: Model, column: str, users: list[Expression]) -> None:
+    kinds = (model.kinds.get(variable.label) for variable in users)
+    levels = max((len(kind.levels) for kind in kinds if isinstance(kind, Categorical)), default=1)
+    if shortfall := lacks_memory(levels, len(model.assign)):
+        raise GLMError(
+            f"{column!r} has {levels:,} levels, each with a gradient in all the coefficients, "
+            f"{shortfall}. Name the other columns in variables=."
+        )
 
 
 def _users(model: Model, sample: Sample) -> dict[str, list[Expression]]:
     """For each data column, the variables and offsets that are made from it."""
     users: dict[str, list[Expression]] = {}
     for variable in (*model.terms.variables, *sample.offsets):
-        for column in columns_of(variable, model, sample.frame):
+        for column in columns_read(variable, model, sample.frame):
             users.setdefault(column, []).append(variable)
     return users
 
@@ -103,31 +131,36 @@ def _names(prefix: str, levels: tuple[Level, ...], order: Array) -> list[str]:
     return [prefix + label(levels[i]) for i in order[1:]]
 
 
-def _rebuilt(
-    model: Model, sample: Sample, users: dict[str, list[Expression]], column: str
-) -> list[Change]:
+def _rebuilt(model: Model, sample: Sample, users: list[Expression], column: str) -> list[Change]:
     """The changes of a column that is transformed, or that several terms use."""
-    if levels := _by_level(model, sample, users[column], column):
+    own = [v for v in users if columns_read(v, model, sample.frame) == [column]]
+    rows = sample.examples([column], model)
+    if levels := _by_level(model, rows, users, own, column):
         return [levels]
     changes, smooth = [], []
-    for variable in users[column]:
-        if band := _band(model, sample, variable):
-            changes.append(band)
+    for variable in users:
+        if _has_steps(model, sample, variable):
+            changes.append(_by_value(model, variable))
         else:
             smooth.append(variable)
-    slope = Change([quoted(column)], _moved(model, smooth), column=column)
+    x: Array = rows.variable(column)
+    step = STEP * (float(x.std(dtype=np.float64)) or abs(float(x[0])) or 1.0)
+    slope = Change([quoted(column)], _moved(model, smooth), column=column, step=step)
     return [slope, *changes] if smooth else changes
 
 
-def _by_level(model: Model, sample: Sample, users: list[Expression], column: str) -> Change | None:
-    """The change of a column that holds labels, 0 and 1, or the levels of a factor."""
-    x, moved = sample.column(column), _moved(model, users)
+def _by_level(
+    model: Model, rows: Slice, users: list[Expression], own: list[Expression], column: str
+) -> Change | None:
+    """The change of a column that holds labels, 0 and 1, or the levels of one of its `own`."""
+    x, moved = rows.variable(column), _moved(model, users)
     if isinstance(x, Multi):
         raise GLMError(f"{column!r} is a matrix, which has no one effect. Choose variables=.")
-    for variable in users:
-        kind = model.kinds.get(variable.label)
-        if isinstance(kind, Categorical) and columns_of(variable, model, sample.frame) == [column]:
-            values = _one_for_each_level(model, sample, variable, column, x)
+    for variable in own:
+        if isinstance(kind := model.kinds.get(variable.label), Categorical):
+            values = _one_for_each_level(model, rows, variable, column)
+            if values is not None and len(users) == 1:
+                return _by_value(model, variable)
             if values is not None:
                 names = _names(variable.label, kind.levels, _base_first(kind))
                 return Change(names, moved, values, column)
@@ -136,68 +169,77 @@ def _by_level(model: Model, sample: Sample, users: list[Expression], column: str
         order = np.arange(len(levels))
         values = Factor(order, levels, text=x.text)
         return Change(_names(quoted(column), levels, order), moved, values, column)
-    if _is_indicator(x):
+    if is_indicator(x):
         return Change([quoted(column)], moved, np.array([0, 1], x.dtype), column)
     return None
 
 
-def _is_indicator(x: Array) -> bool:
-    return bool(((x == 0) | (x == 1)).all())
-
-
 def _one_for_each_level(
-    model: Model, sample: Sample, variable: Expression, column: str, x: Array | Factor
+    model: Model, rows: Slice, variable: Expression, column: str
 ) -> Variable | None:
     """The column's value at each of a factor's levels, base first, if it has only one there."""
     kind: Any = model.kinds[variable.label]
-    found, k = as_factor(x), len(kind.levels)
-    own = found.used()
-    if len(own) > k:
+    x, k = rows.variable(column), len(kind.levels)
+    if isinstance(x, np.ndarray) and len(np.unique(x)) > k:
+        return None
+    if len(own := as_factor(x).used()) > k:
         return None
     for levels in (kind.levels, own):  # new data may lack levels; factor(labels=) renames them
         if len(levels) < k or Factor(np.empty(0), own).positions(levels).min() < 0:
             continue
         values: Any = Factor(np.arange(k), levels, text=getattr(x, "text", False))
         values = values if isinstance(x, Factor) else np.array(levels).astype(x.dtype)
-        rows = Slice(sample.frame, {column: values}, k)
-        codes = as_factor(rows.evaluate(variable, model)).recoded(kind.levels).codes
+        each = Slice(rows.whole, {column: values}, k)
+        codes = as_factor(each.evaluate(variable, model)).recoded(kind.levels).codes
         if np.array_equal(np.sort(codes), np.arange(k)):
             order = np.argsort(codes)[_base_first(kind)]
             return values.take(order)
     return None
 
 
-def _band(model: Model, sample: Sample, variable: Expression) -> Change | None:
-    """The change of something like cut(x) or I(x > 5), which has steps in place of a slope."""
-    kind, moved = model.kinds.get(variable.label), _moved(model, [variable])
-    if isinstance(kind, Categorical):
-        order = _base_first(kind)
-        names = _names(variable.label, kind.levels, order)
-        return Change(names, moved, Factor(order, kind.levels), variable=variable.label)
-    if kind == Numeric() and variable.column is None:
-        rows = Slice.of(sample, columns_of(variable, model, sample.frame))
-        values = rows.evaluate(variable, model)
-        if isinstance(values, np.ndarray) and _is_indicator(values) and np.ptp(values):
-            return Change([variable.label], moved, np.array([0.0, 1.0]), variable=variable.label)
-    return None
+def _has_steps(model: Model, sample: Sample, variable: Expression) -> bool:
+    """Whether it is something like cut(x) or I(x > 5), which has steps in place of a slope."""
+    kind = model.kinds.get(variable.label)
+    if kind != Numeric() or variable.column is not None:
+        return isinstance(kind, Categorical)
+    columns = columns_read(variable, model, sample.frame)
+    return set().union(*sample.map(partial(_bits, model, variable, columns), columns)) == {0, 1}
+
+
+def _bits(model: Model, variable: Expression, columns: list[str], sample: Sample) -> set[float]:
+    """The ends of a variable that is only 0 or 1; else NaN."""
+    x = sample.columns(columns).evaluate(variable, model)
+    return {x.min(), x.max()} if isinstance(x, np.ndarray) and is_indicator(x) else {np.nan}
+
+
+def _by_value(model: Model, variable: Expression) -> Change:
+    """The change of a factor, or of an indicator, as it stands in the formula."""
+    kind, moved = model.kinds[variable.label], _moved(model, [variable])
+    if isinstance(kind, Numeric):
+        return Change([variable.label], moved, np.array([0.0, 1.0]), variable=variable.label)
+    order = _base_first(kind)
+    names = _names(variable.label, kind.levels, order)
+    return Change(names, moved, Factor(order, kind.levels), variable=variable.label)
 
 
 def _with_indicators(changes: list[Change], design: Design) -> list[Change]:
     """The changes, with 0 to 1 in place of a slope for each column of X that holds nothing else."""
     largest = design.from_raw(design.reach)
-    plain = [int(c.moved[0]) for c in changes if c.values is None and c.column is None]
+    plain = [int(c.moved[0]) for c in changes if c.values is None and c.direct]
     likely = [j for j in plain if largest[j] in (0, 1)]
+    if not likely:
+        return changes
     batches = [likely[first : first + 32] for first in range(0, len(likely), 32)]
     raws = [design.raw(np.equal.outer(np.arange(design.size), batch) * 1.0) for batch in batches]
 
     def others(block: Block) -> tuple[Array, ...]:
         return tuple(to_host(((x != 0) & (x != 1)).sum(0)) for x in map(block.matvec, raws))
 
-    counts = np.concatenate(design.rows.reduce(others)) if likely else ()
+    counts = np.concatenate(design.rows.reduce(others))
     found = {j for j, count in zip(likely, counts, strict=True) if count == 0}
     return [
         change._replace(values=np.array([[0.0], [1.0]]))
-        if change.values is None and change.column is None and change.moved[0] in found
+        if change.values is None and change.direct and change.moved[0] in found
         else change
         for change in changes
     ]

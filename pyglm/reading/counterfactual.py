@@ -1,72 +1,21 @@
 """The design that some rows would have had, had a column been otherwise."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.complete import complete_cases
-from pyglm.data.convert import holds_dates
-from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Variable, numbers
 from pyglm.design.design import Design
+from pyglm.formula.coding import Categorical, Numeric
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import as_learnt
 from pyglm.formula.model import Model
-from pyglm.formula.scope import Scope
-from pyglm.reading.sample import Sample, take
-from pyglm.training.learning import columns_in
-
-
-def columns_of(expression: Expression, model: Model, frame: Frame) -> list[str]:
-    """The data columns that an expression reads."""
-    name = expression.column
-    found = [name] if name is not None else columns_in([expression.tree], frame.keys)
-    return [name for name in found if f"${name}" not in model.memory.learnt]
-
-
-class Slice(Frame):
-    """Some rows of some of a table's columns, made from the variables that were read from it."""
-
-    def __init__(self, whole: Frame, variables: dict[str, Variable], n: int) -> None:
-        super().__init__(dict.fromkeys(variables, range(n)))
-        self.whole, self.variables, self.n = whole, variables, n
-
-    @classmethod
-    def of(cls, sample: Sample, columns: Iterable[str], span: slice = slice(None)) -> "Slice":
-        rows = span if sample.rows is None else sample.rows[span]
-        variables = {name: take(sample.variable(name), rows) for name in columns}
-        return cls(sample.frame, variables, len(range(sample.design.rows.n)[span]))
-
-    def changed(self, column: str, values: Variable) -> "Slice":
-        return Slice(self.whole, self.variables | {column: values}, self.n)
-
-    def some(self, rows: Array) -> "Slice":
-        variables = {name: take(variable, rows) for name, variable in self.variables.items()}
-        return Slice(self.whole, variables, len(rows))
-
-    def evaluate(self, expression: Expression, model: Model) -> Any:
-        return Scope(self, model.memory).evaluate(expression)
-
-    def column(self, name: str) -> Any:
-        """The column in the type that the user's own functions met it in."""
-        if name not in self.variables:
-            return super().column(name)
-        variable = self.variables[name]
-        if isinstance(variable, Factor):
-            labels = pd.Categorical.from_codes(variable.codes, variable.levels)
-            return np.asarray(labels) if variable.text or variable.logical else labels
-        if not isinstance(variable, np.ndarray):
-            return variable.values
-        original = self.whole.column(name)
-        if not holds_dates(original):
-            return variable
-        dtype = Frame({name: original[:1]}).series(name).dtype
-        dates = pd.to_datetime(variable, unit="D", utc=True).round("us")
-        dates = dates.tz_convert(getattr(dtype, "tz", None))
-        return dates.to_period(dtype.freq) if isinstance(dtype, pd.PeriodDtype) else dates
+from pyglm.reading.changes import coding_matrix
+from pyglm.reading.slices import Slice, columns_read
 
 
 class World:
@@ -90,14 +39,16 @@ class World:
         return [
             e
             for e in self.expressions
-            if column in columns_of(e, self.model, self.rows)
+            if column in columns_read(e, self.model, self.rows)
             and not (smooth and isinstance(self.values[e.label], Factor))
         ]
 
     def rebuilt(self, users: list[Expression], rows: Slice) -> dict[str, Variable]:
         return {e.label: self._evaluate(e, rows) for e in users}
 
-    def design(self, changed: dict[str, Variable], weights: Array) -> Design | None:
+    def design(
+        self, changed: dict[str, Variable], weights: Array, model: Model | None = None
+    ) -> Design | None:
         """The design with some variables changed; None if that leaves any row undefined."""
         offset = self.offset
         for name in self.offsets & changed.keys():
@@ -107,4 +58,32 @@ class World:
         if cases.rows is not None:
             return None
         levels = {name: v.codes for name, v in variables.items() if isinstance(v, Factor)}
-        return self.model.design(cases, levels, {"offset": offset, "wt": weights}, 1)
+        return (model or self.model).design(cases, levels, {"offset": offset, "wt": weights}, 1)
+
+
+class Factored(NamedTuple):
+    """A model with the number 1 in place of a factor, from whose columns each level's follow."""
+
+    model: Model
+    sources: Array  # the column of that model that each of the whole one's is a multiple of
+    scales: Array  # the multiples, with a row for each level
+
+
+def factored(model: Model, name: str | None) -> Factored | None:
+    """None if the variable is no factor, or if the other factors' coding depends on its being one."""
+    if name is None or not isinstance(kind := model.kinds[name], Categorical):
+        return None
+    reduced, levels = replace(model, kinds=model.kinds | {name: Numeric()}), len(kind.levels)
+    sources, scales = np.zeros(len(model.assign), np.intp), np.ones((levels, len(model.assign)))
+    pairs = zip(model.structure.coded, reduced.structure.coded, strict=True)
+    for number, (term, rest) in enumerate(pairs, 1):
+        columns, places = np.flatnonzero(model.assign == number), np.arange(term.width)
+        for variable, own, other, stride in zip(*term, rest.codings, term.strides(), strict=True):
+            if variable == name:
+                width = len(own.suffixes)
+                scales[:, columns] = coding_matrix(own, levels)[:, places // stride % width]
+                places = places // (stride * width) * stride + places % stride
+            elif own != other:
+                return None
+        sources[columns] = np.flatnonzero(reduced.assign == number)[places]
+    return Factored(reduced, sources, scales)

@@ -6,7 +6,18 @@ import numpy as np
 
 from pyglm.arrays import Array
 
-Function = Callable[[Array, Array], Array]  # from some rows' positions and values to a matrix
+Function = Callable[[Array, Array], Array]  # from rows' positions and values to a column for each
+
+
+def first_ends(x: Array, step: float) -> tuple[Array, Array]:
+    """The points below and above each `x` to try first."""
+    steps = np.maximum(step, _floor(x))
+    return x - steps, x + steps
+
+
+def is_straight(low: Array, centre: Array, high: Array) -> bool:
+    """Whether a function with these values at `first_ends`, and between them, needs no others."""
+    return bool(_straight(centre - low, high - centre, _noise(centre)).all())
 
 
 def difference_ends(function: Function, x: Array, step: float) -> tuple[Array, Array] | None:
@@ -17,22 +28,24 @@ def difference_ends(function: Function, x: Array, step: float) -> tuple[Array, A
     """
     rows = np.arange(len(x))
     centre = function(rows, x)
-    noise, floor = 1e-9 * abs(centre).max(0), 1e-10 * abs(x)
-    first = np.maximum(step, floor)
+    noise, first = _noise(centre), np.maximum(step, _floor(x))
     steps = first.copy()
+
+    def sides(steps: Array) -> Array:
+        at, own = x[rows], centre[:, rows]
+        return np.array([own - function(rows, at - steps), function(rows, at + steps) - own])
+
     for _ in range(12):
-        below, above = _sides(function, rows, x[rows], centre[rows], steps[rows])
-        smooth = abs(above - below) <= 1e-4 * abs(above + below) + noise
-        rows = rows[~(smooth & np.isfinite(above + below)).all(1)]
+        below, above = sides(steps[rows])
+        rows = rows[~_straight(below, above, noise).all(0)]
         if not len(rows):
             return x - steps, x + steps
-        steps[rows] = np.maximum(steps[rows] / 30, floor[rows])
+        steps[rows] = np.maximum(steps[rows] / 30, _floor(x[rows]))
     far, near = (
-        np.nan_to_num(abs(np.array(sides)), nan=np.inf, posinf=np.inf)
-        for h in (first[rows], first[rows] / 10)
-        for sides in [_sides(function, rows, x[rows], centre[rows], h)]
+        np.nan_to_num(abs(sides(first[rows] / shrunk)), nan=np.inf, posinf=np.inf)
+        for shrunk in (1, 10)
     )
-    usable = (np.isfinite(far) & (near <= 0.11 * far + noise / 1000)).all(2)
+    usable = (np.isfinite(far) & (near <= 0.11 * far + noise / 1000)).all(1)
     if not usable.any(0).all():
         return None
     low, high = x - steps, x + steps
@@ -40,7 +53,14 @@ def difference_ends(function: Function, x: Array, step: float) -> tuple[Array, A
     return low, high
 
 
-def _sides(
-    function: Function, rows: Array, x: Array, centre: Array, steps: Array
-) -> tuple[Array, Array]:
-    return centre - function(rows, x - steps), function(rows, x + steps) - centre
+def _floor(x: Array) -> Array:
+    return 1e-10 * abs(x)
+
+
+def _noise(centre: Array) -> Array:
+    return 1e-9 * abs(centre).max(1, keepdims=True)
+
+
+def _straight(below: Array, above: Array, noise: Array) -> Array:
+    rise = abs(above + below)
+    return (abs(above - below) <= 1e-4 * rise + noise) & np.isfinite(rise)

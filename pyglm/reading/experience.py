@@ -1,6 +1,7 @@
 """Actual against expected: by any column, or by the prediction itself (lift)."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, to_host
-from pyglm.data.complete import missing
+from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, label
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.formula.response import numeric
 from pyglm.reading.recover import Reader, recovered
-from pyglm.reading.sample import Sample, observed_sample
+from pyglm.reading.sample import Sample
+from pyglm.reading.which_rows import observed_sample
 from pyglm.results.results import Results
 
 _SORTED_ROWS = 2_000_000  # past this, the bins' edges come from a sample
@@ -102,14 +104,14 @@ def _measured(
 ) -> tuple[Sample, Measure]:
     sample = observed_sample(fit, newdata, offset, weights, y)
     if exposure is not None:
-        sample = sample.with_values(exposure=sample.amounts("exposure", exposure))
+        sample = sample.with_amounts("exposure", "exposure", exposure)
     eta_of, link = fit.solution.eta(sample.design), fit.family.link
 
     def measure(block: Block) -> tuple[Array, Array]:
         mu, size = to_host(link.linkinv(eta_of(block))), block.values.get("exposure")
         if size is None and link.exponent == 0 and block.offset is not None:
             size = np.exp(to_host(block.offset))
-        return mu, np.ones(len(mu)) if size is None else size
+        return mu, np.ones(len(mu)) if size is None else to_host(size)
 
     return sample, measure
 
@@ -118,19 +120,29 @@ def _grouping(
     fit: Results, sample: Sample, by: Any
 ) -> tuple[Sample, Reader, tuple[Level, ...] | None]:
     """How to read `by` from a block: as numbers, or as codes of some levels."""
-    frame = sample.frame
-    if not sample.in_memory or (isinstance(by, str) and by not in frame):
-        found = recovered(fit.model, sample.design, by)
-        if found is not None:
-            return sample, *found
-    values = sample.evaluate("by", by)
-    if isinstance(by, str) and by in frame and (dates := frame.dates(by)):
-        values = dates.take(sample.rows)
-    if not isinstance(values, Factor):
-        return sample.with_values(by=numeric(values, "by")), lambda block: block.values["by"], None
-    values = values.recoded(values.in_order(values.levels))
-    codes = np.where(missing(values), len(values.levels), values.codes.astype(np.intp))
-    return sample.with_values(by=codes), lambda b: b.values["by"].astype(np.intp), values.levels
+    named = isinstance(by, str) and by in sample.frame
+    if not named and (found := recovered(fit.model, sample.design, by)):
+        return sample, *found
+    if not named:
+        by = values = sample.evaluate("by", by)
+    else:
+        examples = sample.examples([by], fit.model)
+        values = examples.variable(by)
+        if holds_dates(examples.whole.column(by)) and (dates := sample.frame.dates(by)):
+            by = values = dates.take(sample.source.rows)
+    levels = values.in_order(values.levels) if isinstance(values, Factor) else None
+    sample = sample.with_read("by", by, partial(_group_values, by, levels))
+    kind = float if levels is None else np.intp
+    return sample, lambda block: to_host(block.values["by"]).astype(kind, copy=False), levels
+
+
+def _group_values(by: Any, levels: tuple[Level, ...] | None, sample: Sample) -> Array:
+    """Numbers, or codes with one past the last for a gap. `by` is a column's name or a variable."""
+    values = sample.evaluate("by", by) if isinstance(by, str) else by
+    if levels is None:
+        return numeric(values, "by")
+    codes = values.recoded(levels).codes.astype(np.intp)
+    return np.where(codes < 0, len(levels), codes)
 
 
 def _binned(sample: Sample, read: Reader, measure: Measure, bins: int) -> tuple[Reader, Array]:

@@ -4,6 +4,7 @@ A total is one array: along its last axis, the sum itself and then the gradient.
 totals is an effect, with all that the delta method needs.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ _NODES = (18, 54)  # of the Chebyshev interpolants to try
 
 
 class Totaller:
-    """A subclass gives `total`. It may give quicker ways to the other two."""
+    """A subclass gives `total`. It may give quicker ways to the others."""
 
     def total(self, design: Design) -> Array:
         """The total over the design's rows, each times `block.wt` (which may be None)."""
@@ -29,6 +30,12 @@ class Totaller:
     def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
         """The totals with some of X's columns fixed, in every row, at each of the `settings`."""
         return np.array([self.total(_fix(design, columns, setting)) for setting in settings])
+
+    def scaled(self, design: Design, sources: Array, scales: Array) -> Array:
+        """The totals of the designs that are these columns of this one, times each row of scales."""
+        shift, coding = design.shift[sources], design.coding[:, sources]
+        codings = ((shift * row, matrices.scale_columns(coding, row)) for row in scales)
+        return np.array([self.total(replace(design, shift=s, coding=c)) for s, c in codings])
 
     def slopes(self, design: Design, columns: Array) -> Array:
         """The total's derivative in each of these columns of X."""
@@ -39,6 +46,11 @@ class Totaller:
             up, down = (self.total(replace(design, shift=design.shift + m)) for m in (move, -move))
             found.append((up - down) / (2 * step))
         return np.array(found)
+
+
+def row_weights(block: Block) -> Array:
+    """`block.weights`, also for new rows, which have no response to take the length of."""
+    return block.dense[0] if block.wt is None else block.wt
 
 
 def _fix(design: Design, columns: Array, setting: Array | float) -> Design:
@@ -70,6 +82,14 @@ class MeanTotaller(Totaller):
             totals[np.ix_(rows, 1 + columns)] = slopes[:, None] * settings[rows]
         return totals
 
+    def scaled(self, design: Design, sources: Array, scales: Array) -> Array:
+        solution = self.solution
+        if solution.directions or solution.boundary:
+            return super().scaled(design, sources, scales)
+        raws = [design.raw(np.bincount(sources, row * solution.coef)) for row in scales]
+        totals = self._totals(design, lambda block: map(block.eta, raws))[0]
+        return np.column_stack([totals[:, 0], totals[:, 1 + sources] * scales])
+
     def slopes(self, design: Design, columns: Array) -> Array:
         eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
 
@@ -86,13 +106,25 @@ class MeanTotaller(Totaller):
 
     def _shifted(self, design: Design, shifts: Array) -> tuple[Array, Array]:
         """The totals with each shift added to eta, and their derivatives in it, from one pass."""
-        eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
+        eta_of = self.solution.eta(design)
+
+        def etas(block: Block) -> Iterator[Array]:
+            eta = eta_of(block)
+            return (eta + shift for shift in shifts.tolist())
+
+        return self._totals(design, etas)
+
+    def _totals(
+        self, design: Design, etas: Callable[[Block], Iterator[Array]]
+    ) -> tuple[Array, Array]:
+        """Likewise for any linear predictors."""
+        link, valid = self.solution.family.link, self.valid
         separated = bool(self.solution.directions)
 
         def sums(block: Block) -> Array:
-            eta, found = eta_of(block), []
-            for shift in shifts.tolist():
-                mu, slope = link.mean(_where_used(block, eta + shift, valid))
+            found = []
+            for eta in etas(block):
+                mu, slope = link.mean(_where_used(block, eta, valid))
                 slope = block.weigh(_but_limits(eta, slope) if separated else slope)
                 found.append(np.append(block.total(mu), to_host(block.rmatvec(slope))))
             return np.array(found)
@@ -103,6 +135,9 @@ class MeanTotaller(Totaller):
     def _interpolated(self, design: Design, shifts: Array) -> tuple[Array, Array]:
         """`_shifted`, which is smooth in the shift: a few shifts give hundreds, to rounding."""
         middle, half = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2
+        if self.solution.family.link.exponent == 0:  # and under the log link, one gives all
+            (total,), (slope,) = self._shifted(design, middle[None])
+            return np.outer(np.exp(shifts - middle), total), np.exp(shifts - middle) * slope
         for count in (count for count in _NODES if count < len(shifts) and half > 0):
             nodes = chebyshev.chebpts1(count)
             totals, slopes = self._shifted(design, middle + half * nodes)

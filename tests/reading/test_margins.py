@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 
 import pyglm
 from pyglm import GLMError, SeparationWarning, binomial, glm, glm_fit, poisson
-from pyglm.reading import effects
+from pyglm.reading import effects, what_if
 from pyglm.reading.totals import MeanTotaller, Totaller
 
 CASES = "interaction splines products number_and_factor weighted offset factors trials robust"
@@ -137,7 +137,7 @@ def test_dropped_rows_and_slices(rows, monkeypatch):
     rows.loc[::7, "x"] = np.nan
     kept = rows.dropna().query("z > 0.5")
     expected = glm("y ~ x * g + log(z)", kept, binomial()).margins()
-    monkeypatch.setattr(effects, "_SLICE_ROWS", 101)
+    monkeypatch.setattr(what_if, "_SLICE_ROWS", 101)
     fit = glm("y ~ x * g + log(z)", rows, binomial(), subset="z > 0.5", na_action="exclude")
     assert_frame_equal(fit.margins(), expected, rtol=1e-6)
 

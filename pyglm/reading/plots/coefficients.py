@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.errors import GLMError, suggestion
+from pyglm.reading.changes import one_or_more
 from pyglm.reading.plots.canvas import FAINT, INK, panels, text
 from pyglm.reading.tidy import tidy
 from pyglm.results.results import Results
@@ -63,7 +64,7 @@ def _chosen(fit: Results, terms: Any) -> Any:
     else:
         owners = np.array(["(Intercept)", *model.term_labels], object)[model.assign]
         chosen = np.zeros(len(owners), bool)
-        for term in [terms] if isinstance(terms, str) else terms:
+        for term in one_or_more(terms):
             found = (owners == term) | (model.names == term)
             if not found.any():
                 raise GLMError(f"There is no term {term!r}. {suggestion(term, model.term_labels)}")

@@ -7,9 +7,10 @@ import numpy as np
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, check_choice
+from pyglm.reading.changes import one_or_more
+from pyglm.reading.curves import Curves, Spread
 from pyglm.reading.plots.canvas import ACCENT, FAINT, INK, name_ticks, panels, text
-from pyglm.reading.profiles import Profiles, Spread
-from pyglm.reading.sample import sample_of
+from pyglm.reading.which_rows import sample_of
 from pyglm.results.results import Results
 
 _MOST_PANELS = 24
@@ -45,20 +46,20 @@ def plot_terms(
     ['Age', 'Gender']
     """
     check_choice("type", type, ("response", "link"))
-    profiles = Profiles(fit, sample_of(fit, newdata, None if newdata is None else 0.0))
-    names = profiles.columns if variables is None else np.ravel(variables).tolist()
+    curves = Curves(fit, sample_of(fit, newdata, None if newdata is None else 0.0))
+    names = curves.columns if variables is None else one_or_more(variables)
     for name in names if by is None else [*names, by]:
-        profiles.check(name)
+        curves.check(name)
     if not 0 < len(names) <= _MOST_PANELS:
         raise GLMError(
             f"There are {len(names)} columns to draw. Name from 1 to {_MOST_PANELS} in variables=."
         )
-    curves = [_curves(profiles, name, by or profiles.partner(name), type, level) for name in names]
+    found = [_lines(curves, name, by or curves.partner(name), type, level) for name in names]
     figure, axes = panels(len(names), ax, (4, 3.1) if len(names) > 1 else (5.5, 4))
     terms = getattr(fit.model, "terms", None)
     response = text(terms.response.label, 28) if terms else "y"
-    for axis, name, (legend, lines) in zip(axes, names, curves, strict=True):
-        spread, frame = profiles.spreads[name], profiles.sample.frame
+    for axis, name, (legend, lines) in zip(axes, names, found, strict=True):
+        spread, frame = curves.spreads[name], curves.examples.whole
         if spread.levels is not None:
             marks = _draw_levels(axis, spread, list(lines.values()))
         else:
@@ -72,12 +73,12 @@ def plot_terms(
     return figure
 
 
-def _curves(
-    profiles: Profiles, name: str, by: str | None, type: str, level: float
+def _lines(
+    curves: Curves, name: str, by: str | None, type: str, level: float
 ) -> tuple[str | None, dict[Any, Any]]:
     if by is None or by == name:
-        return None, {"": profiles.curve(name, {}, type, level)}
-    return by, {key: profiles.curve(name, {by: x}, type, level) for key, x in profiles.settings(by)}
+        return None, {"": curves.along(name, {}, type, level)}
+    return by, {key: curves.along(name, {by: x}, type, level) for key, x in curves.settings(by)}
 
 
 def _draw_curves(ax: Any, spread: Spread, curves: list[Any], dated: bool) -> list[Any]:

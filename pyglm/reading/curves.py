@@ -8,12 +8,11 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.variables import Factor, Level, Variable
 from pyglm.errors import GLMError, suggestion
-from pyglm.formula.coding import Categorical
 from pyglm.formula.model import Model
 from pyglm.formula.operators import as_factor
-from pyglm.reading.counterfactual import Slice, columns_of
 from pyglm.reading.recover import recovered
-from pyglm.reading.sample import Sample, take
+from pyglm.reading.sample import Sample
+from pyglm.reading.slices import Slice, columns_read, is_indicator, most_levels, take
 from pyglm.results.results import Results
 
 _GRID = 200
@@ -31,7 +30,7 @@ class Spread(NamedTuple):
 
 
 @dataclass
-class Profiles:
+class Curves:
     fit: Results
     sample: Sample
 
@@ -41,34 +40,29 @@ class Profiles:
         self.terms = [[name] for name in model.term_labels]
         if isinstance(model, Model):
             used = (*model.terms.variables, *self.sample.offsets)
-            self.reads = {v.label: columns_of(v, model, frame) for v in used}
+            self.reads = {v.label: columns_read(v, model, frame) for v in used}
             self.terms = [
                 [name for v in term for name in self.reads[v.label]] for term in model.terms.terms
             ]
         self.columns = list(dict.fromkeys(name for term in self.terms for name in term))
         names = dict.fromkeys(name for names in self.reads.values() for name in names)
+        in_table = [name for name in names if isinstance(model, Model) and name in frame]
+        self.examples = self.sample.examples(in_table, model)
+        values = {name: self._from_design(name) for name in names if name not in in_table}
         self.spreads = {
-            name: self._spread(name, x) for name, x in self._values(list(names)).items()
+            n: self._spread(n, x) for n, x in (values | self.examples.variables).items()
         }
 
-    def _values(self, names: list[str]) -> dict[str, Variable]:
-        model, sample = self.fit.model, self.sample
-        if isinstance(model, Model) and sample.in_memory and set(names) <= sample.frame.keys.keys():
-            return {name: sample.column(name) for name in names}
-        rows = sample.design.rows
-        rows = rows.sample(min(_SAMPLED_ROWS, rows.largest_sample // rows.work))
-        values = dict[str, Variable]()
-        for name in names:
-            found = recovered(model, sample.design, name)
-            if found is None:  # but a column that is only in an offset need not be read
-                values[name] = sample.column(name) if name in self.columns else np.ones(1)
-            elif found[1] is None:
-                values[name] = rows.column(found[0])
-            else:  # with each level once more, since a sample can miss the rare ones
-                values[name] = Factor(
-                    np.append(rows.column(found[0]), range(len(found[1]))), found[1]
-                )
-        return values
+    def _from_design(self, name: str) -> Variable:
+        """A column of a matrix, or a variable that came from outside the data."""
+        found, rows = recovered(self.fit.model, self.sample.design, name), self.sample.design.rows
+        if found is None:  # but one that is only in an offset need not be read
+            self.sample.check([name] * (name in self.columns))
+            return np.ones(1)
+        read, levels = found
+        x = rows.sample(min(_SAMPLED_ROWS, rows.largest_sample // rows.work)).column(read)
+        # With each level once more, since a sample can miss the rare ones.
+        return x if levels is None else Factor(np.append(x, range(len(levels))), levels)
 
     def _spread(self, name: str, x: Any) -> Spread:
         if not isinstance(x, Factor | np.ndarray):
@@ -89,10 +83,8 @@ class Profiles:
 
     def _is_discrete(self, name: str, x: Array) -> bool:
         """Whether a number is only 0 or 1, or has no more values than a factor made from it."""
-        kinds = getattr(self.fit.model, "kinds", {})
-        factors = [kinds.get(label) for label, names in self.reads.items() if names == [name]]
-        most = max((len(k.levels) for k in factors if isinstance(k, Categorical)), default=0)
-        return bool(((x == 0) | (x == 1)).all()) or (most > 0 and len(np.unique(x)) <= most)
+        most = most_levels(self.fit.model, name, self.sample.frame)
+        return is_indicator(x) or (most > 0 and len(np.unique(x)) <= most)
 
     def check(self, name: Any) -> None:
         if name not in self.columns:
@@ -118,7 +110,7 @@ class Profiles:
             )
         return [(x, take(spread.grid, np.array([i]))) for i, x in enumerate(spread.levels)]
 
-    def curve(self, name: str, held: dict[str, Variable], type: str, level: float) -> Any:
+    def along(self, name: str, held: dict[str, Variable], type: str, level: float) -> Any:
         """`predict` with its interval along the column's grid, at an offset of zero."""
         model, grid = self.fit.model, self.spreads[name].grid
         fixed = {other: spread.typical for other, spread in self.spreads.items()} | held
@@ -126,7 +118,7 @@ class Profiles:
         values[name] = grid
         rows: Any = values
         if isinstance(model, Model):
-            rows = Slice(self.sample.frame, values, len(grid))
+            rows = Slice(self.examples.whole, values, len(grid))
         else:
             rows = {c: values.get(c, np.full(len(grid), self._constant())) for c in model.columns}
             rows = rows if model.named else np.column_stack(list(rows.values()))
