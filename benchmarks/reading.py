@@ -20,9 +20,9 @@ from benchmarks.workloads import simulate
 _R = """
 fit <- glm({formula}, {family}, d, control = glm.control(epsilon = 1e-14))
 file <- tempfile()
-# A fit without its rows, which is what one saves and is far quicker to write.
-lean <- fit[c("coefficients", "rank", "family", "terms", "xlevels", "contrasts", "deviance", "aic")]
-lean$vcov <- vcov(fit)
+lean <- fit  # without its rows, as ours is saved
+lean[c("data", "model", "y", "residuals", "fitted.values", "effects", "weights", "offset")] <- NULL
+lean[c("prior.weights", "linear.predictors")] <- lean$qr$qr <- NULL
 saveRDS(lean, file)
 drawn <- function(panels, inches, code) {{
   png(tempfile(), inches[1], inches[2], "in", res = 100)

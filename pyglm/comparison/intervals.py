@@ -1,6 +1,5 @@
 """R's `confint`."""
 
-from collections.abc import Iterable
 from math import inf, nan
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
 from pyglm.comparison.profile import Profile
 from pyglm.comparison.significance import refuse_penalised
@@ -43,7 +43,7 @@ def _columns(model: Any, parm: Any) -> Array:
     names, columns = model.names, list[int]()
     if parm is None:
         return np.arange(len(names))
-    for item in parm if isinstance(parm, Iterable) and not isinstance(parm, str) else [parm]:
+    for item in one_or_more(parm):
         if (
             isinstance(item, Integral)
             and not isinstance(item, bool)

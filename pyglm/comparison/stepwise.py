@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyglm.arguments import check_count
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
 from pyglm.comparison.same_rows import WAY_OUT
 from pyglm.comparison.scope import Scope, addable, described, droppable, labelled, named, terms_of
@@ -55,6 +56,7 @@ def step(
         raise GLMError(f"step takes a fit, not a {type(fit).__name__}.")
     refuse_penalised(fit)
     check_choice("direction", direction, ("both", "backward", "forward"))
+    check_count("steps", steps, 0)
     if not isfinite(criterion(fit, k)):
         raise GLMError(
             f"The AIC of this {fit.family.name} fit is {fit.aic}, so step cannot use it. "

@@ -1,6 +1,7 @@
 """What leaving out each row would change, by R's one-step approximations."""
 
 from collections.abc import Callable
+from functools import partial
 from math import nan
 from typing import NamedTuple
 
@@ -38,28 +39,28 @@ def influence(fit: Results) -> pd.DataFrame:
     >>> round(float(table["hat"].sum()), 6)
     2.0
     """
-    dispersion, rank = fit.dispersion or nan, fit.rank or nan
+    return predictions(fit, None, None, "error", partial(measures, fit), _MEASURES.view())
+
+
+def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
+    """The function from a block to the columns of `influence`."""
+    dispersion, rank, deletion = fit.dispersion or nan, fit.rank or nan, _deletion(fit, design)
     own_scale = fit.family.name not in ("binomial", "poisson")
 
-    def measures(design: Design) -> Callable[[Block], Array]:
-        deletion = _deletion(fit, design)
+    def of(block: Block) -> Array:
+        hat, inflation, residual, sigma, score, information = deletion(block)
+        moved = score * score / (information + 1e-300) * hat * inflation
+        out = np.empty((len(_MEASURES), len(hat)))
+        out[0] = hat
+        np.multiply(moved, inflation / (dispersion * rank), out=out[1])
+        np.multiply(residual, np.sqrt(inflation / dispersion), out=out[2])
+        np.copysign(np.sqrt(residual * residual + moved), residual, out=out[3])
+        if own_scale:
+            out[3] /= sigma
+        np.divide(residual * np.sqrt(hat) * inflation, sigma, out=out[4])
+        return out.T
 
-        def of(block: Block) -> Array:
-            hat, inflation, residual, sigma, score, information = deletion(block)
-            moved = score * score / (information + 1e-300) * hat * inflation
-            out = np.empty((len(_MEASURES), len(hat)))
-            out[0] = hat
-            np.multiply(moved, inflation / (dispersion * rank), out=out[1])
-            np.multiply(residual, np.sqrt(inflation / dispersion), out=out[2])
-            np.copysign(np.sqrt(residual * residual + moved), residual, out=out[3])
-            if own_scale:
-                out[3] /= sigma
-            np.divide(residual * np.sqrt(hat) * inflation, sigma, out=out[4])
-            return out.T
-
-        return of
-
-    return predictions(fit, None, None, "error", measures, _MEASURES)
+    return of
 
 
 def dfbetas(fit: Results) -> pd.DataFrame:

@@ -1,11 +1,11 @@
 """What there is to vary in a model: for each data column, a slope or a change of level."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyglm.arguments import one_or_more
 from pyglm.arrays import Array, to_host
 from pyglm.capacity import lacks_memory
 from pyglm.data.variables import Factor, Level, Multi, Variable, label
@@ -18,6 +18,7 @@ from pyglm.formula.expression import Expression
 from pyglm.formula.model import Model
 from pyglm.formula.operators import as_factor
 from pyglm.formula.tokens import quoted
+from pyglm.reading.codings import coding_matrix
 from pyglm.reading.sample import Sample
 from pyglm.reading.slices import Slice, columns_read, is_indicator
 from pyglm.reading.totals import STEP
@@ -61,11 +62,6 @@ def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> li
             )
     distinct = {(tuple(change.names), int(change.moved.sum())): change for change in changes}
     return _with_indicators(list(distinct.values()), seen)
-
-
-def one_or_more(given: Any) -> list[Any]:
-    """An argument that is a name or several, as a list."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _check_room(model: Model, column: str, users: list[Expression]) -> None:
@@ -112,14 +108,6 @@ def _direct(model: Model, users: dict[str, list[Expression]], column: str) -> li
     order = _base_first(kind)
     settings = coding_matrix(coding, len(kind.levels))[order]
     return [Change(_names(variable.label, kind.levels, order), moved, settings)]
-
-
-def coding_matrix(coding: Contrast, levels: int) -> Array:
-    """A row for each level, and a column for each coefficient."""
-    if coding.matrix is not None:
-        return np.array(coding.matrix)
-    kept = [level for level in range(levels) if level != coding.reference]
-    return np.equal.outer(np.arange(levels), kept) * 1.0
 
 
 def _base_first(kind: Categorical) -> Array:
@@ -179,7 +167,8 @@ def _one_for_each_level(
 ) -> Variable | None:
     """The column's value at each of a factor's levels, base first, if it has only one there."""
     kind: Any = model.kinds[variable.label]
-    x, k = rows.variable(column), len(kind.levels)
+    x: Array | Factor = rows.variable(column)
+    k = len(kind.levels)
     if isinstance(x, np.ndarray) and len(np.unique(x)) > k:
         return None
     if len(own := as_factor(x).used()) > k:

@@ -11,10 +11,11 @@ from pyglm.data.complete import complete_cases
 from pyglm.data.variables import Factor, Variable, numbers
 from pyglm.design.design import Design
 from pyglm.formula.coding import Categorical, Numeric
+from pyglm.formula.contrasts import Contrast
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import as_learnt
 from pyglm.formula.model import Model
-from pyglm.reading.changes import coding_matrix
+from pyglm.reading.codings import coding_matrix
 from pyglm.reading.slices import Slice, columns_read
 
 
@@ -70,7 +71,7 @@ class Factored(NamedTuple):
 
 
 def factored(model: Model, name: str | None) -> Factored | None:
-    """None if the variable is no factor, or if the other factors' coding depends on its being one."""
+    """None if the variable is no factor, or if the coding of others depends on its being one."""
     if name is None or not isinstance(kind := model.kinds[name], Categorical):
         return None
     reduced, levels = replace(model, kinds=model.kinds | {name: Numeric()}), len(kind.levels)
@@ -79,7 +80,7 @@ def factored(model: Model, name: str | None) -> Factored | None:
     for number, (term, rest) in enumerate(pairs, 1):
         columns, places = np.flatnonzero(model.assign == number), np.arange(term.width)
         for variable, own, other, stride in zip(*term, rest.codings, term.strides(), strict=True):
-            if variable == name:
+            if variable == name and isinstance(own, Contrast):
                 width = len(own.suffixes)
                 scales[:, columns] = coding_matrix(own, levels)[:, places // stride % width]
                 places = places // (stride * width) * stride + places % stride

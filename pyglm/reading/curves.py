@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.data.variables import Factor, Level, Variable
+from pyglm.data.variables import Factor, Level, Variable, take
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.model import Model
 from pyglm.formula.operators import as_factor
 from pyglm.reading.recover import recovered
 from pyglm.reading.sample import Sample
-from pyglm.reading.slices import Slice, columns_read, is_indicator, most_levels, take
+from pyglm.reading.slices import Slice, columns_read, is_indicator, most_levels
 from pyglm.results.results import Results
 
 _GRID = 200

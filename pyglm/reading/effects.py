@@ -35,7 +35,7 @@ def average_effects(
         weight = fit.solution.totals.weight
     elif not (weight := design.rows.reduce(lambda block: float(row_weights(block).sum()))) > 0:
         raise GLMError("No rows are left: every weight is zero.")
-    seen = design if newdata is None or fit._training is None else fit._training.design
+    seen = design if newdata is None or not fit.has_rows else fit.training.design
     changes = changes_of(fit.model, sample, seen, variables)
     totals = dict(_direct_totals(totaller, design, [c for c in changes if c.direct]))
     if rebuilt := [change for change in changes if not change.direct]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pyglm.arguments import check_count
 from pyglm.arrays import Array, to_host
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, label
@@ -147,8 +147,7 @@ def _group_values(by: Any, levels: tuple[Level, ...] | None, sample: Sample) -> 
 
 def _binned(sample: Sample, read: Reader, measure: Measure, bins: int) -> tuple[Reader, Array]:
     """Each row's bin, or one past the last if it is NaN; and each bin's range."""
-    if not isinstance(bins, Integral) or bins < 1:
-        raise GLMError(f"bins={bins!r} must be a whole number, 1 or more.")
+    check_count("bins", bins)
 
     def pairs(block: Block) -> Array:
         x, weights = read(block), to_host(block.weights)

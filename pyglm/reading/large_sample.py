@@ -1,4 +1,4 @@
-"""A sample in files or on a cluster: the work goes to its parts, and no column comes here whole."""
+"""A sample in files or on a cluster, where the work goes to the parts."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -89,14 +89,14 @@ def _added(key: str, piece: Piece, values: Array) -> tuple[Piece, None]:
 
 
 def _examples(few: dict[str, int], stride: int, sample: Sample) -> Part:
-    """Evenly spaced rows; and for each column its ends, and its labels or its `few` first values."""
+    """Evenly spaced rows; and of each column its labels, or its ends and a `few` of its values."""
     columns, frame, rows = sample.columns(few), sample.frame, sample.source.rows
-    chosen = [np.arange(0, columns.n, stride)]
+    chosen: list[Array] = [np.arange(0, columns.n, stride)]
     for name, x in columns.variables.items():
-        firsts = np.flatnonzero(~pd.Series(x.codes if isinstance(x, Factor) else x).duplicated())
-        chosen += (
-            [firsts] if isinstance(x, Factor) else [firsts[: few[name]], [x.argmin(), x.argmax()]]
-        )
+        values = pd.Series(x.codes if isinstance(x, Factor) else x)
+        firsts = np.flatnonzero(~values.duplicated())
+        chosen.append(firsts if isinstance(x, Factor) else firsts[: few[name]])
+        chosen.append([values.argmin(), values.argmax()])
     places = np.unique(np.concatenate(chosen))
     assert isinstance(frame, PartFrame)
     part = Part({name: frame.compact(name) for name in few}, pd.RangeIndex(frame.n))

@@ -6,7 +6,6 @@ leaves what treatment contrasts would have given.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -15,12 +14,13 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Level, label
+from pyglm.design.matrices import Matrix, from_entries
 from pyglm.errors import GLMError, check_level, suggestion
 from pyglm.formula.coding import Categorical, CodedTerm, Numeric
 from pyglm.formula.contrasts import position
 from pyglm.formula.model import Model
-from pyglm.reading.changes import coding_matrix
-from pyglm.reading.tidy import combined_variance, wald_frame
+from pyglm.reading.codings import compact_coding
+from pyglm.reading.tidy import combined_variance, wald_columns
 from pyglm.results.results import AnyModel, Results
 
 
@@ -29,7 +29,20 @@ class _Margin(NamedTuple):
 
     name: str | None  # None where the variable is held at its base level
     levels: list[str]
-    matrix: Array
+    matrix: Matrix
+
+
+class _Entries(NamedTuple):
+    """The nonzero entries of a matrix. SciPy's own would take longer than all the rest."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "_Entries":
+        rows, columns = matrix.nonzero()
+        return cls(rows.astype(np.intp), columns.astype(np.intp), matrix[rows, columns])
 
 
 def relativities(
@@ -52,8 +65,6 @@ def relativities(
                  Male      False
     Name: base, dtype: bool
     """
-    from scipy.sparse import vstack
-
     check_level(level)
     if fit.family.link.name not in ("log", "logit"):
         raise GLMError(
@@ -62,45 +73,74 @@ def relativities(
         )
     if not len(fit.model.names):
         raise GLMError("The model has no coefficients, and so no relativities.")
-    terms = _tariff(fit.model, base or {})
-    index = [(term, cell) for term, (cells, _) in terms.items() for cell in cells]
-    combinations = vstack([matrix for _, matrix in terms.values()], format="csr")
-    combinations.data[abs(combinations.data) < 1e-12] = 0.0
-    combinations.eliminate_zeros()
-    estimate = combinations @ fit.coef.to_numpy()
-    se = np.sqrt(combined_variance(fit, combinations, vcov))
-    se[~np.isfinite(estimate)] = np.nan
-    labels = pd.MultiIndex.from_tuples(index, names=["term", "level"])
-    table = wald_frame(estimate, se, fit.df_wald, level, labels)
-    with np.errstate(over="ignore"):
-        ratios = np.exp(table[["estimate", "lower", "upper"]])
-    return ratios.rename(columns={"estimate": "relativity"}).assign(
-        se=se, p_value=table.p_value, base=np.diff(combinations.indptr) == 0
-    )
+    cells, (rows, columns, values) = _tariff(fit.model, base or {})
+    index = _index(cells)
+    combinations = from_entries(rows, columns, values, (len(index), len(fit.model.names)))
+    with np.errstate(all="ignore"):
+        estimate = np.bincount(rows, values * fit.coef.to_numpy()[columns], len(index))
+        se = (
+            np.where(np.isfinite(estimate), combined_variance(fit, combinations, vcov), np.nan)
+            ** 0.5
+        )
+        *_, p_value, lower, upper = wald_columns(estimate, se, fit.df_wald, level)
+        table = {"relativity": np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}
+    is_base = np.bincount(rows, minlength=len(index)) == 0
+    return pd.DataFrame(table | {"se": se, "p_value": p_value, "base": is_base}, index, copy=False)
 
 
-def _tariff(model: AnyModel, base: Mapping[str, Level]) -> dict[str, tuple[list[str], Any]]:
-    """For each term, its cells, and the combination of the coefficients that each cell is."""
-    from scipy.sparse import csr_array, eye_array, kron
+def _index(cells: dict[str, list[str]]) -> pd.MultiIndex:
+    places: dict[str, int] = {}
+    terms = np.repeat(np.arange(len(cells)), [len(own) for own in cells.values()])
+    codes = [places.setdefault(cell, len(places)) for own in cells.values() for cell in own]
+    levels, names = [list(cells), list(places)], ["term", "level"]
+    return pd.MultiIndex(levels, [terms, np.array(codes)], names=names, verify_integrity=False)
 
-    units = eye_array(len(model.names), format="csr")
+
+def _tariff(model: AnyModel, base: Mapping[str, Level]) -> tuple[dict[str, list[str]], _Entries]:
+    """The cells of each term, and the combination of the coefficients that each cell is."""
+    size = len(model.names)
     if not isinstance(model, Model):
-        return {name: ([""], units[[j]]) for j, name in enumerate(model.names)}
-    terms = {"(Intercept)": ([""], units[[0]])} if model.intercept else {}
-    bases, coded = _bases(model, base), model.structure.coded
+        return {name: [""] for name in model.names}, _Entries(
+            np.arange(size), np.arange(size), np.ones(size)
+        )
+    cells: dict[str, list[str]] = {}
+    firsts, places, values = dict[str, int](), [], []
+    for first_column, margins in _parts(model, _bases(model, base)):
+        kept = [margin for margin in margins if margin.name is not None]
+        name = ":".join(str(margin.name) for margin in kept) or "(Intercept)"
+        firsts.setdefault(name, sum(map(len, cells.values())))
+        crossed = product(*(margin.levels for margin in reversed(kept)))
+        cells[name] = [":".join(filter(None, reversed(cell))) for cell in crossed]
+        part = _kronecker(margins)
+        places.append((firsts[name] + part.rows) * size + first_column + part.columns)
+        values.append(part.values)
+    distinct, which = np.unique(np.concatenate(places), return_inverse=True)
+    sums = np.bincount(which, np.concatenate(values))
+    nonzero = abs(sums) >= 1e-12
+    return cells, _Entries(distinct[nonzero] // size, distinct[nonzero] % size, sums[nonzero])
+
+
+def _parts(model: Model, bases: dict[str, int]) -> Iterator[tuple[int, list[_Margin]]]:
+    """The parts of each term, with the first of its columns."""
+    coded, first = model.structure.coded, int(model.intercept)
     contrasted = {term.variables: _contrasted(model, term) for term in coded}
-    for number, term in enumerate(coded):
-        columns = units[np.flatnonzero(model.assign == number + 1)]
+    if model.intercept:
+        yield 0, []
+    for term in coded:
         whole = [_margin(model, *pair) for pair in zip(term.variables, term.codings, strict=True)]
-        for margins in _split(whole, bases, contrasted):
-            kept = [margin for margin in margins if margin.name is not None]
-            name = ":".join(str(margin.name) for margin in kept) or "(Intercept)"
-            slowest_first = (csr_array(margin.matrix) for margin in reversed(margins))
-            matrix = csr_array(reduce(kron, slowest_first) @ columns)
-            cells = product(*(margin.levels for margin in reversed(kept)))
-            names = [":".join(filter(None, reversed(cell))) for cell in cells]
-            terms[name] = names, matrix + terms[name][1] if name in terms else matrix
-    return terms
+        yield from ((first, margins) for margins in _split(whole, bases, contrasted))
+        first += term.width
+
+
+def _kronecker(margins: list[_Margin]) -> _Entries:
+    """The product of their matrices, in which the first varies fastest."""
+    rows, columns, values = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones(1)
+    for margin in reversed(margins):
+        own, (height, width) = _Entries.of(margin.matrix), margin.matrix.shape
+        rows = (rows[:, None] * height + own.rows).ravel()
+        columns = (columns[:, None] * width + own.columns).ravel()
+        values = (values[:, None] * own.values).ravel()
+    return _Entries(rows, columns, values)
 
 
 def _contrasted(model: Model, term: CodedTerm) -> list[str]:
@@ -113,7 +153,7 @@ def _margin(model: Model, name: str, coding: Any) -> _Margin:
     kind = model.kinds[name]
     if isinstance(kind, Numeric):
         return _Margin(name, list(kind.suffixes), np.eye(len(kind.suffixes)))
-    return _Margin(name, list(map(label, kind.levels)), coding_matrix(coding, len(kind.levels)))
+    return _Margin(name, list(map(label, kind.levels)), compact_coding(coding, len(kind.levels)))
 
 
 def _split(
@@ -124,11 +164,9 @@ def _split(
     for i, margin in enumerate(margins):
         if margin.name in contrasted.get(names, bases):
             base = margin.matrix[[bases[str(margin.name)]]]
-            if base.any():
-                for part in (
-                    _Margin(None, [""], base),
-                    margin._replace(matrix=margin.matrix - base),
-                ):
+            if len(base.nonzero()[0]):
+                rest = margin.matrix - base[np.zeros(len(margin.levels), np.intp)]
+                for part in (_Margin(None, [""], base), margin._replace(matrix=rest)):
                     yield from _split([*margins[:i], part, *margins[i + 1 :]], bases, contrasted)
                 return
     yield margins

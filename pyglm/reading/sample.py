@@ -9,13 +9,14 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.complete import where
 from pyglm.data.frame import Frame
+from pyglm.data.variables import take
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression
 from pyglm.formula.model import argument
 from pyglm.formula.response import numeric
 from pyglm.formula.scope import Memory, Scope
-from pyglm.reading.slices import Slice, take
+from pyglm.reading.slices import Slice
 from pyglm.results.results import AnyModel
 from pyglm.training.training import Training
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Multi, Variable
+from pyglm.data.variables import Factor, Variable, take
 from pyglm.formula.coding import Categorical
 from pyglm.formula.expression import Expression
 from pyglm.formula.model import Model
@@ -40,16 +40,6 @@ def most_levels(model: AnyModel, column: str, frame: Frame) -> int:
 
 def is_indicator(x: Array) -> bool:
     return bool(((x == 0) | (x == 1)).all())
-
-
-def take(variable: Variable, rows: Array | slice | None) -> Any:
-    if rows is None:
-        return variable
-    if isinstance(variable, Factor):
-        return variable.take(rows)
-    if isinstance(variable, Multi):
-        return Multi(variable.values[rows], variable.names)
-    return variable[rows]
 
 
 class Slice(Frame):

@@ -8,20 +8,26 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, check_level
-from pyglm.results.distributions import critical_value
+from pyglm.results.distributions import critical_value, two_sided_p
 from pyglm.results.results import Results
-from pyglm.results.summary import wald_table
 
-_COLUMNS = ["estimate", "se", "statistic", "p_value", "lower", "upper"]
+_COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"])
+
+
+@np.errstate(all="ignore")
+def wald_columns(estimate: Array, se: Array, df: float, level: float) -> Array:
+    """Estimates with their Wald tests and intervals: a row for each column of `tidy`."""
+    statistic, width = estimate / se, critical_value(level, df) * se
+    p_value = two_sided_p(statistic, df)
+    return np.array([estimate, se, statistic, p_value, estimate - width, estimate + width])
 
 
 def wald_frame(estimate: Array, se: Array, df: float, level: float, index: Any) -> pd.DataFrame:
-    """Estimates with their Wald tests and intervals."""
-    width = critical_value(level, df) * se
-    tests = wald_table(estimate, se, df, index).to_numpy()
-    return pd.DataFrame(
-        np.column_stack([tests, estimate - width, estimate + width]), index, _COLUMNS
-    )
+    return _frame(wald_columns(estimate, se, df, level), index)
+
+
+def _frame(columns: Array, index: Any) -> pd.DataFrame:
+    return pd.DataFrame(columns.T, index, _COLUMNS.view(), copy=False)
 
 
 def combined_variance(fit: Results, combinations: Any, vcov: Any) -> Array:
@@ -60,13 +66,13 @@ def tidy(
     if method == "profile" and vcov is not None:
         raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
     se = fit.se.to_numpy() if vcov is None else np.sqrt(np.diag(fit.covariance(vcov)))
-    table = wald_frame(fit.coef.to_numpy(), se, fit.df_wald, level, fit.model.names)
+    columns = wald_columns(fit.coef.to_numpy(), se, fit.df_wald, level)
     if method == "profile":
-        table[["lower", "upper"]] = fit.confint(level, method).to_numpy()
+        columns[4:] = fit.confint(level, method).to_numpy().T
     if exponentiate:
         with np.errstate(over="ignore"):
-            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-    return table
+            columns[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])
+    return _frame(columns, fit.model.names)
 
 
 def odds_ratios(

@@ -32,7 +32,7 @@ class Totaller:
         return np.array([self.total(_fix(design, columns, setting)) for setting in settings])
 
     def scaled(self, design: Design, sources: Array, scales: Array) -> Array:
-        """The totals of the designs that are these columns of this one, times each row of scales."""
+        """The totals with X's `sources` for columns, times each row of `scales` in turn."""
         shift, coding = design.shift[sources], design.coding[:, sources]
         codings = ((shift * row, matrices.scale_columns(coding, row)) for row in scales)
         return np.array([self.total(replace(design, shift=s, coding=c)) for s, c in codings])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.data.variables import Factor, Variable, numbers
+from pyglm.data.variables import Factor, Variable, numbers, take
 from pyglm.design.design import Design
 from pyglm.design.rows import add
 from pyglm.errors import GLMError
@@ -17,7 +17,7 @@ from pyglm.reading.changes import Change
 from pyglm.reading.counterfactual import Factored, World, factored
 from pyglm.reading.differences import difference_ends, first_ends, is_straight
 from pyglm.reading.sample import Sample
-from pyglm.reading.slices import columns_read, take
+from pyglm.reading.slices import columns_read
 from pyglm.reading.totals import Totaller, row_weights
 
 _SLICE_ROWS = 65_536
@@ -86,7 +86,7 @@ class _WhatIf(NamedTuple):
             totals = np.array([self._at_level(change, i) for i in range(len(change.values))])
         else:
             assert isinstance(change.values, Factor)
-            ones = {str(change.variable): np.ones(self.world.rows.n)}
+            ones: dict[str, Variable] = {str(change.variable): np.ones(self.world.rows.n)}
             design = self.world.design(ones, self.weights, shortcut.model)
             assert design is not None
             scales = shortcut.scales[change.values.codes]

@@ -8,7 +8,7 @@ import numpy as np
 from pyglm.control import Control
 from pyglm.data.complete import complete_cases
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Variable
+from pyglm.data.variables import Factor, Variable, take
 from pyglm.errors import GLMError, listing
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import single
@@ -17,7 +17,6 @@ from pyglm.formula.response import Roles, row_values
 from pyglm.formula.scope import Memory, Scope
 from pyglm.reading.large_sample import LargeSample
 from pyglm.reading.sample import Sample
-from pyglm.reading.slices import take
 from pyglm.results.results import Results
 from pyglm.sources.large import Gathered, large_table
 from pyglm.training.large import parsed
@@ -32,7 +31,7 @@ def sample_of(fit: Results, newdata: Any, offset: Any = None, weights: Any = Non
         source = _encoded(fit, newdata, offset)
     elif offset is not None:
         raise GLMError("offset= belongs to new rows. Pass newdata too.")
-    elif fit._training is None:
+    elif not fit.has_rows:
         raise GLMError("A saved model holds no rows. Pass newdata=, the rows to describe.")
     else:
         source = fit.training

@@ -4,7 +4,17 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from pyglm import Control, GLMError, SeparationWarning, gamma, glm, inverse_gaussian, tweedie
+from pyglm import (
+    Control,
+    GLMError,
+    SeparationWarning,
+    binomial,
+    gamma,
+    glm,
+    inverse_gaussian,
+    tweedie,
+)
+from pyglm.inference.counts import Binomial
 
 MODELS = [
     ("amount", "gaussian", "w"),
@@ -95,6 +105,7 @@ def test_bad_arguments_are_refused(model, simulated):
     fit, _ = model("logit")
     for call, message in (
         (lambda: fit.simulate(0), "n=0"),
+        (lambda: fit.simulate(True), "n=True"),
         (lambda: fit.simulate(10**12), "Draw fewer"),
         (lambda: fit.simulate(seed="a"), "seed='a'"),
         (lambda: fit.residuals("quantiles"), "Did you mean 'quantile'"),
@@ -103,3 +114,9 @@ def test_bad_arguments_are_refused(model, simulated):
     ):
         with pytest.raises(GLMError, match=message):
             call()
+
+
+def test_binary_draws_are_numpys_own():
+    mu = np.random.default_rng(0).uniform(size=500)
+    ours = Binomial(binomial(), mu, np.ones(500), 1.0).draw(np.random.default_rng(1), 3)
+    assert (ours == np.random.default_rng(1).binomial(1, mu, (3, 500))).all()

@@ -242,10 +242,31 @@ def test_shortcuts_agree_with_the_definition(link, spread):
     assert_allclose(quick[1].means, plain[1].means, atol=1e-11)
 
 
+@pytest.mark.parametrize(
+    "terms",
+    ["x * g", "poly(x, 2) * C(g, helmert) * h", "0 + g + g:x", "0 + g:x + h", "h + g:h:x + x:z:g"],
+)
+@pytest.mark.parametrize("family", ["poisson", "multinomial"])
+def test_a_factor_in_interactions_is_set_once_for_all_its_levels(rows, monkeypatch, terms, family):
+    fit = glm(f"pmin(count, 2) ~ {terms}", rows, family, weights="k")
+    quick = fit.margins()
+    monkeypatch.setattr(what_if, "factored", lambda *_: None)
+    assert_frame_equal(quick, fit.margins(), rtol=1e-9)
+
+
+def test_a_factor_too_large_for_its_gradients_is_refused(rows, monkeypatch):
+    monkeypatch.setattr("pyglm.reading.changes.lacks_memory", lambda levels, _: "no" * (levels > 1))
+    fit = glm("y ~ x + g", rows, binomial())
+    with pytest.raises(GLMError, match=r"'g' has 3 levels.*variables="):
+        fit.margins()
+    assert list(fit.margins("x").index) == ["x"]
+
+
 def test_bad_input(rows):
     fit = glm("y ~ x + g", rows, binomial())
     for options, message in [
         ({"variables": "gb"}, "no column 'gb'"),
+        ({"variables": 3}, "no column 3"),
         ({"level": 95}, "between 0 and 1"),
         ({"weights": "-t"}, "must be 0 or more"),
         ({"weights": 0}, "every weight is zero"),

@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 from pyglm import GLMError, SeparationWarning, binomial, glm, glm_fit, load, poisson
-from pyglm.reading.plots import canvas
+from pyglm.reading.plots import canvas, residuals
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def test_many_rows_become_a_density(rows, monkeypatch):
 
 def test_the_trend_of_a_line_is_the_line(rows):
     ax = pyplot.subplot()
-    canvas.trend(ax, rows.z.to_numpy(), 3 - 2 * rows.z.to_numpy())
+    canvas.trend(ax, rows.z.to_numpy(), 3 - 2 * rows.z.to_numpy(), rows.k.to_numpy())
     x, y = ax.lines[0].get_data()
     assert_allclose(y, 3 - 2 * x, atol=1e-9)
 
@@ -126,3 +126,18 @@ def test_bad_input(rows):
     ]:
         with pytest.raises(GLMError, match=message):
             draw()
+
+
+def test_thinning_keeps_the_extremes_and_the_counts(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"x": (x := rng.normal(size=30_000)), "y": x + rng.standard_t(4, len(x))}
+    fit = glm("y ~ x", data)
+    whole = fit.plot()
+    monkeypatch.setattr(residuals, "_MOST_ROWS", 8_000)
+    monkeypatch.setattr(residuals, "_EXTREMES", 100)
+    table, thinned = residuals.row_figures(fit, 3), fit.plot()
+    assert len(table) < 9_000
+    assert table["count"].sum() == pytest.approx(30_000, rel=0.04)
+    for ours, expected in zip(thinned.axes, whole.axes, strict=True):
+        assert [t.get_text() for t in ours.texts] == [t.get_text() for t in expected.texts]
+        np.testing.assert_allclose(ours.get_xlim(), expected.get_xlim(), atol=0.02)

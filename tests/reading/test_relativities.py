@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -65,3 +67,16 @@ def test_bad_input(rows):
     for base, message in [({"x": 1}, "not a factor"), ({"g": 1}, "no level"), ("g", "must map")]:
         with pytest.raises(GLMError, match=message):
             fit.relativities(base)
+
+
+def test_a_factor_of_very_many_levels_needs_no_square_matrix():
+    levels = np.arange(60_000) % 20_000
+    y = 1 + np.random.default_rng(0).poisson(3, len(levels))
+    fit = glm("y ~ factor(k)", {"k": levels, "y": y}, poisson())
+    tracemalloc.start()
+    table = fit.relativities({"k": 7}).loc["factor(k)"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    totals = np.bincount(levels, y)
+    assert_allclose(table.relativity, totals / totals[7])
+    assert peak < 2**26

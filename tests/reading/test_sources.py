@@ -1,5 +1,9 @@
 """Fits whose rows are not a frame in memory are read as one that is."""
 
+import pickle
+
+import dask.dataframe as dd
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
@@ -17,11 +21,12 @@ def gappy(rows, monkeypatch):
     return rows
 
 
-def in_parts(rows, formula):
-    def frames():
-        return (rows[start : start + 150] for start in range(0, len(rows), 150))
+def in_frames(rows):
+    return lambda: (rows[start : start + 150] for start in range(0, len(rows), 150))
 
-    return glm(formula, frames, poisson(), offset="log(t)")
+
+def in_parts(rows, formula):
+    return glm(formula, in_frames(rows), poisson(), offset="log(t)")
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
@@ -41,11 +46,50 @@ def test_a_table_in_parts(gappy, formula):
     pyplot.close("all")
 
 
-def test_plain_terms_gather_no_column(gappy, monkeypatch):
-    monkeypatch.setattr("pyglm.reading.sample.lacks_memory", lambda *_: "and there is none")
-    assert len(in_parts(gappy, FORMULAS[0]).margins()) == 5
-    with pytest.raises(GLMError, match="Pass newdata="):
-        in_parts(gappy, FORMULAS[1]).margins()
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_no_column_is_gathered(gappy, monkeypatch, on_dask):
+    monkeypatch.setattr("pyglm.reading.large_sample._EXAMPLE_ROWS", 20)
+    gappy.loc[300:449, "x"] = None  # a part with no row in use
+    gappy.loc[[596, 597], "g"], gappy.loc[[596, 597], "d"], gappy.loc[598, "k"] = "rare", [0, 1], 9
+    gappy["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(gappy.index % 50, unit="D")
+    formula = "t ~ ns(x, 3) + g * d + factor(k) + I(x > 2) * h + log(z) + I(1 * (z > 2)) + day:z"
+    whole = glm(formula, gappy)
+    fit = glm(formula, dd.from_pandas(gappy, 4) if on_dask else in_frames(gappy))
+    for read in (
+        lambda fit: fit.margins(),
+        lambda fit: fit.margins("x", weights=1),
+        lambda fit: fit.actual_expected("g", exposure="count"),
+        lambda fit: fit.actual_expected("z"),
+    ):
+        assert_frame_equal(read(fit), read(whole), rtol=1e-6, atol=1e-7)
+    ours, theirs = (f.plot_terms(["z", "k", "g"]).axes for f in (fit, whole))
+    for axis, expected in zip(ours, theirs, strict=True):
+        assert axis.get_xlim() == expected.get_xlim()
+    fit.plot()
+    pyplot.close("all")
+    assert not fit.training.frame.data
+    assert "rows" not in vars(fit.training)
+
+
+def test_an_expression_sees_whole_columns_if_there_is_room(gappy, monkeypatch):
+    fit, whole = in_parts(gappy, FORMULAS[0]), glm(FORMULAS[0], gappy, poisson(), offset="log(t)")
+    assert_frame_equal(*(f.actual_expected("cut(z, 3)") for f in (fit, whole)), rtol=1e-6)
+    monkeypatch.setattr("pyglm.reading.large_sample.lacks_memory", lambda *_: "and there is none")
+    with pytest.raises(GLMError, match="Give a column's name"):
+        fit.actual_expected("cut(z, 3)")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda fit: fit.update(". ~ . + z"),
+        lambda fit: fit.vcov(cluster="k"),
+        lambda fit: fit.actual_expected("z"),
+    ],
+)
+def test_a_pickled_fit_says_why_a_column_is_gone(rows, read):
+    with pytest.raises(GLMError, match="pickled fit"):
+        read(pickle.loads(pickle.dumps(glm("count ~ x", rows, poisson()))))
 
 
 def test_a_saved_model(gappy, tmp_path):

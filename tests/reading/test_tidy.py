@@ -54,3 +54,10 @@ def test_undefined_coefficients_keep_their_rows(rows):
         table = glm("count ~ g + x + I(2 * x)", rows, poisson()).tidy(exponentiate=True)
     assert table.estimate["gc"] == 0
     assert table.loc["I(2 * x)"].isna().all()
+
+
+def test_naming_a_tables_axes_leaves_the_next_alone(rows):
+    fit = glm("y ~ x + g", rows, "binomial")
+    for read in (fit.tidy, fit.margins, fit.influence, fit.vif, fit.lift):
+        read().columns.name = "figure"
+        assert read().columns.name is None

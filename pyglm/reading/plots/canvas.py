@@ -20,6 +20,8 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (5.5, 4)) -> tuple[A
         axes = list(np.ravel(ax))
         if len(axes) != count:
             raise GLMError(f"There are {count} panel(s) to draw, but ax= holds {len(axes)} axes.")
+        if not all(hasattr(axis, "figure") for axis in axes):
+            raise GLMError(f"ax= must be matplotlib's axes, not a {type(axes[0]).__name__}.")
         return axes[0].figure.figure, axes
     try:
         from matplotlib import pyplot
@@ -53,7 +55,7 @@ def name_ticks(ax: Any, names: Iterable[object]) -> None:
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
 
-def scatter(ax: Any, x: Array, y: Array) -> None:
+def scatter(ax: Any, x: Array, y: Array, count: Array) -> None:
     """Points; or if there are many, their density, on a scale that still shows a single one."""
     if len(x) <= _MOST_POINTS:
         ax.scatter(x, y, 14 if len(x) < 1000 else 6, INK, alpha=0.55, linewidths=0)
@@ -61,7 +63,7 @@ def scatter(ax: Any, x: Array, y: Array) -> None:
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
     (across, x_ends), (up, y_ends) = _cells(x, _CELLS[0]), _cells(y, _CELLS[1])
-    counts = np.bincount(up * _CELLS[0] + across, minlength=np.prod(_CELLS)).reshape(_CELLS[::-1])
+    counts = np.bincount(up * _CELLS[0] + across, count, np.prod(_CELLS)).reshape(_CELLS[::-1])
     image = ax.imshow(
         np.ma.masked_equal(counts, 0),
         LinearSegmentedColormap.from_list("density", ["#8fb5db", INK, "#0b2440"]),
@@ -83,15 +85,15 @@ def _cells(x: Array, count: int) -> tuple[Array, tuple[float, float]]:
     return np.minimum(((x - low) * (count / (high - low))).astype(np.intp), count - 1), (low, high)
 
 
-def trend(ax: Any, x: Array, y: Array) -> None:
+def trend(ax: Any, x: Array, y: Array, count: Array) -> None:
     """A local linear smooth, each point of it from the nearest two thirds of the rows.
 
     It follows the mean, which is what a GLM claims to have right: outliers are not weighed down.
     """
     cells = _cells(x, 2000)[0]
-    counts = np.bincount(cells)
+    counts = np.bincount(cells, count)
     used = counts > 0
-    x, y = (np.bincount(cells, values)[used] / counts[used] for values in (x, y))
+    x, y = (np.bincount(cells, count * values)[used] / counts[used] for values in (x, y))
     counts = counts[used]
     if len(x) < 3:
         return

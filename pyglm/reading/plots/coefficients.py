@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pyglm.arguments import one_or_more
 from pyglm.errors import GLMError, suggestion
-from pyglm.reading.changes import one_or_more
 from pyglm.reading.plots.canvas import FAINT, INK, panels, text
 from pyglm.reading.tidy import tidy
 from pyglm.results.results import Results

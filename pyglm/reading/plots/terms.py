@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pyglm.arguments import one_or_more
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, check_choice
-from pyglm.reading.changes import one_or_more
 from pyglm.reading.curves import Curves, Spread
 from pyglm.reading.plots.canvas import ACCENT, FAINT, INK, name_ticks, panels, text
 from pyglm.reading.which_rows import sample_of
