@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, namespace
 from pyglm.design import matrices
 from pyglm.design.basis import ROUNDING, Basis, Centring, Change, Selection
+from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows
 
@@ -52,8 +53,8 @@ class Design:
         return replace(self, rows=rows)
 
     def constant(self) -> "Design":
-        """The design of an intercept alone, on the same rows."""
-        return Design(self.rows, np.ones(1), np.zeros((len(self.reach) - 1, 1)), self.reach, True)
+        """The design of an intercept alone, on the same rows; no other column is loaded."""
+        return Design(self.rows.view(_ones), np.ones(1), np.zeros((0, 1)), np.ones(1), True)
 
     def select(self, columns: Sequence[int] | Array) -> "Design":
         """The design of some of the columns, given in ascending order, on the same rows."""
@@ -82,6 +83,10 @@ class Design:
         changes.append(Selection(order, self.size))
         coding, noise = coding[:, order], noise[order]
         return Basis(self.rows, coding, self.reach, self.tail.cells, noise, tuple(changes))
+
+
+def _ones(block: Block) -> Block:
+    return Block(namespace(block.y).ones_like(block.y)[None], None, block.values)
 
 
 def centre_and_reach(low: Array, high: Array) -> tuple[Array, Array]:
