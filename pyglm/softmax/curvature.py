@@ -129,6 +129,18 @@ def _thinned_gram(block: Block, w: Array, least: float) -> tuple[Array, Array]:
     return scaled.T @ scaled, w[:0]
 
 
+def score_grams(rows: Rows, axes: Array) -> Array:
+    """Y'WY for each class, where Y = Z axes."""
+    grams: Any = partial(_score_grams, axes)
+    return rows.reduce(grams)
+
+
+def _score_grams(axes: Array, rows: Fitted) -> Array:
+    block, p = rows
+    y = block.matvec(axes).T
+    return np.array([(y * w) @ y.T for w in block.weigh(p * (1 - p))], np.float64)
+
+
 def class_moments(rows: Rows) -> tuple[Array, Array]:
     """Z'w and the diagonal of Z'WZ: a column of each for each class."""
     moments: Any = _moments

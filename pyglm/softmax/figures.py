@@ -14,7 +14,7 @@ from pyglm.errors import GLMError
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
 from pyglm.softmax.solver import covariance_at, multinom
-from pyglm.softmax.task import class_weights
+from pyglm.softmax.task import class_weights, entropy
 from pyglm.solvers.totals import Totals
 
 _MOST_CARRIED = 3_000  # coefficients whose covariance a copy without the rows still has
@@ -82,8 +82,6 @@ class Figures(Results):
 
 def null_deviance(design: Design, classes: int, intercept: bool, totals: Totals) -> float:
     if intercept and not totals.has_offset:
-        weights = class_weights(design.rows, classes)
-        weights = weights[weights > 0]
-        return float(-2 * weights @ np.log(weights / weights.sum()))
+        return entropy(class_weights(design.rows, classes))
     ones = design.constant()
     return multinom(narrowed(ones, np.arange(intercept)), classes, Control(), None, totals).deviance

@@ -27,7 +27,8 @@ class FlatModel:
 
     @cached_property
     def names(self) -> Any:
-        return pd.Index([f"{label(k)}:{name}" for k in self.fitted for name in self.model.names])
+        names = self.model.names.tolist()
+        return pd.Index([f"{k}:{name}" for k in map(label, self.fitted) for name in names])
 
     @property
     def assign(self) -> Array:

@@ -1,69 +1,63 @@
 """Newton's steps by conjugate gradients, where the Hessian is too large to form.
 
-Each product with the Hessian is one pass over the rows. The preconditioner starts as a scaling of
-the columns. Once the products have cost as much as factoring each class's own X'WX would, that is
+Each product with the Hessian is one pass over the rows. The preconditioner starts as a cheap one.
+Once the products have cost as much as factoring each class's own X'WX would, that is
 done: with it a dozen products do what takes hundreds with one matrix for all the classes.
 """
 
 from collections.abc import Callable
 from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.basis import Basis
 from pyglm.design.rows import Rows
-from pyglm.families.family import Information
 from pyglm.softmax.curvature import fitted, hessian_times, quick_rows
 from pyglm.softmax.likelihood import Softmax
-from pyglm.softmax.preconditioners import Operator, cost_of_factoring, factoring, standardising
+from pyglm.softmax.preconditioners import Maker, Operator, cheapest, cost_of_factoring, factoring
+from pyglm.softmax.quasi_newton import Solver, WithoutHessian
 from pyglm.solvers.likelihood import Point
 
 _MOST_PRODUCTS = 500  # for one step
-_STALE = 0.5  # a movement in eta after which a preconditioner is worth making again
+_STALE = 1.0  # a movement in eta after which a preconditioner is worth making again
 
 
-class HessianFree:
-    """A `Softmax` on `Stack.of(columns, contrasts)`, as `newton` needs it."""
-
-    canonical, linear, patience = True, False, 0.0
+class HessianFree(WithoutHessian):
+    """For a `Softmax` on `Stack.of(columns, contrasts)`."""
 
     def __init__(
         self, likelihood: Softmax, columns: Basis, contrasts: Array, tolerance: float
     ) -> None:
-        self.likelihood, self.columns, self.tolerance = likelihood, columns, tolerance
+        super().__init__(likelihood)
+        self.columns, self.tolerance = columns, tolerance
         self.gather = np.linalg.pinv(contrasts - contrasts.mean(0))  # from classes to contrasts
         self.rows = quick_rows(columns, likelihood.totals)
+        self.cheap = cheapest(columns, self.rows)
         self.cost = cost_of_factoring(columns, len(contrasts))
-        self.solvers: list[Operator] = []
+        self.by_class: Any = None
         self.made_at, self.factored, self.products = np.zeros(likelihood.basis.size), False, 0
 
-    def at(self, coef: Array, information: Information) -> Point:
-        return self.likelihood.at(coef, None)._replace(gram=(), information="expected")
-
-    def movement(self, step: Array, coef: Array) -> float:
-        return self.likelihood.movement(step, coef)
-
-    def factor(self, point: Point) -> "_Steps":
+    def factor(self, point: Point) -> Solver:
         rows = self.rows.view(partial(fitted, self._raw(point.coef)))  # type: ignore[arg-type]
         self._refresh(rows, point.coef)
         diagonal, ridge = self.likelihood.damping(point.score), self.likelihood.ridge
         times = partial(self._times, rows, diagonal if ridge is None else diagonal + ridge)
-        return _Steps(times, self._precondition, partial(self._enough, point))
+        enough = partial(self._enough, point)
+        return Solver(partial(_conjugate_gradients, times, self._precondition, enough))
 
     def _refresh(self, rows: Rows, coef: Array) -> None:
-        stale = not self.solvers or self.movement(coef - self.made_at, coef) > _STALE
+        stale = not self.by_class or self.movement(coef - self.made_at, coef) > _STALE
         if self.products >= self.cost and (stale or not self.factored):
-            make, self.factored, self.products = factoring, True, 0
-        elif stale and not self.factored:
-            make = standardising
-        else:
+            self.factored, self.products = True, 0
+        elif self.factored or not stale:
             return
+        make: Maker = factoring if self.factored else self.cheap
         ridge = self.likelihood.ridge
         ridge = 1e-300 + (0.0 if ridge is None else ridge[: self.columns.size])
-        self.solvers, self.made_at = make(self.columns, rows, ridge), coef
+        self.by_class, self.made_at = make(self.columns, rows, ridge), coef
 
     def _raw(self, coef: Array) -> Array:
         return (self.likelihood.basis.coding @ coef).reshape(len(self.gather), -1).T
@@ -85,31 +79,24 @@ class HessianFree:
 
     def _precondition(self, residual: Array) -> Array:
         parts = self.gather.T @ residual.reshape(len(self.gather), -1)
-        solved = [solve(part) for solve, part in zip(self.solvers, parts, strict=True)]
-        return (self.gather @ solved).ravel()
+        return (self.gather @ self.by_class(parts)).ravel()
 
 
-class _Steps(NamedTuple):
-    """Preconditioned conjugate gradients, in the place of a Cholesky factor."""
-
-    times: Operator
-    precondition: Operator
-    enough: Callable[[Array, float], bool]
-    sound: bool = True
-
-    def solve(self, score: Array) -> Array:
-        step, residual = np.zeros(len(score)), score.copy()
-        direction = self.precondition(residual)
-        first = size = residual @ direction
-        for _ in range(_MOST_PRODUCTS):
-            image = self.times(direction)
-            if not (curvature := direction @ image) > 0:
-                return step if step.any() else direction
-            step += size / curvature * direction
-            residual -= size / curvature * image
-            smoothed, previous = self.precondition(residual), size
-            size = residual @ smoothed
-            if self.enough(step, abs(size / first) ** 0.5):
-                break
-            direction = smoothed + size / previous * direction
-        return step
+def _conjugate_gradients(
+    times: Operator, precondition: Operator, enough: Callable[[Array, float], bool], score: Array
+) -> Array:
+    step, residual = np.zeros(len(score)), score.copy()
+    direction = precondition(residual)
+    first = size = residual @ direction
+    for _ in range(_MOST_PRODUCTS):
+        image = times(direction)
+        if not (curvature := direction @ image) > 0:
+            return step if step.any() else direction
+        step += size / curvature * direction
+        residual -= size / curvature * image
+        smoothed, previous = precondition(residual), size
+        size = residual @ smoothed
+        if enough(step, abs(size / first) ** 0.5):
+            break
+        direction = smoothed + size / previous * direction
+    return step

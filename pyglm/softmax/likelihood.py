@@ -10,17 +10,20 @@ import numpy as np
 from pyglm.arrays import Array, namespace
 from pyglm.design import matrices
 from pyglm.design.basis import Basis, Change, Gram
+from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.families import binomial
 from pyglm.families.family import Information
 from pyglm.families.multinomial import softmax
-from pyglm.softmax.pairs import Pairs, assembled, shares
+from pyglm.softmax.contests import assembled
+from pyglm.softmax.pairs import Pairs, shares
 from pyglm.solvers.cholesky import Cholesky, cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.totals import Totals
 
 _ON_PAIRS = binomial()
 _LONGEST_STEP = 10.0  # in eta
+_TILE = 256  # rows
 
 
 class EachClass(NamedTuple):
@@ -63,7 +66,16 @@ class Stack(Basis):
         )
 
     def gram(self, sums: Any) -> Gram:
-        return super().gram((assembled(sums, self.classes), np.empty(0)))
+        matrix, none = assembled(sums, self.classes), np.empty(0)
+        return Gram(matrix, matrix[:0], none) if self._uncoded else super().gram((matrix, none))
+
+    @cached_property
+    def _uncoded(self) -> bool:
+        """Whether these are the raw columns themselves."""
+        coding, size = self.coding, self.size
+        return bool(
+            coding.shape[0] == size == (coding != 0).sum() and (coding.diagonal() == 1).all()
+        )
 
 
 def kronecker(small: Array, matrix: Matrix) -> Matrix:
@@ -148,6 +160,23 @@ def misfit(pairs: Pairs, p: Array) -> Array:
 
 
 def _sums(raw: Array, information: bool, pairs: Pairs) -> tuple[float, Array, Any]:
-    p, loss = probabilities(raw, pairs)
-    gram = pairs.information(p) if information else None
-    return 2 * pairs.block.total(loss), pairs.balanced_rmatvec(misfit(pairs, p)), gram
+    block = pairs.block
+    plain = pairs.left_out is None and pairs.front is None and "share0" not in block.values
+    if plain and block.compiled and type(block.y) is np.ndarray:
+        p, loss, score = _compiled_sums(raw.reshape(pairs.classes - 1, -1), information, block)
+    else:
+        p, losses = probabilities(raw, pairs)
+        loss, score = block.total(losses), pairs.balanced_rmatvec(misfit(pairs, p))
+    return 2 * loss, score, pairs.information(p) if information else None
+
+
+def _compiled_sums(raws: Array, with_p: bool, block: Block) -> tuple[Array, float, Array]:
+    from pyglm.softmax import kernels
+
+    eta, m = block.matvec(raws.T).T, len(block.y)
+    if block.offset is not None:
+        eta += block.offset
+    p, totals = np.empty((len(eta) + 1, m if with_p else min(m, _TILE))), np.empty(m)
+    y, wt = (np.require(x, requirements=["C", "W"]) for x in (block.y, block.weights))
+    loss = kernels.misfit(eta, y, wt, p, totals, np.empty((4, _TILE)))
+    return p, loss + wt @ np.log(totals), block.rmatvec(eta.T).T.ravel()

@@ -26,7 +26,7 @@ from pyglm.softmax.pairs import shares
 from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 from pyglm.softmax.predict import Predictor
 from pyglm.softmax.solver import multinom, solution
-from pyglm.softmax.task import Descent, Task, descend, first_guess
+from pyglm.softmax.task import Descent, Task, descend, first_point
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.solution import Solution
 from pyglm.training.training import Training
@@ -118,9 +118,14 @@ class Problem(problem.Problem):
         contrasts = np.linalg.qr(np.eye(self.classes)[:, 1:] - 1 / self.classes)[0]
         task = Task(self.columns, contrasts, self.totals, strengths.l2)
         coef = None if guess is None else (guess @ contrasts).T.ravel()
-        coef = coef if warm else first_guess(task, self.model.intercept, coef)
-        self._objective = task.objective(control.tolerance, self._objective)
-        found = descend(self._objective, coef, control, hasty=warm)
+        objective = self._objective = task.objective(control.tolerance, self._objective)
+        history: tuple[float, ...] = ()
+        if warm:
+            point = objective.at(coef, "expected")
+        else:
+            point, history = first_point(task, objective, self.model.intercept, control, coef)
+        found = descend(objective, point, control, hasty=warm)
+        found = found._replace(history=history + found.history)
         return found._replace(coef=(contrasts @ found.coef.reshape(self.classes - 1, -1)).T)
 
     def _lasso(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
@@ -129,7 +134,7 @@ class Problem(problem.Problem):
         lasso.strengths, coef = tiled, (self.start if guess is None else guess).T.ravel()
         if guess is not None and not warm:
             coef = min(coef, self.start.T.ravel(), key=lasso.value)
-        found = descend(lasso, coef, control, hasty=warm)
+        found = descend(lasso, lasso.at(coef, "expected"), control, hasty=warm)
         return found._replace(coef=found.coef.reshape(self.classes, -1).T)
 
     def _table(self, coef: Array) -> Array:

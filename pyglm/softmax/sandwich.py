@@ -13,8 +13,9 @@ from pyglm.design.rows import Rows
 from pyglm.inference.cluster_scores import cluster_scores
 from pyglm.inference.sandwich import TYPES
 from pyglm.results.rowwise import unit_weights
+from pyglm.softmax.contests import assembled, contests
 from pyglm.softmax.figures import Figures
-from pyglm.softmax.pairs import Pairs, assembled, shares
+from pyglm.softmax.pairs import shares
 from pyglm.softmax.predict import Predictor, deviations, raw_root
 
 _CLUSTERS_AT_ONCE = 8192
@@ -63,7 +64,7 @@ def _inflated_scores(predictor: Predictor, raw: Array, power: float, block: Bloc
 def _products(scores_of: Callable[[Block], Array], block: Block) -> tuple[Array, ...]:
     scores = scores_of(block)
     counted = scores * block.values.get("freq", 1.0)
-    return Pairs(len(scores), block).contests(lambda j, k: -counted[j] * scores[k])
+    return contests(block, (-counted, scores))
 
 
 def cluster_products(fit: Figures, design: Design, rows: Rows, groups: int) -> tuple[Array, int]:

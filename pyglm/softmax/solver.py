@@ -20,7 +20,7 @@ from pyglm.families import multinomial
 from pyglm.parallel import serial_blas
 from pyglm.softmax.likelihood import against_first, kronecker
 from pyglm.softmax.pairs import Pairs
-from pyglm.softmax.task import Task, constant, descend, first_guess
+from pyglm.softmax.task import Task, class_weights, constant, descend, first_point
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet
@@ -62,21 +62,20 @@ def multinom(
 def _by_newton(
     design: Design, task: Task, control: Control, start: Array | None, ranked: bool
 ) -> Solution:
-    likelihood = task.likelihood()
-    stack = likelihood.basis
-    coef = first_guess(task, design.intercept, None if start is None else stack.down(start))
-    history: tuple[float, ...] = ()
-    split = None
+    objective: Any = task.objective(control.tolerance)
+    likelihood = objective if task.small else objective.likelihood
+    stack, split = likelihood.basis, None
+    given = None if start is None else stack.down(start)
+    point, history = first_point(task, objective, design.intercept, control, given)
     if not task.small:
         affordable = not lacks_memory(task.size, task.size)
-        objective = task.objective(control.tolerance)
-        coef, history, converged = descend(objective, coef, control, wary=affordable)
+        coef, history, converged = descend(objective, point, control, wary=affordable)
         if converged or not affordable or len(history) == control.max_iter:
             return solution(task.totals, stack.up(coef), history, converged)
-        split = separate(likelihood.on(stack), coef, coef)  # which may spare us the whole Hessian
-    rest = likelihood.on(split[0]) if split else likelihood
-    coef = rest.basis.down(stack.up(coef)) if split else coef
-    ascent = Ascent(rest, rest.at(coef, "expected"), control, ranked)
+        if split := separate(likelihood, coef, coef):  # which may spare us the whole Hessian
+            likelihood, coef = likelihood.on(split[0]), split[0].down(stack.up(coef))
+        point = likelihood.at(coef, "expected")
+    ascent = Ascent(likelihood, point, control, ranked)
     ascent.history += history
     ascent.directions += split[1:2] if split else ()
     return _climbed(design, stack, ascent)
@@ -96,7 +95,8 @@ def _by_gradient(
         raise GLMError(
             f"method={method!r} has {task.size:,} coefficients, {shortfall}. Leave method= out."
         )
-    likelihood, guesses = task.likelihood(), [constant(task, design.intercept)]
+    likelihood, weights = task.likelihood(), class_weights(design.rows, len(task.contrasts))
+    guesses = [constant(task, design.intercept, weights)]
     guesses += [] if start is None else [likelihood.basis.down(start)]
     point = min((likelihood.at(coef, None) for coef in guesses), key=lambda point: point.deviance)
     ascent = gradient_ascent(method, likelihood, point, control, batches)

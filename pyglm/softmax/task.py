@@ -14,6 +14,8 @@ from pyglm.design.basis import Basis
 from pyglm.softmax.hessian_free import HessianFree
 from pyglm.softmax.likelihood import Softmax, Stack
 from pyglm.softmax.pairs import shares
+from pyglm.softmax.quasi_newton import QuasiNewton
+from pyglm.solvers.likelihood import Point
 from pyglm.solvers.newton import IllConditioned, Objective, newton
 from pyglm.solvers.totals import Totals
 
@@ -21,6 +23,7 @@ _SMALL_HESSIAN = 1_200  # coefficients
 _SAMPLE_FROM = 40_000  # rows
 _SAMPLE_SHARE = 12
 _MOST_STEPS = 200
+_MOST_ROUGH_STEPS = 30
 _RUNAWAY_STEPS = 10
 
 
@@ -39,6 +42,15 @@ class Task(NamedTuple):
     @property
     def small(self) -> bool:
         return self.size <= _SMALL_HESSIAN
+
+    @property
+    def costly(self) -> bool:
+        """Whether the Hessian takes as long as several passes, and longer than their calls."""
+        rows, classes = self.columns.rows, len(self.contrasts)
+        work = min(rows.work, self.columns.size)
+        products = classes * (classes - 1) * work**2 / 4
+        one_pass = 75 * classes + work * (25 + 3 * classes)  # as so many products
+        return products > 2 * one_pass and products * rows.n > 10**7
 
     def likelihood(self) -> Softmax:
         return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, self._ridges())
@@ -67,7 +79,7 @@ class Descent(NamedTuple):
 
 
 def descend(
-    objective: Objective, coef: Array, control: Control, wary: bool = False, hasty: bool = False
+    objective: Objective, point: Point, control: Control, wary: bool = False, hasty: bool = False
 ) -> Descent:
     """Newton's method alone.
 
@@ -75,8 +87,8 @@ def descend(
     would be negligible. If `wary`, it gives up on what looks like separation: long steps that gain
     little, or a deviance near zero. It then hands back where those steps began.
     """
-    history, runaway = list[float](), list[Array]()
-    steps = newton(objective, objective.at(coef, "expected"), control.tolerance)
+    history, runaway, coef = list[float](), list[Array](), point.coef
+    steps = newton(objective, point, control.tolerance)
     for iterate in islice(steps, control.max_iter or _MOST_STEPS):
         coef, following = iterate.point.coef, 2 * iterate.size * max(iterate.rate, 0.01)
         done = iterate.converged or (hasty and bool(history) and following <= control.tolerance)
@@ -97,30 +109,52 @@ def class_weights(rows: Any, classes: int) -> Array:
     return to_host(rows.reduce(lambda block: shares(block, classes) @ block.weights))
 
 
-def first_guess(task: Task, intercept: bool, given: Array | None = None) -> Array:
-    """The best of the classes' overall shares, a rough fit to a sample, and any that is `given`."""
-    guesses = [constant(task, intercept)]
+def first_point(
+    task: Task, objective: Objective, intercept: bool, control: Control, given: Array | None = None
+) -> tuple[Point, tuple[float, ...]]:
+    """Where Newton's method starts, and the deviances of any cheaper steps that led there."""
     rows = task.columns.rows
+    size = min(max(rows.n // _SAMPLE_SHARE, 6 * task.size), rows.largest_sample // rows.work)
+    if not (task.small and task.costly) or 2 * size > rows.n or control.max_iter:
+        return _best_guess(task, objective, intercept, given), ()
+    likelihood = task.likelihood()
+    rough = QuasiNewton(likelihood, likelihood.basis.rows.sample(size))
+    control = replace(
+        control, max_iter=_MOST_ROUGH_STEPS, tolerance=min(2 * control.tolerance, 0.5)
+    )
+    found = descend(rough, _best_guess(task, rough, intercept, given), control, wary=True)
+    return objective.at(found.coef, "expected"), found.history
+
+
+def _best_guess(task: Task, objective: Objective, intercept: bool, guess: Array | None) -> Point:
+    """The classes' overall shares; or, if that is better, a `guess` or a rough fit to a sample."""
+    rows = task.columns.rows
+    weights = class_weights(rows, len(task.contrasts))
+    plain = constant(task, intercept, weights)
     size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
     enough = task.ridge is not None or size >= 30 * task.size
-    if given is not None:
-        guesses.append(given)
-    elif rows.n >= _SAMPLE_FROM and enough:
-        guesses.append(_pilot(task, size, guesses[0]))
-    if len(guesses) == 1:
-        return guesses[0]
-    likelihood = task.likelihood()
-    return min(guesses, key=lambda coef: likelihood.at(coef, None).deviance)
+    if guess is None and rows.n >= _SAMPLE_FROM and enough and task.columns.size > intercept:
+        guess = _pilot(task, size, plain)
+    if guess is not None:
+        point = objective.at(guess, "expected")
+        if point.deviance < entropy(weights) or point.deviance < objective.at(plain, None).deviance:
+            return point
+    return objective.at(plain, "expected")
 
 
-def constant(task: Task, intercept: bool) -> Array:
-    """The coefficients that give each class its overall share."""
+def entropy(weights: Array) -> float:
+    """The deviance where each class has its share of these weights."""
+    weights = weights[weights > 0]
+    return float(-2 * weights @ np.log(weights / weights.sum()))
+
+
+def constant(task: Task, intercept: bool, weights: Array) -> Array:
+    """The coefficients that give each class its share of these weights."""
     columns, contrasts = task.columns, task.contrasts
     coef = np.zeros((contrasts.shape[1], columns.size))
     if intercept and columns.size:
         ones = columns.coding @ np.eye(1, columns.size)[0]
         if ones[0] and not ones[1:].any():
-            weights = class_weights(columns.rows, len(contrasts))
             logs = np.log(weights + 1e-3 * weights.sum() / task.totals.nobs)
             odds = logs[1:] - logs[0] - task.totals.offset
             coef[:, 0] = np.linalg.solve(contrasts[1:] - contrasts[0], odds) / ones[0]

@@ -1,0 +1,91 @@
+"""The multinomial's Z'WZ as a sum over couples of classes, in which nothing cancels."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.design.block import Block
+
+_TILE_VALUES = 120_000
+_MOST_VALUES = 2**23
+_FEW_VALUES = 30_000
+
+Factors = tuple[Array, Array]
+
+
+class Contests(NamedTuple):
+    tables: Array  # the results of `Block.gram` for each couple
+    diagonals: Array
+    border: Array | None = None  # the rows of any columns in front
+
+
+@cache
+def _couples(count: int, apart: int = 1) -> tuple[Array, ...]:
+    return np.triu_indices(count, apart)
+
+
+def contests(block: Block, *factors: Factors) -> Contests:
+    """Each of the `factors` is two tables a and b, and adds a[j] b[k] to the weight of j < k."""
+    xp, classes, columns = namespace(block.y), len(factors[0][0]), len(block.dense)
+    first, second = _couples(classes)
+    if block.rest is None and (columns <= len(first) or (columns < 32 and not block.compiled)):
+        tables = _all_at_once(block.dense, factors)
+        return Contests(tables, tables[:, 0, :0])
+    weights = (
+        _summed([a[j] * b[k] for a, b in factors]) for j, k in zip(first, second, strict=True)
+    )
+    return Contests(*map(xp.stack, zip(*map(block.gram, weights), strict=True)))
+
+
+def _summed(parts: list[Array]) -> Array:
+    return sum(parts[1:], parts[0])
+
+
+def _all_at_once(dense: Array, factors: tuple[Factors, ...]) -> Array:
+    """The weights of every couple times the products of every two columns, a tile at a time."""
+    (k, m), count = dense.shape, len(_couples(len(factors[0][0]))[0])
+    row = count + k * (k + 1) // 2
+    wanted = max(_TILE_VALUES // row, 512) if type(dense) is np.ndarray else m
+    step, total = max(min(wanted, _MOST_VALUES // row), 8), 0.0
+    for start in range(0, max(m, 1), step):
+        x, rows = dense[:, start : start + step], slice(start, start + step)
+        weights = _summed([_crossed(a[:, rows], b[:, rows], 1) for a, b in factors])
+        total += weights @ _crossed(x, x, 0).T
+    tables = namespace(dense).empty((count, k, k), dtype=dense.dtype, device=dense.device)
+    left, right = _couples(k, 0)
+    tables[:, left, right] = tables[:, right, left] = total
+    return tables
+
+
+def _crossed(a: Array, b: Array, apart: int) -> Array:
+    """a[j] b[k] for each k >= j + apart."""
+    xp, (first, second) = namespace(a), _couples(len(a), apart)
+    if len(first) * a.shape[1] <= _FEW_VALUES:
+        return a[first] * b[second]
+    out, start = xp.empty((len(first), a.shape[1]), dtype=a.dtype, device=a.device), 0
+    for j in range(len(a) - apart):
+        stop = start + len(a) - j - apart
+        xp.multiply(a[j], b[j + apart :], out=out[start:stop])
+        start = stop
+    return out
+
+
+def assembled(sums: tuple[Array, Array, Array | None], classes: int) -> Array:
+    """The matrix that some `Contests` stand for."""
+    tables, diagonals, border = map(to_host, sums)
+    (count, width, h), (first, second) = tables.shape, _couples(classes)
+    if h < width:
+        tables, whole = np.zeros((count, width, width)), tables
+        tables[:, :, :h], tables[:, :h] = whole, whole.mT
+        tables[:, range(h, width), range(h, width)] = diagonals
+    n = classes - 1  # the couples with the first class come first
+    blocks = np.zeros((n, width, n, width))
+    j, k, each = first[n:] - 1, second[n:] - 1, np.arange(n)
+    blocks[j, :, k] = blocks[k, :, j] = -tables[n:]
+    blocks[each, :, each] = tables[:n] - blocks.sum(0).swapaxes(0, 1)
+    matrix = blocks.reshape(n * width, n * width)
+    if border is None:
+        return matrix
+    return np.block([[border], [border[:, len(border) :].T, matrix]])
