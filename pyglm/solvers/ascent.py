@@ -62,7 +62,8 @@ class Ascent(Climb):
 
         Going on would bring rows within rounding of the wall.
         """
-        softest = 1e-2 if family.concave else 1e-4  # softer ones could lead to another peak
+        # Walls that are too soft could let the climb slip over to another peak.
+        softest = 1e-2 if family.concave else 1e-6 if self.boundary else 1e-4
         for stage in range(_STAGES):
             softened = Softened(family, self.likelihood.typical_eta, softest * 0.01**stage)
             self._move(self.likelihood.under(softened), self.coef)

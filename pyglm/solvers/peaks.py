@@ -11,9 +11,9 @@ from math import nan
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array, beside, namespace, to_host
 from pyglm.design.block import Block
-from pyglm.design.rows import greatest
+from pyglm.design.quadratic import RowVariance
 from pyglm.families import Family, negative_binomial
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.likelihood import Likelihood, Point
@@ -22,8 +22,8 @@ from pyglm.solvers.multistart import other_peaks
 from pyglm.solvers.start import near
 from pyglm.solvers.theta import estimate_theta
 
-_FAR = 7.0  # times the mean variance of eta
-_GRIP = 0.5  # a row's share of all that is known about its own eta
+_FAR = 4.0  # times the mean leverage in the numeric columns
+_GRIP = 0.5  # the leverage of one row, or of all the far ones together
 
 
 def climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
@@ -72,29 +72,37 @@ def _may_have_rivals(ascent: Ascent) -> bool:
     likelihood, information = ascent.likelihood, ascent.information
     if ascent.boundary or ascent.directions or not (ascent.converged and information):
         return likelihood.basis.size > 0
-    variance = leverage_of(likelihood.basis, information)
-    signs = partial(_signs, likelihood.family, likelihood.eta(ascent.coef), variance)
-    weight, (far, grip) = likelihood.basis.rows.reduce(
-        signs, lambda a, b: (a[0] + b[0], greatest(a[1], b[1]))
-    )
-    return not (far * weight <= _FAR * likelihood.basis.size and grip <= _GRIP)
+    rows, variance = likelihood.basis.rows, leverage_of(likelihood.basis, information)
+    grips = partial(_grips, likelihood.family, likelihood.eta(ascent.coef), variance)
+    root, weight = _whitening(rows.reduce(_moments)), likelihood.totals.weight
+
+    def signs(block: Block) -> tuple[int, float]:
+        leverage = ((beside(root, block.dense) @ block.dense) ** 2).sum(0)
+        far = leverage > _FAR * len(root) / weight
+        return int((grips(block) > _GRIP).any()), block.total(leverage * far)
+
+    gripping, far_leverage = rows.reduce(signs)
+    return gripping > 0 or far_leverage > _GRIP
 
 
-def _signs(
-    family: Family,
-    eta_of: Callable[[Block], Array],
-    variance_of: Callable[[Block], Array],
-    block: Block,
-) -> tuple[float, Array]:
-    """The total working weight, and the greatest variance of eta and grip.
+def _grips(
+    family: Family, eta_of: Callable[[Block], Array], variance: RowVariance, block: Block
+) -> Array:
+    """Each row's leverage. For one that is being given up, what it would have if it were not.
 
-    A row that the fit has given up has little weight. Its grip is that of the parabola through
-    its deviance here and its own response.
+    That is the curvature of the parabola through its deviance here and its own response.
     """
-    xp, eta, variance = namespace(block.y), eta_of(block), variance_of(block)
+    eta = eta_of(block)
     deviance, _, weight = family.working(block.y, eta, "expected")
+    given_up = family.working(block.y, eta, "observed").weight < 0
     gap = family.linkfun(family.start(block.y, block.weights)) - eta
-    pull = xp.where(deviance > 1e-3 / variance, deviance / gap**2, 0.0)
-    grip = block.weigh(xp.where(pull > weight, pull, weight) * variance)
-    used = variance if block.idle is None else variance * ~block.idle
-    return block.total(weight), np.array([float(used.max()), float(grip.max())])
+    return block.weigh(namespace(eta).where(given_up, deviance / gap**2, weight) * variance(block))
+
+
+def _moments(block: Block) -> Array:
+    return to_host(block.weigh(block.dense) @ block.dense.T)
+
+
+def _whitening(moments: Array) -> Array:
+    """The matrix that makes columns of these moments orthonormal, as far as they are distinct."""
+    return np.linalg.inv(np.linalg.cholesky(moments + np.diag(1e-12 * moments.diagonal() + 1e-300)))
