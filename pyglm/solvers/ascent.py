@@ -4,7 +4,7 @@ from math import inf
 
 from pyglm.arrays import Array
 from pyglm.families.family import Family
-from pyglm.solvers.boundary import Softened, repels, touches_wall, walls
+from pyglm.solvers.boundary import Softened, clearance, repels, touches_wall, walls
 from pyglm.solvers.climb import Climb
 from pyglm.solvers.guesses import first_valid, plain_guesses
 
@@ -24,17 +24,19 @@ class Ascent(Climb):
         if not walled:
             self._climb(tolerance)
             return
-        tolerance *= 1e-2  # rows near a wall feel a small step more than the typical row does
-        if repels(self.likelihood.family):
-            self._climb(tolerance)
-            return
+        fine = 1e-2 * tolerance  # rows near a wall feel a small step more than the typical row does
         if not self.boundary:
             end = len(self.history) + self.max_iter
-            self._climb(tolerance, _BLOCKED_STEPS)
-            inside = self.converged and not touches_wall(self.likelihood, self.coef)
-            if inside or len(self.history) == end:
+            most_blocked = inf if repels(self.likelihood.family) else _BLOCKED_STEPS
+            self._climb(tolerance, most_blocked)
+            if self.converged and clearance(self.likelihood, self.coef) > 0.05:
                 return
-        self._climb_to_walls(tolerance)
+            if self.converged:
+                self._climb(fine, most_blocked)
+            inside = self.converged and not touches_wall(self.likelihood, self.coef)
+            if inside or most_blocked == inf or len(self.history) == end:
+                return
+        self._climb_to_walls(fine)
 
     def _climb_to_walls(self, tolerance: float) -> None:
         """Follow the optimum as soft walls harden, and settle just inside them where it ends."""
@@ -65,11 +67,12 @@ class Ascent(Climb):
         # Walls that are too soft could let the climb slip over to another peak.
         softest = 1e-2 if family.concave else 1e-6 if self.boundary else 1e-4
         for stage in range(_STAGES):
-            softened = Softened(family, self.likelihood.typical_eta, softest * 0.01**stage)
+            softness = softest * 0.01**stage
+            softened = Softened(family, self.likelihood.typical_eta, softness)
             self._move(self.likelihood.under(softened), self.coef)
             self._climb(tolerance if stage > 1 else 1e-4 * 0.01**stage)
             self.trail.append(self.coef)
-            if not self.converged or not softened.bears_on(self.likelihood, self.coef):
+            if not self.converged or clearance(self.likelihood, self.coef) > softness:
                 del self.trail[1:-1]
                 return
             miss = (

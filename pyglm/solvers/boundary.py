@@ -55,15 +55,6 @@ class Softened(_Wrapped):
     def admits(self, eta: Array) -> bool:
         return True
 
-    def bears_on(self, likelihood: Likelihood, coef: Array) -> bool:
-        """Whether some row is near enough to a wall to tell this family from the original."""
-        eta, (low, high) = likelihood.eta(coef), self.inner
-
-        def near(block: Block) -> int:
-            return int(((values := eta(block)) < low).any() or (values > high).any())
-
-        return likelihood.basis.rows.reduce(near) > 0
-
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp = namespace(eta)
         inside = xp.clip(eta, *self.inner)
@@ -105,6 +96,18 @@ class Trespass(_Wrapped):
         xp = namespace(eta)
         excess = xp.clip(eta, self.low, self.high) - eta
         return Working(excess**2, excess, xp.sign(abs(excess)) + 1e-4)
+
+
+def clearance(likelihood: Likelihood, coef: Array) -> float:
+    """The least distance of any row inside a wall, as a share of the typical row's."""
+    eta_of, typical = likelihood.eta(coef), likelihood.typical_eta
+    edges = walls(likelihood.family)
+
+    def least(block: Block) -> float:
+        eta = eta_of(block)
+        return min(float(((eta - wall) / (typical - wall)).min()) for wall in edges)
+
+    return likelihood.basis.rows.reduce(least, min)
 
 
 def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
