@@ -29,10 +29,8 @@ def first_valid(likelihood: Likelihood, guesses: Iterable[Array]) -> Point | Non
 
 def usual_guesses(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
     """R's start, then the plain ones."""
-    totals, family = likelihood.totals, likelihood.family
-    bounded = family.mu_range == (0, 1) and not (totals.weighted or totals.has_offset)
-    if not (family.linear or (bounded and intercept)):  # where the first step does as much
-        yield from _regression(likelihood, partial(_linearised, family))
+    if not likelihood.linear:  # where the first step does as much
+        yield from _regression(likelihood, partial(_linearised, likelihood.family))
     yield from plain_guesses(likelihood, intercept)
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.solvers.guesses import constant_mean, first_valid, usual_guesses
+from pyglm.solvers.guesses import constant_mean, first_valid, plain_guesses, usual_guesses
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.newton import IllConditioned, newton
 from pyglm.solvers.totals import Totals
@@ -24,6 +24,10 @@ def starting_point(likelihood: Likelihood, intercept: bool) -> Point | None:
         guess = _pilot(likelihood, intercept)
         if guess is not None and (point := near(likelihood, guess, intercept)):
             return point
+    totals, family = likelihood.totals, likelihood.family
+    if family.mu_range == (0, 1) and intercept and not (totals.weighted or totals.has_offset):
+        point = first_valid(likelihood, plain_guesses(likelihood, True))  # R's start is no better
+        return _discriminant(likelihood, point) if point and family.canonical else point
     return first_valid(likelihood, usual_guesses(likelihood, intercept))
 
 
@@ -37,6 +41,25 @@ def near(likelihood: Likelihood, guess: Array, intercept: bool) -> Point | None:
                 yield constant + share * (guess - constant)
 
     return first_valid(likelihood, retreat())
+
+
+def _discriminant(likelihood: Likelihood, constant: Point) -> Point:
+    """Fisher's linear discriminant, if it is better than the constant mean.
+
+    It is the first step of a logistic regression, over 1 - R^2, and does the work of two.
+    """
+    factor, p = likelihood.factor(constant), likelihood.totals.mean
+    if not (factor and factor.sound and 0 < p < 1):
+        return constant
+    step = factor.solve(constant.score)
+    explained = min(float(step.dot(constant.score)) / likelihood.totals.weight, 0.6)
+    shift = (p - 0.5) / (p * (1 - p) * (likelihood.typical_eta or 1.0))
+    step += explained * shift * constant.coef
+    step /= 1 - explained
+    if likelihood.movement(step, constant.coef) > 10:  # as for a rare level among rare events
+        return constant
+    point = likelihood.at(constant.coef + step, "expected")
+    return point if point.deviance < constant.deviance else constant
 
 
 def _pilot(likelihood: Likelihood, intercept: bool) -> Array | None:
