@@ -8,8 +8,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from pkgutil import resolve_name
 
-from pyglm.cli.arguments import parser
 from pyglm.cli.messages import tell
 from pyglm.errors import GLMError
 
@@ -47,14 +47,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> int:
+    if argv is None:
+        _own_the_process()
+    from pyglm.cli.arguments import parser
+
     with suppress(AttributeError):  # a name that the terminal cannot show must not stop a report
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         arguments = parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    command = resolve_name(arguments.command)
     if argv is None:
-        _own_the_process()
+        gc.freeze()
+        gc.enable()
     said = set()
 
     def show(message: Warning | str, *_: object) -> None:
@@ -64,15 +70,17 @@ def _run(argv: Sequence[str] | None) -> int:
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
-        arguments.run(arguments)
+        command(arguments)
     return 0
 
 
 def _own_the_process() -> None:
     # An orderly exit removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Collecting the libraries' objects, above all at exit, takes as long as a small fit.
-    gc.freeze()
+    # Our threads are the parallel ones: OpenBLAS's would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting the libraries' objects, as they load and at exit, takes longer than a small fit.
+    gc.disable()
     atexit.register(gc.freeze)
 
 

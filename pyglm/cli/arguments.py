@@ -4,7 +4,6 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 import pyglm
-from pyglm.cli import fitting, scoring
 from pyglm.cli.messages import one_line
 from pyglm.families import FAMILIES
 from pyglm.families.links import LINKS
@@ -43,7 +42,7 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"pyglm {pyglm.__version__}")
     commands = top.add_subparsers(title="commands", required=True)
 
-    def command(name: str, run: Any, usage: str, purpose: str) -> ArgumentParser:
+    def command(name: str, module: str, usage: str, purpose: str) -> ArgumentParser:
         found = commands.add_parser(
             name,
             help=purpose,
@@ -51,12 +50,12 @@ def parser() -> ArgumentParser:
             usage=f"pyglm {name} {usage} [options]",
             epilog="examples:\n" + _EXAMPLES[name],
         )
-        found.set_defaults(run=run)
+        found.set_defaults(command=f"pyglm.cli.{module}:{name}")  # so that help is quick
         return found
 
-    _fit(command("fit", fitting.fit, "DATA FORMULA", "fit a model and print its summary"))
-    _predict(command("predict", scoring.predict, "MODEL DATA", "write a saved model's predictions"))
-    summary = command("summary", fitting.summary, "MODEL", "print a saved model's summary")
+    _fit(command("fit", "fitting", "DATA FORMULA", "fit a model and print its summary"))
+    _predict(command("predict", "scoring", "MODEL DATA", "write a saved model's predictions"))
+    summary = command("summary", "fitting", "MODEL", "print a saved model's summary")
     summary.add_argument("model", metavar="MODEL", help=_MODEL)
     summary.add_argument("--json", action="store_true", help="print one JSON object")
     return top

@@ -8,6 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyglm.parallel import ordered_map
+
 _FORMULA = r"^([\s\p{Z}]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}]|[\t\r])"  # full-width signs too
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]|^$|^\s|\s$'
@@ -15,12 +17,14 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^$|^\s|\s$'
 
 def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     """Tables with the same columns, one under another, in UTF-8."""
-    for count, table in enumerate(tables):
-        if count == 0:
-            header = _text(pa.array(list(map(str, table.columns))))
-            file.write(f"{','.join(header.to_pylist())}\n".encode())
-        if len(table):
-            file.write(_lines([_cells(column) for _, column in table.items()]))
+    for lines in ordered_map(_formatted, enumerate(tables)):
+        file.writelines(lines)
+
+
+def _formatted(numbered: tuple[int, pd.DataFrame]) -> list[Any]:
+    number, table = numbered
+    header = [] if number else [_lines([_text(pa.array([str(name)])) for name in table.columns])]
+    return [*header, _lines([_cells(column) for _, column in table.items()])]
 
 
 def _cells(column: pd.Series) -> Any:

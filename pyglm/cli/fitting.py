@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from contextlib import ExitStack
 from math import isfinite
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from pyglm.call import Call
 from pyglm.cli.paths import check_output, data_files, given
 from pyglm.control import Control
+from pyglm.design.loops import uncompiled
 from pyglm.errors import GLMError
 from pyglm.estimation import estimate
 from pyglm.families import Family, as_family
@@ -20,6 +22,7 @@ from pyglm.results.distributions import two_sided_p
 from pyglm.saving.file import load
 from pyglm.training.sources import read_table
 
+_COMPILED_FROM = 2 * 10**7  # values, from which numba repays its loading
 _FAMILY_OPTIONS = {"theta": "negative_binomial", "var_power": "tweedie", "variance": "quasi"}
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 _FIGURES = ("deviance", "null_deviance", "df_residual", "df_null", "dispersion", "loglik", "aic")
@@ -39,10 +42,15 @@ def fit(arguments: Namespace) -> None:
         control=Control(**given(arguments, "max_iter", "tolerance", "threads", "memory", "device")),
         **given(arguments, "weights", "freq_weights", "offset", "subset", "na_action", "method"),
     )
-    with data_files(arguments) as data:
+    with data_files(arguments) as data, ExitStack() as stack:
         if arguments.save is not None:
             check_output("--save", arguments.save, data.paths)
-        result = estimate(call, *read_table(call, data, {}))
+        with uncompiled():
+            model, training = read_table(call, data, {})
+        rows = training.design.rows
+        if call.penalty is None and rows.n * rows.work < _COMPILED_FROM:
+            stack.enter_context(uncompiled())
+        result = estimate(call, model, training)
         if arguments.save is not None:  # first, so that a closed pipe cannot lose the model
             result.save(arguments.save)
         vcov = result.vcov(cluster=arguments.cluster) if arguments.cluster else arguments.vcov

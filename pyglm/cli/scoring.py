@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from pyglm.cli.paths import check_output, data_files
+from pyglm.design.loops import uncompiled
 from pyglm.errors import GLMError, suggestion
 from pyglm.saving.atomic import replacing
 from pyglm.saving.file import load
 from pyglm.sources.files import Files
-from pyglm.training.new_data import cold_predictions
 
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
@@ -23,7 +23,7 @@ _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".gz", ".bz2", ".xz", ".zst", 
 def predict(arguments: Namespace) -> None:
     fit = load(arguments.model)
     output = None if arguments.output == "-" else arguments.output
-    with data_files(arguments) as data:
+    with data_files(arguments) as data, uncompiled():  # reading takes longer than scoring
         if output is not None:
             check_output("--output", output, [arguments.model, *data.paths])
             if output.lower().endswith(_NOT_CSV):
@@ -40,7 +40,7 @@ def _scores(fit: Any, data: Files, arguments: Namespace) -> Iterator[pd.DataFram
     options = {"type": arguments.type, "offset": arguments.offset, "unseen": arguments.unseen}
     if arguments.se or arguments.level is not None:
         options |= {"se_fit": True, "level": 0.95 if arguments.level is None else arguments.level}
-    return (_named(part, "se_fit" in options) for part in cold_predictions(fit, data, **options))
+    return (_named(part, "se_fit" in options) for part in fit.stream("predict", data, **options))
 
 
 def _named(scores: Any, with_se: bool) -> pd.DataFrame:

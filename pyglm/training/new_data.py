@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,13 @@ from pyglm.errors import GLMError, check_choice
 from pyglm.formula.coding import Categorical
 from pyglm.formula.functions import LABELLING
 from pyglm.formula.model import Model
-from pyglm.sources.files import Files
 from pyglm.sources.large import FileTable, LargeTable, is_dask, large_table
-from pyglm.sources.part import MOST_ROWS, Part, Types
+from pyglm.sources.part import Types
 from pyglm.training.large import parsed
 from pyglm.training.learning import columns_in
 from pyglm.training.training import labelled, padded
 
 _ROW_WISE = ("predict", "fitted", "linear_predictors", "residuals", "influence", "dfbetas")
-_UNCOMPILED = 8000  # rows, few enough for NumPy alone
 
 
 def predictions(
@@ -83,23 +80,14 @@ def _on_run(fit: Any, run: Any, result: str, options: dict[str, Any]) -> Any:
     return found(**options) if callable(found) else found
 
 
-def cold_predictions(fit: Any, newdata: Files, offset: Any, **options: Any) -> Iterator[Any]:
-    """Streamed predictions in a process that has no other use for compiled code."""
-    chunks = _chunks(fit.model, FileTable(newdata, fit.call.control), offset, cold=True)
-    return (fit.predict(frame, offset=own, **options) for frame, own in chunks)
-
-
-def _chunks(
-    model: Any, table: LargeTable, offset: Any, cold: bool = False
-) -> Iterator[tuple[Any, Any]]:
+def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, Any]]:
     """New rows, at least one chunk of them, each with its share of an offset given as values."""
     names, types, start = _columns(model, table.columns, offset), Types(), 0
     if isinstance(table, FileTable) and isinstance(model, Model):
         table = FileTable(replace(table.source, levels=_text_levels(model)), table.control)
     each = offset is not None and not np.isscalar(offset)
     values = np.asarray(offset.compute() if is_dask(offset) else offset)
-    parts = table.progress.track(table.stream(names, types), None, "Reading", lambda p: p.n)
-    for part in _short_runs(parts) if cold else parts:
+    for part in table.progress.track(table.stream(names, types), None, "Reading", lambda p: p.n):
         stop = start + part.n
         if each and len(values) >= stop and isinstance(offset, pd.Series):
             _check_order(offset.index[start:stop], part.index)
@@ -112,14 +100,6 @@ def _chunks(
         raise GLMError(f"'offset' has {len(values):,} values, but the data has {start:,} rows.")
     if not start:
         yield {name: np.empty(0) for name in names}, offset
-
-
-def _short_runs(parts: Iterator[Part]) -> Iterator[Part]:
-    """A table of less than a full part is scored in runs before compiled code would have loaded."""
-    for part in islice(parts, 1):
-        run = _UNCOMPILED if part.n < MOST_ROWS else part.n
-        yield from (part.take(slice(i, i + run)) for i in range(0, part.n or 1, run))
-    yield from parts
 
 
 def _text_levels(model: Model) -> dict[str, set[Any]]:
