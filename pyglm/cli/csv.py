@@ -18,13 +18,17 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^$|^\s|\s$'
 def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     """Tables with the same columns, one under another, in UTF-8."""
     for lines in ordered_map(_formatted, enumerate(tables)):
-        file.writelines(lines)
+        while len(lines):  # an unbuffered stream may take only some
+            lines = lines[file.write(lines) :]
 
 
-def _formatted(numbered: tuple[int, pd.DataFrame]) -> list[Any]:
+def _formatted(numbered: tuple[int, pd.DataFrame]) -> Any:
     number, table = numbered
-    header = [] if number else [_lines([_text(pa.array([str(name)])) for name in table.columns])]
-    return [*header, _lines([_cells(column) for _, column in table.items()])]
+    columns = [_cells(column) for _, column in table.items()]
+    if number == 0:
+        names = _text(pa.array(list(map(str, table.columns))))
+        columns = [pa.concat_arrays([names[j : j + 1], cells]) for j, cells in enumerate(columns)]
+    return _lines(columns)
 
 
 def _cells(column: pd.Series) -> Any:
@@ -49,6 +53,7 @@ def _matches(cells: Any, pattern: str) -> Any:
 
 
 def _lines(columns: list[Any]) -> Any:
-    rows = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, ","), "", "\n")
+    cells = pc.binary_join_element_wise(*columns, ",") if len(columns) > 1 else columns[0]
+    rows = pa.concat_arrays([cells, pa.array([""])])  # so that the last line ends too
     whole = pa.ListArray.from_arrays(np.array([0, len(rows)], np.int32), rows)
-    return pc.binary_join(whole, "")[0].as_buffer()
+    return pc.binary_join(whole, "\n")[0].as_buffer()

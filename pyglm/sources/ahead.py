@@ -1,6 +1,6 @@
 """Reading ahead, so that parsing, converting and storing overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ T = TypeVar("T")
 _END: Any = object()
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
     """The items, with the next one being made on another thread while this one is used."""
     with ThreadPoolExecutor(1, "pyglm-reader") as thread:
         coming = thread.submit(next, items, _END)

@@ -5,16 +5,18 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pyglm.errors import GLMError
 from pyglm.sources.part import Part, Types, evened
 
+if TYPE_CHECKING:
+    from pyglm.sources.formats.reader import Reader
+
 Path = str | os.PathLike[str]
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True)
@@ -39,37 +41,31 @@ class Files:
     text: tuple[str, ...] | bool = ()
     date_format: str | None = None
     named: frozenset[str] = frozenset()  # the paths that no folder or pattern stood for
-    levels: Mapping[str, Collection[Any]] = field(default_factory=dict)  # a model's, by column
 
     @property
     def columns(self) -> list[str]:
         """The names of the first file's columns."""
-        with self._opened(self.paths[0]) as reader:
-            return [name for name in reader.columns if not _PANDAS_INDEX.fullmatch(name)]
+        return self.opened(self.paths[0]).columns
 
     def frames(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
         """The rows as pandas frames of bounded size, numbered from 0 across all the files."""
-        names = self.columns if columns is None else list(columns)
-        return (part.to_pandas() for part in evened(self.parts(names), Types()))
+        first = self.opened(self.paths[0])
+        parts = self.parts(first.columns if columns is None else list(columns), {}, first)
+        return (part.to_pandas() for part in evened(parts, Types()))
 
-    def parts(self, names: Sequence[str]) -> Iterator[Part]:
-        """These columns, in batches as they are read."""
-        start, before = 0, self.state()
+    def parts(
+        self, names: Sequence[str], levels: Mapping[str, Collection[str]], first: "Reader | None"
+    ) -> Iterator[Part]:
+        """These columns, in batches as they are read. Those with `levels` hold labels.
+
+        `first` is a reader of the first file, if one is open already.
+        """
+        start = 0
         for path in self.paths:
-            with self._opened(path) as reader:
-                for columns, n in reader.batches(names):
-                    yield Part(columns, pd.RangeIndex(start, start + n), path)
-                    start += n
-        for path, was, now in zip(self.paths, before, self.state(), strict=True):
-            if was != now:
-                raise GLMError(f"{path} changed while it was being read. Try again.")
-
-    def state(self) -> list[tuple[int, int]]:
-        """What changes when a file is written to."""
-        try:
-            return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, self.paths)]
-        except OSError as error:
-            raise GLMError(f"{error.filename} cannot be read: {error.strerror}.") from None
+            reader, first = first or self.opened(path), None
+            for columns, n in reader.batches(names, levels):
+                yield Part(columns, pd.RangeIndex(start, start + n), path)
+                start += n
 
     @property
     def plain(self) -> bool:
@@ -84,14 +80,16 @@ class Files:
         """Whether the file's folders, if named like year=2024, count as columns."""
         return path not in self.named
 
-    def _opened(self, path: str) -> Any:
+    def opened(self, path: str) -> "Reader":
+        """A reader of one of the files."""
         try:
-            from pyglm.sources.readers import opened
+            from pyglm.sources.formats import opened
+
+            return opened(path, self)
         except ImportError as error:
             raise GLMError(
                 f"Reading files needs {error.name}: pip install 'pyglm-stats[files]'."
             ) from None
-        return opened(path, self)
 
 
 def files(
@@ -118,7 +116,8 @@ def files(
         skip: How many lines lie above the header; by default it is detected.
         na: Spellings of a missing value, besides the usual ones.
         text: Columns to read as labels, even where they look like numbers or "NA"; True for all.
-        date_format: How dates are written, if not year first, such as `"%d/%m/%Y"`.
+        date_format: How dates are written, if not year first, such as `"%d/%m/%Y"`; or
+            `"serial"` for a spreadsheet's counts of days, in columns with "date" in their names.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -86,10 +86,14 @@ class LargeTable:
 class FileTable(LargeTable):
     def __init__(self, source: Files, control: Control) -> None:
         super().__init__(control)
-        self.source, self.columns = source, source.columns
+        self.source, first = source, source.opened(source.paths[0])
+        self.columns = first.columns
+        self.levels: dict[str, set[str]] = {}  # a model's, for the columns that held labels
+        self._first: Any = first
 
     def stream(self, names: Sequence[str], types: Types) -> Iterator[Part]:
-        return evened(ahead(self.source.parts(names)), types)
+        first, self._first = self._first, None
+        return evened(ahead(self.source.parts(names, self.levels, first)), types)
 
 
 class FrameTable(LargeTable):

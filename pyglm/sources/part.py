@@ -142,6 +142,10 @@ def joined(parts: Sequence[Part]) -> Part:
     return Part(columns, parts[0].index.append([part.index for part in parts[1:]]))
 
 
+def part_rows(columns: int) -> int:
+    return min(MOST_ROWS, max(_MOST_VALUES // max(columns, 1), 1))
+
+
 def evened(parts: Iterable[Part], types: Types) -> Iterator[Part]:
     """The same rows in parts of one size, so that how they arrived changes no digit."""
     waiting: list[Part] = []
@@ -149,7 +153,7 @@ def evened(parts: Iterable[Part], types: Types) -> Iterator[Part]:
     for part in parts:
         place = f"in {part.origin}" if part.origin else f"in the chunk from row {start:,}"
         types.admit(part.examples, place)
-        size = min(MOST_ROWS, max(_MOST_VALUES // max(len(part.columns), 1), 1))
+        size = part_rows(len(part.columns))
         first, start = 0, start + part.n
         while count + part.n - first >= size:
             stop = first + size - count

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +83,7 @@ def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, A
     """New rows, at least one chunk of them, each with its share of an offset given as values."""
     names, types, start = _columns(model, table.columns, offset), Types(), 0
     if isinstance(table, FileTable) and isinstance(model, Model):
-        table = FileTable(replace(table.source, levels=_text_levels(model)), table.control)
+        table.levels = _text_levels(model)
     each = offset is not None and not np.isscalar(offset)
     values = np.asarray(offset.compute() if is_dask(offset) else offset)
     for part in table.progress.track(table.stream(names, types), None, "Reading", lambda p: p.n):

@@ -1,9 +1,11 @@
 """Files give the clean result, or a message that names the cause."""
 
 import bz2
+import csv
 import gzip
 import lzma
 import os
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pyglm import GLMError, glm
-from pyglm.sources import readers
+from pyglm import GLMError, GLMWarning, glm
 from pyglm.sources.files import files
+from pyglm.sources.formats import delimited
 
 FORMULA = "cost ~ ns(x, 3) + z + zone + gappy + urban + day + factor(year) + lapsed"
 CLEAN = "y,x,g\n1.5,1,a\n2.5,,b\n3.25,3,é\n4,4,\n"
@@ -102,7 +104,7 @@ def test_dialects(content, options, write):
     ],
 )
 def test_compression(suffix, pack, write, monkeypatch):
-    monkeypatch.setattr(readers, "_TIDIED", 0)
+    monkeypatch.setattr(delimited, "_TIDIED", 0)
     assert_is_table(read(write(pack(CLEAN.encode()), f"data.csv.{suffix}")))
     packed = pack("\n".join(map(str, range(60_000))).encode())
     with pytest.raises(GLMError, match="cut short"):
@@ -110,7 +112,7 @@ def test_compression(suffix, pack, write, monkeypatch):
 
 
 def test_cells_that_duckdb_would_misread(write, monkeypatch):
-    monkeypatch.setattr(readers, "_BATCH", 2048)
+    monkeypatch.setattr(delimited, "_BATCH", 2048)
     start = "n,answer,tag,id,late\n" + f"1,no,#a,{2**60},\n" * 25_000
     last = read(write(start + f'1.5,yes,"b, ""c""",{2**60 + 1},7\n')).iloc[-1]
     assert last.tolist() == [1.5, "yes", 'b, "c"', 2**60 + 1, 7]
@@ -245,8 +247,96 @@ def test_only_local_files(tmp_path):
 
 def test_a_file_that_changes_while_it_is_read(write):
     path = write(CLEAN)
-    batches = files(path).parts(["y"])
+    batches = files(path).parts(["y"], {}, None)
     next(batches)
     os.utime(path, (0, 0))
     with pytest.raises(GLMError, match="changed while"):
         list(batches)
+
+
+@pytest.fixture
+def sales():
+    rng = np.random.default_rng(3)
+    numbers = {"x": rng.integers(1, 90, 80), "y": rng.gamma(2, 30, 80).round(2)}
+    return pd.DataFrame({"shop": rng.choice(["North", "South"], 80), **numbers})
+
+
+@pytest.mark.parametrize("rows", [8, 80])
+@pytest.mark.parametrize(
+    ("columns", "footer"),
+    [
+        ("shop x y", "Total,{x},{y}\n"),
+        ("shop x y", ",,\nGrand total:,41.5,{y}\n,,\n"),
+        ("shop x y", ",{x},{y}"),
+        ("x y", "TOTAL,{y}\r\n"),
+        ("x y", "{x},{y}\n"),
+    ],
+)
+def test_a_row_of_totals_is_left_out(columns, footer, rows, sales, write):
+    data = sales[columns.split()][:rows]
+    text = data.to_csv(index=False) + footer.format(x=data["x"].sum(), y=round(data["y"].sum(), 2))
+    european = text.replace(",", ";").replace(".", ",")
+    for source in (files(write(text)), files(write(european, "eu.csv"), decimal=",")):
+        with pytest.warns(GLMWarning, match="holds the totals"):
+            fit = glm("y ~ x", source)
+        np.testing.assert_allclose(fit.coef, glm("y ~ x", data).coef)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "firm,x,y\nBP,1,5\nShell,4,2\nTotal,3,6\n",
+        "x,y\n1,1\n2,2\n3,3\n",
+        "x,y\n" + "".join(f"{i},{2**i}\n" for i in (0, *range(40))),
+        "x,y\n" + "0,0\n" * 40,
+    ],
+    ids=range(4),
+)
+def test_a_last_row_that_is_data_stays(text, write):
+    assert len(read(write(text))) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(("last", "lost"), [("shop", 2), ("shop", 5), ("y", 1), ("y", 3)])
+def test_a_cut_in_the_last_field_is_pointed_out(last, lost, sales, write):
+    text = sales[["x", last]].to_csv(index=False, float_format="%.2f").rstrip()
+    assert len(read(write(text))) == 80
+    with pytest.warns(GLMWarning, match=f"may be cut short.*'{last}'"):
+        read(write(text[:-lost]))
+    assert glm("x ~ 1", write(text[:-lost])).nobs == 80
+
+
+@pytest.mark.parametrize("columns", [["y"], ["shop", "x", "y"]])
+@pytest.mark.parametrize("sep", [" ", "\t", ","])
+def test_the_row_names_of_r_are_no_column(sep, columns, sales, write):
+    data = sales[columns]
+    lines = data.set_axis(map(str, range(1, 81))).to_csv(sep=sep, quoting=csv.QUOTE_NONNUMERIC)
+    if (sep, len(columns)) != (" ", 1):
+        assert read(write(lines[3:])).to_csv() == data.to_csv()
+    assert read(write(lines[3:]), sep=sep).to_csv() == data.to_csv()
+
+
+def test_a_title_is_not_taken_for_the_header_of_r(write):
+    for text in ("Sales,net\nshop,x,y\n", "Sales, net\nshop,2023,2024\n"):
+        assert read(write(text + "a,1,2\nb,3,5\nc,4,4\n")).columns[0] == "shop"
+
+
+def test_a_separator_that_ends_each_line_makes_no_column(write):
+    assert_is_table(read(write(CLEAN.replace("\n", ",\n"))))
+
+
+def test_serial_dates(write):
+    path = write("start_date,income,update\n45292,45292,45292\n45293.5,45000,45300\n,44000,45301\n")
+    with pytest.warns(GLMWarning, match="'start_date'.*date_format='serial'"):
+        assert read(path)["start_date"][0] == 45292
+    found = read(path, date_format="serial")
+    assert found.iloc[1].tolist() == [pd.Timestamp("2024-01-02 12:00"), 45000, 45300]
+
+
+def test_what_folders_and_unusual_types_say(tmp_path):
+    columns = {"a.b": [Decimal("1.5"), None], "raw": [b"u", b"v"], "none": [None, None]}
+    for folder in ("year=2023/day=2024-01-02/town=New%20York", "year=9/day=2024-01-03/town=01"):
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(pa.table(columns), tmp_path / folder / "rows.parquet")
+    found = read(tmp_path).drop(columns="none").iloc[2].tolist()
+    assert found == [1.5, "u", pd.Timestamp("2024-01-02"), "New York", 2023]
+    assert glm("year ~ 1", tmp_path).coef.iloc[0] == pytest.approx(1016)

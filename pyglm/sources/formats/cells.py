@@ -5,7 +5,7 @@ whole numbers it rounds 1.5 to 2, and it reads "yes", "no" and "F" as truth valu
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Factor, logical
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, warn
 from pyglm.sources.part import Column, labels
 
 if TYPE_CHECKING:
@@ -49,22 +49,34 @@ _DAYS = (
     rf"{_MONTH}\pL* \d\d? \d{{4}}",
 )
 _DATE = rf"(?i)^(\pL+,? )?({'|'.join(_DAYS)})(,?[ T:]\d\d?:\d\d.*)?$"  # with any weekday and time
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|fecha)(time|s)?(?![a-z]))|Date(?![a-z])")
+_SERIALS = (3654, 73_050)  # the days from 1910 to 2099, as a spreadsheet counts them
 
 
 class Cells:
     """Converts one column, a batch at a time. Its first values settle its type for the file."""
 
-    def __init__(self, name: str, sniffed: str, path: str, options: "Files", doubt: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        sniffed: str,
+        levels: Collection[str],
+        path: str,
+        options: "Files",
+        doubt: bool,
+    ) -> None:
         self.name, self.path, self.options = name, path, options
         self.doubt = doubt  # whether a point may mark thousands
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
-        known = MISSING if options.is_text(name) else options.levels.get(name, ())
+        known = MISSING if options.is_text(name) else levels
         as_text = len(known) > 0
         self.known, self.spelt = known, {_tidy(level): level for level in known}
         self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
         self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
         self.start = 0  # the rows before this batch
         self.whole = True  # whether all the numbers so far were
+        self.serial: bool | None = None if _DATE_NAME.search(name) else False  # until it is seen
+        self.layout = None if options.date_format == "serial" else options.date_format
 
     def __call__(self, cells: Any) -> Column:
         if pa.types.is_floating(cells.type):
@@ -74,19 +86,34 @@ class Cells:
             self.convert = self.convert or self._choose(cells)
             column = self.convert(cells) if self.convert else np.full(len(cells), np.nan)
         self.start += len(cells)
-        return column
+        return self._undated(column) if self.convert == self._numbers else column
+
+    def _undated(self, numbers: Array) -> Column:
+        """The numbers; or as dates, if they are a spreadsheet's and the user has said so."""
+        asked = self.options.date_format == "serial"
+        if self.serial is None and not np.isnan(numbers).all():
+            self.serial = _SERIALS[0] <= np.nanmin(numbers) <= np.nanmax(numbers) <= _SERIALS[1]
+            if self.serial and not asked:
+                warn(
+                    f"{self.name!r} holds numbers such as {np.nanmax(numbers):.0f} in {self.path}, "
+                    "which look like a spreadsheet's serial dates but are read as plain numbers. "
+                    "If they are dates, pass files(..., date_format='serial')."
+                )
+        if not (self.serial and asked):
+            return numbers
+        return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("ms").array
 
     def _choose(self, cells: Any) -> Callable[[Any], Column] | None:
         words = self._trimmed(cells).drop_null()
         if not len(words):
             return None
-        if self.dated or (self.options.date_format and self._parsed(words[:1]).notna().all()):
+        if self.dated or (self.layout and self._parsed(words[:1]).notna().all()):
             return self._dates
         if _nearly_all(_matches(words[:2000].unique(), _DATE)):
             return self._dates
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
             return self._truths
-        words = self._plain(words[:: len(words) // 2000 + 1]).drop_null()
+        words = _plain(words[:: len(words) // 2000 + 1], self.options).drop_null()
         bare = pc.replace_substring_regex(pc.replace_substring(words, "!", "."), _DECORATED, "")
         numeric = _nearly_all(_matches(words, _NUMBER)) or _matches(bare, _SEPARATED).all()
         return self._numbers if numeric else self._labels
@@ -95,24 +122,11 @@ class Cells:
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(cells, pa.array(self.missing)), None, cells)
 
-    def _plain(self, cells: Any) -> Any:
-        """Numbers as Python writes them. A point that is no decimal mark is spoilt with "!"."""
-        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
-        if not pc.all(pc.string_is_ascii(cells)).as_py():
-            for lookalike, mark in _LOOKALIKES.items():
-                cells = pc.replace_substring(cells, lookalike, mark)
-        if self.options.thousands:
-            cells = _ungrouped(cells, self.options.thousands.translate(_PLAIN_MARKS))
-        if self.options.decimal not in (None, "."):
-            cells = pc.replace_substring(cells, ".", "!")
-            cells = pc.replace_substring(cells, self.options.decimal, ".")
-        return cells
-
     def _numbers(self, cells: Any) -> Array:
         if self.options.plain:
             with suppress(pa.ArrowInvalid):
                 return self._cast(cells)
-        plain = self._plain(self._trimmed(cells))
+        plain = _plain(self._trimmed(cells), self.options)
         try:
             return self._cast(plain)
         except pa.ArrowInvalid:
@@ -167,7 +181,7 @@ class Cells:
         return logical(codes == 1, codes == 2)
 
     def _parsed(self, words: Any) -> Any:
-        layout = self.options.date_format or "ISO8601"
+        layout = self.layout or "ISO8601"
         dates = pd.to_datetime(words.to_pandas(), format=layout, errors="coerce", utc=True)
         return dates.dt.tz_localize(None)
 
@@ -177,7 +191,7 @@ class Cells:
         wrong = dates.isna().to_numpy() & words.is_valid().to_numpy(zero_copy_only=False)
         if wrong.any():
             advice = _date_advice(words[int(wrong.argmax())].as_py())
-            layout = self.options.date_format or "%Y-%m-%d"
+            layout = self.layout or "%Y-%m-%d"
             raise self._refusal(cells, wrong, f"a date of the form {layout}", advice)
         return dates.array
 
@@ -189,6 +203,27 @@ class Cells:
             f"{self.name!r} holds {value!r} in data row {self.start + row + 1:,} of {self.path}, "
             f"which is not {kind}. {advice}, or text=[{self.name!r}] if the column holds labels."
         )
+
+
+def numbers_among(cells: Any, options: "Files") -> Array:
+    """With NaN for whatever is no number."""
+    plain = _plain(pc.utf8_trim_whitespace(cells), options)
+    plain = pc.if_else(pc.match_substring_regex(plain, _NUMBER), plain, None)
+    return pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _plain(cells: Any, options: "Files") -> Any:
+    """Numbers as Python writes them. A point that is no decimal mark is spoilt with "!"."""
+    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        for lookalike, mark in _LOOKALIKES.items():
+            cells = pc.replace_substring(cells, lookalike, mark)
+    if options.thousands:
+        cells = _ungrouped(cells, options.thousands.translate(_PLAIN_MARKS))
+    if options.decimal not in (None, "."):
+        cells = pc.replace_substring(cells, ".", "!")
+        cells = pc.replace_substring(cells, options.decimal, ".")
+    return cells
 
 
 def _tidy(label: str) -> str:

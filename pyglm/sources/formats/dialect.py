@@ -1,0 +1,111 @@
+"""How a text file is laid out: DuckDB's findings, put right for titles and for R's tables.
+
+Paths and options are passed as values and columns go by number, so no user's text becomes SQL.
+"""
+
+import csv
+import glob
+import re
+from collections import Counter
+from typing import Any
+
+from pyglm.errors import GLMError
+from pyglm.sources.formats.cells import MISSING
+
+_BUFFER = 2**22  # bytes
+_TOP = 30  # lines, among which the header is looked for
+_QUOTED_WITH_SPACES = re.compile(r'"[^"]*"( "[^"]*")+')  # the header of R's write.table
+
+
+class Dialect:
+    """`names` and `types` have an entry for each field of a line. Only `places` are columns."""
+
+    def __init__(
+        self, database: Any, path: str, first: str, sep: str | None, skip: int | None
+    ) -> None:
+        self.database, self.path = database, glob.escape(path)
+        sep = " " if sep is None and _QUOTED_WITH_SPACES.fullmatch(first) else sep
+        self.sep, escape, self.skip, fields, _ = self._sniff(sep=sep, skip=skip, header=True)
+        self.escape, self.width = escape if escape == "\\" else '"', len(fields)
+        above = self._header_above_row_names(first) if skip is None else None
+        self.has_header = above is None
+        if above is None and (titles := self._lines_above_header(skip is None)):
+            self.skip += titles
+            fields = self._sniff(sep=self.sep, skip=self.skip, header=True)[3]
+        self.types = [field["type"] for field in fields]
+        self._name([field["name"] for field in fields], above)
+
+    def rows(self, decimals: Any = (), **changes: Any) -> Any:
+        """DuckDB's lazy relation: text, but for the fields whose places are among `decimals`."""
+        types = {f"c{j}": "DOUBLE" if j in decimals else "VARCHAR" for j in range(self.width)}
+        return self.database.read_csv(
+            self.path,
+            columns=types,
+            sep=self.sep,
+            quotechar='"',
+            escapechar=self.escape,
+            comment="",
+            auto_detect=False,
+            hive_partitioning=False,
+            buffer_size=_BUFFER,
+            **{"header": self.has_header, "skiprows": self.skip} | changes,
+        )
+
+    def split(self, line: str) -> list[str]:
+        """A line's fields; none if the separator is too long, or a field is, for Python's csv."""
+        try:
+            return next(csv.reader([line], delimiter=self.sep))
+        except (csv.Error, TypeError):
+            return []
+
+    def _sniff(self, **given: Any) -> Any:
+        # Left to itself the sniffer takes rows that start with # for comments, and drops them.
+        given |= {"quote": '"', "comment": "", "nullstr": ["", *MISSING], "buffer_size": _BUFFER}
+        given = {name: value for name, value in given.items() if value is not None}
+        named = "".join(f", {name} = ?" for name in given)
+        query = f"SELECT Delimiter, Escape, SkipRows, Columns, HasHeader FROM sniff_csv(?{named})"
+        return self.database.execute(query, [self.path, *given.values()]).fetchall()[0]
+
+    def _header_above_row_names(self, first: str) -> list[str] | None:
+        """R's write.table gives its row names no name, so the sniffer skips its header."""
+        names = self.split(first)
+        if self.skip != 1 or len(names) != self.width - 1:
+            return None
+        prose = self.width == 2 or any(name != name.strip() for name in names)
+        if (prose and not first.startswith('"')) or self._sniff(sep=self.sep, skip=1)[4]:
+            return None
+        return ["", *names]
+
+    def _lines_above_header(self, titles: bool) -> int:
+        """Blank ones, and `titles` padded with separators, which the sniffer takes for a header."""
+        self.top = self._top(0)
+        rows = self.top
+        for count in range(_TOP):
+            filled = [sum(cell is not None for cell in row) for row in rows]
+            below = self._top(count + 1)
+            padded = titles and rows and rows[0][-1] is None and 2 * filled[0] <= max(filled)
+            if not rows or not (padded or rows == below):
+                self.top = rows
+                return count
+            rows = below
+        return 0
+
+    def _top(self, skip: int) -> list[Any]:
+        return list(self.rows(header=False, skiprows=self.skip + skip).limit(_TOP).fetchall())
+
+    def _name(self, sniffed: list[str], above: list[str] | None) -> None:
+        """DuckDB names a field that has no name of its own, but takes X for a repeat of x."""
+        if above is not None:
+            self.top = [above, *self._top(0)]
+        header = [(cell or "").strip() for cell in self.top[0]] if self.top else sniffed
+        counts = Counter(header)
+        self.repeated = {name for name in counts if name and counts[name] > 1}
+        self.places: dict[str, int] = {}
+        for j, (own, name) in enumerate(zip(header, sniffed, strict=True)):
+            if own or (above is None and any(row[j] for row in self.top)):
+                self.places[own if own and counts[own] == 1 else name] = j
+        if self.width == 1 and re.search(r"[,;\t|]", header[0]):
+            raise GLMError(
+                f"Its lines do not split into the fields of its header, {header[0]!r:.80}. "
+                "Is it cut short, or has a line a field too many? If not, pass files(..., sep=)."
+            )

@@ -1,0 +1,89 @@
+"""A Parquet file, read by Arrow. Text arrives as the codes that the file holds."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pyglm.data.variables import Factor
+from pyglm.sources.formats.reader import Reader
+from pyglm.sources.part import Column, compact, labels, part_rows
+
+if TYPE_CHECKING:
+    from pyglm.sources.files import Files
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+class Parquet(Reader):
+    def __init__(self, path: str, options: "Files") -> None:
+        super().__init__(path, options)
+        self.metadata = pq.read_metadata(path)
+        self.schema = self.metadata.schema.to_arrow_schema()
+        own = [name for name in self.schema.names if not _PANDAS_INDEX.fullmatch(name)]
+        folders = PurePath(path).parent.parts if options.partitioned(path) else ()
+        pairs = (unquote(folder).split("=", 1) for folder in folders if folder.count("=") == 1)
+        self.folders = {name: _typed(value) for name, value in pairs if name and name not in own}
+        self.columns = own + sorted(self.folders)
+        self.repeated = {name for name, count in Counter(own).items() if count > 1}
+
+    def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
+        own = [name for name in names if name not in self.folders]
+        text = [name for name in own if _is_text(self.schema.field(name).type)]
+        options = {"metadata": self.metadata, "buffer_size": 2**18, "pre_buffer": False}
+        with pq.ParquetFile(self.path, read_dictionary=text, **options) as file:
+            for batch in file.iter_batches(part_rows(len(names)), columns=own, use_threads=False):
+                for name, value in self.folders.items():
+                    batch = batch.append_column(name, pa.repeat(value, len(batch)))
+                yield batch.select(names)
+
+    def _converter(self, name: str, levels: Collection[str]) -> Callable[[Any], Column]:
+        if name in self.folders:
+            field = pa.field(name, self.folders[name].type)
+        else:
+            field = self.schema.field(name)
+        if _is_text(field.type) or _has_no_order(field):
+            return labels
+        if self.options.is_text(name):
+            return lambda cells: labels(cells.cast(pa.string()))
+        if pa.types.is_dictionary(field.type):
+            return partial(_in_order, name, {})
+        if self._was_categorical(name):  # of numbers, whose order the file does not keep
+            return lambda cells: compact(cells.to_pandas().astype("category"), name)
+        return lambda cells: compact(cells, name)
+
+    def _was_categorical(self, name: str) -> bool:
+        saved = (self.schema.pandas_metadata or {}).get("columns", ())
+        own = name not in self.folders
+        return own and any(c["name"] == name and c["pandas_type"] == "categorical" for c in saved)
+
+
+def _is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _has_no_order(field: Any) -> bool:
+    """That of a polars Categorical means nothing."""
+    return any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+
+
+def _in_order(name: str, seen: dict[Any, None], cells: Any) -> Factor:
+    """A factor, with the levels of the groups of rows so far in the order that they declare."""
+    found = compact(cells, name)
+    seen |= dict.fromkeys(found.levels)
+    return found.recoded(list(seen))
+
+
+def _typed(value: str) -> Any:
+    """What a folder such as year=2024 says of its rows."""
+    if re.fullmatch(r"0|-?[1-9]\d{0,17}", value):
+        return pa.scalar(int(value))
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        return pa.scalar(value).cast(pa.date32())
+    return pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
