@@ -22,7 +22,7 @@ from pyglm.results.distributions import two_sided_p
 from pyglm.saving.file import load
 from pyglm.training.sources import read_table
 
-_COMPILED_FROM = 2 * 10**7  # values, from which numba repays its loading
+_COMPILED_FROM = 10**7  # values, from which numba repays its loading
 _FAMILY_OPTIONS = {"theta": "negative_binomial", "var_power": "tweedie", "variance": "quasi"}
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 _FIGURES = ("deviance", "null_deviance", "df_residual", "df_null", "dispersion", "loglik", "aic")

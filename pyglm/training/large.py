@@ -20,6 +20,7 @@ from pyglm.data.variables import Factor, Multi, Variable, label, logical
 from pyglm.design.chunk import Chunk
 from pyglm.design.design import centre_and_reach
 from pyglm.errors import GLMError, GLMWarning
+from pyglm.families import multinomial
 from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical
 from pyglm.formula.expression import Expression, parse_expression
@@ -171,7 +172,7 @@ def _survey(recipe: _Recipe, part: Part) -> _Survey:
     factors = {
         name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)
     }
-    if roles.response and recipe.call.family.name == "multinomial":
+    if roles.response and isinstance(recipe.call.family, multinomial):
         factors[roles.response] = as_labels(
             cases.take(roles.response), roles.response, recipe.call.family
         )

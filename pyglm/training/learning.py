@@ -118,24 +118,13 @@ class SpreadWhole(Whole):
         sums = self.parts.map(lambda part: function(x) if len(x := values(part)) else 0)
         return reduce(np.add, sums)
 
-    def quantiles(
-        self, shares: Sequence[float], within: Sequence[float] | None = None, distinct: bool = False
-    ) -> list[float]:
-        if not len(shares):
-            return []
-        if not all(0 <= share <= 1 for share in shares):
-            raise GLMError(f"The probabilities {list(shares)} must be from 0 to 1.")
+    def ranked(
+        self, within: Sequence[float] | None, distinct: bool
+    ) -> tuple[int, Callable[[Array], Array]]:
         ends = self.range() if within is None else within
         runs, sizes = self.parts.derive(partial(_sorted, self.values, ends, distinct))
-        if not sum(sizes):
-            raise GLMError(f"No value lies within {list(ends)}.")
-        n, ranked = (
-            _distinct(runs, sum(sizes)) if distinct else (sum(sizes), partial(_ranked, runs))
-        )
-        places = np.asarray(shares, float) * (n - 1)
-        below = np.floor(places).astype(np.int64)
-        low, high = np.split(_floats(ranked(np.append(below, np.minimum(below + 1, n - 1)))), 2)
-        return list((low + (high - low) * (places - below)).tolist())
+        n, keys = _distinct(runs, sum(sizes)) if distinct else (sum(sizes), partial(_ranked, runs))
+        return n, lambda ranks: _floats(keys(ranks))
 
 
 def _extent(x: Array) -> tuple[int, float, float]:

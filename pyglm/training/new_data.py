@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -73,9 +72,7 @@ def stream(fit: Any, result: str = "predict", newdata: Any = None, **options: An
 def _on_run(fit: Any, run: Any, result: str, options: dict[str, Any]) -> Any:
     if options.get("type") == "terms":
         fit.column_means  # noqa: B018 (those of all the rows, which the copy then has too)
-    part = copy(fit)
-    part._training = run
-    found = getattr(part, result)
+    found = getattr(fit.with_training(run), result)
     return found(**options) if callable(found) else found
 
 

@@ -44,11 +44,11 @@ _DAYS = (
     r"\d{4}[-/]\d\d?[-/]\d\d?",
     r"\d\d?[-/.]\d\d?[-/.](19|20)\d\d",
     r"\d\d?/\d\d?/\d\d",
-    r"(\d\d?\.?[ -]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[ -]\d{4}",
+    r"(\d\d?\.?[ -][^\W\d]{3,9}\.?|[^\W\d]{3,9}\.? \d\d?,)[ -]\d{4}",
     rf"\d\d?[-/ ]?{_MONTH}[-/ ]?(\d\d){{1,2}}",
-    rf"{_MONTH}\pL* \d\d? \d{{4}}",
+    rf"{_MONTH}[^\W\d]* \d\d? \d{{4}}",
 )
-_DATE = rf"(?i)^(\pL+,? )?({'|'.join(_DAYS)})(,?[ T:]\d\d?:\d\d.*)?$"  # with any weekday and time
+_DATE = rf"(?i)([^\W\d]+,? )?({'|'.join(_DAYS)})(,?[ T:]\d\d?:\d\d.*)?$"  # any weekday and time
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|dob|fecha)(time|s)?(?![a-z]))|Date(?![a-z])")
 _SERIALS = (3654, 73_050)  # the days from 1910 to 2099, as a spreadsheet counts them
 
@@ -109,7 +109,8 @@ class Cells:
             return None
         if self.dated or (self.layout and self._parsed(words[:1]).notna().all()):
             return self._dates
-        if _nearly_all(_matches(words[:2000].unique(), _DATE)):
+        some = words[:2000].unique()[:200].to_pylist()
+        if _nearly_all(np.array([bool(re.match(_DATE, word)) for word in some])):
             return self._dates
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
             return self._truths
