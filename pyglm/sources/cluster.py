@@ -1,92 +1,110 @@
 """Parts that stay on Dask's workers: functions go out to them, and sums come back."""
 
-import pickle
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, TypeVar
-from zlib import crc32
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import dask
-import numpy as np
+from dask.base import get_scheduler
+from dask.sizeof import sizeof
 
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows, add
 from pyglm.errors import GLMError
-from pyglm.sources.allocator import reused_scratch
+from pyglm.sources import worker
 from pyglm.sources.chunked import MemoryRows, spread_positions
 from pyglm.sources.parts import Parts, Piece
 from pyglm.sources.progress import Progress
-from pyglm.sources.store import pickled
 
 T = TypeVar("T")
+Bundle = list[int]  # the positions of the parts that share a task
 
-_FAN_IN = 16  # results that one task adds up
+_FAN_IN = 32  # results that one task adds up
 _AT_ONCE = 256  # parts whose results `map` holds at a time
+_LINGERING = 2**23  # bytes of results that may stay on the workers
+_BUNDLED = 2**28  # bytes that a task may need in memory, unless one part is larger
+_GONE = (
+    "Dask no longer holds the rows of this fit: its client was closed or restarted, or scattered "
+    "data was lost with a worker. Fit again."
+)
 
 
-class _Held:
-    """A task's result. Dask looks inside tuples, and by its size decides whether to move one."""
-
-    def __init__(self, item: Any, note: Any, mark: int | None) -> None:
-        self.item, self.note = item, note
-        shell, *views = pickled(item)
-        self.size = len(shell) + sum(map(len, views))
-        # Of the rows as first read: a part that is lost with its worker is read again.
-        self.mark = hash(tuple(map(_digest, views))) if mark is None else mark
-
-    def __sizeof__(self) -> int:
-        return self.size
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "item": pickled(self.item)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # What comes off the network is not aligned, as compiled code needs it to be.
-        shell, *arrays = (data.copy() for data in state["item"])
-        vars(self).update(state, item=pickle.loads(shell, buffers=arrays))
+class _Handle(NamedTuple):
+    result: Any  # delayed: a partition, or a `Held`
+    position: int | None = None
+    mark: int | None = None
+    size: int = 0
+    home: Any = None  # a thread of the worker that holds it
 
 
 class DaskParts(Parts):
-    """Each item is a delayed result, and the mark that it must bear."""
-
     def __init__(self, frame: Any, progress: Progress) -> None:
         # Tuning merges Parquet partitions by the share of columns read, so a later read of
         # another column would be cut differently.
         with dask.config.set({"optimization.tune.active": False}):
-            self.items, self.progress = [(part, None) for part in frame.to_delayed()], progress
+            self.items, self.progress = list(map(_Handle, frame.to_delayed())), progress
+        self.compute = _Runner()
 
-    def tasks(self, function: Callable[..., Any], *beside: Any, call: Any = None) -> list[Any]:
+    def _bundles(self, run: range) -> list[Bundle]:
+        """A task costs the scheduler milliseconds, so parts that lie together share one."""
+        bundles: dict[Any, Bundle] = {}
+        sizes = Counter[Any]()
+        for i in run:
+            handle = self.items[i]
+            home = handle.home or i
+            sizes[home] += handle.size
+            bundles.setdefault((home, sizes[home] // _BUNDLED), []).append(i)
+        return list(bundles.values())
+
+    def _tasks(
+        self, how: Any, function: Callable[..., Any], bundles: list[Bundle], *beside: Any
+    ) -> list[Any]:
+        if getattr(self.compute.client, "status", None) == "closed":
+            raise GLMError(_GONE)
         tasks = []
-        for i, (part, mark) in enumerate(self.items):
-            others = [
-                s.items[i][0] if isinstance(s, Parts) else dask.delayed(s[i], traverse=False)
-                for s in beside
-            ]
-            tasks.append(_task(partial(call or _call, function, mark), part, *others))
+        for bundle in bundles:
+            inputs: dict[Any, Any] = {}
+            calls = [[_argument(side, i, inputs) for side in (self, *beside)] for i in bundle]
+            tasks.append(_task(partial(how, function, calls), *inputs.values()))
         return tasks
 
     def map(self, function: Callable[..., Any], *beside: Any) -> Iterator[Any]:
-        tasks = self.tasks(function, *beside)
-        batches = (_compute(tasks[i : i + _AT_ONCE]) for i in range(0, len(tasks), _AT_ONCE))
-        return self.progress.track((result for batch in batches for result in batch), len(tasks))
+        def results() -> Iterator[Any]:
+            for bundles in map(self._bundles, _runs(range(len(self)), _AT_ONCE)):
+                tasks = self._tasks(worker.call, function, bundles, *beside)
+                yield from _in_order(bundles, self.compute(tasks))
+
+        return self.progress.track(results(), len(self))
 
     def reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
         """A tree whose shape depends on the number of parts alone, so that every run adds alike."""
-        tasks = self.tasks(function)
-        while len(tasks) > _FAN_IN:
-            runs = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
-            tasks = [_task(partial(_combined, combine), *run) for run in runs]
-        return _combined(combine, *self.progress.track(_compute(tasks), len(tasks)))
+        runs = map(self._bundles, _runs(range(len(self)), _FAN_IN))
+        level = [(bundles, self._tasks(worker.call, function, bundles)) for bundles in runs]
+        while len(level) > 1:
+            sums = [_task(partial(_combined, combine, bundles), *tasks) for bundles, tasks in level]
+            level = [([[i] for i in range(len(run))], run) for run in _runs(sums, _FAN_IN)]
+        ((bundles, tasks),) = level
+        return _combined(combine, bundles, *self.progress.track(self.compute(tasks), len(tasks)))[0]
 
     def derive(self, function: Callable[..., Any], *beside: Any) -> tuple[Parts, list[Any]]:
-        held = dask.persist(*self.tasks(function, *beside, call=_hold), optimize_graph=False)
-        marks, notes = zip(*_compute([_task(_label, part) for part in held]), strict=True)
-        return self.holding(list(zip(held, marks, strict=True))), list(notes)
+        bundles = [b for run in _runs(range(len(self)), _FAN_IN) for b in self._bundles(run)]
+        tasks = self._tasks(worker.hold, function, bundles, *beside)
+        held = dask.persist(*tasks, optimize_graph=False)
+        reports = self.compute([_task(worker.report, result) for result in held])
+        handles, turns = [], Counter[Any]()
+        for result, (labels, address, threads) in zip(held, reports, strict=True):
+            turns[address] += 1
+            home = address and (address, turns[address] % threads)
+            handles.append([_Handle(result, j, x.mark, x.size, home) for j, x in enumerate(labels)])
+        labels = _in_order(bundles, [report[0] for report in reports])
+        return self.holding(_in_order(bundles, handles)), [label.note for label in labels]
 
     def rows(self, sizes: Sequence[int], work: int, centre: Array) -> Rows:
         return DaskRows(self.only(i for i, n in enumerate(sizes) if n), sum(sizes), work, centre)
@@ -110,11 +128,6 @@ class DaskRows(Rows):
         return pieces.rows(sizes, self.work, self.centre)
 
 
-def _digest(data: Array) -> tuple[int, int]:
-    """Quicker than a checksum of it all: the sum notices any value, and the start their order."""
-    return int(data[: len(data) // 8 * 8].view(np.uint64).sum()), crc32(data[:4096])
-
-
 def _rows(piece: Piece, centre: Array) -> Rows:
     return MemoryRows(replace(piece.chunk, centre=centre), threads=1)  # the threads are Dask's
 
@@ -128,34 +141,51 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
     return dask.delayed(function, pure=False)(*arguments)
 
 
-def _call(function: Callable[..., T], mark: int | None, *arguments: Any) -> T:
-    if mark is not None and arguments[0].mark != mark:
-        raise GLMError(
-            "A partition was lost with its worker, and came out differently when it was computed "
-            "again. Keep the frame's source unchanged, or save it as Parquet, and fit again."
-        )
-    with reused_scratch():
-        return function(*(a.item if isinstance(a, _Held) else a for a in arguments))
+def _argument(side: Any, i: int, inputs: dict[Any, Any]) -> Any:
+    """The value of a list; or the place of a part among the `inputs`, which gain its result."""
+    if not isinstance(side, Parts):
+        return side[i]
+    result, position, mark, *_ = side.items[i]
+    inputs[result.key] = result
+    return worker.Place(list(inputs).index(result.key), position, mark)
 
 
-def _hold(function: Callable[..., Any], mark: int | None, *arguments: Any) -> _Held:
-    item, note = _call(function, mark, *arguments)
-    return _Held(item, note, mark)
+def _runs(items: Any, size: int) -> list[Any]:
+    return [items[i : i + size] for i in range(0, len(items), size)]
 
 
-def _label(held: _Held) -> tuple[int, Any]:
-    return held.mark, held.note
+def _in_order(bundles: list[Bundle], results: Sequence[list[T]]) -> list[T]:
+    found = dict(zip(chain(*bundles), chain(*results), strict=True))
+    return [found[i] for i in sorted(found)]
 
 
-def _combined(combine: Callable[[T, T], T], first: T, *others: T) -> T:
-    return reduce(combine, others, deepcopy(first))  # a task that is run again needs its input
+def _combined(combine: Callable[[T, T], T], bundles: list[Bundle], *results: list[T]) -> list[T]:
+    first, *others = _in_order(bundles, results)
+    return [reduce(combine, others, deepcopy(first))]  # a task that is run again needs its input
 
 
-def _compute(tasks: list[Any]) -> Any:
-    try:
-        return dask.compute(*tasks, optimize_graph=False)
-    except CancelledError as error:
-        raise GLMError(
-            "Dask no longer holds the rows of this fit: its client was closed or restarted, or "
-            "scattered data was lost with a worker. Fit again."
-        ) from error
+class _Runner:
+    """Computes tasks, and is slow to let go of small results.
+
+    A client sends at most one message in 10 ms, so a release after each pass delays the next.
+    """
+
+    def __init__(self) -> None:
+        self.client: Any = getattr(get_scheduler(), "__self__", None)
+        self.futures: list[Any] = []
+        self.size = 0
+
+    def __call__(self, tasks: list[Any]) -> Any:
+        client = self.client
+        try:
+            if not hasattr(client, "gather") or worker.here()[0]:  # a task must not block
+                return dask.compute(*tasks, optimize_graph=False)
+            futures = client.compute(tasks, optimize_graph=False)
+            results = client.gather(futures)
+        except CancelledError as error:
+            raise GLMError(_GONE) from error
+        self.futures += futures
+        self.size += sizeof(results)
+        if self.size > _LINGERING or len(self.futures) > _AT_ONCE:
+            self.futures, self.size = [], 0
+        return results

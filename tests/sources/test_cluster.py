@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import signal
 import time
 
@@ -93,17 +94,36 @@ def simulated(count, rows, path=None):
 
 
 def test_only_sums_travel(client, monkeypatch):
-    received, compute = [], cluster._compute
+    received, compute = [], cluster._Runner.__call__
 
-    def measured(tasks):
-        results = compute(tasks)
-        received.append(cluster._Held(results, None, 0).size)
+    def measured(runner, tasks):
+        results = compute(runner, tasks)
+        received.append(len(pickle.dumps(results)))
         return results
 
-    monkeypatch.setattr(cluster, "_compute", measured)
+    monkeypatch.setattr(cluster._Runner, "__call__", measured)
     fit = glm("y ~ bs(x, 4) + factor(g)", simulated(4, 100_000), "poisson")
     assert fit.nobs == 400_000
     assert sum(received) < 400_000 * 24 / 20
+
+
+@pytest.mark.parametrize(("bundled", "fan_in"), [(2**28, 32), (2**28, 5), (10_000, 5)])
+def test_sharing_tasks_changes_no_digit(bundled, fan_in, client, monkeypatch):
+    monkeypatch.setattr(cluster, "_BUNDLED", bundled)
+    monkeypatch.setattr(cluster, "_FAN_IN", fan_in)
+    frame, weights = simulated(11, 200), np.arange(2200) % 3
+    shared = glm("y ~ x + factor(g)", frame, weights=weights)
+    with dask.config.set(scheduler="threads"):
+        alone = glm("y ~ x + factor(g)", frame, weights=weights)
+        residuals = alone.residuals()
+    assert shared.residuals().equals(residuals)
+
+
+def test_a_closed_client(client):
+    with Client(client.scheduler.address):
+        fit = glm("y ~ x", simulated(2, 50))
+    with pytest.raises(GLMError, match="no longer holds"):
+        fit.residuals()
 
 
 def kill_in_pass(number, client, monkeypatch, meanwhile=lambda: None):
