@@ -178,5 +178,5 @@ def _reading(add: Any) -> None:
     add(
         "--date-format",
         metavar="FORMAT",
-        help="of dates not written year first, such as %%d/%%m/%%Y",
+        help="of dates not written year first, such as %%d/%%m/%%Y or serial",
     )

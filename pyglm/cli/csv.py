@@ -17,7 +17,7 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^$|^\s|\s$'
 
 def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     """Tables with the same columns, one under another, in UTF-8."""
-    for lines in ordered_map(_formatted, enumerate(tables)):
+    for lines in ordered_map(_formatted, enumerate(tables), threads=2):
         while len(lines):  # an unbuffered stream may take only some
             lines = lines[file.write(lines) :]
 

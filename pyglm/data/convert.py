@@ -146,6 +146,16 @@ def text_factor(codes: Array, labels: list[str]) -> Factor:
     return replace(found.recoded(list(distinct)), text=True, unsorted=True)
 
 
+def as_pandas(column: Any, categorical: bool = False) -> Any:
+    """A factor as truth values, as the text that it was, or as a Categorical. The rest as is."""
+    if not isinstance(column, Factor):
+        return column
+    values = pd.Categorical.from_codes(column.codes, column.levels)
+    if column.logical:
+        return values.astype("boolean" if values.isna().any() else bool)
+    return np.asarray(values, object) if column.unsorted and not categorical else values
+
+
 def holds_dates(values: Any) -> bool:
     if library(values) in ("polars", "pyarrow"):
         dtype = values.dtype if library(values) == "polars" else values.type

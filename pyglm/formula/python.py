@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pyglm.data.convert import as_pandas
 from pyglm.data.variables import Factor, Multi
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.expression import text
@@ -54,7 +55,7 @@ class Python:
                 return self._call(node)
         if not isinstance(node, _EVALUATED):
             raise GLMError(f"{text(node)} cannot be used in this formula.")
-        return _as_pandas(self.scope.value(node), self.frame.index)
+        return _for_python(self.scope.value(node), self.frame.index)
 
     def find(self, name: str, kind: str = "column") -> Any:
         """One of the caller's objects, or with dots an attribute of one or of a column."""
@@ -142,10 +143,9 @@ def _may_be(kind: str, value: Any) -> bool:
     return kind != "function" or callable(value)
 
 
-def _as_pandas(value: Any, index: Any) -> Any:
+def _for_python(value: Any, index: Any) -> Any:
     if isinstance(value, Factor):
-        column = pd.Series(pd.Categorical.from_codes(value.codes, value.levels), index)
-        return column.astype("boolean" if column.hasnans else bool) if value.logical else column
+        return pd.Series(as_pandas(value, categorical=True), index)
     if isinstance(value, Multi):
         return value.values.copy()
     return pd.Series(value, index, copy=True) if isinstance(value, np.ndarray) else value

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.convert import as_variable, library
+from pyglm.data.convert import as_pandas, as_variable, library
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable, code_type
 from pyglm.errors import GLMError, listing
@@ -122,15 +122,6 @@ def labels(text: Any) -> Factor:
         .astype(code_type(len(levels)))
     )
     return Factor(codes, levels, text=True, unsorted=True)
-
-
-def as_pandas(column: Column) -> Any:
-    if not isinstance(column, Factor):
-        return column
-    values = pd.Categorical.from_codes(column.codes, column.levels)
-    if column.logical:
-        return values.astype("boolean" if values.isna().any() else bool)
-    return np.asarray(values, object) if column.unsorted else values
 
 
 def joined(parts: Sequence[Part]) -> Part:
