@@ -9,12 +9,14 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from pyglm.data.variables import label
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.fit import Fit
 from pyglm.penalised.penalty import Penalty
 from pyglm.results import printing, rowwise
+from pyglm.results.results import Results
 from pyglm.results.summary import fit_notes
 from pyglm.solvers.solution import Solution
 
@@ -22,7 +24,7 @@ _SHOWN = 60  # coefficients, past which a report lists only the nonzero ones, an
 
 
 def refused(name: str) -> Any:
-    def refuse(self: "PenalisedFit", *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self: Results, *args: Any, **kwargs: Any) -> NoReturn:
         raise GLMError(
             f"{name}() would be invalid for a penalised fit: its estimates are shrunk and "
             "selected, so the usual standard errors and tests do not hold. Fit without penalty= "
@@ -33,13 +35,8 @@ def refused(name: str) -> Any:
     return refuse
 
 
-class PenalisedFit(Fit):
-    """What `glm` returns with a `penalty`. Figures that count parameters, and `se`, are NaN.
-
-    >>> fit = glm("Purchased ~ Age + Gender", ads, binomial(), penalty=lasso(0.05))
-    >>> fit.nonzero
-    ['Age']
-    """
+class Penalised(Results):
+    """What a penalty changes in a fit of any family."""
 
     @property
     def penalty(self) -> Penalty:
@@ -48,8 +45,10 @@ class PenalisedFit(Fit):
 
     @property
     def nonzero(self) -> list[str]:
-        """The coefficients, besides the intercept, that are not zero."""
-        return list(self.model.names[(self.solution.coef != 0) & (self.model.assign > 0)])
+        """The columns, besides the intercept, with a coefficient that is not zero."""
+        assign = self.model.assign
+        used = self.solution.coef.reshape(-1, len(assign) or 1).any(0)
+        return list(self.model.names[used & (assign > 0)])
 
     @property
     def df_residual(self) -> float:
@@ -61,11 +60,6 @@ class PenalisedFit(Fit):
         """NaN likewise, and so are `aic` and `bic`."""
         return nan
 
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with only the offset and, if the model has one, the intercept."""
-        return null_deviance(self.training.design, self.solution, self.model.intercept)
-
     def summary(self, dispersion: None = None, vcov: None = None) -> Any:  # type: ignore[override]
         """The estimates and the deviances.
 
@@ -76,6 +70,27 @@ class PenalisedFit(Fit):
         if dispersion is not None or vcov is not None:
             self.vcov()
         return PenalisedSummary(self)
+
+    def __repr__(self) -> str:
+        return repr(self.summary()).strip("\n")
+
+    vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
+    anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
+    confint, wald_test, vif = refused("confint"), refused("wald_test"), refused("vif")
+
+
+class PenalisedFit(Penalised, Fit):
+    """What `glm` returns with a `penalty`. Figures that count parameters, and `se`, are NaN.
+
+    >>> fit = glm("Purchased ~ Age + Gender", ads, binomial(), penalty=lasso(0.05))
+    >>> fit.nonzero
+    ['Age']
+    """
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        return null_deviance(self.training.design, self.solution, self.model.intercept)
 
     def simulate(self, *args: Any, **kwargs: Any) -> Any:
         """As for any fit, if the family's dispersion is known."""
@@ -95,12 +110,6 @@ class PenalisedFit(Fit):
                 "fit does not estimate. Fit without penalty=."
             )
 
-    def __repr__(self) -> str:
-        return repr(self.summary()).strip("\n")
-
-    vcov, covariance, unscaled_vcov = refused("vcov"), refused("vcov"), refused("vcov")
-    anova, drop1, add1 = refused("anova"), refused("drop1"), refused("add1")
-    confint, wald_test, vif = refused("confint"), refused("wald_test"), refused("vif")
     influence, dfbetas, plot = refused("influence"), refused("dfbetas"), refused("plot")
     overdispersion_test = refused("overdispersion_test")
 
@@ -119,7 +128,7 @@ def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
 class PenalisedSummary:
     """The report of a penalised fit, as text and as HTML."""
 
-    fit: PenalisedFit
+    fit: Penalised
 
     def __getattr__(self, name: str) -> Any:
         shared = ("call", "family", "penalty", "nonzero", "deviance", "null_deviance", "theta")
@@ -129,7 +138,8 @@ class PenalisedSummary:
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        return self.fit.coef.to_frame("Estimate")
+        coef: Any = self.fit.coef  # a table already, if there are several classes
+        return coef.to_frame("Estimate") if coef.ndim == 1 else coef
 
     def __repr__(self) -> str:
         return "\n".join([self._heading(), printing.text_table(*self._table()), self._footing()])
@@ -138,9 +148,9 @@ class PenalisedSummary:
         parts = printing.html_text(self._heading()), printing.html_table(*self._table())
         return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
 
-    def _shown(self) -> pd.Series:
-        coef = self.fit.coef
-        return coef if len(coef) <= _SHOWN else coef[coef != 0].iloc[: 2 * _SHOWN]
+    def _shown(self) -> pd.DataFrame:
+        coef = self.coefficients
+        return coef if len(coef) <= _SHOWN else coef[(coef != 0).any(axis=1)].iloc[: 2 * _SHOWN]
 
     def _heading(self) -> str:
         fit = self.fit
@@ -150,9 +160,7 @@ class PenalisedSummary:
 
     def _table(self) -> tuple[list[str], dict[str, list[str]]]:
         coef = self._shown()
-        texts = printing.format_numbers(coef, 4)
-        cells = ["." if value == 0 else text for value, text in zip(coef, texts, strict=True)]
-        return list(coef.index), {"Estimate": cells}
+        return list(coef.index), {label(name): _cells(column) for name, column in coef.items()}
 
     def _footing(self) -> str:
         fit = self.fit
@@ -168,3 +176,8 @@ class PenalisedSummary:
             lines.append(f"Theta: {fit.theta:.5g}")
         note = "There are no standard errors or p-values: they do not hold under a penalty."
         return "\n".join([*lines, "", note, *(fill(note, 100) for note in fit_notes(fit))])
+
+
+def _cells(column: pd.Series) -> list[str]:
+    texts = printing.format_numbers(column, 4)
+    return ["." if value == 0 else text for value, text in zip(column, texts, strict=True)]

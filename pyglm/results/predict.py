@@ -1,6 +1,6 @@
 """Prediction, with standard errors and intervals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pyglm.results.results import Results
 
 Predictor = Callable[[Block], Array]
-_WITH_SE = ["fit", "se", "lower", "upper"]
+WITH_SE = ["fit", "se", "lower", "upper"]
 
 
 def predict(
@@ -51,9 +51,7 @@ def predict(
     ['fit', 'se', 'lower', 'upper']
     """
     check_choice("type", type, ("response", "link", "terms", "class"))
-    check_choice("interval", interval, (None, "confidence"))
-    check_choice("unseen", unseen, ("error", "nan"))
-    check_level(level)
+    check_options(interval, level, unseen)
     width = None
     if se_fit or interval:
         if fit.solution.covariance is None or type == "class":
@@ -64,7 +62,7 @@ def predict(
     if type == "class":
         return _classes(fit, predict(fit, newdata, offset=offset, unseen=unseen))
     linear = type == "link"
-    columns = None if width is None else _WITH_SE
+    columns = None if width is None else WITH_SE
 
     def means(design: Design) -> Predictor:
         if newdata is not None:
@@ -72,6 +70,12 @@ def predict(
         return _mean(fit, design, linear, width)
 
     return predictions(fit, newdata, offset, unseen, means, columns)
+
+
+def check_options(interval: str | None, level: float, unseen: str) -> None:
+    check_choice("interval", interval, (None, "confidence"))
+    check_choice("unseen", unseen, ("error", "nan"))
+    check_level(level)
 
 
 def warn_if_not_estimable(fit: "Results", design: Design) -> None:
@@ -117,8 +121,16 @@ def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> 
 def _classes(fit: "Results", probability: pd.Series) -> pd.Series:
     if not fit.family.takes_labels:
         raise GLMError(f"type='class' needs a binomial or multinomial fit, not {fit.family.name}.")
-    labels = pd.Series(fit.model.classes or (0, 1)).take((probability.to_numpy() > 0.5) * 1)
-    return labels.set_axis(probability.index).where(probability.notna().to_numpy())
+    codes = pd.Series(np.heaviside(probability.to_numpy() - 0.5, 0), probability.index)
+    return class_labels(fit.model.classes or (0, 1), codes)
+
+
+def class_labels(classes: Sequence[Any], codes: pd.Series) -> pd.Series:
+    """The classes at these positions, which are floats and may be missing."""
+    missing = np.isnan(values := codes.to_numpy())
+    labels = pd.Series(classes).take(np.where(missing, 0, values).astype(np.intp))
+    labels.index = codes.index
+    return labels.where(~missing) if missing.any() else labels
 
 
 def _terms(
@@ -150,7 +162,7 @@ def _terms(
         return with_interval
 
     dispersion = fit.dispersion
-    columns = labels if width is None else pd.MultiIndex.from_product([_WITH_SE, labels])
+    columns = labels if width is None else pd.MultiIndex.from_product([WITH_SE, labels])
     table = predictions(
         fit, newdata, 0.0 if newdata is not None else offset, unseen, shares, columns
     )

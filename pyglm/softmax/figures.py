@@ -15,6 +15,7 @@ from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
 from pyglm.softmax.solver import covariance_at, multinom
 from pyglm.softmax.task import class_weights, entropy
+from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
 _MOST_CARRIED = 3_000  # coefficients whose covariance a copy without the rows still has
@@ -52,9 +53,16 @@ class Figures(Results):
         one = replace(solution, aliased=solution.aliased[:p], infinite=infinite, null=null)
         return Results(self.call, self.model, one, None)
 
+    def _saved_solution(self) -> Solution:
+        """With its covariance, which is formed now if need be, unless that is vast."""
+        if self.rank > _MOST_CARRIED:
+            return replace(self.solution, covariance=None)
+        self._without_covariance()
+        return self.solution
+
     def __getstate__(self) -> dict[str, Any]:
-        if self._training and not self._training.portable and self.rank <= _MOST_CARRIED:
-            self._without_covariance()  # while the rows are still at hand
+        if self._training and not self._training.portable:
+            self._saved_solution()  # while the rows are still at hand
         return super().__getstate__()
 
     def covariance_root(self, purpose: str) -> Array:

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from functools import cached_property
 from textwrap import fill
-from typing import Any, NoReturn
+from typing import Any
 
 import pandas as pd
 
 from pyglm.arrays import Array, namespace
+from pyglm.call import Call
 from pyglm.comparison.methods import Comparing
 from pyglm.data.variables import label
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import GLMError, check_choice
 from pyglm.families.multinomial import softmax
 from pyglm.reading.tidy import glance
 from pyglm.results import printing
@@ -26,20 +26,8 @@ from pyglm.softmax.margins import margins
 from pyglm.softmax.nested import Refits
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.predict import Predictor, predict
+from pyglm.softmax.refusals import check_offered, undefined
 from pyglm.softmax.simulate import simulate
-
-_ONE_CLASS = "fit one class against the others with binomial()"
-
-
-def _undefined(name: str, instead: str = _ONE_CLASS) -> Any:
-    def refuse(self: "MultinomialFit", *args: Any, **kwargs: Any) -> NoReturn:
-        raise GLMError(
-            f"{name}() needs one mean for each row, and a multinomial fit has one for each "
-            f"class. Instead, {instead}."
-        )
-
-    refuse.__name__, refuse.__doc__ = name, "Refused: it needs one mean for each row."
-    return refuse
 
 
 class MultinomialFit(Figures, Saving):
@@ -118,15 +106,16 @@ class MultinomialFit(Figures, Saving):
 
     def covariance(self, vcov: Any = None) -> Array:
         """The matrix that a `vcov=` argument asks for."""
-        return self._tested("vcov=").covariance(vcov)
+        return self._flat().covariance(vcov)
 
-    def confint(self, level: float = 0.95, method: str = "wald", parm: Any = None) -> pd.DataFrame:
+    def confint(
+        self, level: float = 0.95, method: str | None = None, parm: Any = None
+    ) -> pd.DataFrame:
         """Wald intervals, as `nnet` gives. `parm` chooses coefficients by name, term or position.
 
         >>> list(glm("pmin(Visits, 2) ~ Age", ads, multinomial()).confint(parm="Age").index)
         ['1:Age', '2:Age']
         """
-        check_choice("method", method, ("wald",))
         return self._tested("confint()").confint(level, method, parm)
 
     def wald_test(self, hypothesis: Any, rhs: Any = None, **options: Any) -> Any:
@@ -138,23 +127,29 @@ class MultinomialFit(Figures, Saving):
         return self._tested("wald_test()").wald_test(hypothesis, rhs, **options)
 
     def tidy(
-        self, exponentiate: bool = False, *, vcov: Any = None, level: float = 0.95
+        self,
+        exponentiate: bool = False,
+        *,
+        vcov: Any = None,
+        level: float = 0.95,
+        method: str = "wald",
     ) -> pd.DataFrame:
         """A row for each coefficient, with its Wald test and interval: see `Fit.tidy`.
 
         >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).tidy().shape
         (4, 6)
         """
-        vcov = vcov if vcov is None else self.covariance(vcov)
-        return self._flat().tidy(exponentiate, vcov=vcov, level=level)
+        return self._flat().tidy(exponentiate, vcov=vcov, level=level, method=method)
 
-    def odds_ratios(self, *, vcov: Any = None, level: float = 0.95) -> pd.DataFrame:
+    def odds_ratios(
+        self, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+    ) -> pd.DataFrame:
         """The ratios of each class's odds against the first, or "relative risk ratios".
 
         >>> list(glm("pmin(Visits, 2) ~ Age", ads, multinomial()).odds_ratios().index)
         ['1:Age', '2:Age']
         """
-        return self._flat().odds_ratios(vcov=vcov, level=level)
+        return self._flat().odds_ratios(vcov=vcov, level=level, method=method)
 
     def vif(self) -> pd.DataFrame:
         """Each term's variance inflation, over its coefficients in all the classes: see `Fit.vif`.
@@ -164,29 +159,26 @@ class MultinomialFit(Figures, Saving):
         """
         return self._tested("vif()").vif()
 
-    def plot_coefficients(self, terms: Any = None, *, method: str = "wald", **options: Any) -> Any:
+    def plot_coefficients(self, terms: Any = None, **options: Any) -> Any:
         """The coefficients of every class, with Wald intervals: see `Fit.plot_coefficients`.
 
         >>> figure = glm("pmin(Visits, 2) ~ Age", ads, multinomial()).plot_coefficients()
         >>> [tick.get_text() for tick in figure.axes[0].get_yticklabels()]
         ['1:Age', '2:Age']
         """
-        check_choice("method", method, ("wald",))
-        if options.get("vcov") is not None:
-            options["vcov"] = self.covariance(options["vcov"])
         return self._flat().plot_coefficients(terms, **options)
 
-    relativities = _undefined("relativities", "use odds_ratios()")
-    rate_ratios = _undefined("rate_ratios", "use odds_ratios()")
-    plot = _undefined("plot", "use plot_coefficients()")
-    plot_terms = _undefined("plot_terms", "use margins(), or predict() along a grid")
-    profile_power = _undefined("profile_power", "fit an amount with tweedie()")
-    influence, dfbetas = _undefined("influence"), _undefined("dfbetas")
-    lift, plot_lift = _undefined("lift"), _undefined("plot_lift")
-    actual_expected = _undefined("actual_expected")
-    plot_actual_expected = _undefined("plot_actual_expected")
-    plot_calibration = _undefined("plot_calibration")
-    overdispersion_test = _undefined("overdispersion_test")
+    relativities = undefined("relativities", "use odds_ratios()")
+    rate_ratios = undefined("rate_ratios", "use odds_ratios()")
+    plot = undefined("plot", "use plot_coefficients()")
+    plot_terms = undefined("plot_terms", "use margins(), or predict() along a grid")
+    profile_power = undefined("profile_power", "fit an amount with tweedie()")
+    influence, dfbetas = undefined("influence"), undefined("dfbetas")
+    lift, plot_lift = undefined("lift"), undefined("plot_lift")
+    actual_expected = undefined("actual_expected")
+    plot_actual_expected = undefined("plot_actual_expected")
+    plot_calibration = undefined("plot_calibration")
+    overdispersion_test = undefined("overdispersion_test")
 
     simulate = simulate
     predict = predict
@@ -201,29 +193,35 @@ class MultinomialFit(Figures, Saving):
     def submodels(self, model: AnyModel | None = None, design: Design | None = None) -> Refits:
         return Refits(self, design)
 
-    def residuals(self, type: str = "response") -> Any:
+    def residuals(self, type: str = "response", *, seed: Any = None) -> Any:
         """Residuals by class of `type` "response" or "pearson"; or one "deviance" for each row.
+
+        None is random, so `seed` changes nothing.
 
         >>> fit = glm("pmin(Visits, 2) ~ Age", ads, multinomial())
         >>> bool(np.isclose((fit.residuals("deviance") ** 2).sum(), fit.deviance))
         True
         """
-        check_choice("type", type, ("response", "pearson", "deviance"))
+        check_offered("type", type, ("response", "pearson", "deviance"), ("working", "quantile"))
         training, classes = self.training, len(self.classes)
         predictor = Predictor(training.design, self.solution, classes)
         values = training.design.rows.column(lambda block: _residuals(predictor, type, block))
         return training.by_row(values, self.classes)
 
-    def summary(self, vcov: Any = None) -> Summary:  # type: ignore[override]
-        """The table of coefficients, the deviances and the AIC. `vcov` is as for `Fit.summary`.
+    def summary(self, vcov: Any = None, *, dispersion: float | None = None) -> Summary:  # type: ignore[override]
+        """The table of coefficients, the deviances and the AIC: see `Fit.summary`.
 
         >>> glm("pmin(Visits, 2) ~ Age", ads, multinomial()).summary().coefficients.shape
         (4, 4)
         """
         reason = self._without_covariance()
-        summary = self._flat().summary(vcov=vcov)
+        summary = self._flat().summary(dispersion, vcov)
         notes = [self._reference()] + [f"There are no standard errors: {reason}."] * bool(reason)
         return replace(summary, notes=(*notes, *summary.notes))
+
+    @staticmethod
+    def _coefficient_sets(call: Call, model: AnyModel) -> int:
+        return len(model.classes) - (call.penalty is None)
 
     def _reference(self) -> str:
         return f"The coefficients are log odds against the class {label(self.classes[0])}."

@@ -15,6 +15,7 @@ from pyglm.fit import Fit
 from pyglm.results.results import AnyModel
 from pyglm.softmax import sandwich
 from pyglm.softmax.figures import Figures
+from pyglm.softmax.refusals import check_offered
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,17 @@ class Flat(Fit):
     df_null = _from_whole("df_null")
     null_deviance = _from_whole("null_deviance")
     loglik = _from_whole("loglik")
-    residuals = _from_whole("residuals")
+
+    def residuals(self, type: str = "deviance", *, seed: Any = None) -> Any:
+        return self.whole.residuals(type)
+
+    def covariance(self, vcov: Any = None) -> Array:
+        self.whole.covariance_root("vcov=")
+        return super().covariance(vcov)
+
+    def confint(self, level: float = 0.95, method: str | None = None, parm: Any = None) -> Any:
+        check_offered("method", method or "wald", ("wald",), ("profile",))
+        return super().confint(level, "wald", parm)
 
     def _heteroscedastic(self, kind: str) -> Array:
         return sandwich.heteroscedastic(self.whole, kind)
@@ -66,4 +77,4 @@ class Flat(Fit):
     def _cluster_products(self, design: Design, groups: int, kind: str) -> tuple[Array, int]:
         if kind not in ("HC0", "HC1"):
             raise GLMError(f"A multinomial fit has no clustered {kind}. Use 'HC0' or 'HC1'.")
-        return sandwich.cluster_products(self.whole, design, design.rows, groups)
+        return sandwich.cluster_products(self.whole, design, groups)

@@ -6,9 +6,8 @@ from math import nan
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.comparison.nested import Measure, Nested, wald_between
+from pyglm.comparison.nested import Measure, Nested, wald_between, warn_if_inexact
 from pyglm.design.design import Design
-from pyglm.errors import ConvergenceWarning, warn
 from pyglm.softmax.figures import Figures
 from pyglm.softmax.solver import covariance_at, multinom, score_statistic
 from pyglm.solvers.solution import Solution
@@ -29,12 +28,7 @@ class Refits(Nested):
         if key not in self._solutions:
             design, totals = self.design.select(columns), self.fit.solution.totals
             self._solutions[key] = found = multinom(design, self.classes, control, None, totals)
-            if not found.converged:
-                warn(
-                    "A refit did not converge, so its row of the table is not exact. "
-                    "Raise Control(max_iter=).",
-                    ConvergenceWarning,
-                )
+            warn_if_inexact(found)
         return self._solutions[key]
 
     def _measure(self, columns: Array) -> Measure:

@@ -11,18 +11,17 @@ import pandas as pd
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.errors import GLMError, check_choice, check_level
+from pyglm.errors import GLMError
 from pyglm.families.multinomial import softmax
 from pyglm.results.distributions import critical_value
-from pyglm.results.predict import warn_if_not_estimable
+from pyglm.results.predict import WITH_SE, check_options, class_labels, warn_if_not_estimable
 from pyglm.softmax.pairs import by_class
+from pyglm.softmax.refusals import check_offered
 from pyglm.solvers.solution import Solution
 from pyglm.training.new_data import predictions
 
 if TYPE_CHECKING:
     from pyglm.softmax.fit import MultinomialFit
-
-_WITH_SE = ["fit", "se", "lower", "upper"]
 
 
 class Predictor:
@@ -108,10 +107,8 @@ def predict(
     >>> fit.predict({"Age": [30, 50]}).shape
     (2, 3)
     """
-    check_choice("type", type, ("response", "link", "class"))
-    check_choice("interval", interval, (None, "confidence"))
-    check_choice("unseen", unseen, ("error", "nan"))
-    check_level(level)
+    check_offered("type", type, ("response", "link", "class"), ("terms",))
+    check_options(interval, level, unseen)
     linear, classes = type == "link", len(fit.classes)
     columns: Any = fit.fitted_classes if linear else fit.classes
     root = None
@@ -119,7 +116,7 @@ def predict(
         if type == "class":
             raise GLMError("There are no standard errors for classes. Ask for probabilities.")
         root = fit.covariance_root("se_fit=")
-        columns = pd.MultiIndex.from_product([_WITH_SE, columns])
+        columns = pd.MultiIndex.from_product([WITH_SE, columns])
 
     def rowwise(design: Design) -> Callable[[Block], Array]:
         if newdata is not None:
@@ -135,9 +132,7 @@ def predict(
 
     if type != "class":
         return predictions(fit, newdata, offset, unseen, rowwise, columns)
-    codes = predictions(fit, newdata, offset, unseen, rowwise)
-    labels = pd.Series(fit.classes).take(np.nan_to_num(codes.to_numpy()).astype(np.intp))
-    return labels.set_axis(codes.index).where(codes.notna().to_numpy())
+    return class_labels(fit.classes, predictions(fit, newdata, offset, unseen, rowwise))
 
 
 def _link_interval(predictor: Predictor, root: Array, width: float, block: Block) -> Array:

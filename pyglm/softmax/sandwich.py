@@ -9,7 +9,6 @@ import numpy as np
 from pyglm.arrays import Array, beside, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
-from pyglm.design.rows import Rows
 from pyglm.inference.cluster_scores import cluster_scores
 from pyglm.inference.sandwich import TYPES
 from pyglm.results.rowwise import unit_weights
@@ -67,12 +66,12 @@ def _products(scores_of: Callable[[Block], Array], block: Block) -> tuple[Array,
     return contests(block, (-counted, scores))
 
 
-def cluster_products(fit: Figures, design: Design, rows: Rows, groups: int) -> tuple[Array, int]:
-    """B M B for the clusters of `Training.grouped`, and how many of them have weight."""
+def cluster_products(fit: Figures, design: Design, groups: int) -> tuple[Array, int]:
+    """B M B for the rows of `Training.grouped`, and how many of their clusters have weight."""
     classes, root = len(fit.model.classes), fit.covariance_root("vcov(cluster=)")
     raw, predictor = raw_root(design, root, classes), Predictor(design, fit.solution, classes)
     sums = [
-        cluster_scores(rows, groups, len(design.reach), partial(_class_score, predictor, k))
+        cluster_scores(design.rows, groups, len(design.reach), partial(_class_score, predictor, k))
         for k in range(1, classes)
     ]
     inner = np.zeros((root.shape[1],) * 2)
