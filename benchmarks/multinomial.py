@@ -21,12 +21,13 @@ from benchmarks.timing import best_time, has_r, run_r
 from benchmarks.workloads import simulate
 
 _SLOW_PEERS_UP_TO = 20_000  # rows: nnet and statsmodels take minutes on more
+_SOLVERS = ("newton-cholesky", "lbfgs")
 _NNET = """
 run <- best_time(function() summary(nnet::multinom(y ~ ., d, trace = FALSE, maxit = 1000)))
 report(list(seconds = run$seconds, answer = run$value$deviance))
 """
 _GLMNET = """
-x <- as.matrix(d[names(d) != "y"])
+x <- model.matrix(y ~ ., d)[, -1]
 run <- best_time(function() glmnet::glmnet(x, d$y, "multinomial", lambda = c({})))
 report(list(seconds = run$seconds, answer = tail(deviance(run$value), 1)))
 """
@@ -35,7 +36,7 @@ report(list(seconds = run$seconds, answer = tail(deviance(run$value), 1)))
 class Timing(NamedTuple):
     solver: str
     seconds: float
-    answer: float  # the deviance or the objective
+    answer: float  # the deviance, the objective or a mean prediction
     accuracy: float | None = None
 
 
@@ -56,7 +57,15 @@ def table(rows: int, numbers: int, levels: Sequence[int], classes: int, seed: in
     )
 
 
-def by_formula(data: pd.DataFrame) -> Iterator[Timing]:
+def with_rare_classes(data: pd.DataFrame, counts: Sequence[int], seed: int) -> pd.DataFrame:
+    """More classes, of these few rows each."""
+    y = data["y"].to_numpy(str).copy()
+    chosen = np.random.default_rng(seed).choice(len(y), sum(counts), replace=False)
+    y[chosen] = np.repeat([f"r{k}" for k in range(len(counts))], counts)
+    return data.assign(y=pd.Categorical(y))
+
+
+def by_formula(data: pd.DataFrame, solvers: Sequence[str] = _SOLVERS) -> Iterator[Timing]:
     """From a frame to standard errors, which scikit-learn does not give."""
     formula = "y ~ " + " + ".join(data.columns[:-1])
 
@@ -67,7 +76,7 @@ def by_formula(data: pd.DataFrame) -> Iterator[Timing]:
 
     yield Timing("pyglm", *best_time(ours))
     y = data["y"].cat.codes.to_numpy()
-    for solver in ("newton-cholesky", "lbfgs"):
+    for solver in solvers:
         seconds, (model, X) = best_time(partial(_sklearn_on_frame, solver, data, y))
         yield Timing(f"scikit-learn {solver}", seconds, 2 * _loss(model.decision_function(X), y))
     if len(data) <= _SLOW_PEERS_UP_TO:
@@ -89,6 +98,22 @@ def _sklearn_on_frame(solver: str, data: pd.DataFrame, y: np.ndarray) -> tuple[A
 
 def _loss(eta: np.ndarray, y: np.ndarray) -> float:
     return float(-log_softmax(eta, axis=1)[np.arange(len(y)), y].sum())
+
+
+def predicting(data: pd.DataFrame, rows: int, type: str) -> Iterator[Timing]:
+    """From a frame of `rows`: the first class's mean probability, or how often it is likeliest."""
+    from sklearn.linear_model import LogisticRegression
+
+    fit, new = pyglm.glm("y ~ .", data[:20_000], pyglm.multinomial()), data[:rows].drop(columns="y")
+    model = LogisticRegression().fit(data[:400].drop(columns="y"), data["y"][:400])
+    coef = np.insert(fit.coef.to_numpy(), 0, 0.0, axis=1)
+    model.intercept_, model.coef_ = coef[0], coef[1:].T
+    theirs = model.predict if type == "class" else model.predict_proba
+    runs = {"pyglm": partial(fit.predict, new, type), "scikit-learn": partial(theirs, new)}
+    for solver, run in runs.items():
+        seconds, found = best_time(run, 0.5)
+        first = found == fit.classes[0] if type == "class" else np.asarray(found)[:, 0]
+        yield Timing(solver, seconds, first.mean())
 
 
 def lasso_path(data: pd.DataFrame) -> Iterator[Timing]:
@@ -152,17 +177,32 @@ def main() -> None:
     parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist")
     options = parser.parse_args()
     scale, drawn = options.scale, partial(table, seed=options.seed)
+
+    def large(rows: int, *shape: Any) -> pd.DataFrame:
+        return drawn(int(rows * scale), *shape)
+
     workloads: dict[str, Callable[[], Iterator[Timing]]] = {
         "small": lambda: by_formula(drawn(400, 2, (), 3)),
+        "few_rows": lambda: by_formula(drawn(1_000, 20, (), 10)),
         "medium": lambda: by_formula(drawn(20_000, 4, (5, 12), 4)),
-        "dense": lambda: by_formula(drawn(int(500_000 * scale), 30, (), 5)),
-        "factors": lambda: by_formula(drawn(int(300_000 * scale), 4, (5, 20, 50), 4)),
-        "lasso_path": lambda: lasso_path(drawn(int(20_000 * scale), 40, (), 4)),
+        "dense": lambda: by_formula(large(500_000, 30, (), 5)),
+        "factors": lambda: by_formula(large(300_000, 4, (5, 20, 50), 4)),
+        "many_columns": lambda: by_formula(large(50_000, 100, (), 8)),
+        "many_classes": lambda: by_formula(large(50_000, 10, (), 40)),
+        "rare_classes": lambda: by_formula(
+            with_rare_classes(large(200_000, 10, (), 4), (40, 100, 400), options.seed)
+        ),
+        "large_factor": lambda: by_formula(large(50_000, 3, (300,), 3), ["newton-cholesky"]),
+        "predict_small": lambda: predicting(drawn(400, 2, (), 3), 400, "response"),
+        "predict": lambda: predicting(drawn(10**6, 30, (), 5), int(10**6 * scale), "response"),
+        "predict_class": lambda: predicting(drawn(10**6, 30, (), 5), int(10**6 * scale), "class"),
+        "small_path": lambda: lasso_path(drawn(400, 2, (), 3)),
+        "lasso_path": lambda: lasso_path(large(20_000, 40, (), 4)),
         "digits": digits,
         "fashion": lambda: fashion(options.fashion, scale),
     }
     warnings.simplefilter("ignore")
-    print("| Workload | Solver | Seconds | Times pyglm's | Deviance or objective | Accuracy |")
+    print("| Workload | Solver | Seconds | Times pyglm's | Answer | Accuracy |")
     print("|---|---|--:|--:|--:|--:|")
     for name in options.workloads or workloads:
         timings = list(workloads[name]())

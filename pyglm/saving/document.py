@@ -4,6 +4,7 @@ from typing import Any
 
 from pyglm.call import Call
 from pyglm.control import Control
+from pyglm.families import multinomial
 from pyglm.penalised.penalty import Penalty
 from pyglm.results.results import Results
 from pyglm.saving.estimates import (
@@ -38,22 +39,22 @@ def read_fit(record: Record, supplied: Supplied) -> Any:
     names = estimates.texts("names")
     matching = len(names) == len(model.assign) and list(names) == model.names.tolist()
     estimates.require(matching, "names", "those of the model's columns")
-    multinomial, penalised = family.name == "multinomial", call.penalty is not None
-    size = len(names) * (len(model.classes) - 1 + penalised if multinomial else 1)
-    solution = read_solution(estimates, statistics, family, size)
-    fit = _class_of(multinomial, penalised)(call, model, solution, None)
+    kind = _class_of(call)
+    size = len(names) * kind._coefficient_sets(call, model)
+    fit = kind(call, model, read_solution(estimates, statistics, family, size), None)
     restore_figures(fit, estimates, statistics)
     return fit
 
 
-def _class_of(multinomial: bool, penalised: bool) -> Any:
+def _class_of(call: Call) -> Any:
     # Imported late, because each has its `save` from this package.
     from pyglm.fit import Fit
     from pyglm.penalised.fit import PenalisedFit
     from pyglm.softmax.fit import MultinomialFit
     from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 
-    if multinomial:
+    penalised = call.penalty is not None
+    if isinstance(call.family, multinomial):
         return PenalisedMultinomialFit if penalised else MultinomialFit
     return PenalisedFit if penalised else Fit
 

@@ -1,6 +1,5 @@
 """A fit as it is once saved and loaded, without the detour through a file."""
 
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from math import nan
@@ -11,15 +10,13 @@ import numpy as np
 from pyglm.errors import GLMError, warn
 
 BY_ROW = ("weights", "freq_weights", "offset", "subset")  # the arguments that may hold rows
-_MOST_COVARIED = 3_000  # coefficients
 
 
 def without_rows(fit: Any) -> Any:
     """A copy that predicts and prints its summary, and holds none of the rows."""
     bare = copy(fit)
     try:
-        if fit.family.name == "multinomial":
-            bare.solution = _multinomial_solution(fit)
+        bare.solution = fit._saved_solution()
         bare.null_deviance, bare.loglik = fit.null_deviance, fit.loglik
         bare.column_means = fit.column_means
     except GLMError as error:  # the model itself is sound, and must not be lost for these
@@ -29,12 +26,3 @@ def without_rows(fit: Any) -> Any:
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
     bare.call, bare._training = replace(fit.call, **dict.fromkeys(given, ...)), None
     return bare
-
-
-def _multinomial_solution(fit: Any) -> Any:
-    """Such a fit forms its covariance only when asked, and that of images would take gigabytes."""
-    if fit.rank > _MOST_COVARIED:
-        return replace(fit.solution, covariance=None)
-    with suppress(GLMError):  # there is none
-        fit.covariance_root("Saving")
-    return fit.solution
