@@ -12,9 +12,10 @@ from pyglm.design.rows import Rows
 from pyglm.parallel import cores, ordered_map
 from pyglm.sources.chunked import ChunkedRows
 from pyglm.sources.progress import Progress
-from pyglm.sources.store import Budget, Known, Spill, Stored
+from pyglm.sources.store import Budget, Known, Spills, Stored
 
 _MOST_THREADS = 4  # each holds a whole part, and its temporaries
+_WRITERS = 2  # which keep up with any reader
 
 
 class Piece(NamedTuple):
@@ -65,8 +66,10 @@ class LocalParts(Parts):
 
     def __init__(self, items: Iterable[Any], control: Control, progress: Progress) -> None:
         self.budget, self.threads, self.progress = Budget(control.memory), control.threads, progress
-        spill = Spill()
-        self.items = [Stored(item, self.budget, spill, {}) for item in items]
+        spills, writers = Spills(), min(self.threads or cores(), _WRITERS)
+        self.items = list(
+            ordered_map(lambda item: Stored(item, self.budget, spills.own, {}), items, writers)
+        )
 
     def __iter__(self) -> Iterator[Any]:
         return (stored.load({}) for stored in self.items)
@@ -75,11 +78,11 @@ class LocalParts(Parts):
         return self._run(lambda arguments, _: function(*arguments), beside)
 
     def derive(self, function: Callable[..., Any], *beside: Any) -> tuple[Parts, list[Any]]:
-        spill = Spill()
+        spills = Spills()
 
         def keep(arguments: list[Any], known: Known) -> tuple[Stored, Any]:
             item, note = function(*arguments)
-            return Stored(item, self.budget, spill, known), note
+            return Stored(item, self.budget, spills.own, known), note
 
         items, notes = zip(*self._run(keep, beside), strict=True)
         return self.holding(list(items)), list(notes)

@@ -38,20 +38,19 @@ class Spill:
 
     def __init__(self) -> None:
         self._file: Any = None
-        self._lock, self._size = threading.Lock(), 0
+        self._size = 0
 
     def write(self, data: Array) -> "Span":
-        with self._lock:
-            start = self._size + -self._size % _ALIGNMENT
-            try:
-                self._write(start, memoryview(data))
-            except OSError as error:
-                raise GLMError(
-                    f"The rows could not be written to a temporary file in "
-                    f"{tempfile.tempdir or 'the temporary folder'}: {error.strerror}. Free some "
-                    "space, set TMPDIR to another disk, or raise Control(memory=)."
-                ) from error
-            self._size = start + len(data)
+        start = self._size + -self._size % _ALIGNMENT
+        try:
+            self._write(start, memoryview(data))
+        except OSError as error:
+            raise GLMError(
+                f"The rows could not be written to a temporary file in "
+                f"{tempfile.tempdir or 'the temporary folder'}: {error.strerror}. Free some "
+                "space, set TMPDIR to another disk, or raise Control(memory=)."
+            ) from error
+        self._size = start + len(data)
         return Span(self, start, start + len(data))
 
     def _write(self, start: int, data: memoryview) -> None:
@@ -71,6 +70,13 @@ class Spill:
         views = {span: data[span.start - start : span.stop - start] for span in spans}
         # Small arrays, such as a layout, outlive their chunk, and would keep all its pages.
         return {span: v.copy() if len(v) < mmap.PAGESIZE else v for span, v in views.items()}
+
+
+class Spills(threading.local):
+    """A file for each thread, since the system lets only one at a time write to a file."""
+
+    def __init__(self) -> None:
+        self.own = Spill()
 
 
 class Span(NamedTuple):
