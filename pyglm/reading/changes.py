@@ -8,6 +8,7 @@ import numpy as np
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array, to_host
 from pyglm.capacity import lacks_memory
+from pyglm.comparison.scope import columns_of
 from pyglm.data.variables import Factor, Level, Multi, Variable, label
 from pyglm.design.block import Block
 from pyglm.design.design import Design
@@ -88,7 +89,7 @@ def _terms_of(model: Model, variables: list[Expression]) -> list[int]:
 
 
 def _moved(model: Model, variables: list[Expression]) -> Array:
-    return np.flatnonzero(np.isin(model.assign - 1, _terms_of(model, variables)))
+    return columns_of(model, [term + 1 for term in _terms_of(model, variables)])
 
 
 def _direct(model: Model, users: dict[str, list[Expression]], column: str) -> list[Change]:

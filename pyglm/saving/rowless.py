@@ -1,6 +1,5 @@
 """A fit as it is once saved and loaded, without the detour through a file."""
 
-from copy import copy
 from dataclasses import replace
 from math import nan
 from typing import Any
@@ -14,7 +13,7 @@ BY_ROW = ("weights", "freq_weights", "offset", "subset")  # the arguments that m
 
 def without_rows(fit: Any) -> Any:
     """A copy that predicts and prints its summary, and holds none of the rows."""
-    bare = copy(fit)
+    bare = fit.with_training(None)
     try:
         bare.solution = fit._saved_solution()
         bare.null_deviance, bare.loglik = fit.null_deviance, fit.loglik
@@ -24,5 +23,5 @@ def without_rows(fit: Any) -> Any:
         bare.null_deviance = bare.loglik = nan
         bare.column_means = np.full(len(fit.model.names), nan)
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
-    bare.call, bare._training = replace(fit.call, **dict.fromkeys(given, ...)), None
+    bare.call = replace(fit.call, **dict.fromkeys(given, ...))
     return bare

@@ -1,5 +1,6 @@
 """What the two estimators share: scikit-learn's conventions for input, around one fit."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,8 @@ from pyglm.formula.terms import parse_formula
 from pyglm.formula.tokens import quoted
 from pyglm.penalised.penalty import elastic_net, ridge
 from pyglm.saving.rowless import without_rows
+from pyglm.sklearn.inputs import by_position, is_plain
+from pyglm.sklearn.product import by_blocks
 from pyglm.training.sources import read_matrix, read_table
 from pyglm.training.training import Training
 
@@ -54,7 +57,7 @@ class GLMEstimator(BaseEstimator):
                 self.feature_names_in_ = np.array(list(Frame(X).keys), object)
                 self.n_features_in_ = len(self.feature_names_in_)
             return Frame(X)
-        if reset and _is_plain(X, 2) and not hasattr(self, "feature_names_in_"):
+        if reset and is_plain(X, 2) and not hasattr(self, "feature_names_in_"):
             self.n_features_in_ = X.shape[1]  # the fit looks for NaN as it reads X
         else:
             sparse = "csr" if self.formula is None else False
@@ -69,7 +72,7 @@ class GLMEstimator(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise GLMError(f"{name} requires y to be passed, but the target y is None.")
-        if _is_plain(y, 1, "fi") and np.isfinite(y).all():
+        if is_plain(y, 1, "fi") and np.isfinite(y).all():
             return y
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self)
         return column_or_1d(y, warn=True)
@@ -83,7 +86,7 @@ class GLMEstimator(BaseEstimator):
             family=family,
             control=self.control or Control(),
             weights=weights,
-            offset=_by_position(offset),
+            offset=by_position(offset),
             na_action="fail",
             method=self.method,
             penalty=self._penalty(),
@@ -104,7 +107,7 @@ class GLMEstimator(BaseEstimator):
         elif fit.solution.directions:
             restrained = replace(call, family=fit.family, method="iwls", penalty=_RESTRAINT)
             self._finite = estimate(restrained, model, training)
-        self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.names)))
+        self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.assign)))
         return self._coefficients
 
     def _matrix(self, call: Call, X: Any, y: Any) -> tuple[Any, Training]:
@@ -147,30 +150,23 @@ class GLMEstimator(BaseEstimator):
             return coef[:, 1:].copy(), coef[:, 0].copy()
         return coef.copy(), np.zeros(len(coef))
 
-    def _linear(self, X: Any, offset: Any) -> Array:
-        """The finite linear predictors, a column for each row of coefficients."""
+    def _predicted(self, X: Any, offset: Any, result: Callable[[Array], Array]) -> Array:
+        """A row-wise result of the finite linear predictors, a column for each row of `coef_`."""
         if not hasattr(self, "_finite"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         fit = self._finite
         if fit.formula is None and offset is None and not fit.model.offset:
-            return self._product(X)
-        eta = fit.predict(self._read(X, reset=False), "link", offset=_by_position(offset))
-        if (gaps := np.isnan(values := eta.to_numpy().reshape(len(eta), -1)).any(1)).any():
+            named = hasattr(self, "feature_names_in_")
+            if named or not is_plain(X, 2) or X.shape[1] != self.n_features_in_:
+                X = self._read(X, reset=False)
+            return by_blocks(X, *self._coefficients, result, fit.call.control.threads)
+        eta = fit.predict(self._read(X, reset=False), "link", offset=by_position(offset))
+        if (gaps := np.isnan(values := eta.to_numpy(copy=True).reshape(len(eta), -1)).any(1)).any():
             raise GLMError(
                 f"X or the offset is missing (NaN) in row(s) {listing(eta.index[gaps])}. "
                 "Impute those values, or drop those rows."
             )
-        return values
-
-    def _product(self, X: Any) -> Array:
-        slopes, intercepts = self._coefficients
-        unnamed = not hasattr(self, "feature_names_in_")
-        if unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_:
-            with np.errstate(invalid="ignore"):
-                eta = X @ slopes.T
-                if np.isfinite(eta.sum()):  # and so X is, without a second read of it
-                    return np.add(eta, intercepts, out=eta)
-        return self._read(X, reset=False) @ slopes.T + intercepts
+        return result(values)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -207,29 +203,3 @@ def _constant(fit: Any, eta: float) -> Any:
     constant = copy(fit)
     constant.solution = replace(fit.solution, coef=coef, directions=(), infinite=None, null=None)
     return constant
-
-
-def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
-    """One weight for each row of `y`, which must have the rows of `X`."""
-    if (n := X.n if isinstance(X, Frame) else X.shape[0]) != len(y):
-        raise GLMError(f"X has {n:,} rows, but y has {len(y):,}.")
-    if given is None:
-        return None
-    given = np.full(len(y), given) if np.isscalar(given) else given
-    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.shape != y.shape:
-        raise GLMError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
-    if weights.min() < 0 or not weights.any():
-        raise GLMError("No sample weight may be negative, and one at least must be non-zero.")
-    return weights
-
-
-def _is_plain(x: Any, ndim: int, kinds: str = "f") -> bool:
-    """Whether scikit-learn's validation, which takes as long as a small fit, would leave it be."""
-    plain = type(x) is np.ndarray and x.ndim == ndim and x.size > 0
-    return plain and x.dtype.kind in kinds and x.dtype.itemsize == 8
-
-
-def _by_position(offset: Any) -> Any:
-    """scikit-learn matches rows by position, never by a pandas index."""
-    return offset if offset is None or np.isscalar(offset) else np.asarray(offset)

@@ -13,9 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
-from pyglm.families import FAMILIES
+from pyglm.families import binomial, multinomial
 from pyglm.families.links import LinkLike
-from pyglm.sklearn.base import GLMEstimator, sample_weights
+from pyglm.sklearn.base import GLMEstimator
+from pyglm.sklearn.inputs import sample_weights
 
 _NEVER = -700.0  # the log of a probability that is all but zero
 
@@ -72,7 +73,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
             raise GLMError(f"y has only one class, {listing(classes[seen])}. It needs two or more.")
         if not seen.all():  # a row of no weight may as well be of the first class
             codes = np.where(seen, seen.cumsum() - 1, 0)[codes]
-        family = FAMILIES["binomial" if seen.sum() == 2 else "multinomial"](link=self.link)
+        family = (binomial if seen.sum() == 2 else multinomial)(link=self.link)
         labels = pd.Categorical.from_codes(codes, classes[seen], validate=False)
         self.coef_, self.intercept_ = self._fit(X, labels, family, weights, offset)
         if len(classes) > 2:
@@ -82,37 +83,46 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The linear predictors; for two classes one, positive where the event is likelier."""
-        eta = self._linear(X, offset)
+        return self._predicted(X, offset, self._scores)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The likeliest class of each row. If `fit` was given an offset, this needs one too."""
+        return self._predicted(X, offset, self._likeliest)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of each of `classes_`."""
+        return self._predicted(X, offset, self._probabilities)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """Their logarithms, exact also where a probability rounds to 0 or 1."""
+        return self._predicted(X, offset, self._logarithms)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def _scores(self, eta: Array) -> Array:
         if self._seen.sum() == 2:
             eta = eta - float(self.fit_.family.linkfun(0.5))  # 0 unless the link is asymmetric
         return eta[:, 0] if len(self.classes_) == 2 else self._by_class(eta, _NEVER)
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The likeliest class of each row. If `fit` was given an offset, this needs one too."""
-        scores = self.decision_function(X, offset)
+    def _likeliest(self, eta: Array) -> Array:
+        scores = self._scores(eta)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """The probability of each of `classes_`."""
-        eta = self._linear(X, offset)
+    def _probabilities(self, eta: Array) -> Array:
         if self._seen.sum() > 2:
-            return softmax(self._by_class(eta, -np.inf), axis=1)
+            return softmax(np.asfortranarray(self._by_class(eta, -np.inf)), axis=1)
         both = np.empty((2, len(eta)))
         both[1] = self.fit_.family.linkinv(eta[:, 0])
         np.subtract(1, both[1], out=both[0])
         return self._by_class(both.T, 0.0)
 
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """Their logarithms, exact also where a probability rounds to 0 or 1."""
-        eta = self._linear(X, offset)
+    def _logarithms(self, eta: Array) -> Array:
         if self._seen.sum() > 2:
-            return log_softmax(self._by_class(eta, -np.inf), axis=1)
+            return log_softmax(np.asfortranarray(self._by_class(eta, -np.inf)), axis=1)
         tails = self.fit_.family.link.tails(eta[:, 0])
         return self._by_class(np.column_stack([tails.log_complement, tails.log_mu]), -np.inf)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy of `predict`."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def _by_class(self, values: Array, unseen: float) -> Array:
         """A column for every class: zeros for the reference, and `unseen` for one of no weight."""

@@ -1,5 +1,6 @@
 """The estimator for a numeric response."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,10 @@ from sklearn.base import RegressorMixin
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.errors import GLMError
-from pyglm.families import Family, FamilyLike, as_family
+from pyglm.families import Family, FamilyLike, as_family, multinomial
 from pyglm.families.links import LinkLike
-from pyglm.sklearn.base import GLMEstimator, sample_weights
+from pyglm.sklearn.base import GLMEstimator
+from pyglm.sklearn.inputs import sample_weights
 
 
 class GLMRegressor(RegressorMixin, GLMEstimator):
@@ -68,8 +70,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The mean of each row. If `fit` was given an offset, this needs one too."""
-        eta = self._linear(X, offset)[:, 0]
-        return np.require(self.fit_.family.linkinv(eta), requirements="W")
+        return self._predicted(X, offset, lambda eta: self.fit_.family.linkinv(eta[:, 0]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D squared, the share of deviance explained: R squared for the gaussian family."""
@@ -84,14 +85,12 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
 
     def _family(self) -> Family:
         family = as_family(self.family)
-        if family.name == "multinomial":
+        if isinstance(family, multinomial):
             raise GLMError("For a response of classes, use GLMClassifier.")
         return family if self.link is None else type(family)(**family.parameters(), link=self.link)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        try:
+        with suppress(GLMError):  # which `fit` reports
             tags.target_tags.positive_only = as_family(self.family).mu_range[0] >= 0
-        except GLMError:  # which `fit` reports
-            return tags
         return tags
