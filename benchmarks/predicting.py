@@ -6,6 +6,7 @@ import argparse
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -69,30 +70,33 @@ def _statsmodels(work: Workload) -> Any:
     return smf.glm(work.formula, work.data, family=family, offset=offset).fit(tol=1e-12)
 
 
-def _first_time(fit: Any, use: Callable[[Any], Any], forget: Callable[[Any], None]) -> Any:
-    forget(fit)  # both libraries keep the null deviance and the likelihood once they have them
-    return use(fit)
+def _first_summary(fit: Callable[[], Any], repeats: int) -> float:
+    """Of fresh fits, since both libraries keep the null deviance and the likelihood."""
+    seconds = []
+    for fresh in (fit() for _ in range(repeats)):
+        start = perf_counter()
+        str(fresh.summary())
+        seconds.append(perf_counter() - start)
+    return min(seconds)
 
 
 def summary(scale: float, seed: int) -> Iterator[Line]:
-    def forget(fit: Any) -> None:
-        for name in ("null_deviance", "loglik"):
-            vars(fit).pop(name, None)
-
-    for work in (
-        WORKLOADS["small"](seed=seed),
-        simulate("binomial", 200_000, 10, (5, 12), seed=seed, scale=scale),
-    ):
-        job, fit, peer = f"summary as text, {len(work.data):,} rows", work.fit(), _statsmodels(work)
-        _agree(np.sort(fit.se), np.sort(peer.bse), np.sort(fit.se))
-        ours, _ = _time(partial(_first_time, fit, lambda f: str(f.summary()), forget))
-        text = partial(_first_time, peer, lambda f: str(f.summary()), lambda f: f._cache.clear())
-        yield job, ours, "statsmodels", _time(text)[0]
-        if has_r():
-            code = f"""fit <- glm({work.formula}, binomial, d)
-                report(best_time(function() capture.output(print(summary(fit))), 0.4)$seconds)"""
-            again = _time(lambda fit=fit: str(fit.summary()))[0]
-            yield f"{job}, likelihood known (as in R)", again, "R", run_r(code, work.data)
+    for family in ("binomial", "poisson", "gaussian"):
+        small = simulate(family, 400, 2, seed=seed)
+        large = simulate(family, 200_000, 10, (5, 12), seed=seed, scale=scale)
+        for work, repeats in ((small, 20), (large, 3)):
+            job = f"summary as text, {family}{' with offset' * bool(work.offset)}"
+            job, fit, peer = f"{job}, {len(work.data):,} rows", work.fit(), _statsmodels(work)
+            _agree(np.sort(fit.se), np.sort(peer.bse), np.sort(fit.se))
+            ours = _first_summary(work.fit, repeats)
+            theirs = _first_summary(partial(peer.model.fit, peer.params), repeats)
+            yield f"first {job}", ours, "statsmodels", theirs
+            if has_r() and family == "binomial":
+                code = f"""fit <- glm({work.formula}, binomial, d)
+                    text <- function() capture.output(print(summary(fit)))
+                    report(best_time(text, 0.4)$seconds)"""
+                again = _time(lambda fit=fit: str(fit.summary()))[0]
+                yield f"{job}, likelihood known (as in R)", again, "R", run_r(code, work.data)
 
 
 def margins(scale: float, seed: int) -> Iterator[Line]:

@@ -1,5 +1,6 @@
 """A whole fit as the sections of a file. The manual's page on saving defines every field."""
 
+from collections.abc import Container
 from typing import Any
 
 from pyglm.call import Call
@@ -16,16 +17,16 @@ from pyglm.saving.estimates import (
 from pyglm.saving.families import read_family, write_family
 from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
-from pyglm.saving.rowless import BY_ROW, without_rows
+from pyglm.saving.rowless import BY_ROW
 from pyglm.saving.supplied import Supplied
 
 
-def write_fit(fit: Results) -> dict[str, Any]:
-    frame, fit = getattr(fit._training, "frame", None), without_rows(fit)
+def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
+    """`columns` are those of the fit's table, if they are known."""
     return {
         "call": _write_call(fit.call),
         "family": write_family(fit.family),
-        "model": write_model(fit.model, frame),
+        "model": write_model(fit.model, columns),
         "statistics": write_statistics(fit),
         "coefficients": write_estimates(fit),
     }

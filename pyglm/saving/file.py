@@ -6,28 +6,18 @@ from typing import Any
 
 from pyglm.errors import GLMError
 from pyglm.saving.atomic import PathLike, as_path, replacing
-from pyglm.saving.document import read_fit, write_fit
+from pyglm.saving.document import read_fit
 from pyglm.saving.record import Damaged, Record, pretty, strict
 from pyglm.saving.supplied import Functions, Supplied
 
 FORMAT, VERSION = "pyglm model", 1
 
 
-def save(fit: Any, path: PathLike) -> None:
-    """Write the model as JSON, with none of its rows. `load` reads it back.
-
-    The file appears whole or not at all: if writing fails, an earlier file is left as it was.
-
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     glm("Purchased ~ Age", ads, binomial()).save(f"{folder}/model.json")
-    ...     load(f"{folder}/model.json").nobs
-    400
-    """
+def write_file(sections: dict[str, Any], path: PathLike) -> None:
     from pyglm import __version__
 
     heading = {"format": FORMAT, "version": VERSION, "written_by": f"pyglm {__version__}"}
-    content = heading | strict(write_fit(fit))
+    content = heading | strict(sections)
     text = pretty(content | {"sha256": checksum(content)})
     with replacing(path) as file:
         file.write(f"{text}\n".encode())

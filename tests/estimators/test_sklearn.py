@@ -218,3 +218,19 @@ def test_a_response_wholly_at_the_end_of_its_range(family, end, alpha, formula):
     assert not model.coef_.any()
     for copy in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(copy.predict(10 * X), end, atol=1e-10)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_blocks_give_what_the_whole_matrix_gives(monkeypatch, classes):
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y = np.array(["a", "bb", "ccc"])[np.arange(500) % classes]
+    model = GLMClassifier().fit(X, y)
+    methods = model.predict, model.predict_proba, model.predict_log_proba, model.decision_function
+    labels, *figures = (method(X) for method in methods)
+    monkeypatch.setattr("pyglm.sklearn.product._BLOCK_VALUES", 64)
+    assert (model.predict(X) == labels).all()
+    for method, expected in zip(methods[1:], figures, strict=True):
+        np.testing.assert_allclose(method(X), expected, rtol=1e-12)
+    X[-1, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)
