@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pyglm.comparison.scope import columns_of, labelled, response_of, terms_of
+from pyglm.comparison.scope import (
+    columns_of,
+    response_of,
+    scope_of,
+)
 from pyglm.comparison.significance import (
     anova_titles,
     below_blank,
@@ -51,7 +55,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
 def marginal(fit: Any, kind: int, test: str) -> DevianceTable:
     """Each term, after all the others (type III) or all that do not contain it (type II)."""
     model, nested = fit.model, fit.submodels()
-    terms = dict(enumerate(labelled(terms_of(model)), 1))
+    terms = dict(enumerate(scope_of(model), 1))
     labels, numbers = list(model.term_labels), list(terms)
     if kind == 3 and test == "Wald" and model.intercept:
         labels, numbers = ["(Intercept)", *labels], [0, *numbers]

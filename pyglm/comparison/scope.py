@@ -28,6 +28,14 @@ def labelled(terms: Terms) -> Scope:
     return dict(zip(keys, terms.labels, strict=True))
 
 
+def scope_of(model: Any) -> Scope:
+    return labelled(terms_of(model))
+
+
+def term_numbers(model: Any) -> dict[frozenset[str], int]:
+    return {term: i for i, term in enumerate(scope_of(model), 1)}
+
+
 def columns_of(model: Any, numbers: Iterable[int]) -> Array:
     """The columns of the terms with these numbers, from 1; the intercept's number is 0."""
     wanted = np.zeros(len(model.term_labels) + 1, bool)
@@ -96,7 +104,7 @@ def named(model: Any, scope: str | Sequence[str]) -> Scope:
         return labelled(updated(terms_of(model), scope))
     if not (isinstance(scope, Iterable) and all(isinstance(label, str) for label in scope)):
         raise GLMError(f"scope={scope!r} must be a formula such as '~ . + x', or a list of terms.")
-    known = dict(zip(model.term_labels, labelled(terms_of(model)).items(), strict=True))
+    known = dict(zip(model.term_labels, scope_of(model).items(), strict=True))
     found: Scope = {}
     for label in scope:
         found |= dict([known[label]]) if label in known else labelled(parse_formula(f"~ {label}"))

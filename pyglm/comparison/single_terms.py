@@ -17,6 +17,8 @@ from pyglm.comparison.scope import (
     droppable,
     labelled,
     named,
+    scope_of,
+    term_numbers,
     terms_of,
 )
 from pyglm.comparison.significance import (
@@ -35,7 +37,7 @@ _ENCODED_AT_ONCE = 24  # new terms: each refit multiplies by the columns of all 
 
 
 def drop1(fit: Any, scope: str | Sequence[str] | None, test: str, k: float) -> DevianceTable:
-    present = labelled(terms_of(fit.model))
+    present = scope_of(fit.model)
     terms = droppable(present) if scope is None else named(fit.model, scope)
     for term, label in terms.items():
         if term not in present:
@@ -48,7 +50,7 @@ def drop1(fit: Any, scope: str | Sequence[str] | None, test: str, k: float) -> D
 
 
 def add1(fit: Any, scope: str | Sequence[str], test: str, k: float) -> DevianceTable:
-    present, terms = labelled(terms_of(fit.model)), named(fit.model, scope)
+    present, terms = scope_of(fit.model), named(fit.model, scope)
     if isinstance(scope, str):
         terms = addable(present, terms)
     if not terms:
@@ -60,7 +62,7 @@ def add1(fit: Any, scope: str | Sequence[str], test: str, k: float) -> DevianceT
 def deletions(fit: Any, terms: Scope, test: str) -> Changes:
     """The fit against itself, and then against itself without each term."""
     model = fit.model
-    numbers = {term: i for i, term in enumerate(labelled(terms_of(model)), 1)}
+    numbers = term_numbers(model)
     whole = np.arange(len(model.assign))
     smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
     return changes(fit.submodels(), [(columns, whole) for columns in (whole, *smaller)], test)
@@ -78,7 +80,7 @@ def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origi
                 f"Some of {listing(some.values())} are missing in {abs(lost):,} row(s), so the "
                 f"models would be fitted to different rows. {WAY_OUT}"
             )
-        numbers = {term: i for i, term in enumerate(labelled(terms_of(model)), 1)}
+        numbers = term_numbers(model)
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]

@@ -10,7 +10,15 @@ import numpy as np
 from pyglm.arguments import check_count
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
 from pyglm.comparison.same_rows import WAY_OUT
-from pyglm.comparison.scope import Scope, addable, described, droppable, labelled, named, terms_of
+from pyglm.comparison.scope import (
+    Scope,
+    addable,
+    described,
+    droppable,
+    named,
+    scope_of,
+    terms_of,
+)
 from pyglm.comparison.significance import below_blank, refuse_penalised
 from pyglm.comparison.single_terms import additions, criteria, criterion, deletions
 from pyglm.comparison.table import DevianceTable
@@ -66,7 +74,7 @@ def step(
     start, training, names = fit, fit.training, names_as_fitted(fit)
     path = [_stage(fit, "", k)]
     while len(path) <= steps:
-        present = labelled(terms_of(fit.model))
+        present = scope_of(fit.model)
         drops = {} if direction == "forward" else droppable(present, lower)
         adds = {} if direction == "backward" else addable(present, upper)
         moves = _moves(fit, start, drops, adds, k, names)
@@ -93,7 +101,7 @@ def step(
 
 
 def _limits(model: Any, scope: Any) -> tuple[Scope, Scope]:
-    present = labelled(terms_of(model))
+    present = scope_of(model)
     if scope is None:
         return {}, present
     limits = scope if isinstance(scope, Mapping) else {"upper": scope}

@@ -32,7 +32,13 @@ class DevianceTable(pd.DataFrame):
         heading: str,
         titles: dict[str, str],
     ) -> "DevianceTable":
-        """`titles` gives R's name for each column that is printed, in R's order."""
+        """`titles` gives R's name for each column that is printed, in R's order.
+
+        >>> DevianceTable.of(["Age"], {"df": [1]}, "A table", {"df": "Df"})
+        A table
+            Df
+        Age  1
+        """
         table = cls(np.array(list(columns.values()), float).T, list(labels), list(columns))
         table._heading, table._titles, table._made = heading, titles, list(columns)
         return table

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.call import Call
-from pyglm.comparison.scope import labelled, terms_of, updated
+from pyglm.comparison.scope import labelled, scope_of, terms_of, updated
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing, suggestion
 from pyglm.families import as_family
@@ -93,7 +93,7 @@ def _fewer_columns(
         raise GLMError(f"To change {listing(refused)} of a fit by glm_fit, call glm_fit again.")
     if terms is None:
         return model, training
-    present, wanted = labelled(terms_of(model)), labelled(terms)
+    present, wanted = scope_of(model), labelled(terms)
     if set(wanted) - set(present) or terms.response or terms.intercept > model.intercept:
         raise GLMError(
             f"A fit by glm_fit can only lose columns, of {listing(present.values(), 10)}. "

@@ -23,7 +23,8 @@ class Saving(Results):
         ...     load(f"{folder}/model.json").nobs
         400
         """
-        columns = self._training and self._training.frame  # only their names, which no edit changes
+        # Only the columns' names are wanted, so a table that was edited since is no obstacle.
+        columns = None if self._training is None else self._training.frame
         write_file(write_fit(without_rows(self), columns), path)
 
     def _saved_solution(self) -> Solution:

@@ -61,7 +61,11 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         self.method, self.control = method, control
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
+        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.
+
+        >>> GLMClassifier().fit(ads[["Age"]], ads["Gender"]).classes_.tolist()
+        ['Female', 'Male']
+        """
         X, y = self._read(X, reset=True), self._target(y, None)
         codes, classes = pd.factorize(y, sort=True)
         if classes.dtype.kind not in "iub":  # it mistrusts labels that occur only once
@@ -82,23 +86,48 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         return self
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The linear predictors; for two classes one, positive where the event is likelier."""
+        """The linear predictors; for two classes one, positive where the event is likelier.
+
+        >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
+        >>> model.decision_function(pd.DataFrame({"Age": [20, 60]})).round(1)
+        array([-3.3,  2.7])
+        """
         return self._predicted(X, offset, self._scores)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The likeliest class of each row. If `fit` was given an offset, this needs one too."""
+        """The likeliest class of each row. If `fit` was given an offset, this needs one too.
+
+        >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
+        >>> model.predict(pd.DataFrame({"Age": [20, 60]}))
+        array([0, 1])
+        """
         return self._predicted(X, offset, self._likeliest)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """The probability of each of `classes_`."""
+        """The probability of each of `classes_`.
+
+        >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
+        >>> model.predict_proba(pd.DataFrame({"Age": [20, 60]}))[:, 1].round(2)
+        array([0.04, 0.94])
+        """
         return self._predicted(X, offset, self._probabilities)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """Their logarithms, exact also where a probability rounds to 0 or 1."""
+        """Their logarithms, exact also where a probability rounds to 0 or 1.
+
+        >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
+        >>> model.predict_log_proba(pd.DataFrame({"Age": [10_000]}))[:, 0].round(-2)
+        array([-1500.])
+        """
         return self._predicted(X, offset, self._logarithms)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """The accuracy of `predict`.
+
+        >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
+        >>> model.score(ads[["Age"]], ads["Purchased"]) > 0.75
+        True
+        """
         return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def _scores(self, eta: Array) -> Array:

@@ -61,7 +61,11 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         self.method, self.control = method, control
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link."""
+        """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.
+
+        >>> GLMRegressor().fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6)
+        array([2.])
+        """
         X, y = self._read(X, reset=True), self._target(y, np.float64)
         weights = sample_weights(sample_weight, X, y)
         slopes, intercepts = self._fit(X, y, self._family(), weights, offset)
@@ -69,11 +73,21 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The mean of each row. If `fit` was given an offset, this needs one too."""
+        """The mean of each row. If `fit` was given an offset, this needs one too.
+
+        >>> model = GLMRegressor().fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.predict([[3]]).round(6)
+        array([7.])
+        """
         return self._predicted(X, offset, lambda eta: self.fit_.family.linkinv(eta[:, 0]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """D squared, the share of deviance explained: R squared for the gaussian family."""
+        """D squared, the share of deviance explained: R squared for the gaussian family.
+
+        >>> model = GLMRegressor().fit([[0], [1], [2]], [1, 3, 5])
+        >>> round(model.score([[0], [1], [2]], [1, 3, 5]), 6)
+        1.0
+        """
         mu, y = self.predict(X, offset), self._target(y, np.float64)
         weights, family = sample_weights(sample_weight, mu, y), self.fit_.family
         if not ((y >= family.mu_range[0]) & (y <= family.mu_range[1])).all():
