@@ -7,12 +7,13 @@ import numpy as np
 
 from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
-from pyglm.design.rows import Rows
+from pyglm.design.design import Design
 from pyglm.design.sparse import Sparse
 
 _SMALL_TABLE = 2**17  # entries: each block can afford a table of its own
 _DENSE_TABLE = 2**23  # past this the factors' part is kept sparse
 _PENDING = 2**22  # entries that wait to be merged into the sparse part
+_AT_ONCE = 8192  # clusters
 
 
 class _Piece(NamedTuple):
@@ -26,19 +27,34 @@ class _Piece(NamedTuple):
     compiled: bool
 
 
-def cluster_scores(
-    rows: Rows, groups: int, width: int, score: Callable[[Block], Array]
-) -> tuple[Array, Any, int]:
-    """Clusters by dense columns, clusters by the rest (or None), and how many have weight."""
+class ClusterScores(NamedTuple):
+    dense: Array  # clusters by the dense columns
+    rest: Any  # and by the others, if there are any
+    used: int  # how many clusters have weight
+
+    def times(self, raw: Array, some: slice = slice(None)) -> Array:
+        k = self.dense.shape[1]
+        product = self.dense[some] @ raw[:k]
+        return product if self.rest is None else product + self.rest[some] @ raw[k:]
+
+    def runs(self) -> list[slice]:
+        """Few enough clusters at a time for `times` to stay small."""
+        return [slice(at, at + _AT_ONCE) for at in range(0, len(self.dense), _AT_ONCE)]
+
+
+def cluster_scores(design: Design, groups: int, score: Callable[[Block], Array]) -> ClusterScores:
+    """For the rows of `Training.grouped`, given the score of one observation of each."""
+    rows, width = design.rows, len(design.reach)
 
     def piece(block: Block) -> _Piece:
-        return _piece(block, to_host(score(block)))
+        each, freq = score(block), block.values.get("freq")
+        return _piece(block, to_host(each if freq is None else each * freq))
 
     if groups * width <= _SMALL_TABLE:
         dense, rest, used = rows.reduce(lambda block: _tabulate([piece(block)], groups, width))
     else:
         dense, rest, used = _tabulate(rows.map(piece), groups, width)
-    return dense, rest, int(np.count_nonzero(used))
+    return ClusterScores(dense, rest, int(np.count_nonzero(used)))
 
 
 def _piece(block: Block, score: Array) -> _Piece:

@@ -1,6 +1,7 @@
 """Sandwich covariances for rows that belong together: M sums products of clusters' scores."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from math import nan
 from typing import Any
@@ -12,7 +13,8 @@ from pyglm.capacity import lacks_memory
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, warn
-from pyglm.inference.cluster_scores import cluster_scores
+from pyglm.families.family import Working
+from pyglm.inference.cluster_scores import ClusterScores, cluster_scores
 from pyglm.inference.contributions import contributions, exact_leverage
 from pyglm.inference.information import dense_root, unscaled_covariance
 from pyglm.inference.sandwich import TYPES, assemble
@@ -20,8 +22,6 @@ from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.solution import Solution
-
-_CLUSTERS_AT_ONCE = 8192
 
 
 def clustered(
@@ -53,9 +53,9 @@ def cluster_products(
     """B M B for the rows of `Training.grouped`, and how many of their clusters have weight."""
     bread = unscaled_covariance(solution, "vcov(cluster=)")
     working = contributions(design, solution)
-    dense, rest, used = _totals(design, groups, lambda block: working(block).score)
+    scores = cluster_scores(design, groups, lambda block: working(block).score)
     if not TYPES[kind]:
-        return _outer_products(design, bread, dense, rest), used
+        return _outer_products(design, bread, scores), scores.used
     if shortfall := lacks_memory(groups * solution.rank, solution.rank, copies=3):
         raise GLMError(
             f"{kind} needs a matrix for each of {groups:,} clusters, {shortfall}. Use 'HC1', "
@@ -65,25 +65,13 @@ def cluster_products(
     raw = design.raw(root)
     hats = np.empty((groups, raw.shape[1], raw.shape[1]))
     for j, column in enumerate(raw.T.copy()):
-        found = _totals(design, groups, lambda b, c=column: working(b).weight * b.matvec(c))
-        hats[:, j] = _whitened(*found[:2], raw)
-    moves = _inflated(_whitened(dense, rest, raw), hats, kind, exact_leverage(solution)) @ root.T
-    return moves.T @ moves, used
+        hats[:, j] = cluster_scores(design, groups, partial(_weighted, working, column)).times(raw)
+    moves = _inflated(scores.times(raw), hats, kind, exact_leverage(solution)) @ root.T
+    return moves.T @ moves, scores.used
 
 
-def _totals(design: Design, groups: int, each: Callable[..., Array]) -> tuple[Array, Any, int]:
-    """`cluster_scores`, given what one observation of each row contributes."""
-
-    def counted(block: Block) -> Array:
-        return each(block) * block.values["freq"] if "freq" in block.values else each(block)
-
-    return cluster_scores(design.rows, groups, len(design.reach), counted)
-
-
-def _whitened(dense: Array, rest: Any, root: Array) -> Array:
-    """Raw sums, `dense` beside `rest`, in the columns in which X'WX is the identity."""
-    product = dense @ root[: dense.shape[1]]
-    return product if rest is None else product + rest @ root[dense.shape[1] :]
+def _weighted(working: Callable[[Block], Working], raw: Array, block: Block) -> Array:
+    return working(block).weight * block.matvec(raw)
 
 
 def _inflated(scores: Array, hats: Array, kind: str, exact: float) -> Array:
@@ -98,19 +86,18 @@ def _inflated(scores: Array, hats: Array, kind: str, exact: float) -> Array:
     return np.einsum("gij,gj->gi", axes, inflation * np.einsum("gij,gi->gj", axes, scores))
 
 
-def _outer_products(design: Design, bread: Covariance, dense: Array, rest: Any) -> Array:
-    """B S'S B, where the clusters' raw scores S are `dense` beside `rest`."""
-    root, k, tail = design.raw(bread.root), dense.shape[1], np.flatnonzero(bread.extra)
+def _outer_products(design: Design, bread: Covariance, scores: ClusterScores) -> Array:
+    """B S'S B, where S is the clusters' scores."""
+    root, k, tail = design.raw(bread.root), scores.dense.shape[1], np.flatnonzero(bread.extra)
     inner, mixed = np.zeros((root.shape[1],) * 2), np.zeros(bread.root.shape)
     own = None
     if len(tail):
         from scipy.sparse import csr_array
 
-        scores = csr_array(rest) @ csr_array(design.coding[k - 1 :, tail])
-        own = csr_array(scores.multiply(bread.extra[tail]))
-    for first in range(0, len(dense), _CLUSTERS_AT_ONCE):
-        some = slice(first, first + _CLUSTERS_AT_ONCE)
-        whitened = _whitened(dense[some], None if rest is None else rest[some], root)
+        of_tail = csr_array(scores.rest) @ csr_array(design.coding[k - 1 :, tail])
+        own = csr_array(of_tail.multiply(bread.extra[tail]))
+    for some in scores.runs():
+        whitened = scores.times(root, some)
         inner += whitened.T @ whitened
         if own is not None:
             mixed[tail] += own[some].T @ whitened

@@ -17,7 +17,6 @@ from pyglm.softmax.figures import Figures
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.predict import Predictor, deviations, raw_root
 
-_CLUSTERS_AT_ONCE = 8192
 _NO_ROOM = 1e-8  # of 1 - hat: the row has a coefficient to itself, and tells nothing
 
 
@@ -71,19 +70,15 @@ def cluster_products(fit: Figures, design: Design, groups: int) -> tuple[Array, 
     classes, root = len(fit.model.classes), fit.covariance_root("vcov(cluster=)")
     raw, predictor = raw_root(design, root, classes), Predictor(design, fit.solution, classes)
     sums = [
-        cluster_scores(design.rows, groups, len(design.reach), partial(_class_score, predictor, k))
+        cluster_scores(design, groups, partial(_class_score, predictor, k))
         for k in range(1, classes)
     ]
     inner = np.zeros((root.shape[1],) * 2)
-    for first in range(0, groups, _CLUSTERS_AT_ONCE):
-        some, whitened = slice(first, first + _CLUSTERS_AT_ONCE), np.zeros(())
-        for k, (dense, rest, _) in enumerate(sums):
-            whitened = whitened + dense[some] @ raw[: dense.shape[1], k]
-            if rest is not None:
-                whitened += rest[some] @ raw[dense.shape[1] :, k]
+    for some in sums[0].runs():
+        whitened: Array = sum(scores.times(raw[:, k], some) for k, scores in enumerate(sums))
         inner += whitened.T @ whitened
-    return root @ inner @ root.T, sums[0][2]
+    return root @ inner @ root.T, sums[0].used
 
 
 def _class_score(predictor: Predictor, k: int, block: Block) -> Array:
-    return _scores(predictor, block)[k] * block.values.get("freq", 1.0)
+    return _scores(predictor, block)[k]
