@@ -56,7 +56,7 @@ def simulate(
 ) -> Workload:
     """Draw a workload with `scale` times the rows. Levels are unequally common."""
     rng, n = np.random.default_rng(seed), int(rows * scale)
-    columns, eta, shared = {}, np.full(n, base), rng.standard_normal(n)
+    columns, eta, shared = {}, np.full(n, base, float), rng.standard_normal(n)
     strength = (1.0 if family == "binomial" else 0.4) / max(numbers, 1) ** 0.5
     for j in range(numbers):
         x = rng.standard_normal(n)
@@ -154,4 +154,5 @@ VARIANTS: dict[str, Callable[..., Workload]] = {
     "splines": _variant("binomial", terms="bs(x0, df=6) + bs(x1, df=6) + x2 + f0 + f1 + f2"),
     "wide": partial(simulate, "binomial", 20_000, 2000),
     "huge_factor": partial(simulate, "poisson", 2_000_000, 3, (8, 50_000), base=0.5),
+    "two_factors": partial(simulate, "poisson", 500_000, 3, (5000, 1000), base=0.5),
 }

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pyglm
@@ -93,3 +94,16 @@ def test_compiled_loops_work_with_nowhere_to_cache_them():
         "print(*out)"
     )
     np.testing.assert_equal(run_python(code), ["1.0", "2.0"])
+
+
+def test_two_large_factors_are_solved_in_panels_whatever_the_threads():
+    rng = np.random.default_rng(0)
+    n = 20_000
+    data = {"a": np.arange(n) % 900, "b": rng.integers(0, 300, n), "y": rng.normal(size=n)}
+    formula = "y ~ factor(a) + factor(b)"
+    one, two = (pyglm.glm(formula, data, control=pyglm.Control(threads=k)) for k in (1, 2))
+    assert [*one.coef, *one.se] == [*two.coef, *two.se]
+    X = sparse.csr_array(pyglm.model_matrix(formula, data))
+    inverse = np.linalg.inv((X.T @ X).toarray())
+    np.testing.assert_allclose(one.coef, inverse @ (X.T @ data["y"]), atol=1e-9)
+    np.testing.assert_allclose(one.unscaled_vcov(), inverse, atol=1e-9)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pyglm.arrays import Array, largest, to_host
-from pyglm.design import matrices
+from pyglm.design import matrices, tall
 from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows, greatest
@@ -131,8 +131,9 @@ class Basis:
             head = self.coding.T.dot(self.coding.T.dot(table).T)
             return Gram(head, head[:0], diagonal)
         coding = self.coding[:h, : self.size - len(self.cells)]
-        coded = table @ coding
-        return Gram(coding.T @ coded[:h], coded[h + self.cells], diagonal[self.cells])
+        cross = np.empty((len(self.cells), coding.shape[1]))
+        tall.fill(cross, lambda rows: table[h + self.cells[rows]] @ coding, self.rows.threads)
+        return Gram(coding.T @ (table[:h] @ coding), cross, diagonal[self.cells])
 
     def with_rows(self, rows: Rows) -> "Basis":
         return replace(self, rows=rows)

@@ -30,6 +30,7 @@ class Rows:
 
     n: int  # rows in all
     work: int  # about how many values a row holds
+    threads: int | None = None  # that the user allows, if they said
     device: Any = None  # PyTorch's, if the blocks hold tensors
     largest_sample = 2**23  # values that it is reasonable to ask `sample` for
 
@@ -73,6 +74,7 @@ class _View(Rows):
     def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
         self.rows, self.change, self.n, self.work = rows, change, rows.n, rows.work
         self.device, self.largest_sample = rows.device, rows.largest_sample
+        self.threads = rows.threads
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         change = self.change

@@ -106,7 +106,7 @@ class GramQuadratic:
         squares[squares <= 0] = 1.0
         for damping in (0.0, _DAMPING, 1.0):
             damped = gram.plus_diagonal(l2 + damping * squares + 1e-300)
-            rest, slopes = schur(damped)
+            rest, slopes = schur(damped), damped.cross / damped.diagonal[:, None]
             root, failed = lapack.dpotrf(rest.T, clean=False, overwrite_a=True)
             if not failed and (root.diagonal() ** 2 > 1e-11 * squares[:q]).all():
                 break

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, largest
+from pyglm.design import tall
 from pyglm.design.basis import Basis, Gram
 from pyglm.parallel import serial_blas
 
@@ -34,8 +35,8 @@ class Covariance(NamedTuple):
 class Cholesky(NamedTuple):
     """The Schur complement of X'WX has the inverse root root'."""
 
-    root: Array
-    slopes: Array  # of each head column on the tail's
+    root: Array  # upper triangular
+    cross: Array  # this and the diagonal are those of X'WX
     diagonal: Array
     inflation: float  # the largest variance inflation factor
 
@@ -43,42 +44,52 @@ class Cholesky(NamedTuple):
     def sound(self) -> bool:
         return self.inflation < _WORST_INFLATION
 
+    @property
+    def slopes(self) -> Array:
+        """Of each head column on the tail's."""
+        return self.cross / self.diagonal[:, None]
+
     def solve(self, v: Array) -> Array:
         if not len(self.diagonal):
             return self.root.dot(v.dot(self.root))
         head, tail = np.split(v, [len(self.root)])
-        head = self.root @ ((head - tail @ self.slopes) @ self.root)
-        return np.concatenate([head, tail / self.diagonal - self.slopes @ head])
+        head = self.root @ ((head - (tail / self.diagonal) @ self.cross) @ self.root)
+        return np.concatenate([head, (tail - self.cross @ head) / self.diagonal])
 
     def covariance(self, basis: Basis) -> Covariance:
         """The inverse, for the design's own columns."""
         if not len(self.diagonal):
             root = basis.up(self.root)
             return Covariance(root, np.zeros(len(root)))
-        root = np.concatenate([self.root, -self.slopes @ self.root])
-        extra = np.concatenate([np.zeros(len(self.root)), 1 / self.diagonal])
-        return Covariance(basis.up(root), basis.up(extra))
+
+        def panel(columns: slice) -> Array:
+            head = self.root[:, columns]
+            tail = self.cross[:, : columns.stop] @ head[: columns.stop]  # below that it is zero
+            return basis.up(np.concatenate([head, tail / -self.diagonal[:, None]])).T
+
+        extra = basis.up(np.concatenate([np.zeros(len(self.root)), 1 / self.diagonal]))
+        root = np.empty((len(extra), len(self.root)))
+        tall.fill(root.T, panel, basis.rows.threads, least=128)
+        return Covariance(root, extra)
 
 
-def schur(gram: Gram) -> tuple[Array, Array]:
-    """What is left of the head once the tail is regressed out, and the slopes that do so."""
+def schur(gram: Gram, threads: int | None = 1) -> Array:
+    """What is left of the head once the tail is regressed out."""
     if not len(gram.diagonal):
-        return gram.head, gram.cross
-    slopes = gram.cross / gram.diagonal[:, None]
-    return gram.head - gram.cross.T @ slopes, slopes
+        return gram.head
+    return gram.head - tall.square(gram.cross, 1 / gram.diagonal, threads)
 
 
-def cholesky(gram: Gram) -> Cholesky | None:
+def cholesky(gram: Gram, threads: int | None = 1) -> Cholesky | None:
     """None unless X'WX is positive definite."""
     if len(gram.diagonal) and not gram.diagonal.min() > 0:
         return None
-    rest, slopes = schur(gram)
     try:
-        root = _inverse_root(rest)
+        root = _inverse_root(schur(gram, threads))
     except np.linalg.LinAlgError:
         return None
     inflation = largest(np.vecdot(root, root) * gram.head.diagonal()) if len(root) else 1.0
-    return Cholesky(root, slopes, gram.diagonal, inflation) if inflation < 1e15 else None
+    return Cholesky(root, gram.cross, gram.diagonal, inflation) if inflation < 1e15 else None
 
 
 def _inverse_root(matrix: Array) -> Array:

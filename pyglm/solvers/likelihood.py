@@ -56,10 +56,12 @@ class Likelihood:
     def linear(self) -> bool:
         return self.family.linear
 
-    @property
+    @cached_property
     def patience(self) -> float:
         """The slowest rate of convergence at which an old X'WX is cheaper than a new one."""
-        work = self.basis.rows.work
+        basis, n = self.basis, self.basis.rows.n
+        factoring = basis.size * (basis.size - len(basis.cells)) ** 2
+        work = basis.rows.work + factoring / (n * (basis.rows.work + 10) + 1)
         # The products of a pass grow with the columns, and those of X'WX with their square.
         return min(work**2 / 10**5 + work / 2000, 0.9) if work > 4 else 0.0
 
@@ -78,7 +80,7 @@ class Likelihood:
         return Point(coef, deviance, score, gram, information, pearson)
 
     def factor(self, point: Point) -> Cholesky | None:
-        return cholesky(point.gram)
+        return cholesky(point.gram, self.basis.rows.threads)
 
     def movement(self, step: Array, coef: Array) -> float:
         return self.basis.movement(step, coef, self.unit)

@@ -94,7 +94,7 @@ def _shear(gram: Gram, noise: Array) -> Shear | None:
     factor, squares = cholesky(gram), gram.head.diagonal()
     if factor and factor.sound and (factor.root.diagonal() ** 2 * noise < 1).all():
         return None
-    rest, tail_slopes = schur(gram)
+    rest = schur(gram)
     for share in (_SUSPECT, 0.5):  # many mild dependences can add up, with no one column suspect
         lower, suspect = _skipping_cholesky(rest, np.maximum(share * squares, noise))
         if suspect.any():
@@ -107,7 +107,7 @@ def _shear(gram: Gram, noise: Array) -> Shear | None:
     if not suspect.all():
         sound = lower[np.ix_(~suspect, ~suspect)]
         slopes[~suspect] = solve_triangular(sound.T, lower[np.ix_(suspect, ~suspect)].T)
-    on_tail = tail_slopes[:, suspect] - tail_slopes @ slopes
+    on_tail = (gram.cross[:, suspect] - gram.cross @ slopes) / gram.diagonal[:, None]
     return Shear(np.flatnonzero(suspect), np.concatenate([slopes, on_tail]))
 
 

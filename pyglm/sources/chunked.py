@@ -24,8 +24,6 @@ _KEPT_VALUES = 2_000_000  # rows with no more values than this stay loaded betwe
 class ChunkedRows(Rows):
     """The base of a source that can hand over its chunks in turn: a subclass gives `chunks`."""
 
-    threads: int | None = None
-
     def chunks(self) -> Iterable[Chunk]:
         raise NotImplementedError
 
