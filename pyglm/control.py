@@ -1,8 +1,9 @@
 """Settings of the iteration."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
+from pyglm.arguments import check_count
 from pyglm.errors import GLMError
 
 
@@ -45,14 +46,9 @@ class Control:
             raise GLMError(f"tolerance={self.tolerance!r} must lie between 0 and 1, such as 1e-9.")
         for name in ("max_iter", "threads", "batch_size"):
             if getattr(self, name) is not None:
-                _check_count(name, getattr(self, name))
+                check_count(name, getattr(self, name))
         if not (isinstance(self.memory, Real) and self.memory >= 0):
             raise GLMError(f"memory={self.memory!r} must be a number of bytes, such as 2**30.")
         rate = self.learning_rate
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < float("inf")):
             raise GLMError(f"learning_rate={rate!r} must be a positive number.")
-
-
-def _check_count(name: str, value: object) -> None:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise GLMError(f"{name}={value!r} must be a whole number of 1 or more.")

@@ -1,13 +1,10 @@
 """The methods that a fit gets from this package."""
 
-from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.control import Control
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice
 from pyglm.inference.clustered import cluster_products, clustered
@@ -26,7 +23,6 @@ from pyglm.inference.tweedie_power import profile_power
 from pyglm.inference.wald import wald_test
 from pyglm.results.results import Results
 from pyglm.results.rowwise import RESIDUALS
-from pyglm.solvers.firth import firth
 
 
 class Inference(Results):
@@ -86,18 +82,6 @@ class Inference(Results):
 
     def _cluster_products(self, design: Design, groups: int, kind: str) -> tuple[Array, int]:
         return cluster_products(self.solution, design, groups, kind)
-
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with only the offset and any intercept, which is bias-reduced if the fit is.
-
-        >>> round(glm("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 1, 0, 1]}, binomial()).null_deviance, 3)
-        5.545
-        """
-        if self.call.method != "firth" or not self.model.intercept:
-            return super().null_deviance
-        constant = self.training.design.select(np.flatnonzero(self.model.assign == 0))
-        return firth(constant, self.family, Control(), totals=self.solution.totals).deviance
 
     def residuals(self, type: str = "deviance", *, seed: Any = None) -> pd.Series:
         """Residuals of `type` "deviance", "pearson", "working", "response" or "quantile".

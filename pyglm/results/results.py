@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.call import Call
+from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice
 from pyglm.families import Family, binomial
 from pyglm.formula.limits import check_covariance
@@ -18,6 +19,7 @@ from pyglm.formula.model import Model
 from pyglm.results import printing, rowwise
 from pyglm.results.predict import predict
 from pyglm.results.summary import deviance_lines, fit_notes, summarise
+from pyglm.solvers.firth import firth
 from pyglm.solvers.solution import Solution
 from pyglm.training.matrix import MatrixModel
 from pyglm.training.new_data import stream
@@ -197,6 +199,9 @@ class Results:
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         totals, intercept = self.solution.totals, self.model.intercept
+        if intercept and self.call.method == "firth":  # which reduces the null model's bias too
+            constant = self.training.design.constant()
+            return firth(constant, self.family, Control(), totals=totals).deviance
         if totals.binary and intercept and not totals.has_offset:
             y, mu = np.array([0.0, 1.0]), np.full(2, totals.mean)
             return float(self.family.dev_resids(y, mu, totals.weight * abs(1 - y - mu)).sum())
