@@ -26,7 +26,7 @@ _SOLVERS: dict[str, Any] = {"iwls": iwls, "firth": firth, "gd": gd, "sgd": sgd, 
 
 def estimate(call: Call, model: AnyModel, training: Training) -> Any:
     check_choice("method", call.method, _SOLVERS)
-    check_scales(model.names, training)
+    check_scales(model, training)
     fit = _estimate(call, model, placed(training, call.control))
     fit._training = training  # so that a fit does not hold on to a device's memory
     return fit

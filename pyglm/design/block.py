@@ -140,4 +140,4 @@ class Block:
         if k > 32 and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
-        return (dense * w) @ dense.T
+        return tiles.products(dense, (dense * w).T)

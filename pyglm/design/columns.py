@@ -10,7 +10,7 @@ from pyglm.design import loops
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_COMMON = tuple(map(np.dtype, ("f8", "f4", "i8")))  # each dtype is compiled for separately
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -43,7 +43,7 @@ class Columns:
         return Columns, (self.take(slice(None)).arrays, self.n)
 
     def _addresses(self) -> dict[Any, Array]:
-        """Where each column of floats is, by dtype."""
+        """Where each column of a common type is, by dtype."""
         places: dict[Any, list[tuple[int, int, int]]] = {}
         for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False):
             if _addressable(x):
@@ -108,7 +108,7 @@ class Columns:
 
 
 def _addressable(x: Array) -> bool:
-    return bool(x.dtype in _FLOATS and x.flags.aligned and x.strides[0] % x.itemsize == 0)
+    return bool(x.dtype in _COMMON and x.flags.aligned and x.strides[0] % x.itemsize == 0)
 
 
 def aligned(k: int, m: int) -> Array:

@@ -1,6 +1,6 @@
 """What a family is."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -128,8 +128,9 @@ class Family(Value):
             return True
         if not self.valideta(eta):
             return False
+        if self.validmu(mu := self.linkinv(eta)):
+            return True
         # A mean that has only rounded to the edge, far out in a tail, is still valid.
-        mu = self.linkinv(eta)
         ends = [end for end, limit in zip(self.mu_range, self.limits(), strict=True) if limit]
         for end in ends:
             mu = mu[mu != end]
@@ -138,17 +139,18 @@ class Family(Value):
     def limits(self) -> tuple[int, int]:
         """Which way eta runs off (-1 or +1, else 0) as the mean nears its lowest and highest."""
         low, high = self.edges()
-        return int(np.sign(low) * np.isinf(low)), int(np.sign(high) * np.isinf(high))
+        return (low == inf) - (low == -inf), (high == inf) - (high == -inf)
 
     def reachable(self) -> tuple[float, float]:
         """The range of means that both the family and the link allow."""
         (low, high), (link_low, link_high) = self.mu_range, self.link.mu_range
         return max(low, link_low), min(high, link_high)
 
-    def edges(self) -> Array:
+    def edges(self) -> list[float]:
         """The linear predictors of the lowest and the highest mean."""
         with np.errstate(all="ignore"):
-            return np.nan_to_num(self.linkfun(np.array(self.reachable())), False, inf, inf, -inf)
+            ends = self.linkfun(np.array(self.reachable(), float))
+        return [inf if isnan(end) else float(end) for end in ends]
 
     def start(self, y: Array, wt: Array) -> Array:
         """A mean near each response, to start from."""

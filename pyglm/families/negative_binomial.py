@@ -73,12 +73,8 @@ class negative_binomial(Family):
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         if self.link.exponent != 0:
             return super().working(y, eta, information)
-        if (
-            abs(eta) > FAR_ETA
-        ).any():  # where mu leaves the floats, the deviance is a straight line
-            near = eta.clip(-FAR_ETA, FAR_ETA)
-            deviance, score, weight = self.working(y, near, information)
-            return Working(deviance - 2 * score * (eta - near), score, weight)
+        if (abs(eta) > FAR_ETA).any():
+            return self._far_out(y, eta, information)
         alpha = 1 / self._theta()
         mu = self.linkinv(eta)
         ratio = 1 / (1 + alpha * mu)
@@ -86,6 +82,16 @@ class negative_binomial(Family):
         if information == "observed":
             weight *= (1 + alpha * y) * ratio
         return Working(self.dev_resids(y, mu), (y - mu) * ratio, weight)
+
+    def _far_out(self, y: Array, eta: Array, information: Information) -> Working:
+        """Where mu leaves the floats, the deviance goes on as a straight line."""
+        xp, near = namespace(eta), eta.clip(-FAR_ETA, FAR_ETA)
+        deviance, score, weight = self.working(y, near, information)
+        fade = xp.exp((eta - near).clip(None, 0.0))  # with mu, as do a zero's deviance and score
+        deviance = xp.where(
+            (y == 0) & (eta < 0), deviance * fade, deviance - 2 * score * (eta - near)
+        )
+        return Working(deviance, xp.where(y == 0, score * fade, score), weight * fade)
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         theta, xp = self._theta(), namespace(rows.y)

@@ -31,7 +31,7 @@ def stirling_rest(x: Array) -> Array:
 
 def by_table(function: Callable[[Array], Array], y: Array) -> Array:
     """function(y), evaluated once for each value where y holds small whole numbers."""
-    if type(y) is np.ndarray and len(y) > 500 and (top := y.max()) < len(y) / 4:
+    if type(y) is np.ndarray and len(y) > 50 and (top := y.max()) < len(y) / 4:
         counts = y.astype(np.intp)
         if (counts == y).all():
             return function(np.arange(top + 1)).take(counts)

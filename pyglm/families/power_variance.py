@@ -57,6 +57,9 @@ class PowerVariance(Family):
         return 2 * floats(wt) * half_deviance(floats(y), floats(mu), self.var_power)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
+        if self.linear:
+            residual = y - eta
+            return Working(residual * residual, residual, namespace(eta).ones_like(eta))
         if self.link.exponent != 0:
             return super().working(y, eta, information)
         if (abs(eta) > FAR_ETA).any():

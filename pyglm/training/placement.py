@@ -25,11 +25,11 @@ def placed(training: Training, control: Control) -> Training:
     return replace(training, design=design.with_rows(on_device(design.rows, control.device)))
 
 
-def check_scales(names: Any, training: Training) -> None:
+def check_scales(model: Any, training: Training) -> None:
     reach = training.design.reach
     extreme = (reach > _LARGEST) | ((reach < _SMALLEST) & (reach > 0.0))
     if np.count_nonzero(extreme):
-        names = names[training.design.from_raw(extreme * 1.0) != 0]
+        names = model.names[training.design.from_raw(extreme * 1.0) != 0]
         raise GLMError(
             f"The values of {listing(names)} are of size {reach[extreme][0]:.0e}, too extreme to "
             "square. Change their units."
