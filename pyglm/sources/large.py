@@ -167,8 +167,9 @@ class Gathered(PartFrame):
             self.data[name] = joined(found).columns[name] if found else self.index.to_numpy(float)
         return self.data[name]
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return PartFrame, (self.data, self.index)  # only the columns that were used travel
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the columns that were used travel."""
+        return PartFrame, (self.data, self.index), {"_thinned": len(self.data) < len(self.keys)}
 
 
 def large_table(data: Any, control: Control) -> LargeTable | None:

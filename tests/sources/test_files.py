@@ -5,6 +5,7 @@ import csv
 import gzip
 import lzma
 import os
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -58,6 +59,8 @@ def test_a_small_file_serves_everything_that_a_frame_does(policies, assert_same,
     fit, expected = (glm("cost ~ x.rank() + zone", data) for data in (path, policies))
     assert_same(fit.update(". ~ . + kind"), expected.update(". ~ . + kind"))
     pd.testing.assert_frame_equal(fit.vcov(cluster="firm"), expected.vcov(cluster="firm"))
+    with pytest.raises(GLMError, match="pickled fit keeps only"):
+        pickle.loads(pickle.dumps(fit)).update(". ~ . + urban")
     write(policies[1:].to_csv(index=False))
     with pytest.raises(GLMError, match="has changed"):
         fit.update(". ~ . + urban")
