@@ -1,7 +1,7 @@
 """Encoded rows as they are stored, and their division into blocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,7 @@ class Chunk:
     rest: Rest | None = None
     values: dict[str, Array] = field(default_factory=dict)
     expand: bool = False  # whether the rest is so small that dummies are quicker
+    scratch: int = 0  # the values that a pass makes for each row, if they are many
 
     @property
     def n(self) -> int:
@@ -44,12 +45,13 @@ class Chunk:
         """Few enough rows for the cache, but enough to repay making and adding their X'WX."""
         if self.n * self.work <= TINY_VALUES:
             return max(self.n, 1)
-        rows = min(_BLOCK_VALUES // self.work, max(self.n // 16, _ROWS[0]), _ROWS[1])
+        work = self.work + self.scratch
+        rows = min(_BLOCK_VALUES // work, max(self.n // 16, _ROWS[0]), _ROWS[1])
         width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
         table = width * (width - (self.rest.tail if self.rest else 0))
         rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
         count = -(-self.n // rows) or 1
-        count += count % 2 * (self.n * self.work > _BLOCK_VALUES // 2)  # so that two cores share it
+        count += count % 2 * (self.n * work > _BLOCK_VALUES // 2)  # so that two cores share it
         return -(-self.n // (8 * count)) * 8 or 8  # equal blocks, of whole cache lines
 
     def block(self, start: int, stop: int) -> Block:
@@ -72,7 +74,7 @@ class Chunk:
         """The rows at these positions."""
         rest = self.rest.take(rows) if self.rest else None
         values = {name: x[rows] for name, x in self.values.items()}
-        return Chunk(self.columns.pick(rows), self.centre, rest, values, self.expand)
+        return replace(self, columns=self.columns.pick(rows), rest=rest, values=values)
 
     @staticmethod
     def stack(chunks: Sequence["Chunk"]) -> "Chunk":

@@ -53,6 +53,10 @@ class Rows:
         """These rows, with more values for each. Only a source that is held whole has this."""
         raise NotImplementedError
 
+    def with_scratch(self, values: int) -> "Rows":
+        """These rows, perhaps in smaller blocks, for passes that make so many values a row."""
+        return self
+
     def column(self, function: Callable[[Block], Array]) -> Array:
         """A row-wise result, gathered into one array."""
         out, start = None, 0
@@ -86,3 +90,6 @@ class _View(Rows):
 
     def sample(self, size: int) -> Rows:
         return _View(self.rows.sample(size), self.change)
+
+    def with_scratch(self, values: int) -> Rows:
+        return _View(self.rows.with_scratch(values), self.change)

@@ -102,6 +102,13 @@ class MemoryRows(ChunkedRows):
     def with_values(self, **values: Array) -> Rows:
         return MemoryRows(replace(self.chunk, values=self.chunk.values | values), self.threads)
 
+    def with_scratch(self, values: int) -> Rows:
+        if self.n * (self.work + values) < 100_000:
+            return self
+        rows = MemoryRows(replace(self.chunk, scratch=values), self.threads)
+        rows.progress = self.progress
+        return rows
+
 
 @np.errstate(all="ignore")  # a trial step may overflow; its deviance tells
 def _quietly(function: Callable[[S], T], argument: S) -> T:
