@@ -72,7 +72,8 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
             return
 
         next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
-        closing = settled or size * next_rate <= tolerance
+        caution = 1 + 20 * objective.patience  # closing too soon wastes an X'WX, which may be dear
+        closing = settled or caution * size * next_rate <= tolerance
         wanted = _wanted(objective, closing, next_rate, size * next_rate**2 <= tolerance)
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
