@@ -95,6 +95,7 @@ def criterion(fit: Any, k: float) -> float:
     return float(fit.aic + (k - 2) * fit.rank - 2 * getattr(fit.family, "estimated", False))
 
 
+@np.errstate(all="ignore")  # an exact fit's is infinite
 def criteria(fit: Any, models: Array, k: float) -> Array:
     """The criterion of models, given as deviance and rank, the first of which is the fit."""
     return criterion(fit, k) + _scaled(fit, models[:, 0]) + k * (models[:, 1] - models[0, 1])

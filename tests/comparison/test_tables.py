@@ -257,3 +257,14 @@ def test_a_wald_table_has_no_deviance_for_an_impossible_model():
     x = rng.uniform(-1, 1, 100)
     fit = glm("y ~ x", {"x": x, "y": rng.gamma(3, 1 / (2 + x))}, "gamma")
     assert fit.anova(type=3, test="Wald")["deviance"].isna().tolist() == [True, False]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_saturated_fit_drops_terms_quietly():
+    table = glm("y ~ x", {"x": [0, 1], "y": [1, 3]}).drop1(test="LRT")
+    assert table.loc["x", "deviance"] == pytest.approx(2)
+
+
+def test_the_count_of_steps_is_checked():
+    with pytest.raises(GLMError, match="steps='all'"):
+        step(glm("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 4]}), steps="all")

@@ -141,3 +141,14 @@ def test_thinning_keeps_the_extremes_and_the_counts(monkeypatch):
     for ours, expected in zip(thinned.axes, whole.axes, strict=True):
         assert [t.get_text() for t in ours.texts] == [t.get_text() for t in expected.texts]
         np.testing.assert_allclose(ours.get_xlim(), expected.get_xlim(), atol=0.02)
+
+
+def test_arguments_of_the_wrong_kind_are_refused(rows):
+    fit = glm("z ~ x", rows)
+    for draw, message in (
+        (lambda: fit.plot(id_n="a"), "id_n='a'"),
+        (lambda: fit.plot(1, ax=3), "matplotlib's axes"),
+        (lambda: fit.plot_coefficients(3), "no term 3"),
+    ):
+        with pytest.raises(GLMError, match=message):
+            draw()
