@@ -11,9 +11,7 @@ def compact_coding(coding: Contrast, levels: int) -> Matrix:
     """Sparse for the dummies of many levels."""
     if coding.matrix is not None:
         return np.array(coding.matrix)
-    kept = np.flatnonzero(
-        np.arange(levels) != (levels if coding.reference is None else coding.reference)
-    )
+    kept = np.delete(np.arange(levels), [] if coding.reference is None else coding.reference)
     return from_entries(kept, np.arange(len(kept)), np.ones(len(kept)), (levels, len(kept)))
 
 

@@ -16,7 +16,7 @@ from pyglm.errors import GLMError
 from pyglm.reading.sample import Sample
 from pyglm.reading.slices import Slice, most_levels
 from pyglm.results.results import AnyModel
-from pyglm.sources.chunked import MemoryRows
+from pyglm.sources.chunked import MemoryRows, spread_positions
 from pyglm.sources.part import Part, PartFrame, joined
 from pyglm.sources.parts import Parts, Piece
 from pyglm.training.large_training import LargeTraining
@@ -44,8 +44,7 @@ class LargeSample(Sample):
             return Slice(self.frame, {}, 0)
         # Enough values to tell a number from an indicator, and from the levels of its factors.
         few = {name: 3 + most_levels(model, name, self.frame) for name in names}
-        stride = -(-self.design.rows.n // _EXAMPLE_ROWS)
-        found = self.map(partial(_examples, few, stride), names)
+        found = self.map(partial(_examples, few, _EXAMPLE_ROWS / self.design.rows.n), names)
         frame = joined(list(found)).frame()
         return Slice(frame, {name: frame.variable(name) for name in names}, frame.n)
 
@@ -83,15 +82,14 @@ class LargeSample(Sample):
 
 
 def _added(key: str, piece: Piece, values: Array) -> tuple[Piece, None]:
-    return piece._replace(
-        chunk=replace(piece.chunk, values=piece.chunk.values | {key: values})
-    ), None
+    chunk = replace(piece.chunk, values=piece.chunk.values | {key: values})
+    return piece._replace(chunk=chunk), None
 
 
-def _examples(few: dict[str, int], stride: int, sample: Sample) -> Part:
-    """Evenly spaced rows; and of each column its labels, or its ends and a `few` of its values."""
+def _examples(few: dict[str, int], share: float, sample: Sample) -> Part:
+    """A share of the rows; and of each column its labels, or its ends and a `few` of its values."""
     columns, frame, rows = sample.columns(few), sample.frame, sample.source.rows
-    chosen: list[Array] = [np.arange(0, columns.n, stride)]
+    chosen: list[Array] = [spread_positions(columns.n, share)]
     for name, x in columns.variables.items():
         values = pd.Series(x.codes if isinstance(x, Factor) else x)
         firsts = np.flatnonzero(~values.duplicated())

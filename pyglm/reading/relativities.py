@@ -39,11 +39,6 @@ class _Entries(NamedTuple):
     columns: Array
     values: Array
 
-    @classmethod
-    def of(cls, matrix: Matrix) -> "_Entries":
-        rows, columns = matrix.nonzero()
-        return cls(rows.astype(np.intp), columns.astype(np.intp), matrix[rows, columns])
-
 
 def relativities(
     fit: Results, base: Mapping[str, Level] | None = None, *, vcov: Any = None, level: float = 0.95
@@ -78,10 +73,8 @@ def relativities(
     combinations = from_entries(rows, columns, values, (len(index), len(fit.model.names)))
     with np.errstate(all="ignore"):
         estimate = np.bincount(rows, values * fit.coef.to_numpy()[columns], len(index))
-        se = (
-            np.where(np.isfinite(estimate), combined_variance(fit, combinations, vcov), np.nan)
-            ** 0.5
-        )
+        variance = combined_variance(fit, combinations, vcov)
+        se = np.sqrt(np.where(np.isfinite(estimate), variance, np.nan))
         *_, p_value, lower, upper = wald_columns(estimate, se, fit.df_wald, level)
         table = {"relativity": np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}
     is_base = np.bincount(rows, minlength=len(index)) == 0
@@ -100,9 +93,8 @@ def _tariff(model: AnyModel, base: Mapping[str, Level]) -> tuple[dict[str, list[
     """The cells of each term, and the combination of the coefficients that each cell is."""
     size = len(model.names)
     if not isinstance(model, Model):
-        return {name: [""] for name in model.names}, _Entries(
-            np.arange(size), np.arange(size), np.ones(size)
-        )
+        each = np.arange(size)
+        return {name: [""] for name in model.names}, _Entries(each, each, np.ones(size))
     cells: dict[str, list[str]] = {}
     firsts, places, values = dict[str, int](), [], []
     for first_column, margins in _parts(model, _bases(model, base)):
@@ -136,10 +128,10 @@ def _kronecker(margins: list[_Margin]) -> _Entries:
     """The product of their matrices, in which the first varies fastest."""
     rows, columns, values = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones(1)
     for margin in reversed(margins):
-        own, (height, width) = _Entries.of(margin.matrix), margin.matrix.shape
-        rows = (rows[:, None] * height + own.rows).ravel()
-        columns = (columns[:, None] * width + own.columns).ravel()
-        values = (values[:, None] * own.values).ravel()
+        (down, across), (height, width) = margin.matrix.nonzero(), margin.matrix.shape
+        rows = (rows[:, None] * height + down).ravel()
+        columns = (columns[:, None] * width + across).ravel()
+        values = (values[:, None] * margin.matrix[down, across]).ravel()
     return _Entries(rows, columns, values)
 
 

@@ -26,15 +26,10 @@ def columns_read(expression: Expression, model: Model, frame: Frame) -> list[str
 
 def most_levels(model: AnyModel, column: str, frame: Frame) -> int:
     """The levels of the largest factor that is made from this column alone; 0 if none is."""
-    kinds = (
-        [
-            model.kinds[variable.label]
-            for variable in model.terms.variables
-            if columns_read(variable, model, frame) == [column]
-        ]
-        if isinstance(model, Model)
-        else []
-    )
+    if not isinstance(model, Model):
+        return 0
+    own = (v for v in model.terms.variables if columns_read(v, model, frame) == [column])
+    kinds = (model.kinds[variable.label] for variable in own)
     return max((len(kind.levels) for kind in kinds if isinstance(kind, Categorical)), default=0)
 
 
