@@ -1,14 +1,15 @@
-"""A 100-step lasso path beside glmnet and glum: `python -m benchmarks.paths`.
+"""Penalised paths, single fits and cross-validation beside peers: `python -m benchmarks.paths`.
 
-All three solve the same lambdas with their default tolerances, glmnet from a ready matrix (sparse
-if there are factors) and glum from categoricals. The last column is the most by which a peer's
-objective is lower than ours, as a share of it: rounding if we are right.
+All solve the same lambdas with their default tolerances: glmnet from a ready matrix (sparse if
+there are factors), scikit-learn from a standardised one, and glum from categoricals. The run stops
+if a peer's objective is lower than ours by more than rounding.
 """
 
 import argparse
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,124 +17,199 @@ from scipy import sparse
 
 import pyglm
 from benchmarks.timing import best_time, has_r, run_r
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, Workload, simulate
+
+Timed = tuple[float, np.ndarray]  # seconds, and a row of coefficients for each lambda
 
 _GLMNET = """
 suppressMessages(library(glmnet))
 glmnet.control(fdev = 0, devmax = 1)
 x <- if ({sparse}) Matrix::sparse.model.matrix({formula}, d)[, -1] else as.matrix(d[{numbers}])
 offset <- {offset}
-timed <- best_time(function() glmnet(x, d$y, "{family}", offset = offset, lambda = c({lambdas})))
-report(list(seconds = timed$seconds, coef = unname(t(as.matrix(coef(timed$value))))))
+lambda <- c({lambdas})
+# For the gaussian family, glmnet's ridge is of a response scaled to unit variance.
+ridge <- (1 - {alpha}) * if ("{family}" == "gaussian") sqrt(mean((d$y - mean(d$y))^2)) else 1
+timed <- best_time(function() {function}(
+  x, d$y, family = "{family}", offset = offset, alpha = {alpha} / ({alpha} + ridge),
+  lambda = lambda * ({alpha} + ridge){folds}))
+fit <- if (inherits(timed$value, "cv.glmnet")) timed$value$glmnet.fit else timed$value
+report(list(seconds = timed$seconds, coef = unname(t(as.matrix(coef(fit))))))
 """
 
 
-def wide(family: str, seed: int = 0, scale: float = 1.0) -> Workload:
-    """1,000 rows of 10,000 columns, twenty of which matter."""
+def wide(
+    family: str, n: int = 1000, shared: float = 0.0, *, seed: int = 0, scale: float = 1.0
+) -> Workload:
+    """10,000 columns, twenty of which matter. They may share thirty hidden factors."""
     rng, p = np.random.default_rng(seed), max(int(10_000 * scale), 20)
-    X = rng.standard_normal((1000, p))
+    X = rng.standard_normal((n, p))
+    if shared:
+        X += rng.standard_normal((n, 30)) @ rng.normal(0, shared / 30**0.5, (30, p))
     eta = X[:, :20] @ rng.normal(0, 0.5, 20)
     y = rng.normal(eta) if family == "gaussian" else rng.binomial(1, 1 / (1 + np.exp(-eta)))
     names = [f"x{j}" for j in range(p)]
     return Workload(pd.DataFrame(X, columns=names).assign(y=y), family, names, [])
 
 
-CASES: dict[str, Callable[..., Workload]] = {
-    **{name: WORKLOADS[name] for name in ("small", "medium", "dense", "insurance")},
-    "wide_gaussian": partial(wide, "gaussian"),
-    "wide_binomial": partial(wide, "binomial"),
+L1_RATIOS = {"path": 1.0, "cv": 1.0, "ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
+_ALL, _NO_FOLDS = list(L1_RATIOS), [job for job in L1_RATIOS if job != "cv"]
+CASES: dict[str, tuple[Callable[..., Workload], list[str]]] = {
+    "small": (WORKLOADS["small"], _ALL),
+    "medium": (WORKLOADS["medium"], _ALL),
+    "long": (partial(simulate, "binomial", 200_000, 30, correlated=True), _NO_FOLDS),
+    "long_gaussian": (partial(simulate, "gaussian", 200_000, 30, correlated=True), _ALL),
+    "dense": (WORKLOADS["dense"], ["path"]),
+    "insurance": (WORKLOADS["insurance"], ["path"]),
+    "wide_gaussian": (partial(wide, "gaussian"), _NO_FOLDS),
+    "wide_binomial": (partial(wide, "binomial"), _ALL),
+    "wide_correlated": (partial(wide, "binomial", 200, 1.0), _ALL),
 }
 
 
-def ours(work: Workload) -> tuple[float, pyglm.PenalisedPath]:
-    if len(work.numbers) > 1000:
-        X, y = work.data[work.numbers].to_numpy(), work.data["y"].to_numpy()
-        return best_time(lambda: pyglm.glm_path(X, y, work.family))
-    return best_time(
-        lambda: pyglm.glm_path(work.formula, work.data, work.family, offset=work.offset)
-    )
+class Job:
+    """A path of 100 steps, ten folds of one, or a fit at a twentieth of the lasso's last zero."""
+
+    def __init__(self, name: str, work: Workload) -> None:
+        self.name, self.work, self.l1_ratio = name, work, L1_RATIOS[name]
+        data, n = work.data, len(work.data)
+        self.numbers, self.y = data[work.numbers].to_numpy(), data["y"].to_numpy()
+        self.offset = data[work.offset].to_numpy() if work.offset else None
+        self.wide, self.folds = len(work.numbers) > 1000, np.arange(n) % 10
+        codes = [data[factor].cat.codes.to_numpy() for factor in work.factors]
+        dummies = [sparse.csc_array((np.ones(n), (np.arange(n), c)))[:, 1:] for c in codes]
+        self.dummies = sparse.hstack([sparse.csc_array((n, 0)), *dummies])
+        shares = self.dummies.sum(0) / n
+        self.means = np.concatenate([self.numbers.mean(0), shares])
+        self.spreads = np.concatenate([self.numbers.std(0), np.sqrt(shares * (1 - shares))])
+        self.lambdas = np.empty(0)
+
+    def ours(self) -> Timed:
+        work = self.work
+        given = (self.numbers, self.y) if self.wide else (work.formula, work.data)
+        run: Any = partial(pyglm.glm_path, *given, work.family, offset=work.offset)
+        if self.name == "cv":
+            run = partial(pyglm.cv_glm, *run.args, **run.keywords, folds=self.folds)
+        elif self.name != "path":
+            self.lambdas = run(n_lambdas=1).lambdas / 20
+            fit = partial(pyglm.glm_fit, add_intercept=True) if self.wide else pyglm.glm
+            penalty = pyglm.elastic_net(self.lambdas[0], self.l1_ratio)
+            run = partial(fit, *run.args, **run.keywords, penalty=penalty)
+        seconds, found = best_time(run)
+        found = getattr(found, "path", found)
+        self.lambdas = getattr(found, "lambdas", self.lambdas)
+        return seconds, np.atleast_2d(found.coef)
+
+    def objective(self, coefs: np.ndarray) -> np.ndarray:
+        """At every ninth lambda."""
+        family, values = getattr(pyglm, self.work.family)(), []
+        for coef, lam in zip(coefs[::9], self.lambdas[::9], strict=True):
+            dense, levels = np.split(coef[1:], [len(self.work.numbers)])
+            eta = coef[0] + self.numbers @ dense + self.dummies @ levels
+            mu = family.linkinv(eta if self.offset is None else eta + self.offset)
+            b = coef[1:] * self.spreads
+            penalty = self.l1_ratio * abs(b).sum() + (1 - self.l1_ratio) * (b @ b) / 2
+            values.append(family.dev_resids(self.y, mu).mean() / 2 + lam * penalty)
+        return np.array(values)
 
 
-def glmnet(work: Workload, lambdas: np.ndarray) -> tuple[float, np.ndarray]:
+def glmnet(job: Job) -> Timed:
+    work = job.work
     code = _GLMNET.format(
         sparse="TRUE" if work.factors else "FALSE",
         formula=work.formula if work.factors else "NULL",
         numbers=f"1:{len(work.numbers)}",
         offset=f"d${work.offset}" if work.offset else "NULL",
         family=work.family,
-        lambdas=",\n".join(map(str, lambdas)),
+        alpha=job.l1_ratio,
+        lambdas=",\n".join(map(str, job.lambdas)),
+        function="cv.glmnet" if job.name == "cv" else "glmnet",
+        folds=", foldid = (seq_len(nrow(d)) - 1) %% 10 + 1" * (job.name == "cv"),
     )
     found = run_r(code, work.data)
     return found["seconds"], np.array(found["coef"])
 
 
-def glum(work: Workload, lambdas: np.ndarray) -> tuple[float, np.ndarray]:
+def glum(job: Job) -> Timed | None:
+    """Not on wide data, where its X'WX takes minutes."""
     from glum import GeneralizedLinearRegressor
 
-    X = work.data[work.numbers + work.factors]
-    X = X if work.factors else X.to_numpy()
+    work = job.work
+    if job.wide or job.name == "cv":
+        return None
+    X = work.data[work.numbers + work.factors] if work.factors else job.numbers
     model = GeneralizedLinearRegressor(
         family=work.family,
-        l1_ratio=1,
-        alpha=list(lambdas),
+        l1_ratio=job.l1_ratio,
+        alpha=list(job.lambdas),
         alpha_search=True,
         scale_predictors=True,
         drop_first=True,
     )
-    offset = work.data[work.offset] if work.offset else None
-    with warnings.catch_warnings(action="ignore"):
-        seconds, _ = best_time(lambda: model.fit(X, work.data["y"], offset=offset))
+    seconds, _ = best_time(lambda: model.fit(X, job.y, offset=job.offset))
     return seconds, np.column_stack([model.intercept_path_, model.coef_path_])
 
 
-def objective(work: Workload, lambdas: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The function from a path's coefficients to the objective at every ninth lambda."""
-    data, family = work.data, getattr(pyglm, work.family)()
-    n, numbers = len(data), data[work.numbers].to_numpy()
-    codes = [data[name].cat.codes.to_numpy() for name in work.factors]
-    dummies = [sparse.csc_array((np.ones(n), (np.arange(n), c)))[:, 1:] for c in codes]
-    rest = sparse.hstack([sparse.csc_array((n, 0)), *dummies])
-    shares = rest.sum(0) / n
-    spreads = np.concatenate([numbers.std(0), np.sqrt(shares * (1 - shares))])
-    y, offset = data["y"].to_numpy(float), data[work.offset].to_numpy() if work.offset else 0
+def sklearn(job: Job) -> Timed | None:
+    """Single fits without an offset, by the quickest of its solvers."""
+    from sklearn import linear_model
 
-    def value(coef: np.ndarray, lam: float) -> float:
-        dense, levels = np.split(coef[1:], [len(work.numbers)])
-        mu = family.linkinv(coef[0] + numbers @ dense + rest @ levels + offset)
-        return family.dev_resids(y, mu).mean() / 2 + lam * abs(coef[1:]) @ spreads
+    if job.name in ("path", "cv") or job.offset is not None:
+        return None
+    X, lam, n = (job.numbers - job.means) / job.spreads, job.lambdas[0], len(job.y)
+    if job.work.family == "binomial":
+        solver = {0: "lbfgs", 1: "liblinear"}.get(job.l1_ratio, "saga")
+        if solver == "saga" and X.size > 100_000:  # which would take minutes
+            return None
+        model = linear_model.LogisticRegression(
+            C=1 / (n * lam), l1_ratio=job.l1_ratio, solver=solver, intercept_scaling=100
+        )
+    elif job.l1_ratio:
+        model = linear_model.ElasticNet(lam, l1_ratio=job.l1_ratio, precompute=not job.wide)
+    else:
+        model = linear_model.Ridge(n * lam)
+    seconds, _ = best_time(lambda: model.fit(X, job.y))
+    slopes = model.coef_.ravel() / job.spreads
+    return seconds, np.append(model.intercept_ - slopes @ job.means, slopes)[None]
 
-    return lambda coefs: np.array(list(map(value, coefs[::9], lambdas[::9])))
+
+PEERS: dict[str, Callable[[Job], Timed | None]] = {
+    "glmnet": glmnet,
+    "glum": glum,
+    "scikit-learn": sklearn,
+}
 
 
-def row(name: str, work: Workload, peers: list[str]) -> str:
-    seconds, path = ours(work)
-    values = objective(work, path.lambdas)
-    best, times, shortfall = values(path.coef.to_numpy()), {}, 0.0
-    for peer in (glmnet, glum):
-        # glum forms X'WX, which takes minutes at 10,000 columns.
-        if peer.__name__ in peers and (peer is glmnet or len(work.numbers) <= 1000):
-            times[peer.__name__], coefs = peer(work, path.lambdas)
-            shortfall = max(shortfall, (1 - values(coefs) / best).max())
-    if shortfall > 1e-9:
-        raise SystemExit(f"{name}: a peer's objective is lower than ours by {shortfall:.1e}.")
-    cells = [f"{times[peer]:.3g}" if peer in times else "not run" for peer in ("glmnet", "glum")]
-    ratio = f"{min(times.values()) / seconds:.1f}x" if times else ""
-    shape = f"{len(work.data):,} x {path.coef.shape[1] - 1:,}"
-    return f"| {name} | {shape} | {seconds:.3g} | {' | '.join(cells)} | {ratio} | {shortfall:.0e} |"
+def row(name: str, job: Job, peers: list[str]) -> str:
+    seconds, coefs = job.ours()
+    best, times = job.objective(coefs), {}
+    for peer in peers:
+        with warnings.catch_warnings(action="ignore"):
+            found = PEERS[peer](job)
+        if found:
+            times[peer] = found[0]
+            if (shortfall := (1 - job.objective(found[1]) / best).max()) > 1e-9:
+                raise SystemExit(f"{name}: {peer}'s objective is lower by {shortfall:.1e}.")
+    cells = [name, f"{len(job.y):,} x {coefs.shape[1] - 1:,}", job.name, f"{seconds:.3g}"]
+    cells += [f"{times[peer]:.3g}" if peer in times else "not run" for peer in PEERS]
+    cells.append(f"{min(times.values()) / seconds:.1f}x" if times else "")
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"among {', '.join(CASES)}; by default all")
+    parser.add_argument("--jobs", nargs="*", choices=_ALL, help="by default each case's own")
     parser.add_argument("--scale", type=float, default=1.0, help="of the large cases")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--peers", nargs="*", default=["glmnet"] * has_r() + ["glum"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS)[not has_r() :])
     options = parser.parse_args()
-    print("| Workload | Shape | pyglm (s) | glmnet (s) | glum (s) | Speed-up | Shortfall |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"| Workload | Shape | Job | {' (s) | '.join(['pyglm', *PEERS])} (s) | Speed-up |")
+    print("|---" * 8 + "|")
     for name in options.cases or CASES:
-        scale = 1.0 if name in ("small", "medium") else options.scale
-        print(row(name, CASES[name](seed=options.seed, scale=scale), options.peers), flush=True)
+        make, jobs = CASES[name]
+        work = make(seed=options.seed, scale=1.0 if name in ("small", "medium") else options.scale)
+        for job in options.jobs or jobs:
+            print(row(name, Job(job, work), options.peers), flush=True)
 
 
 if __name__ == "__main__":
