@@ -21,7 +21,7 @@ MEASURES = {
 
 
 def check_measure(measure: str, family: Family) -> None:
-    if measure == "class" and not (family.takes_labels or family.name == "multinomial"):
+    if measure == "class" and not family.takes_labels:
         raise GLMError(f"measure='class' needs a binomial or multinomial fit, not {family.name}.")
 
 

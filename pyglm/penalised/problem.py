@@ -18,10 +18,11 @@ from pyglm.errors import GLMError
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses, tall
 from pyglm.penalised.fit import PenalisedFit, null_deviance
+from pyglm.penalised.held import Held
 from pyglm.penalised.proximal import Proximal, Strengths
-from pyglm.penalised.quadratic import GramQuadratic, sums_of_squares
+from pyglm.penalised.quadratic import GramQuadratic
 from pyglm.penalised.unpenalised import null_fit
-from pyglm.penalised.wide import Held, Wide
+from pyglm.penalised.wide import Wide
 from pyglm.results.results import AnyModel
 from pyglm.solvers.likelihood import Likelihood, quiet
 from pyglm.solvers.solution import Solution
@@ -71,12 +72,14 @@ class Problem:
             basis, gram = basis.without(np.flatnonzero(~usable)), None
             strengths, lasso = strengths.take(usable), lasso[usable]
         plain = Likelihood.of(basis, self.null.family, self.totals)
-        proximal = Proximal(**vars(plain), strengths=strengths, intercept=intercept)
+        proximal = Proximal(**vars(plain), strengths=strengths)
         if gram is not None and plain.linear:
-            proximal.latest[proximal.family] = GramQuadratic(gram, intercept)
+            proximal.latest[proximal.family] = GramQuadratic(gram)
         start = basis.down(self.null.coef) if isfinite(self.null.deviance) else _valid_start(plain)
         rest, self._lasso = (start, self.call.family, self.call.control), lasso
-        self.solver = Wide(proximal, held, usable, *rest) if held else tall.Tall(proximal, *rest)
+        self.solver = (
+            Wide(proximal, held, usable, intercept, *rest) if held else tall.Tall(proximal, *rest)
+        )
 
     def _held(self, basis: Basis) -> Held | None:
         if self.call.method == "iwls":
@@ -134,7 +137,7 @@ def _spreads(basis: Basis, held: Held | None, weight: float) -> tuple[Array, Any
         sums, squares, gram = tall.moments(basis)
     else:
         weights, gram = held.block.weights, None
-        sums, squares = held.columns @ weights, sums_of_squares(held.columns, weights)
+        sums, squares = held.columns @ weights, held.squares(weights)
     centred = squares - sums * (sums / weight)
     return np.sqrt(np.where(centred > 1e-13 * squares, centred / weight, 0.0)), gram
 

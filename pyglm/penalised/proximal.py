@@ -1,6 +1,7 @@
 """A penalised likelihood, in the form that the IWLS loop can climb."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from pyglm.arrays import Array, namespace
 from pyglm.control import Control
 from pyglm.families import negative_binomial
 from pyglm.families.family import Family, Information, Working
-from pyglm.penalised.quadratic import GramQuadratic, minimise
+from pyglm.penalised.passes import many_sums
+from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
@@ -64,9 +66,9 @@ class Proximal(Likelihood):
     """
 
     strengths: Strengths
-    intercept: bool
     reuse: bool = True  # whether an old X'WX may serve once the steps are short
     latest: dict[Family, Any] = field(default_factory=dict)  # the last X'WX, by its family
+    kept: Factor = field(default_factory=Factor)
 
     @property
     def canonical(self) -> bool:
@@ -95,7 +97,14 @@ class Proximal(Likelihood):
             return point, None
         if not self._convex(point):
             point = plain.under(Floored(self.family)).at(coef, "observed")
-        return point, GramQuadratic(point.gram, self.intercept)
+        return point, GramQuadratic(point.gram)
+
+    def sums(self, coefs: Array) -> tuple[Array, Array]:
+        """The unpenalised deviance and score for each row of coefficients, from one pass."""
+        raws = np.ascontiguousarray((self.basis.coding @ coefs.T).T)
+        sums = partial(many_sums, self.family, raws, self.typical_eta)
+        deviances, scores = self.basis.rows.reduce(sums)
+        return deviances, np.ascontiguousarray(self.basis.from_raw(scores.T).T)
 
     def _convex(self, point: Point) -> bool:
         if always_convex(self.family):
@@ -109,7 +118,7 @@ class Proximal(Likelihood):
     def point(self, expansion: Expansion) -> Point:
         start, deviance, score, quadratic = expansion
         coef, gradient = start.copy(), score.copy()
-        minimise(quadratic, coef, gradient, *self.strengths)
+        minimise(quadratic, coef, gradient, *self.strengths, self.kept)
         step = Step(expansion, coef - start)
         deviance += self.strengths.cost(start)
         return Point(start, deviance, score - gradient, step, "expected")

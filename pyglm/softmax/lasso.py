@@ -15,9 +15,9 @@ from pyglm.capacity import lacks_memory
 from pyglm.design.basis import Basis, Gram
 from pyglm.errors import GLMError
 from pyglm.families.family import Information
+from pyglm.penalised.held import coded
 from pyglm.penalised.proximal import Step, Strengths
-from pyglm.penalised.quadratic import GramQuadratic, minimise
-from pyglm.penalised.wide import coded
+from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
 from pyglm.softmax.likelihood import Softmax, probabilities
 from pyglm.softmax.pairs import Pairs
 from pyglm.solvers.likelihood import Point
@@ -68,7 +68,7 @@ class Lasso:
 
     def _expand(self, working: Array, hessian: Array) -> None:
         gram = Gram(hessian, hessian[:0], np.empty(0))
-        self.working, self.quadratic = working, GramQuadratic(gram, False)  # type: ignore[assignment]
+        self.working, self.quadratic = working, GramQuadratic(gram)  # type: ignore[assignment]
 
     def _stepped(self, point: Point) -> Point:
         working, (l1, l2) = self.working, self.strengths
@@ -79,7 +79,9 @@ class Lasso:
         moved, gradient = point.coef[working], pull.copy()
         if len(moved):
             assert self.quadratic is not None
-            minimise(self.quadratic, moved, gradient, l1[working], (l2 + damping)[working])
+            minimise(
+                self.quadratic, moved, gradient, l1[working], (l2 + damping)[working], Factor()
+            )
         step, score = np.zeros((2, len(working)))
         step[working], score[working] = moved - point.coef[working], pull - gradient
         deviance = point.deviance + self.strengths.cost(point.coef)

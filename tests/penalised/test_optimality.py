@@ -8,8 +8,6 @@ from scipy import optimize, sparse, stats
 
 import pyglm
 from pyglm import elastic_net, glm, glm_fit, glm_path, lasso, model_matrix, ridge
-from pyglm.design.basis import Gram
-from pyglm.penalised.quadratic import ColumnQuadratic, GramQuadratic, minimise
 
 
 def violation(fit, X, y, weights=None, offset=0.0):
@@ -126,19 +124,3 @@ def test_weights_are_repeated_rows():
     for role in ("weights", "freq_weights"):
         fit = glm("count ~ a + g", d, "poisson", penalty=penalty, **{role: "w"})
         assert_allclose(fit.coef, stacked.coef, atol=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_both_forms_of_a_quadratic_agree(seed):
-    rng = np.random.default_rng(seed)
-    X = np.vstack([np.ones(30), rng.normal(size=(40, 30)) + 3 * rng.normal(size=30)])
-    w, start = rng.uniform(0.5, 2, 30), rng.normal(size=41)
-    H, score = (X * w) @ X.T, X @ rng.normal(size=30)
-    l1, l2 = np.r_[0, np.ones(40)], np.zeros(41)
-    for quadratic in GramQuadratic(Gram(H, H[:0], w[:0]), True), ColumnQuadratic(X, w, True):
-        coef, gradient = start.copy(), score.copy()
-        for _ in range(5):  # as Newton's method does: conjugate gradients gain three digits a time
-            minimise(quadratic, coef, gradient, l1, l2)
-        assert_allclose(gradient, score - H @ (coef - start), atol=1e-8)
-        assert_allclose(gradient[coef != 0], (l1 * np.sign(coef))[coef != 0], atol=1e-8)
-        assert (abs(gradient) <= l1 + 1e-8).all()

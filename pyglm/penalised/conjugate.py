@@ -1,0 +1,82 @@
+"""X'WX as the columns of X, for working sets too large for a square matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.penalised.quadratic import DAMPING
+
+_FALL = 1e-4  # in the squared residual: Newton's next step corrects the rest more cheaply
+
+
+class TooSlow(Exception):
+    """Conjugate gradients have cost more than forming X'WX would have."""
+
+
+class ColumnQuadratic:
+    """X'WX for `columns`, one to a row, whose diagonal is `squares`.
+
+    If it is `impatient`, a solve that would take long raises `TooSlow`.
+    """
+
+    def __init__(
+        self, columns: Any, w: Array, squares: Array, intercept: bool, impatient: bool
+    ) -> None:
+        self.columns, self.w, self.impatient = columns, w, impatient
+        self.curvatures, self.means = squares, np.empty(0)
+        if intercept and squares[0] > 0:
+            with_first = columns @ (w * (np.ones(1) @ columns[np.zeros(1, np.intp)]))
+            self.means = with_first / with_first[0]
+            self.curvatures = np.maximum(squares - self.means * with_first, DAMPING * squares)
+            self.curvatures[0] = with_first[0]
+
+    def dot(self, v: Array) -> Array:
+        return self.columns @ (self.w * (v @ self.columns))
+
+    def solve(self, face: Array, l2: Array, v: Array) -> Array:
+        """On centred columns: an intercept is regressed out first."""
+        if not len(self.means):
+            return self._solve(face, l2, v, None)
+        means = self.means[face[1:]]
+        slopes = self._solve(face[1:], l2[1:], v[1:] - v[0] * means, self.w / self.w.sum())
+        return np.append(v[0] / self.curvatures[0] - means @ slopes, slopes)
+
+    def _solve(self, face: Array, l2: Array, v: Array, shares: Array | None) -> Array:
+        columns, w, diagonal = self.columns[face], self.w, self.curvatures[face] + l2 + 1e-300
+        ridge = l2 + DAMPING * diagonal
+        transposed = getattr(columns, "T", None)  # SciPy would make it anew for each product
+
+        def product(x: Array) -> Array:
+            eta = x @ columns if transposed is None else transposed @ x
+            if shares is not None:
+                eta -= shares.dot(eta)
+            return columns @ (w * eta) + ridge * x
+
+        most = 50 + len(face) // 4 if self.impatient else 1000
+        step, converged = _conjugate_gradients(product, diagonal, v, most)
+        if self.impatient and not converged:
+            raise TooSlow
+        return step
+
+
+def _conjugate_gradients(
+    product: Callable[[Array], Array], diagonal: Array, v: Array, most: int
+) -> tuple[Array, bool]:
+    """The x for which product(x) = v; and whether two digits were reached."""
+    x, residual, direction = np.zeros(len(v)), v.copy(), v / diagonal
+    size = first = residual.dot(direction)
+    for _ in range(most):
+        if size <= _FALL * first:
+            return x, True
+        change = product(direction)
+        curvature = direction.dot(change)
+        if not curvature > 0:
+            break
+        x += (size / curvature) * direction
+        residual -= (size / curvature) * change
+        scaled = residual / diagonal
+        last, size = size, residual.dot(scaled)
+        direction = scaled + (size / last) * direction
+    return x, False
