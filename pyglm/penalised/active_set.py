@@ -139,10 +139,10 @@ def _match(
 @_inner
 def _move(
     H: Blend, state: State, face: Array, scratch: Array, promise: float
-) -> tuple[float, bool]:
+) -> tuple[float, float]:
     """Follow the step to the least value on its line, or to the first zero.
 
-    Returns the share of the step at which that least value lies, and whether a zero came first.
+    Returns the shares of the step at which each of those lies.
     """
     (coef, gradient, _, l2), sign, change, step = state, scratch[0], scratch[1], scratch[2]
     reach, first = np.inf, 0
@@ -151,7 +151,7 @@ def _move(
             reach, first = -coef[face[i]] / step[i], face[i]
     if reach <= 0:
         coef[first] = sign[first] = 0.0
-        return 1.0, True
+        return 1.0, 0.0
     for j in range(len(coef)):
         change[j] = 0.0
     for i in range(len(face)):
@@ -167,7 +167,7 @@ def _move(
         gradient[j] -= share * change[j]
     if reach <= best:
         coef[first] = sign[first] = 0.0
-    return best, reach <= best
+    return best, reach
 
 
 @numba.njit(inline="always")  # or it would be optimised twice
@@ -195,14 +195,15 @@ def _minimise(
         _forward(U, k, step)
         for i in range(k):
             promise += step[i] * step[i]
-        enough = fall * promise if fall * promise > enough else enough
         rate, last = promise / last if k == before else 0.0, promise
         settled, dropped = not promise > enough + noise or (fresh and rate > 0.25), False
         if not settled:
             _backward(U, k, step)
-            share, dropped = _move(H, state, face[:k], scratch, promise)
+            best, reach = _move(H, state, face[:k], scratch, promise)
+            dropped = reach <= best
+            enough += fall * promise * (reach if dropped else best)
             last = np.inf if dropped else last
-            if not fresh and (rate > 0.01 or abs(share - 1) > 0.2):
+            if not fresh and (rate > 0.01 or abs(best - 1) > 0.2):
                 k, fresh = 0, True
     return k, False
 

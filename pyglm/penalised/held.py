@@ -59,7 +59,7 @@ class Shelf:
 
         The first stays first for as long as it is wanted.
         """
-        whole, k = self.held, np.count_nonzero(wanted)
+        whole, k = self.held, int(wanted.sum())
         if k == whole.work:
             return np.arange(k), whole
         if not whole.dense:

@@ -53,6 +53,13 @@ class _OnColumns(Proximal):
             return Point(coef, inf), None
         return point, quadratic or self._quadratic(block.weigh(weight))
 
+    def movement(self, step: Array, coef: Array) -> float:
+        """A ridge spreads a step over thousands of columns, so it is their sum that counts."""
+        alone = super().movement(step, coef)
+        if self.rough is None or not self.strengths.l2.any():
+            return alone
+        return max(alone, float(abs(step @ self.rough).max()) / self.unit)
+
     def _quadratic(self, w: Array) -> Any:
         if self.rough is None:
             square = self.held.block.gram(w)[0]

@@ -124,3 +124,11 @@ def test_weights_are_repeated_rows():
     for role in ("weights", "freq_weights"):
         fit = glm("count ~ a + g", d, "poisson", penalty=penalty, **{role: "w"})
         assert_allclose(fit.coef, stacked.coef, atol=1e-9)
+
+
+def test_a_wide_ridge_path_is_exact_though_each_column_moves_little():
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(60, 1200)) + 5 * rng.normal(size=(60, 1))
+    y = 50 + X[:, 0] - X[:, 1]
+    path = glm_path(X, y, l1_ratio=0)
+    assert max(violation(path[i], np.c_[np.ones(60), X], y) for i in range(0, 100, 9)) < 1e-6
