@@ -32,7 +32,7 @@ from pyglm.solvers.totals import Totals
 _WIDE_FROM = 400  # columns besides a large factor's; X'WX of fewer is always the quicker way
 _GRADIENT_COLUMNS = 5000  # those methods form X'WX to scale the columns and to test the result
 _HELD_VALUES = 2**28
-_PATH_SLACK = 50  # times the tolerance of one fit: a last pass for each lambda buys little
+PATH_SLACK = 50  # times the tolerance of one fit: a last pass for each lambda buys little
 
 
 class Problem:
@@ -116,7 +116,7 @@ class Problem:
         """The optimum at each of some falling lambdas."""
         aliased = self.null.aliased if self.null.aliased.any() else None
         with serial_blas(), quiet():
-            for found in self.solver.path(lambdas, _PATH_SLACK * self.call.control.tolerance):
+            for found in self.solver.path(lambdas, PATH_SLACK * self.call.control.tolerance):
                 yield found if aliased is None else replace(found, aliased=aliased)
 
     def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
