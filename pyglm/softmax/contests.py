@@ -1,6 +1,6 @@
 """The multinomial's Z'WZ as a sum over couples of classes, in which nothing cancels."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ class Contests(NamedTuple):
     border: Array | None = None  # the rows of any columns in front
 
 
-@cache
+@lru_cache(16)
 def _couples(count: int, apart: int = 1) -> tuple[Array, ...]:
     return np.triu_indices(count, apart)
 
@@ -31,11 +31,13 @@ def contests(block: Block, *factors: Factors) -> Contests:
     xp, classes, columns = namespace(block.y), len(factors[0][0]), len(block.dense)
     first, second = _couples(classes)
     if block.rest is None and (columns <= len(first) or (columns < 32 and not block.compiled)):
-        tables = _all_at_once(block.dense, factors)
+        sums = (_by_columns if classes > columns**2 + 16 else _by_tiles)(block.dense, factors)
+        tables = xp.empty((len(first), columns, columns), dtype=sums.dtype, device=sums.device)
+        left, right = _couples(columns, 0)
+        tables[:, left, right] = tables[:, right, left] = sums
         return Contests(tables, tables[:, 0, :0])
-    weights = (
-        _summed([a[j] * b[k] for a, b in factors]) for j, k in zip(first, second, strict=True)
-    )
+    couples = zip(first, second, strict=True)
+    weights = (_summed([a[j] * b[k] for a, b in factors]) for j, k in couples)
     return Contests(*map(xp.stack, zip(*map(block.gram, weights), strict=True)))
 
 
@@ -43,8 +45,8 @@ def _summed(parts: list[Array]) -> Array:
     return sum(parts[1:], parts[0])
 
 
-def _all_at_once(dense: Array, factors: tuple[Factors, ...]) -> Array:
-    """The weights of every couple times the products of every two columns, a tile at a time."""
+def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
+    """The weights of every couple times the products of every two columns."""
     (k, m), count = dense.shape, len(_couples(len(factors[0][0]))[0])
     row = count + k * (k + 1) // 2
     wanted = max(_TILE_VALUES // row, 512) if type(dense) is np.ndarray else m
@@ -53,10 +55,14 @@ def _all_at_once(dense: Array, factors: tuple[Factors, ...]) -> Array:
         x, rows = dense[:, start : start + step], slice(start, start + step)
         weights = _summed([_crossed(a[:, rows], b[:, rows], 1) for a, b in factors])
         total += weights @ _crossed(x, x, 0).T
-    tables = namespace(dense).empty((count, k, k), dtype=dense.dtype, device=dense.device)
-    left, right = _couples(k, 0)
-    tables[:, left, right] = tables[:, right, left] = total
-    return tables
+    return total
+
+
+def _by_columns(dense: Array, factors: tuple[Factors, ...]) -> Array:
+    """The same without forming those weights, where classes are many and columns few."""
+    couples, products = _couples(len(factors[0][0])), _crossed(dense, dense, 0)
+    sums = [_summed([(a * x) @ b.T for a, b in factors])[couples] for x in products]
+    return namespace(dense).stack(sums).T
 
 
 def _crossed(a: Array, b: Array, apart: int) -> Array:

@@ -24,7 +24,7 @@ def _power_of_two(context: Any, n: Any) -> Any:
     return numba.float64(numba.float64), shift
 
 
-@numba.njit(fastmath={"contract"})
+@numba.njit(fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _exp(x: float) -> float:
     """For x <= 0. A call to the C library's would keep the loop out of the vector registers."""
     n = np.rint(x * (1 / _LOG_2))
@@ -52,12 +52,15 @@ def misfit(eta: Array, y: Array, wt: Array, p: Array, totals: Array, scratch: Ar
             row = eta[k, first:]
             for i in range(m):
                 value, held = row[i], own[i]
-                top[i], own[i] = max(top[i], value), value if labels[i] == k + 1 else held
+                top[i], own[i] = (
+                    value if value > top[i] else top[i],
+                    value if labels[i] == k + 1 else held,
+                )
         for i in range(m):
             loss += w[i] * (top[i] - own[i])
             total[i] = others[i] = 0.0
         for k in range(len(p)):
-            row, odds, used = eta[max(k - 1, 0), first:], p[k, place:], min(k, 1.0)
+            row, odds, used = eta[k - (k > 0), first:], p[k, place:], 1.0 if k else 0.0
             for i in range(m):
                 odds[i] = value = _exp(used * row[i] - top[i])
                 total[i] += value
@@ -65,7 +68,7 @@ def misfit(eta: Array, y: Array, wt: Array, p: Array, totals: Array, scratch: Ar
         for i in range(m):
             share[i] = 1 / total[i]
         for k in range(len(p)):
-            row, odds = eta[max(k - 1, 0), first:], p[k, place:]
+            row, odds = eta[k - (k > 0), first:], p[k, place:]
             for i in range(m):
                 value, rest = odds[i], others[i]
                 row[i] = w[i] * share[i] * (rest if labels[i] == k else -value)

@@ -4,6 +4,7 @@ Each step minimises the penalty plus the deviance's second-order expansion in al
 once, so it converges quadratically where cycling over the classes would crawl.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any
@@ -16,32 +17,75 @@ from pyglm.design.basis import Basis, Gram
 from pyglm.errors import GLMError
 from pyglm.families.family import Information
 from pyglm.penalised.held import coded
-from pyglm.penalised.proximal import Step, Strengths
+from pyglm.penalised.proximal import Expansion, Proximal, Step, Strengths
 from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
-from pyglm.softmax.likelihood import Softmax, probabilities
+from pyglm.softmax.likelihood import Softmax
 from pyglm.softmax.pairs import Pairs
+from pyglm.softmax.sums import many_sums, probabilities
 from pyglm.solvers.likelihood import Point
 
-_WHOLE_HESSIAN = 600  # coefficients, past which only those of a working set are expanded
 _NEWCOMERS = 200  # that may join the working set at once, besides half its size
 _NEAR = 0.85  # of its threshold: a score this large may soon take a coefficient from zero
 
 
-class Lasso:
-    """A `Softmax` with a run of coefficients for every class, and a penalty, as `newton` needs it.
+@dataclass(frozen=True, kw_only=True)
+class WholeHessian(Proximal):
+    """A `smooth` likelihood and a penalty, for the solvers that serve every other family."""
+
+    smooth: Softmax
+    loose: Array  # a row for each unpenalised column: the positions of its coefficients
+
+    @property
+    def patience(self) -> float:
+        return self.smooth.patience
+
+    def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
+        point = self.smooth.at(coef, None if quadratic else "expected")
+        if quadratic or point.deviance == inf:
+            return point, quadratic
+        return point, _quadratic(point.gram.head, self.loose)
+
+    def point(self, expansion: Expansion) -> Point:
+        return _unless_level(super().point(expansion), self.smooth)
+
+    def sums(self, coefs: Array) -> tuple[Array, Array]:
+        raws = np.ascontiguousarray((self.basis.coding @ coefs.T).T)
+        deviances, scores = self.basis.rows.reduce(partial(many_sums, raws))
+        return deviances, np.ascontiguousarray(self.basis.from_raw(scores.T).T)
+
+
+def _unless_level(point: Point, likelihood: Softmax) -> Point:
+    """Without its step, if that runs along a valley that is level to rounding.
+
+    Two classes that only each other can rival, with coefficients of opposite sign, make one.
+    """
+    step = point.gram.step
+    gain = (step @ point.score) / (point.deviance or inf)
+    if gain < 1e-18 and gain < 1e-14 * likelihood.movement(step, point.coef) ** 2:
+        return point._replace(gram=point.gram._replace(step=0 * step))
+    return point
+
+
+def _quadratic(hessian: Array, loose: Array) -> GramQuadratic:
+    """Adding the same to all of a `loose` row's coefficients changes nothing, so it is resisted."""
+    stiffness = hessian.diagonal()[loose].sum(1) / loose.shape[1] ** 2
+    hessian[loose[:, :, None], loose[:, None]] += stiffness[:, None, None]
+    return GramQuadratic(Gram(hessian, hessian[:0], np.empty(0)))
+
+
+class WorkingSet:
+    """The same for `newton`, expanded only in the coefficients that are nonzero or soon may be.
 
     The score of its points is the Hessian times the step, as for `Proximal`.
     """
 
-    canonical, linear = True, False
+    canonical, linear, patience = True, False, 0.03
 
-    def __init__(self, likelihood: Softmax, columns: Basis, strengths: Strengths) -> None:
-        self.likelihood, self.columns, self.strengths = likelihood, columns, strengths
-        self.patience = 0.001 if likelihood.basis.size <= _WHOLE_HESSIAN else 0.03
-        # Adding the same to every class changes nothing, so without a penalty one must stay put.
-        self.movable = np.ones(likelihood.basis.size, bool)
-        self.movable[: columns.size] = strengths.l1[: columns.size] > 0
-        self.working, self.quadratic = np.zeros(len(self.movable), bool), None
+    def __init__(self, likelihood: Softmax, columns: Basis, loose: Array) -> None:
+        self.likelihood, self.columns, self.loose = likelihood, columns, loose
+        self.strengths = Strengths(*np.zeros((2, likelihood.basis.size)))
+        self.working, self.factored = np.zeros(likelihood.basis.size, bool), Factor()
+        self.quadratic: Any = None
 
     def movement(self, step: Array, coef: Array) -> float:
         return self.likelihood.movement(step, coef)
@@ -53,22 +97,17 @@ class Lasso:
         return point.gram
 
     def at(self, coef: Array, information: Information) -> Point:
-        fresh = information == "observed" or self.quadratic is None
-        whole = fresh and len(coef) <= _WHOLE_HESSIAN
-        point = self.likelihood.at(coef, information if whole else None)
+        point = self.likelihood.at(coef, None)
         if point.deviance == inf:
             return point
-        wanted = self.movable & ((coef != 0) | (abs(point.score) > self.strengths.l1))
-        if whole:
-            self._expand(self.movable, point.gram.head[np.ix_(self.movable, self.movable)])
-        elif fresh or (wanted & ~self.working).any():
-            working = self._working_set(coef, point.score)
-            self._expand(working, self._hessian(coef, np.flatnonzero(working)))
+        wanted = (coef != 0) | (abs(point.score) > self.strengths.l1)
+        if information == "observed" or self.quadratic is None or (wanted & ~self.working).any():
+            self.working, self.factored = self._working_set(coef, point.score), Factor()
+            chosen = np.flatnonzero(self.working)
+            self.quadratic = _quadratic(
+                self._hessian(coef, chosen), chosen.searchsorted(self.loose)
+            )
         return self._stepped(point)
-
-    def _expand(self, working: Array, hessian: Array) -> None:
-        gram = Gram(hessian, hessian[:0], np.empty(0))
-        self.working, self.quadratic = working, GramQuadratic(gram)  # type: ignore[assignment]
 
     def _stepped(self, point: Point) -> Point:
         working, (l1, l2) = self.working, self.strengths
@@ -76,21 +115,21 @@ class Lasso:
         slope -= np.where(point.coef == 0, slope.clip(-l1, l1), l1 * np.sign(point.coef))
         damping = self.likelihood.damping(slope)  # as a ridge about the present coefficients
         pull = (point.score + damping * point.coef)[working]
-        moved, gradient = point.coef[working], pull.copy()
+        moved, gradient, ridge = point.coef[working], pull.copy(), (l2 + damping)[working]
         if len(moved):
-            assert self.quadratic is not None
-            minimise(
-                self.quadratic, moved, gradient, l1[working], (l2 + damping)[working], Factor()
-            )
+            minimise(self.quadratic, moved, gradient, l1[working], ridge, self.factored)
         step, score = np.zeros((2, len(working)))
         step[working], score[working] = moved - point.coef[working], pull - gradient
         deviance = point.deviance + self.strengths.cost(point.coef)
-        return Point(point.coef, deviance, score, Step(point, step), "expected")  # type: ignore[arg-type]
+        stepped: Any = Step(point, step)  # type: ignore[arg-type]
+        return _unless_level(
+            Point(point.coef, deviance, score, stepped, "expected"), self.likelihood
+        )
 
     def _working_set(self, coef: Array, score: Array) -> Array:
         l1 = self.strengths.l1
-        working = self.movable & ((coef != 0) | (l1 == 0))
-        near = np.flatnonzero(self.movable & ~working & (abs(score) > _NEAR * l1))
+        working = (coef != 0) | (l1 == 0)
+        near = np.flatnonzero(~working & (abs(score) > _NEAR * l1))
         most = _NEWCOMERS + int(working.sum()) // 2
         working[near[np.argsort(-abs(score[near]) / l1[near], kind="stable")[:most]]] = True
         if shortfall := lacks_memory(size := int(working.sum()), size):

@@ -7,23 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array
 from pyglm.design import matrices
 from pyglm.design.basis import Basis, Change, Gram
-from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.families import binomial
 from pyglm.families.family import Information
-from pyglm.families.multinomial import softmax
 from pyglm.softmax.contests import assembled
-from pyglm.softmax.pairs import Pairs, shares
+from pyglm.softmax.pairs import Pairs
+from pyglm.softmax.sums import sums
 from pyglm.solvers.cholesky import Cholesky, cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.totals import Totals
 
 _ON_PAIRS = binomial()
 _LONGEST_STEP = 10.0  # in eta
-_TILE = 256  # rows
 
 
 class EachClass(NamedTuple):
@@ -65,8 +63,8 @@ class Stack(Basis):
             classes,
         )
 
-    def gram(self, sums: Any) -> Gram:
-        matrix, none = assembled(sums, self.classes), np.empty(0)
+    def gram(self, contests: Any) -> Gram:
+        matrix, none = assembled(contests, self.classes), np.empty(0)
         return Gram(matrix, matrix[:0], none) if self._uncoded else super().gram((matrix, none))
 
     @cached_property
@@ -128,8 +126,8 @@ class Softmax(Likelihood):
 
     def at(self, coef: Array, information: Information) -> Point:
         basis = self.basis
-        sums: Any = partial(_sums, basis.coding @ coef, bool(information and basis.size))
-        deviance, score, gram = basis.rows.reduce(sums)
+        of_block: Any = partial(sums, basis.coding @ coef, bool(information and basis.size))
+        deviance, score, gram = basis.rows.reduce(of_block)
         if not isfinite(deviance + float(score.sum())):
             return Point(coef, inf)
         score, gram = basis.from_raw(score), gram and basis.gram(gram)
@@ -139,44 +137,3 @@ class Softmax(Likelihood):
             deviance, score = deviance + self.ridge @ coef**2, score - self.ridge * coef
             gram = gram and gram.plus_diagonal(self.ridge)
         return Point(coef, deviance, score, gram, information and "expected")
-
-
-def probabilities(raw: Array, pairs: Pairs) -> tuple[Array, Array]:
-    """The table of probabilities, and each row's share of -log L at unit weight."""
-    block = pairs.block
-    odds = pairs.matvec(raw, block.offset)
-    kept = odds if pairs.left_out is None else namespace(odds).where(pairs.left_out, -inf, odds)
-    p, loss = softmax(pairs.table(kept))
-    if "share0" in block.values:
-        loss -= (shares(block, pairs.classes) * pairs.table(odds)).sum(0)
-    return p, loss
-
-
-def misfit(pairs: Pairs, p: Array) -> Array:
-    """The table of y - p times the weights, in which no 1 - p loses its digits."""
-    block = pairs.block
-    gap = shares(block, pairs.classes) - p if "share0" in block.values else -p
-    return pairs.balance(block.weigh(gap))
-
-
-def _sums(raw: Array, information: bool, pairs: Pairs) -> tuple[float, Array, Any]:
-    block = pairs.block
-    plain = pairs.left_out is None and pairs.front is None and "share0" not in block.values
-    if plain and block.compiled and type(block.y) is np.ndarray:
-        p, loss, score = _compiled_sums(raw.reshape(pairs.classes - 1, -1), information, block)
-    else:
-        p, losses = probabilities(raw, pairs)
-        loss, score = block.total(losses), pairs.balanced_rmatvec(misfit(pairs, p))
-    return 2 * loss, score, pairs.information(p) if information else None
-
-
-def _compiled_sums(raws: Array, with_p: bool, block: Block) -> tuple[Array, float, Array]:
-    from pyglm.softmax import kernels
-
-    eta, m = block.matvec(raws.T).T, len(block.y)
-    if block.offset is not None:
-        eta += block.offset
-    p, totals = np.empty((len(eta) + 1, m if with_p else min(m, _TILE))), np.empty(m)
-    y, wt = (np.require(x, requirements=["C", "W"]) for x in (block.y, block.weights))
-    loss = kernels.misfit(eta, y, wt, p, totals, np.empty((4, _TILE)))
-    return p, loss + wt @ np.log(totals), block.rmatvec(eta.T).T.ravel()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from math import inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from pyglm.families.multinomial import softmax
 from pyglm.parallel import serial_blas
 from pyglm.penalised import problem
 from pyglm.penalised.proximal import Strengths
+from pyglm.penalised.tall import Tall
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import AnyModel
 from pyglm.softmax.figures import null_deviance
-from pyglm.softmax.lasso import Lasso
+from pyglm.softmax.lasso import WholeHessian, WorkingSet
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 from pyglm.softmax.predict import Predictor
@@ -31,7 +32,29 @@ from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.solution import Solution
 from pyglm.training.training import Training
 
-_PATH_SLACK = 50  # times the tolerance of one fit
+_WHOLE_HESSIAN = 600  # coefficients, past which a lasso expands only those of a working set
+
+
+class _Table(NamedTuple):
+    """The change from a run of coefficients for each contrast to a table of columns by classes.
+
+    The table is flattened. Where adding to every class costs nothing, it holds glmnet's choice.
+    """
+
+    contrasts: Array
+    free: Array  # which columns are unpenalised
+    lasso: bool
+
+    def up(self, coef: Array) -> Array:
+        classes, count = self.contrasts.shape
+        table = self.contrasts @ coef.reshape(count, len(self.free), -1).swapaxes(0, 1)
+        if self.lasso:
+            table -= np.median(table, axis=1, keepdims=True)
+        table[self.free] -= table[self.free].mean(1, keepdims=True)
+        return table.reshape(len(table) * classes, *coef.shape[1:])
+
+    def down(self, coef: Array) -> Array:
+        return (coef.reshape(len(self.free), -1) @ self.contrasts).T.ravel()
 
 
 class Problem(problem.Problem):
@@ -50,9 +73,19 @@ class Problem(problem.Problem):
         strengths, lasso, usable = self._strengths(columns, spreads)
         usable &= ~self.aliased[columns]
         self.columns = basis if usable.all() else basis.without(np.flatnonzero(~usable))
-        self.strengths, self.weights = strengths.take(usable), lasso[usable]
-        self.start = self.columns.down(null)
-        self._objective: Any = None  # the last lambda's, whose Hessian can serve the next
+        self.weights, ratio = lasso[usable], self.call.penalty.l1_ratio
+        contrasts = np.eye(self.classes)
+        if ratio == 0:  # the optimum adds up to zero over the classes
+            contrasts = np.linalg.qr(contrasts[:, 1:] - 1 / self.classes)[0]
+        self.task, runs = Task.of(self.columns, contrasts, self.totals), contrasts.shape[1]
+        self.strengths = Strengths(*(np.tile(part[usable], runs) for part in strengths))
+        smooth, table = self.task.likelihood(), _Table(contrasts, self.factors == 0, ratio == 1)
+        self.smooth: Any = smooth.on(replace(smooth.basis, changes=(table, *smooth.basis.changes)))
+        self.start = self.smooth.basis.down(null.ravel())
+        loose = np.flatnonzero((self.weights == 0) & (ratio > 0))
+        self.loose = loose[:, None] + self.columns.size * np.arange(runs)
+        self.whole = self.task.size <= _WHOLE_HESSIAN if ratio else self.task.small
+        self._objective: Any = None  # the last lambda's, which lends what it has built
 
     def _unpenalised(self, free: Array) -> tuple[Array, Array]:
         """The optimum at an infinite lambda, and which columns are aliased there."""
@@ -75,75 +108,82 @@ class Problem(problem.Problem):
     def null_deviance(self) -> float:
         return null_deviance(self.design, self.classes, self.model.intercept, self.totals)
 
-    @cached_property
-    def _every_class(self) -> Any:
-        return Task(self.columns, np.eye(self.classes), self.totals).likelihood()
-
     def largest_lambda(self) -> float:
-        score = self._every_class.at(self.start.T.ravel(), None).score.reshape(self.classes, -1)
-        penalised = self.weights > 0
+        score = self.smooth.at(self.start, None).score.reshape(-1, self.columns.size)
+        score, penalised = self.task.contrasts @ score, self.weights > 0
         return float((abs(score[:, penalised]) / self.weights[penalised]).max(initial=0.0))
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
-        guess = None if start is None else self.columns.down(start)
+        if lam == 0:
+            return self._at_zero()
+        guess, control = None if start is None else start.ravel(), self.call.control
         with serial_blas(), quiet():
-            return self._solution(lam, guess, self.call.control, warm=False)[1]
+            if self.whole and self.call.penalty.l1_ratio:
+                return self._tabled(self._tall().solve(lam, guess))
+            guess = None if guess is None else self.smooth.basis.down(guess)
+            return self._tabled(self._alone(lam, guess, control, warm=False)[1])
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
-        control = replace(
-            self.call.control, tolerance=min(_PATH_SLACK * self.call.control.tolerance, 0.5)
-        )
-        behind: list[tuple[float, Array]] = []
+        tolerance = min(problem.PATH_SLACK * self.call.control.tolerance, 0.5)
         with serial_blas(), quiet():
-            for lam in lambdas:
-                coef, found = self._solution(lam, _ahead(behind, lam), control, warm=bool(behind))
-                behind = [*behind[-1:], (lam, coef)]
-                yield found
+            if len(positive := lambdas[lambdas > 0]):
+                path = self._tall().path if self.whole else self._in_turn
+                yield from map(self._tabled, path(positive, tolerance))
+            if lambdas[-1] == 0:
+                yield self._at_zero()
 
-    def _solution(
+    def _tabled(self, found: Solution) -> Solution:
+        coef = found.coef.reshape(-1, self.classes)
+        return replace(found, family=self.call.family, coef=coef, aliased=self._aliased)
+
+    @cached_property
+    def _aliased(self) -> Array:
+        return np.tile(self.aliased, self.classes)
+
+    def _tall(self) -> Tall:
+        smooth, strengths = self.smooth, self.strengths
+        whole = WholeHessian(**vars(smooth), strengths=strengths, smooth=smooth, loose=self.loose)
+        return Tall(whole, self.start, smooth.family, self.call.control)
+
+    def _in_turn(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
+        control = replace(self.call.control, tolerance=tolerance)
+        behind: list[tuple[float, Array]] = []
+        for lam in lambdas:
+            coef, found = self._alone(lam, _ahead(behind, lam), control, warm=bool(behind))
+            behind = [*behind[-1:], (lam, coef)]
+            yield found
+
+    def _alone(
         self, lam: float, guess: Array | None, control: Control, warm: bool
     ) -> tuple[Array, Solution]:
         """The optimum in our own columns, and in the model's. A `warm` guess is taken on trust."""
-        if lam == 0:
-            return self.start, self._at_zero()
         solver = self._lasso if self.call.penalty.l1_ratio else self._ridge
-        strengths, aliased = self.strengths.times(lam), np.tile(self.aliased, self.classes)
+        strengths = self.strengths.times(lam)
         coef, history, converged = solver(strengths, guess, control, warm)
-        deviance = max(history[-1] - sum(map(strengths.cost, coef.T)), 0.0)
-        found = solution(self.totals, self._table(coef), history, converged)
-        return coef, replace(found, aliased=aliased, deviance=deviance, pearson=nan)
+        deviance = max(history[-1] - strengths.cost(coef), 0.0)
+        found = solution(self.totals, self.smooth.basis.up(coef), history, converged)
+        return coef, replace(found, deviance=deviance, pearson=nan)
 
     def _ridge(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
-        """The optimum adds up to zero over the classes, so orthonormal contrasts can hold it."""
-        contrasts = np.linalg.qr(np.eye(self.classes)[:, 1:] - 1 / self.classes)[0]
-        task = Task(self.columns, contrasts, self.totals, strengths.l2)
-        coef = None if guess is None else (guess @ contrasts).T.ravel()
-        objective = self._objective = task.objective(control.tolerance, self._objective)
-        history: tuple[float, ...] = ()
+        task = self.task._replace(ridge=strengths.l2[: self.columns.size])
         if warm:
-            point = objective.at(coef, "expected")
-        else:
-            point, history = first_point(task, objective, self.model.intercept, control, coef)
-        found = descend(objective, point, control, hasty=warm)
-        found = found._replace(history=history + found.history)
-        return found._replace(coef=(contrasts @ found.coef.reshape(self.classes - 1, -1)).T)
+            self._objective.likelihood = replace(self.smooth, ridge=strengths.l2)
+            return descend(
+                self._objective, self._objective.at(guess, "expected"), control, hasty=True
+            )
+        objective = self._objective = task.objective(control.tolerance)
+        point, history = first_point(task, objective, self.model.intercept, control, guess)
+        found = descend(objective, point, control)
+        return found._replace(history=history + found.history)
 
     def _lasso(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
-        tiled = Strengths(*(np.tile(part, self.classes) for part in strengths))
-        lasso = self._objective = self._objective or Lasso(self._every_class, self.columns, tiled)
-        lasso.strengths, coef = tiled, (self.start if guess is None else guess).T.ravel()
-        if guess is not None and not warm:
-            coef = min(coef, self.start.T.ravel(), key=lasso.value)
-        found = descend(lasso, lasso.at(coef, "expected"), control, hasty=warm)
-        return found._replace(coef=found.coef.reshape(self.classes, -1).T)
-
-    def _table(self, coef: Array) -> Array:
-        """In the model's columns. Where adding to every class costs nothing, glmnet's choice."""
-        if self.call.penalty.l1_ratio == 1:
-            coef = coef - np.median(coef, axis=1, keepdims=True)
-        coef = self.columns.up(coef)
-        coef[self.factors == 0] -= coef[self.factors == 0].mean(1, keepdims=True)
-        return coef
+        if not warm:
+            self._objective = WorkingSet(self.smooth, self.columns, self.loose)
+        lasso = self._objective
+        lasso.strengths = strengths
+        if not warm:
+            guess = self.start if guess is None else min(guess, self.start, key=lasso.value)
+        return descend(lasso, lasso.at(guess, "expected"), control, hasty=warm)
 
     def _at_zero(self) -> Solution:
         """Nothing now stands against aliasing and separation: the plain solver looks for them."""

@@ -43,14 +43,17 @@ def multinom(
 
     A `start` is used only if it is better than our own.
     """
-    task = Task(design.basis(), against_first(classes), totals or Totals.of(design.rows))
+    task = Task.of(design.basis(), against_first(classes), totals or Totals.of(design.rows))
     newton, columns = method == "iwls", task.columns
     with quiet(), serial_blas():
         if newton and task.small and (columns.column_reach() > columns.noise).all():
             with suppress(IllConditioned):  # the rank is in doubt
                 return _by_newton(design, task, control, start, ranked=False)
         columns, aliased = full_rank(design)
-        task, null = task._replace(columns=columns), null_mixture(design, columns, aliased)
+        task, null = (
+            Task.of(columns, task.contrasts, task.totals),
+            null_mixture(design, columns, aliased),
+        )
         if newton:
             found = _by_newton(design, task, control, start, ranked=True)
         else:
@@ -130,7 +133,7 @@ def _expanded(
 ) -> tuple[Basis, Array, Any]:
     """A basis of full rank, and in it the score and the factored Hessian at `coef`."""
     with quiet(), serial_blas():
-        likelihood = Task(full_rank(design)[0], against_first(classes), totals).likelihood()
+        likelihood = Task.of(full_rank(design)[0], against_first(classes), totals).likelihood()
         point = likelihood.at(likelihood.basis.down(coef), "expected")
         return likelihood.basis, point.score, likelihood.factor(point)
 

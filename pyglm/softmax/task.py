@@ -35,6 +35,12 @@ class Task(NamedTuple):
     totals: Totals
     ridge: Array | None = None
 
+    @classmethod
+    def of(cls, columns: Basis, contrasts: Array, totals: Totals) -> "Task":
+        """On blocks that leave room for a few tables of classes by rows."""
+        rows = columns.rows.with_scratch(4 * len(contrasts))
+        return cls(columns if rows is columns.rows else columns.with_rows(rows), contrasts, totals)
+
     @property
     def size(self) -> int:
         return int(self.columns.size * self.contrasts.shape[1])
@@ -53,23 +59,13 @@ class Task(NamedTuple):
         return products > 2 * one_pass and products * rows.n > 10**7
 
     def likelihood(self) -> Softmax:
-        return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, self._ridges())
+        ridge = None if self.ridge is None else np.tile(self.ridge, self.contrasts.shape[1])
+        return Softmax.over(Stack.of(self.columns, self.contrasts), self.totals, ridge)
 
-    def _ridges(self) -> Array | None:
-        return None if self.ridge is None else np.tile(self.ridge, self.contrasts.shape[1])
-
-    def objective(self, tolerance: float, last: Any = None) -> Objective:
-        """The `last` one, for another ridge on the same columns, lends what it has built."""
-        if last is None:
-            likelihood = self.likelihood()
-            if self.small:
-                return likelihood
-            return HessianFree(likelihood, self.columns, self.contrasts, tolerance)
-        ridge = self._ridges()
+    def objective(self, tolerance: float) -> Objective:
         if self.small:
-            return replace(last, ridge=ridge)
-        last.likelihood = replace(last.likelihood, ridge=ridge)
-        return last
+            return self.likelihood()
+        return HessianFree(self.likelihood(), self.columns, self.contrasts, tolerance)
 
 
 class Descent(NamedTuple):

@@ -17,7 +17,9 @@ def drawn(n, p, classes, seed=0):
     return np.c_[np.ones(n), X], eta.argmax(1)
 
 
-@pytest.mark.parametrize("shape", [(14_000, 30, 5), (3_000, 4, 30), (150_000, 2, 3)])
+@pytest.mark.parametrize(
+    "shape", [(14_000, 30, 5), (3_000, 4, 30), (3_000, 1, 25), (150_000, 2, 3)]
+)
 def test_score_and_hessian(shape):
     X, y = drawn(*shape)
     X[0, 1:] *= 500  # where all the odds but one underflow

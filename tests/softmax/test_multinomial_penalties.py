@@ -102,3 +102,35 @@ def test_digits():
     assert (fit.predict(X[held], "class") == y[held]).mean() >= 0.9
     gradient = X[~held].T @ fit.residuals().to_numpy() / (~held).sum()
     assert_allclose(gradient, 3e-3 * fit.coef[1:], atol=1e-10)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_paths_on_few_rows_converge(seed, large, as_if_large):
+    """Rare columns and classes leave valleys that are level to rounding."""
+    if large:
+        as_if_large()
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(30, 10)), np.arange(30) % 8
+    X[:, ::2] = rng.uniform(size=(30, 5)) < 0.1
+    data = {"y": y} | {f"x{j}": x for j, x in enumerate(X.T)}
+    path = glm_path("y ~ .", data, multinomial(), n_lambdas=12, standardize=False)
+    for fit in (*path, path.fit(1.1 * path.lambdas[-1])):
+        b, slack = fit.coef.to_numpy()[1:], X.T @ fit.residuals().to_numpy() / 30
+        assert fit.converged
+        assert_allclose(slack[b != 0], fit.penalty.lam * np.sign(b[b != 0]), atol=1e-7)
+        assert abs(slack).max() <= fit.penalty.lam + 1e-7
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+def test_a_path_is_its_single_fits(rows, ratio):
+    options = {"weights": "w", "offset": "z"}
+    lambdas, factors = [*np.geomspace(0.2, 1e-3, 25), 0], {"x": 0}
+    path = glm_path(
+        "y ~ x + z + g", rows, multinomial(), ratio, lambdas, factors=factors, **options
+    )
+    for step in (3, 11, 18, 25):
+        penalty = elastic_net(lambdas[step], ratio, factors=factors)
+        fit = glm("y ~ x + z + g", rows, multinomial(), penalty=penalty, **options)
+        assert_allclose(path[step].coef, fit.coef, atol=1e-6)
+        assert path[step].deviance == pytest.approx(fit.deviance, rel=1e-8)
