@@ -75,20 +75,17 @@ class Codes:
 
     def rmatvec(self, v: Array) -> Array:
         """Z'v; v may have several columns."""
-        out = self._zeros(self.width, *v.shape[1:])
-        if v.ndim == 1:
-            self._loops.scatter(self.codes, self.by, self.multipliers, contiguous(v), out)
-        else:
-            self._scatter_columns(1 + self._zeros(len(v)), contiguous(v.T), out)
+        if v.ndim > 1:
+            return self._scattered(1 + self._zeros(len(v)), contiguous(v.T), v.shape[1])
+        out = self._zeros(self.width)
+        self._loops.scatter(self.codes, self.by, self.multipliers, contiguous(v), out)
         return out
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
         """Z'WD; Z'WZ without the tail's columns; and the tail's diagonal."""
         head = self.width - self.tail
-        with_dense, square = self._zeros(self.width, len(dense)), self._zeros(self.width, head)
-        diagonal = self._zeros(self.width)
-        self._scatter_columns(w, dense, with_dense)
-        self._loops.scatter(self.codes, self.by, self.multipliers**2, w, diagonal)
+        sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, head)
+        with_dense, diagonal = sums[:, :-1], sums[:, -1]
         for g in range(1, len(self.by)):
             weight = self._times(w, self.by[g])
             for first, last in self._runs(g):
@@ -98,9 +95,14 @@ class Codes:
         square.reshape(-1)[: head * head : head + 1] = diagonal[:head]
         return with_dense, square, diagonal[head:]
 
-    def _scatter_columns(self, w: Array, dense: Array, out: Array) -> None:
+    def _scattered(self, w: Array, dense: Array, count: int) -> Array:
+        """The first `count` columns of Z'WD, with the diagonal of Z'WZ after them."""
+        out = self._zeros(self.width, count + (count % 4 == 3))  # four are quicker than three
+        ones = namespace(w).ones_like(w)
         for codes, by in zip(self.codes, self.by, strict=True):
-            self._loops.scatter_columns(codes, self._times(w, by), dense, out)
+            own = ones if by < 0 else self.multipliers[by]
+            self._loops.scatter_columns(codes, self._times(w, by), dense, own, out)
+        return out[:, :count]
 
     def _times(self, v: Array, by: int) -> Array:
         return loops.times(v, self.multipliers, by)

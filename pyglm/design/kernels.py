@@ -150,21 +150,24 @@ def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
 
 
 @compiled
-def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
-    """Add each row's v * dense[j] to out[its cell, j]."""
-    k = np.uint64(dense.shape[0])
-    four = np.uint64(4)
-    whole = k - k % four
+def scatter_columns(codes: Array, v: Array, dense: Array, extra: Array, out: Array) -> None:
+    """Add each row's v * dense[j] to out[its cell, j], and v * extra to any further columns.
+
+    Columns go four at a time, as one alone waits for its own last sum wherever codes repeat.
+    """
+    k, width, four = np.uint64(dense.shape[0]), np.uint64(out.shape[1]), np.uint64(4)
+    whole = width - width % four
     for j in range(np.uint64(0), whole, four):
         j1, j2, j3 = j + np.uint64(1), j + np.uint64(2), j + np.uint64(3)
-        x0, x1, x2, x3 = dense[j], dense[j1], dense[j2], dense[j3]
+        x0, x1 = dense[j] if j < k else extra, dense[j1] if j1 < k else extra
+        x2, x3 = dense[j2] if j2 < k else extra, dense[j3] if j3 < k else extra
         for i in range(len(v)):
             cell, weight = out[codes[i]], v[i]
             terms = (x0[i], x1[i], x2[i], x3[i])
             sums = _axpy(weight, terms, (cell[j], cell[j1], cell[j2], cell[j3]))
             cell[j], cell[j1], cell[j2], cell[j3] = sums
-    for j in range(whole, k):
-        x0 = dense[j]
+    for j in range(whole, width):
+        x0 = dense[j] if j < k else extra
         for i in range(len(v)):
             out[codes[i], j] += v[i] * x0[i]
 

@@ -45,8 +45,11 @@ def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
         _add_at(out.reshape(-1), starts + second, v)
 
 
-def scatter_columns(codes: Array, v: Array, dense: Array, out: Array) -> None:
-    _add_at(out, _positions(codes), (dense * v).T)
+def scatter_columns(codes: Array, v: Array, dense: Array, extra: Array, out: Array) -> None:
+    positions, k = _positions(codes), len(dense)
+    _add_at(out[:, :k], positions, (dense * v).T)
+    if k < out.shape[1]:
+        _add_at(out[:, k], positions, extra * v)
 
 
 def _positions(codes: Array) -> Array:

@@ -1,11 +1,13 @@
 """The scores of the raw columns, summed within each cluster."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array, to_host
+from pyglm.design import loops
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.sparse import Sparse
@@ -87,13 +89,8 @@ def _tabulate(pieces: Iterable[_Piece], groups: int, width: int) -> tuple[Array,
 
 
 def _add_dense(table: Array, piece: _Piece) -> None:
-    if piece.compiled:
-        from pyglm.design import kernels
-
-        kernels.scatter_columns(piece.group, piece.score, piece.dense, table)
-        return
-    for j, column in enumerate(piece.dense * piece.score):
-        table[:, j] += np.bincount(piece.group, column, len(table))
+    sums = import_module("pyglm.design.kernels") if piece.compiled else loops
+    sums.scatter_columns(piece.group, piece.score, piece.dense, piece.score, table)
 
 
 class _Table:
