@@ -1,7 +1,7 @@
 """A table of any library, read a column at a time."""
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from pyglm.data.convert import (
 )
 from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError, suggestion
+from pyglm.parallel import ordered_map
 
+_THREADED_ROWS = 50_000
 _COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they are only borrowed
 
 
@@ -77,17 +79,27 @@ class Frame:
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
-            self.variables[name] = self.kept(as_variable(self._values(name), name))
+            values = self._stored(name)
+            ready = isinstance(values, LABEL_ARRAYS) or is_plain_numbers(values)
+            variable = as_variable(values if ready else self.column(name), name)
+            self.variables[name] = self.kept(variable)
         return self.variables[name]
 
-    def _values(self, name: str) -> Any:
-        """The column; if it can be, without the Series that takes longer to make than to read."""
-        if type(self.data) is pd.DataFrame and hasattr(self.data, "_get_column_array"):  # private
-            place = self.data.columns.get_loc(self._key(name))
-            values = self.data._get_column_array(place) if type(place) is int else None
-            if isinstance(values, LABEL_ARRAYS) or is_plain_numbers(values):
-                return values
-        return self.column(name)
+    def read_text(self, expressions: Iterable[str], threads: int | None) -> None:
+        """Read the columns of text among these side by side, as hashing is much of a large fit."""
+        if self.n < _THREADED_ROWS:
+            return
+        stored = {name: self._stored(name) for name in expressions if name in self.keys}
+        text = [name for name in stored if isinstance(stored[name], pd.arrays.ArrowStringArray)]
+        found = ordered_map(lambda name: as_variable(stored[name], name), text, threads)
+        self.variables |= zip(text, found, strict=True)
+
+    def _stored(self, name: str) -> Any:
+        """A pandas column's own array, if to hand: its Series takes longer to make than to read."""
+        if type(self.data) is not pd.DataFrame or not hasattr(self.data, "_get_column_array"):
+            return None
+        place = self.data.columns.get_loc(self._key(name))
+        return self.data._get_column_array(place) if type(place) is int else None
 
     def dates(self, name: str) -> Factor | None:
         """A column of dates as a factor of their labels; None for any other column."""

@@ -73,6 +73,7 @@ class Model:
         """New data, with the levels and transforms that were learnt."""
         data = data.to_frame().T if isinstance(data, pd.Series) else data  # one row
         frame = data if isinstance(data, Frame) else Frame(data)
+        frame.read_text(self.kinds, threads)
         scope = Scope(frame, self.memory)
         variables = {
             v.label: as_learnt(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)

@@ -39,6 +39,7 @@ def from_table(
         raise GLMError(f"The formula {call.formula!r} has no response. Write it as 'y ~ terms'.")
     scope = Scope(frame, memory or Memory(), caller)
     scope.chosen = chosen = subset_rows(scope, call.subset)
+    frame.read_text((v.label for v in terms.variables), call.control.threads)
     variables, roles = evaluate(call, terms, scope)
     cases = usable_cases(call, variables, frame, chosen)
     used = {
