@@ -25,6 +25,7 @@ _inner = numba.njit(
 
 _DEPENDENT, _DAMPING = 1e-11, 1e-8  # of a diagonal: a pivot this small, and what replaces it
 _ROUNDING = 1e-26  # of the squared gradient
+_TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
 _STRONG = 0.05  # of the largest gain on offer: columns that promise less wait to join
 
 
@@ -178,6 +179,7 @@ def _minimise(
     (coef, gradient, l1, l2), sign, step = state, scratch[0], scratch[2]
     for j in range(len(coef)):
         sign[j] = 0.0 if coef[j] == 0 or l1[j] == 0 else 1.0 if coef[j] > 0 else -1.0
+    k = k if k > _TINY else 0
     fresh, settled, dropped, enough, last = k == 0, False, False, 0.0, np.inf
     for _ in range(100 + 20 * len(coef)):
         joining = not dropped and _signs(H, state, enough, sign, step)

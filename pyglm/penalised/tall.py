@@ -6,17 +6,17 @@ one `Stretch`.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import isnan, nan
+from math import inf, isnan, nan
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, largest
 from pyglm.control import Control
 from pyglm.design import matrices
 from pyglm.design.basis import Basis, Gram
 from pyglm.families import Family
 from pyglm.penalised.proximal import Descent, Expansion, Proximal, optimum
-from pyglm.penalised.quadratic import Factor
+from pyglm.penalised.quadratic import Factor, minimise
 from pyglm.penalised.stretch import Stretch
 from pyglm.penalised.theta_path import Known, continued
 from pyglm.solvers.gradient import gradient_ascent
@@ -107,26 +107,43 @@ class Tall:
         """
         indices: list[int] = []
         anchors, stride, index = [self.start], 4.0, 0
-        while True:
-            proximal = replace(self.proximal.times(lambdas[index]), reuse=False)
-            descent = Descent(proximal, proximal.point(anchors[-1]), self.control)
-            descent.run(tolerance=_ANCHOR_TOLERANCE)
-            if descent.boundary or not descent.converged:
-                return indices, anchors[1:]
-            anchors.append(descent.point.gram.expansion)
+        while found := self._anchor(anchors[-1], lambdas[index]):
+            anchors.append(found[0])
             indices.append(index)
             perfect = anchors[-1].deviance < 1e-3 * self.start.deviance
             full = len(anchors) * self.start.quadratic.upper.size > _ANCHOR_VALUES
             if index == len(lambdas) - 1 or perfect or full:
-                return indices, anchors[1:]
+                break
             if index:
-                stride *= min(_ANCHOR_CHANGE / (_change(*anchors[-2:]) + 1e-9), 2.0)
-            stride = max(stride, 2.0)
+                stride = max(stride * min(_ANCHOR_CHANGE / (found[1] + 1e-9), 2.0), 2.0)
             index = min(index + round(stride), len(lambdas) - 1)
+        return indices, anchors[1:]
+
+    def _anchor(self, last: Expansion, lam: float) -> tuple[Expansion, float] | None:
+        """The next anchor, and how much X'WX has changed. If little, one step is near enough."""
+        whole, coef = self.proximal, last.coef.copy()
+        minimise(last.quadratic, coef, last.score.copy(), *whole.strengths.times(lam), whole.kept)
+        point, quadratic = whole.expand(coef, None)
+        nearest = last
+        if point.deviance < inf:
+            anchor = Expansion(coef, point.deviance, point.score, quadratic)
+            change = _change(last, anchor)
+            if change < 2 * _ANCHOR_CHANGE:
+                return anchor, change
+            nearest = anchor if change < 1 else last
+        proximal = replace(whole.times(lam), reuse=False)
+        descent = Descent(proximal, proximal.point(nearest), self.control)
+        descent.run(tolerance=_ANCHOR_TOLERANCE)
+        if descent.boundary or not descent.converged:
+            return None
+        anchor = descent.point.gram.expansion
+        return anchor, _change(last, anchor)
 
 
 def _change(a: Expansion, b: Expansion) -> float:
     """About by what share X'WX differs: on its diagonal, or along the way between."""
     way = b.coef - a.coef
-    first, second = (np.append(e.quadratic.squares(), way @ e.quadratic.dot(way)) for e in (a, b))
-    return float((abs(second - first) / (first + second + 1e-300)).max() * 2)
+    first, second = a.quadratic.squares(), b.quadratic.squares()
+    leaving, arriving = way.dot(a.quadratic.dot(way)), way.dot(b.quadratic.dot(way))
+    diagonal = largest(abs(second - first) / (first + second + 1e-300))
+    return 2 * max(diagonal, abs(arriving - leaving) / (arriving + leaving + 1e-300))

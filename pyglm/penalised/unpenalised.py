@@ -1,7 +1,7 @@
 """The part of a model that no penalty touches: where every path begins."""
 
 from dataclasses import replace
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from pyglm.design import matrices
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
+from pyglm.families import Family
 from pyglm.results.results import AnyModel
-from pyglm.solvers.iwls import iwls
+from pyglm.results.rowwise import null_deviance
+from pyglm.solvers.iwls import first_family, iwls
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
@@ -25,6 +27,9 @@ def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: 
     Its deviance is infinite if none is free and a linear predictor of zero has no valid mean.
     """
     family, coef, aliased = call.family, np.zeros(design.size), np.zeros(design.size, bool)
+    constant = model.intercept and np.count_nonzero(free) == 1 and not totals.has_offset
+    if constant and (null := _constant_mean(family, design, totals, int(free.argmax()))):
+        return null
     design = narrowed(design, np.flatnonzero(free))
     if not free.any() and design.rows.reduce(lambda b: int(not family.admits(b.eta(np.zeros(1))))):
         return Solution(family, totals, coef, aliased, None, inf, inf, False, ())
@@ -39,6 +44,19 @@ def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: 
         )
     coef[free], aliased[free] = null.coef, null.aliased
     return replace(null, coef=coef, aliased=aliased)
+
+
+def _constant_mean(family: Family, design: Design, totals: Totals, column: int) -> Solution | None:
+    """The fit of an intercept alone, unless it needs care: every mean is the response's."""
+    (low, high), mean = family.reachable(), np.array([totals.mean])
+    if not (low < totals.mean < high and design.shift[column] and first_family(family) is family):
+        return None
+    eta, coef = family.linkfun(mean), np.zeros(design.size)
+    coef[column] = eta[0] / design.shift[column]
+    null = Solution(family, totals, coef, np.zeros(design.size, bool), None, nan, nan, True, ())
+    deviance = null_deviance(design, null, intercept=True) if family.admits(eta) else nan
+    varies = deviance * family.variance(mean)[0] > totals.weight * (1e-5 * totals.mean) ** 2
+    return replace(null, deviance=deviance) if varies else None
 
 
 def narrowed(design: Design, columns: Array) -> Design:
