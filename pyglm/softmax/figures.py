@@ -14,7 +14,7 @@ from pyglm.errors import GLMError
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import Results
 from pyglm.softmax.solver import covariance_at, multinom
-from pyglm.softmax.task import class_weights, entropy
+from pyglm.softmax.start import class_weights, entropy
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 

@@ -81,9 +81,11 @@ class WorkingSet:
 
     canonical, linear, patience = True, False, 0.03
 
-    def __init__(self, likelihood: Softmax, columns: Basis, loose: Array) -> None:
+    def __init__(
+        self, likelihood: Softmax, columns: Basis, loose: Array, strengths: Strengths
+    ) -> None:
         self.likelihood, self.columns, self.loose = likelihood, columns, loose
-        self.strengths = Strengths(*np.zeros((2, likelihood.basis.size)))
+        self.strengths = strengths
         self.working, self.factored = np.zeros(likelihood.basis.size, bool), Factor()
         self.quadratic: Any = None
 

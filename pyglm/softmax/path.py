@@ -3,31 +3,32 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf, nan
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.call import Call
-from pyglm.control import Control
 from pyglm.design.basis import Basis
 from pyglm.design.block import Block
 from pyglm.errors import GLMError, listing
 from pyglm.families.multinomial import softmax
 from pyglm.parallel import serial_blas
-from pyglm.penalised import problem
+from pyglm.penalised.problem import PATH_SLACK, column_spreads
+from pyglm.penalised.problem import Problem as AnyProblem
 from pyglm.penalised.proximal import Strengths
 from pyglm.penalised.tall import Tall
 from pyglm.penalised.unpenalised import narrowed
 from pyglm.results.results import AnyModel
 from pyglm.softmax.figures import null_deviance
-from pyglm.softmax.lasso import WholeHessian, WorkingSet
+from pyglm.softmax.in_turn import InTurn
+from pyglm.softmax.lasso import WholeHessian
 from pyglm.softmax.pairs import shares
 from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
 from pyglm.softmax.predict import Predictor
-from pyglm.softmax.solver import multinom, solution
-from pyglm.softmax.task import Descent, Task, descend, first_point
+from pyglm.softmax.solver import multinom
+from pyglm.softmax.task import Task
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.solution import Solution
 from pyglm.training.training import Training
@@ -43,21 +44,23 @@ class _Table(NamedTuple):
 
     contrasts: Array
     free: Array  # which columns are unpenalised
-    lasso: bool
+    median: bool  # whether there is a lasso alone
 
     def up(self, coef: Array) -> Array:
         classes, count = self.contrasts.shape
-        table = self.contrasts @ coef.reshape(count, len(self.free), -1).swapaxes(0, 1)
-        if self.lasso:
+        table = self.contrasts @ coef.reshape(count, len(self.free), prod(coef.shape[1:])).swapaxes(
+            0, 1
+        )
+        if self.median:
             table -= np.median(table, axis=1, keepdims=True)
         table[self.free] -= table[self.free].mean(1, keepdims=True)
         return table.reshape(len(table) * classes, *coef.shape[1:])
 
     def down(self, coef: Array) -> Array:
-        return (coef.reshape(len(self.free), -1) @ self.contrasts).T.ravel()
+        return (coef.reshape(-1, len(self.contrasts)) @ self.contrasts).T.ravel()
 
 
-class Problem(problem.Problem):
+class Problem(AnyProblem):
     """The coefficients of its solutions are tables of columns by classes."""
 
     @staticmethod
@@ -68,24 +71,27 @@ class Problem(problem.Problem):
     def _prepare(self, basis: Basis, columns: Array) -> None:
         self.classes, spreads = len(self.model.classes), basis.column_reach()
         if self.call.penalty.standardize:
-            spreads = problem.column_spreads(self.design)[columns]
-        null, self.aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
+            spreads = column_spreads(self.design)[columns]
+        null, aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
         strengths, lasso, usable = self._strengths(columns, spreads)
-        usable &= ~self.aliased[columns]
-        self.columns = basis if usable.all() else basis.without(np.flatnonzero(~usable))
-        self.weights, ratio = lasso[usable], self.call.penalty.l1_ratio
-        contrasts = np.eye(self.classes)
+        usable &= ~aliased[columns]
+        self.aliased, self.weights = np.tile(aliased, self.classes), lasso[usable]
+        self._stack(basis if usable.all() else basis.without(np.flatnonzero(~usable)))
+        self.strengths = Strengths(*(np.tile(part[usable], self.runs) for part in strengths))
+        self.start = self.smooth.basis.down(null.ravel())
+
+    def _stack(self, columns: Basis) -> None:
+        """Make the likelihood, with a run of coefficients for every class if there is a lasso."""
+        ratio, contrasts = self.call.penalty.l1_ratio, np.eye(self.classes)
         if ratio == 0:  # the optimum adds up to zero over the classes
             contrasts = np.linalg.qr(contrasts[:, 1:] - 1 / self.classes)[0]
-        self.task, runs = Task.of(self.columns, contrasts, self.totals), contrasts.shape[1]
-        self.strengths = Strengths(*(np.tile(part[usable], runs) for part in strengths))
+        self.task = Task.of(columns, contrasts, self.totals)
+        self.lasso, self.runs = ratio > 0, contrasts.shape[1]
+        self.whole = 0 < self.task.size <= _WHOLE_HESSIAN if self.lasso else self.task.small
         smooth, table = self.task.likelihood(), _Table(contrasts, self.factors == 0, ratio == 1)
         self.smooth: Any = smooth.on(replace(smooth.basis, changes=(table, *smooth.basis.changes)))
-        self.start = self.smooth.basis.down(null.ravel())
-        loose = np.flatnonzero((self.weights == 0) & (ratio > 0))
-        self.loose = loose[:, None] + self.columns.size * np.arange(runs)
-        self.whole = self.task.size <= _WHOLE_HESSIAN if ratio else self.task.small
-        self._objective: Any = None  # the last lambda's, which lends what it has built
+        loose = np.flatnonzero((self.weights == 0) & self.lasso)
+        self.loose = loose[:, None] + columns.size * np.arange(self.runs)
 
     def _unpenalised(self, free: Array) -> tuple[Array, Array]:
         """The optimum at an infinite lambda, and which columns are aliased there."""
@@ -109,81 +115,38 @@ class Problem(problem.Problem):
         return null_deviance(self.design, self.classes, self.model.intercept, self.totals)
 
     def largest_lambda(self) -> float:
-        score = self.smooth.at(self.start, None).score.reshape(-1, self.columns.size)
+        score = self.smooth.at(self.start, None).score.reshape(self.runs, -1)
         score, penalised = self.task.contrasts @ score, self.weights > 0
         return float((abs(score[:, penalised]) / self.weights[penalised]).max(initial=0.0))
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
         if lam == 0:
             return self._at_zero()
-        guess, control = None if start is None else start.ravel(), self.call.control
         with serial_blas(), quiet():
-            if self.whole and self.call.penalty.l1_ratio:
-                return self._tabled(self._tall().solve(lam, guess))
-            guess = None if guess is None else self.smooth.basis.down(guess)
-            return self._tabled(self._alone(lam, guess, control, warm=False)[1])
+            solver = self._side_by_side() if self.whole and self.lasso else self._in_turn()
+            return self._tabled(solver.solve(lam, None if start is None else start.ravel()))
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
-        tolerance = min(problem.PATH_SLACK * self.call.control.tolerance, 0.5)
+        tolerance = min(PATH_SLACK * self.call.control.tolerance, 0.5)
         with serial_blas(), quiet():
             if len(positive := lambdas[lambdas > 0]):
-                path = self._tall().path if self.whole else self._in_turn
-                yield from map(self._tabled, path(positive, tolerance))
+                solver = self._side_by_side() if self.whole else self._in_turn()
+                yield from map(self._tabled, solver.path(positive, tolerance))
             if lambdas[-1] == 0:
                 yield self._at_zero()
 
     def _tabled(self, found: Solution) -> Solution:
         coef = found.coef.reshape(-1, self.classes)
-        return replace(found, family=self.call.family, coef=coef, aliased=self._aliased)
+        return replace(found, family=self.call.family, coef=coef, aliased=self.aliased)
 
-    @cached_property
-    def _aliased(self) -> Array:
-        return np.tile(self.aliased, self.classes)
-
-    def _tall(self) -> Tall:
+    def _side_by_side(self) -> Tall:
         smooth, strengths = self.smooth, self.strengths
         whole = WholeHessian(**vars(smooth), strengths=strengths, smooth=smooth, loose=self.loose)
         return Tall(whole, self.start, smooth.family, self.call.control)
 
-    def _in_turn(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        control = replace(self.call.control, tolerance=tolerance)
-        behind: list[tuple[float, Array]] = []
-        for lam in lambdas:
-            coef, found = self._alone(lam, _ahead(behind, lam), control, warm=bool(behind))
-            behind = [*behind[-1:], (lam, coef)]
-            yield found
-
-    def _alone(
-        self, lam: float, guess: Array | None, control: Control, warm: bool
-    ) -> tuple[Array, Solution]:
-        """The optimum in our own columns, and in the model's. A `warm` guess is taken on trust."""
-        solver = self._lasso if self.call.penalty.l1_ratio else self._ridge
-        strengths = self.strengths.times(lam)
-        coef, history, converged = solver(strengths, guess, control, warm)
-        deviance = max(history[-1] - strengths.cost(coef), 0.0)
-        found = solution(self.totals, self.smooth.basis.up(coef), history, converged)
-        return coef, replace(found, deviance=deviance, pearson=nan)
-
-    def _ridge(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
-        task = self.task._replace(ridge=strengths.l2[: self.columns.size])
-        if warm:
-            self._objective.likelihood = replace(self.smooth, ridge=strengths.l2)
-            return descend(
-                self._objective, self._objective.at(guess, "expected"), control, hasty=True
-            )
-        objective = self._objective = task.objective(control.tolerance)
-        point, history = first_point(task, objective, self.model.intercept, control, guess)
-        found = descend(objective, point, control)
-        return found._replace(history=history + found.history)
-
-    def _lasso(self, strengths: Strengths, guess: Array, control: Control, warm: bool) -> Descent:
-        if not warm:
-            self._objective = WorkingSet(self.smooth, self.columns, self.loose)
-        lasso = self._objective
-        lasso.strengths = strengths
-        if not warm:
-            guess = self.start if guess is None else min(guess, self.start, key=lasso.value)
-        return descend(lasso, lasso.at(guess, "expected"), control, hasty=warm)
+    def _in_turn(self) -> InTurn:
+        problem = self.task, self.smooth, self.strengths, self.loose, self.start
+        return InTurn(*problem, self.lasso, self.model.intercept, self.call.control)
 
     def _at_zero(self) -> Solution:
         """Nothing now stands against aliasing and separation: the plain solver looks for them."""
@@ -209,17 +172,6 @@ class Problem(problem.Problem):
     def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
         flat = (replace(found, coef=found.coef.T.ravel()) for found in solutions)
         return partial(_losses, [Predictor(self.design, s, self.classes) for s in flat], measure)
-
-
-def _ahead(behind: list[tuple[float, Array]], lam: float) -> Array | None:
-    """Where the last two optima point, if they are near. No coefficient passes through zero."""
-    if len(behind) < 2:
-        return behind[0][1] if behind else None
-    (earlier, old), (later, new) = behind
-    if not lam > 0.5 * later > 0.25 * earlier:
-        return new
-    coef = new + (new - old) * min((later - lam) / (earlier - later), 1.0)
-    return np.where(coef * new > 0, coef, 0.0)
 
 
 def _losses(predictors: list[Predictor], measure: str, block: Block) -> Array:

@@ -20,7 +20,8 @@ from pyglm.families import multinomial
 from pyglm.parallel import serial_blas
 from pyglm.softmax.likelihood import against_first, kronecker
 from pyglm.softmax.pairs import Pairs
-from pyglm.softmax.task import Task, class_weights, constant, descend, first_point
+from pyglm.softmax.start import class_weights, constant, first_point
+from pyglm.softmax.task import Task, descend
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet

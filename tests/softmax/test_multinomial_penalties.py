@@ -81,6 +81,14 @@ def test_no_penalty_at_all(rows):
     assert list(fit.predict(type="class")) == list("aabbcc")
 
 
+@pytest.mark.parametrize("penalty", [lasso(0.1), ridge(0.1)])
+@pytest.mark.parametrize("formula", ["y ~ 0", "y ~ 0 + constant"])
+def test_nothing_to_penalise(rows, formula, penalty):
+    fit = glm(formula, rows.assign(constant=2.0), multinomial(), penalty=penalty)
+    assert_allclose(fit.fitted, 0.25)
+    assert fit.nonzero == []
+
+
 def test_no_invalid_inference(rows):
     fit = glm("y ~ x + g", rows, multinomial(), penalty=lasso(0.02))
     assert fit.se.isna().all(axis=None) and np.isnan(fit.aic)
