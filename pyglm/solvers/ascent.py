@@ -9,7 +9,7 @@ from pyglm.solvers.climb import Climb
 from pyglm.solvers.guesses import first_valid, plain_guesses
 
 _BLOCKED_STEPS = 2  # cut short by a wall, after which the walls are softened
-_STAGES = 7
+_SOFTNESS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12, 1e-14)
 
 
 class Ascent(Climb):
@@ -24,19 +24,17 @@ class Ascent(Climb):
         if not walled:
             self._climb(tolerance)
             return
-        fine = 1e-2 * tolerance  # rows near a wall feel a small step more than the typical row does
+        tolerance *= 1e-2  # rows near a wall feel a small step more than the typical row does
+        if repels(self.likelihood.family):
+            self._climb(tolerance)
+            return
         if not self.boundary:
             end = len(self.history) + self.max_iter
-            most_blocked = inf if repels(self.likelihood.family) else _BLOCKED_STEPS
-            self._climb(tolerance, most_blocked)
-            if self.converged and clearance(self.likelihood, self.coef) > 0.05:
-                return
-            if self.converged:
-                self._climb(fine, most_blocked)
+            self._climb(tolerance, _BLOCKED_STEPS)
             inside = self.converged and not touches_wall(self.likelihood, self.coef)
-            if inside or most_blocked == inf or len(self.history) == end:
+            if inside or len(self.history) == end:
                 return
-        self._climb_to_walls(fine)
+        self._climb_to_walls(tolerance)
 
     def _climb_to_walls(self, tolerance: float) -> None:
         """Follow the optimum as soft walls harden, and settle just inside them where it ends."""
@@ -49,12 +47,12 @@ class Ascent(Climb):
         converged, information = self.converged, self.information
         end = _ahead(1.0, self.trail[1:])
         for share in (1e-13, 1e-11, 1e-9, 1e-7, 1e-4, 1e-2, 1.0):
-            coef = end + share * (self.trail[0] - end)
-            self._move(self.likelihood.under(family), coef, "expected")
+            self._move(self.likelihood.under(family), end + share * (self.trail[0] - end))
             if self.point.deviance < inf:
                 break
         self.boundary = touches_wall(self.likelihood, self.coef)
         if self.boundary:
+            self._move(self.likelihood, self.coef, "expected")
             self.converged, self.information = converged, information
         else:
             self._climb(tolerance)
@@ -64,22 +62,23 @@ class Ascent(Climb):
 
         Going on would bring rows within rounding of the wall.
         """
+        typical = self.likelihood.typical_eta
         # Walls that are too soft could let the climb slip over to another peak.
-        softest = 1e-2 if family.concave else 1e-6 if self.boundary else 1e-4
-        for stage in range(_STAGES):
-            softness = softest * 0.01**stage
-            softened = Softened(family, self.likelihood.typical_eta, softness)
-            self._move(self.likelihood.under(softened), self.coef)
+        first = 0 if family.concave else 1 + self.boundary
+        for stage, softness in enumerate(_SOFTNESS[first:]):
+            self._move(self.likelihood.under(Softened(family, typical, softness)), self.coef)
             self._climb(tolerance if stage > 1 else 1e-4 * 0.01**stage)
             self.trail.append(self.coef)
             if not self.converged or clearance(self.likelihood, self.coef) > softness:
                 del self.trail[1:-1]
                 return
-            miss = (
-                self.coef - _ahead(0.99, self.trail[1:-1]) if stage > 1 + family.concave else None
-            )
-            if miss is not None and self.likelihood.movement(miss, self.coef) < 1e-7:
-                return
+            if stage > 1 and softness <= 1e-8:
+                miss = self.coef - _ahead(0.99, self.trail[1:-1])
+                if self.likelihood.movement(miss, self.coef) < 1e-7:
+                    break
+        final = Softened(family, typical, softness, final=True)
+        self._move(self.likelihood.under(final), self.coef, "expected")
+        self._climb(1e-6)  # for the information, in a basis in which it keeps its digits
 
 
 def _ahead(share: float, optima: list[Array]) -> Array:

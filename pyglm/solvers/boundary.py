@@ -39,16 +39,23 @@ class _Wrapped(Family):
 class Softened(_Wrapped):
     """A family whose walls yield like springs, so that every eta is valid.
 
-    Near a wall, and beyond it, a row's deviance goes on as a parabola. The
-    optimum tends to the family's own as the softness falls to zero. A barrier would do that too,
-    but its every step must stop at the first of what may be thousands of walls.
+    Near a wall, and beyond it, a row's deviance goes on as a parabola. The optimum tends to the
+    family's own as the softness falls to zero. A barrier's would too, but its every step must stop
+    at the first of what may be thousands of walls.
+
+    Fisher's weights pin every row that is near a wall, so only the `final` family gives them. The
+    others stand in the observed weights, made positive.
     """
 
-    def __init__(self, family: Family, typical: float, softness: float) -> None:
+    def __init__(
+        self, family: Family, typical: float, softness: float, final: bool = False
+    ) -> None:
         super().__init__(family)
         eta = np.array([typical])
         weight = float(family.working(family.linkinv(eta), eta, "expected").weight[0])
-        self.stiffness, self.floor = weight / softness, weight * softness
+        self.stiffness, self.final = weight / softness, final
+        self.typical, self.room = typical, min(abs(typical - wall) for wall in self.walls)
+        self.damping = 0.0 if final else softness * self.room
         self.outer = _valid_range(self.walls, typical, 0.0)
         self.inner = _valid_range(self.walls, typical, softness)
 
@@ -58,19 +65,21 @@ class Softened(_Wrapped):
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp = namespace(eta)
         inside = xp.clip(eta, *self.inner)
-        deviance, score, weight = self.family.working(y, inside, information or "observed")
+        deviance, score, weight = self.family.working(y, inside, "observed")
         rows = inside != eta
-        near, slope, bend = eta[rows], score[rows], weight[rows]
-        if information == "expected" and len(near):
-            bend = self.family.working(y[rows], inside[rows], "observed").weight
-        bend, past = xp.clip(bend, 0.0, None), near - inside[rows]
-        through = near - xp.clip(near, *self.outer)
+        near, slope, bend = eta[rows], score[rows], xp.clip(weight[rows], 0.0, None)
+        past, through = near - inside[rows], near - xp.clip(near, *self.outer)
         deviance[rows] += past * (bend * past - 2 * slope) + self.stiffness * through**2
         score[rows] = slope - bend * past - self.stiffness * through
-        weight[rows] = xp.maximum(weight[rows], bend) + self.stiffness * xp.sign(abs(through))
-        return Working(
-            deviance, score, weight if information == "expected" else weight + self.floor
-        )
+        weight[rows] = bend
+        if information == "expected" and self.final:
+            weight = self.family.working(y, inside, "expected").weight
+        elif information == "expected":
+            weight = xp.maximum(weight, -0.1 * weight)
+        weight[rows] += self.stiffness * xp.sign(abs(through))
+        # Some deviances are straight lines, such as a zero count's, with no end to their step.
+        weight += self.damping * abs(score) / (self.room + abs(eta - self.typical)) ** 2
+        return Working(deviance, score, weight)
 
 
 def _valid_range(walls: list[float], typical: float, margin: float) -> tuple[float, float]:
@@ -115,6 +124,8 @@ def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
 
     A tiny mean is not enough: a gamma's is as many standard errors from zero as any other.
     """
+    if clearance(likelihood, coef) > 1e-3:
+        return False
     eta_of, family, near = likelihood.eta(coef), likelihood.family, 1e-7 * likelihood.unit
 
     def room(eta: Array, wall: float) -> Array:

@@ -24,8 +24,8 @@ from pyglm.parallel import serial_blas
 from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.dispersion import adjusted_dispersion
 from pyglm.solvers.iwls import iwls
+from pyglm.solvers.leverage import leverage_of
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
-from pyglm.solvers.miniature import leverage_of
 from pyglm.solvers.rank import full_rank, reconditioned
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals

@@ -4,7 +4,6 @@ It keeps what makes peaks: rows that lie far out or fit badly, and the direction
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -12,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, beside, to_host
-from pyglm.design.basis import Basis
 from pyglm.design.block import Block
-from pyglm.design.quadratic import RowVariance
 from pyglm.families import Family, gaussian
-from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.leverage import leverage_of
 from pyglm.solvers.likelihood import Likelihood
 
 _ROWS = 500
-_COLUMNS = 12
+_COLUMNS = 16
+_PULLS = 8  # of those, where there are too many to keep all
 
 
 class Miniature(NamedTuple):
@@ -40,52 +38,48 @@ class Miniature(NamedTuple):
         return self.home + self.directions @ b
 
 
-def leverage_of(basis: Basis, factor: Cholesky) -> RowVariance:
-    """The function from a block to x'(X'WX)^-1 x: a row's leverage, but for its own weight."""
-    root, extra = factor.covariance(replace(basis, changes=()))
-    raw_extra = basis.coding @ extra if extra.any() else None
-    return RowVariance(basis.coding @ root, raw_extra, basis.rows.n)
-
-
 def miniature(likelihood: Likelihood, home: Array) -> Miniature | None:
     """The likelihood about the coefficients `home`; None if they are invalid."""
     basis, rows, eta = likelihood.basis, likelihood.basis.rows, likelihood.eta(home)
     deviance, squares = likelihood.at(home, None).deviance, likelihood.under(gaussian())
-    if not deviance < inf or not (factor := squares.factor(squares.at(0 * home, "expected"))):
+    plain = squares.at(0 * home, "expected")
+    if not deviance < inf or not (factor := squares.factor(plain)):
         return None
-    scales = 1 / likelihood.totals.weight, 1 / basis.size, 1 / (abs(deviance) or inf)
-    interest = partial(_interest, likelihood.family, eta, leverage_of(basis, factor), scales)
-    if basis.size <= _COLUMNS:
-        directions = factor.covariance(replace(basis, changes=())).root
-    else:
+    directions = _own_columns(basis.column_reach(), plain.gram.squares())
+    own = basis.coding @ directions / max(directions.shape[1], 1) ** 0.5
+    leverage, family = leverage_of(basis, factor), likelihood.family
+    weight, size = likelihood.totals.weight, basis.size
+
+    def interest(block: Block) -> Array:
+        """Each row's shares of the weight, leverage, squares of those columns and deviance."""
+        misfit = abs(family.deviance_at(block.y, eta(block))) / (abs(deviance) or inf)
+        outlying = leverage(block) / size + (block.matvec(own) ** 2).sum(1)
+        return block.weigh(1 / weight + outlying + misfit)
+
+    if basis.size > _COLUMNS:
         pulls = basis.from_raw(rows.reduce(partial(_pulls, eta, interest)))
-        directions = np.column_stack([factor.solve(pull) for pull in pulls.T])
-        directions /= np.sqrt((directions * pulls).sum(0)) + 1e-300
+        moves = np.column_stack([factor.solve(pull) for pull in pulls.T])
+        sizes = np.sqrt(abs((moves * pulls).sum(0))) + 1e-300
+        directions = np.column_stack([directions, moves / sizes])
     table = rows.reduce(partial(_drawn, eta, interest, basis.coding @ directions), _merged)
-    if (
-        len(table) > _ROWS
-    ):  # priority sampling: each row stands for those like it that were not drawn
+    if len(table) > _ROWS:  # each row stands for those like it that were not drawn
         table[:, 2] *= np.maximum(table[_ROWS, 0] / table[:, 1], 1.0)
     wt, y, at_home = table[:_ROWS, 2:5].T.copy()
     X, sizes, turn = np.linalg.svd(table[:_ROWS, 5:], full_matrices=False)
     kept = sizes > 1e-9 * sizes[0]
     directions = directions @ turn[kept].T / sizes[kept]
     whole, typical = len(table) <= _ROWS and basis.size <= _COLUMNS, likelihood.typical_eta
-    return Miniature(
-        likelihood.family, y, wt, at_home, X[:, kept], typical, home, directions, whole
-    )
+    return Miniature(family, y, wt, at_home, X[:, kept], typical, home, directions, whole)
 
 
-def _interest(
-    family: Family,
-    eta_of: Callable[[Block], Array],
-    leverage: RowVariance,
-    scales: tuple[float, float, float],
-    block: Block,
-) -> Array:
-    """Each row's shares of the weight, the leverage and the deviance, added up."""
-    deviance = abs(family.working(block.y, eta_of(block), None).deviance)
-    return block.weigh(scales[0] + scales[1] * leverage(block) + scales[2] * deviance)
+def _own_columns(reach: Array, squares: Array) -> Array:
+    """Every column if there are few, else the numeric ones that reach furthest; at unit length."""
+    chosen = np.argsort(-(reach**2) / squares)
+    if len(chosen) > _COLUMNS:
+        chosen = chosen[reach[chosen] != 1][: _COLUMNS - _PULLS]
+    directions = np.zeros((len(reach), len(chosen)))
+    directions[chosen, np.arange(len(chosen))] = squares[chosen] ** -0.5
+    return directions
 
 
 def _random(eta: Array) -> np.random.Generator:
@@ -98,7 +92,7 @@ def _pulls(
 ) -> Array:
     """X'v for v that shift and scale eta, and for random v that favour the interesting rows."""
     eta = eta_of(block)
-    signs = _random(eta).integers(0, 2, (_COLUMNS, len(eta)), np.int8) - 0.5
+    signs = _random(eta).integers(0, 2, (_PULLS, len(eta)), np.int8) - 0.5
     v = beside(signs, eta) * interest(block) ** 3
     v[0], v[1] = block.weights, block.weigh(eta if block.offset is None else eta - block.offset)
     return block.rmatvec(v.T)

@@ -69,23 +69,23 @@ def _own_fit(small: Miniature, eta: Array) -> tuple[Array, Array]:
 
 
 def _local_weights(small: Miniature, best: Array, count: int, random: np.random.Generator) -> Array:
-    """Weights that give up one row with a grip on `best`, insist on one misfit, or shake all."""
+    """Weights that give up rows with a grip on `best`, insist on one misfit, or shake all."""
     eta, n = small.eta + small.X @ best, len(small.y)
     deviance, _, weight = (small.wt * x for x in small.family.working(small.y, eta, "expected"))
     own, own_weight = _own_fit(small, eta)
     variance = _variance(small, weight)
-    moves = [
-        (1e-12, (small.X**2).sum(1)),
-        (1e-12, variance * weight),
-        (1e4, deviance),
-        (1e4, variance * deviance / (own - eta) ** 2),
-        (1e4, variance * own_weight),
-    ]
     each = min(count // 3, n)
-    single = np.ones((len(moves), each, n))
-    for weights, (factor, score) in zip(single, moves, strict=True):
-        weights[np.arange(each), np.argsort(-score)[:each]] = factor
-    return np.concatenate([*single, np.exp(3 * random.standard_normal((count // 2, n)))])
+
+    def top(*scores: Array) -> Array:
+        return np.concatenate([np.argsort(-score)[:each] for score in scores])
+
+    far = small.X[top(_variance(small, small.wt), variance * weight)]
+    pulls = _solve(small, small.wt[None], far)
+    alike = pulls @ small.X.T > 0.6 * (pulls * far).sum(1, keepdims=True)  # far in the same way
+    misfits = top(deviance, variance * deviance / (own - eta) ** 2, variance * own_weight)
+    insisting = np.where(misfits[:, None] == np.arange(n), 1e4, 1.0)
+    shaken = np.exp(3 * random.standard_normal((count // 2, n)))
+    return np.concatenate([np.where(alike, 1e-12, 1.0), insisting, shaken])
 
 
 def _fresh_starts(
@@ -98,7 +98,10 @@ def _fresh_starts(
     eta, (n, p) = small.eta + small.X @ best, small.X.shape
     central = np.ones((count, n))
     for _ in range(3):  # the furthest rows mask those that are only far
-        central[::2, _variance(small, central[0]) * central[0].sum() > 2.5 * p] = 1e-14
+        for first, share in ((0, 0.3), (2, 0.0)):  # the furthest few, or all that are far
+            kept = small.wt * central[first]
+            distance = _variance(small, kept) * kept.sum() * central[first]
+            central[first::4, distance > max(p + 2.5 * p**0.5, share * distance.max())] = 1e-14
     own, own_weight = _own_fit(small, eta)
     chance = np.exp(np.linspace(0, 6, count)[:, None] * random.standard_normal((count, n)))
     powers = np.resize([1, 1, 1e-9, 1e-9, 0.5, 0.5], count)[:, None]

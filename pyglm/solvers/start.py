@@ -27,7 +27,8 @@ def starting_point(likelihood: Likelihood, intercept: bool) -> Point | None:
     totals, family = likelihood.totals, likelihood.family
     if family.mu_range == (0, 1) and intercept and not (totals.weighted or totals.has_offset):
         point = first_valid(likelihood, plain_guesses(likelihood, True))  # R's start is no better
-        return _discriminant(likelihood, point) if point and family.canonical else point
+        cheap = family.canonical and likelihood.patience < 0.1  # it takes one more X'WX
+        return _discriminant(likelihood, point) if point and cheap else point
     return first_valid(likelihood, usual_guesses(likelihood, intercept))
 
 

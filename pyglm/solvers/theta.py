@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from math import exp, inf, log, nan
+from typing import Any
 
 import numpy as np
 
-from pyglm.arrays import Array
+from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.families import negative_binomial
-from pyglm.families.family import Observations
+from pyglm.families.family import Family, Observations
 from pyglm.solvers.ascent import Ascent
+
+_Terms = Callable[[Any, Array, Array], tuple[Array, Array]]  # of a family, y and eta
 
 _LARGEST = 1e12  # times the mean: a theta that no data can tell from infinity
 
@@ -25,7 +28,7 @@ def estimate_theta(ascent: Ascent, family: negative_binomial, theta: float | Non
         theta = exp(root.x)
         exact = abs(step) < 1e-5
         ascent.run(family.at(theta), tolerance if exact else max(1e-3 * abs(step), tolerance))
-        first, second = _sum(ascent, family.at(theta).theta_derivatives)
+        first, second = _sum(ascent, _derivatives)
         step = root.advance(theta * first, theta * first + theta**2 * second)
         if not ascent.converged:
             return nan
@@ -82,19 +85,24 @@ class _Root:
         return step
 
 
-def _sum(
-    ascent: Ascent, terms: Callable[[Array, Array], tuple[Array, Array]]
-) -> tuple[float, float]:
-    likelihood = ascent.likelihood
-    eta, linkinv = likelihood.eta(ascent.coef), likelihood.family.linkinv
+def _sum(ascent: Ascent, terms: _Terms) -> tuple[float, float]:
+    eta, family = ascent.likelihood.eta(ascent.coef), ascent.likelihood.family
 
     def sums(block: Block) -> tuple[float, float]:
-        first, second = terms(block.y, linkinv(eta(block)))
+        first, second = terms(family, block.y, eta(block))
         return block.total(first), block.total(second)
 
-    return likelihood.basis.rows.reduce(sums)
+    return ascent.likelihood.basis.rows.reduce(sums)
 
 
-def _overdispersion(y: Array, mu: Array) -> tuple[Array, Array]:
+def _derivatives(family: negative_binomial, y: Array, eta: Array) -> tuple[Array, Array]:
+    """Those of the log-likelihood in theta. Where a log link overflows, the first falls as eta."""
+    beyond = namespace(eta).clip(eta - 600, 0.0, None) if family.link.exponent == 0 else 0.0
+    first, second = family.theta_derivatives(y, family.linkinv(eta - beyond))
+    return first - beyond, second
+
+
+def _overdispersion(family: Family, y: Array, eta: Array) -> tuple[Array, Array]:
     """Twice the score for 1 / theta at zero, and what to divide it by to estimate 1 / theta."""
+    mu = family.linkinv(eta)
     return (y - mu) ** 2 - y, mu * mu

@@ -170,7 +170,7 @@ def check(problem, fit):
     assert (np.isinf(fit.linear_predictors.to_numpy()[: len(used)]) == separated)[used].all()
     assert bool(fit.separation) == separated.any()
     if fit.boundary:
-        _check_boundary(problem, fit, used & ~separated)
+        check_boundary(problem, fit, used & ~separated)
     elif not separated.any() and not fit.aliased:
         step, se = exact_step(problem, fit)
         copies = fit.nobs / used.sum()
@@ -181,7 +181,7 @@ def check(problem, fit):
         _check_theta(problem, fit, used)
 
 
-def _check_boundary(problem, fit, used):
+def check_boundary(problem, fit, used):
     """The score is a combination of the active walls' normals, each pushing outwards."""
     eta = fit.linear_predictors.to_numpy()[: len(used)][used]
     X, y, family = problem.plain[used], problem.y[used], fit.family

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import gammaln
 
 from pyglm import SeparationWarning, gaussian, glm, negative_binomial, poisson, tweedie
 
@@ -45,3 +46,19 @@ def test_a_zero_whose_mean_underflows_changes_nothing(family):
     np.testing.assert_allclose(fit.deviance, without.deviance)
     assert np.isfinite(fit.aic)
     assert fit.residuals().iloc[-1] == fit.residuals("pearson").iloc[-1] == 0
+
+
+def test_theta_is_estimated_where_a_mean_overflows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    y = rng.poisson(rng.gamma(2, np.exp(x) / 2))
+    x[0], y[0] = 3000, 1
+    fit = glm("y ~ x", {"x": x, "y": y}, negative_binomial())
+    eta = fit.linear_predictors.to_numpy()
+
+    def loglik(theta):
+        ways = gammaln(y + theta) - gammaln(theta) + theta * np.log(theta)
+        return (ways + y * eta - (y + theta) * np.logaddexp(eta, np.log(theta))).sum()
+
+    assert fit.converged and eta[0] > 1000
+    assert loglik(fit.theta) > max(loglik(0.9999 * fit.theta), loglik(1.0001 * fit.theta))

@@ -6,7 +6,7 @@ import pytest
 from tests.solvers.generator import check, draw
 
 
-@pytest.mark.parametrize("seed", [*range(100), 3140, 3726, 4842, 5173, 5327, 5652])
+@pytest.mark.parametrize("seed", [*range(100), 3140, 3726, 4842, 5327, 14033, 16684, 20177, 20707])
 def test_reaches_the_maximum(seed):
     problem = draw(seed)
     check(problem, problem.fit())

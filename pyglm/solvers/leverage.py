@@ -1,0 +1,70 @@
+"""How much of a fit each row holds, and whether any holds enough to make another peak."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pyglm.arrays import Array, beside, namespace, to_host
+from pyglm.design.basis import Basis
+from pyglm.design.block import Block
+from pyglm.design.quadratic import RowVariance
+from pyglm.families import Family
+from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.likelihood import Likelihood
+
+_GRIP = 0.5  # the leverage of one row, or of all the heavy or all the far ones together
+_HEAVY = 30.0  # times the mean leverage
+_FAR = 5.0  # normal columns put about 1 row in 300 this far out
+
+
+def leverage_of(basis: Basis, factor: Cholesky) -> RowVariance:
+    """The function from a block to x'(X'WX)^-1 x: a row's leverage, but for its own weight."""
+    root, extra = factor.covariance(replace(basis, changes=()))
+    raw_extra = basis.coding @ extra if extra.any() else None
+    return RowVariance(basis.coding @ root, raw_extra, basis.rows.n)
+
+
+def is_gripped(likelihood: Likelihood, coef: Array, information: Cholesky) -> bool:
+    """Whether one row, or a few that weigh much or lie far out, hold some direction of the fit."""
+    basis, family, eta_of = likelihood.basis, likelihood.family, likelihood.eta(coef)
+    variance, size = leverage_of(basis, information), basis.size
+    root = _whitening(basis.rows.reduce(_moments))
+    heavy = _HEAVY * size / basis.rows.n
+    far = (len(root) + _FAR * len(root) ** 0.5) / likelihood.totals.weight
+
+    def grips(block: Block) -> Array:
+        eta = eta_of(block)
+        leverage = block.weigh(_potential_weight(family, block, eta) * variance(block))
+        distance = ((beside(root, eta) @ block.dense) ** 2).sum(0)  # in the numeric columns alone
+        alone = float(leverage.max()) > _GRIP or _few_points(eta, size)
+        together = float(leverage[leverage > heavy].sum()), block.total(distance * (distance > far))
+        return np.array([alone, *together])
+
+    return bool(basis.rows.reduce(grips).max() > _GRIP)
+
+
+def _potential_weight(family: Family, block: Block, eta: Array) -> Array:
+    """Each row's working weight. For one that is being given up, what it would have if it were not.
+
+    That is the curvature of the parabola through its deviance here and its own response.
+    """
+    deviance, _, weight = family.working(block.y, eta, "expected")
+    given_up = family.working(block.y, eta, "observed").weight < 0
+    gap = family.linkfun(family.start(block.y, block.weights)) - eta
+    return namespace(eta).where(given_up, deviance / gap**2, weight)
+
+
+def _few_points(eta: Array, columns: int) -> bool:
+    """Whether the rows repeat a few points, each of which then has the grip of all its rows."""
+    some = np.sort(to_host(eta[:: max(len(eta) // 500, 1) | 1]))
+    points = 1 + np.count_nonzero(some[1:] != some[:-1])
+    return bool(columns < points <= min(15 * columns, len(some) // 2))
+
+
+def _moments(block: Block) -> Array:
+    return to_host(block.weigh(block.dense) @ block.dense.T)
+
+
+def _whitening(moments: Array) -> Array:
+    """The matrix that makes columns of these moments orthonormal, as far as they are distinct."""
+    return np.linalg.inv(np.linalg.cholesky(moments + np.diag(1e-12 * moments.diagonal() + 1e-300)))
