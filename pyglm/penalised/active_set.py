@@ -26,7 +26,7 @@ _inner = numba.njit(
 _DEPENDENT, _DAMPING = 1e-11, 1e-8  # of a diagonal: a pivot this small, and what replaces it
 _ROUNDING = 1e-26  # of the squared gradient
 _TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
-_STRONG = 0.05  # of the largest gain on offer: columns that promise less wait to join
+_STRONG = 0.25  # of the largest gain on offer: columns that promise less wait to join
 
 
 @_inner
@@ -180,9 +180,10 @@ def _minimise(
     for j in range(len(coef)):
         sign[j] = 0.0 if coef[j] == 0 or l1[j] == 0 else 1.0 if coef[j] > 0 else -1.0
     k = k if k > _TINY else 0
-    fresh, settled, dropped, enough, last = k == 0, False, False, 0.0, np.inf
+    # Zeros wait to join until a step has gone all the way, after which most no longer want to.
+    fresh, settled, waiting, enough, last = k == 0, False, True, 0.0, np.inf
     for _ in range(100 + 20 * len(coef)):
-        joining = not dropped and _signs(H, state, enough, sign, step)
+        joining = not waiting and _signs(H, state, enough, sign, step)
         if settled and not joining:
             return k, True
         before, (k, sound) = k, _match(H, state, U, face, k, scratch, settled and fresh)
@@ -198,13 +199,13 @@ def _minimise(
         for i in range(k):
             promise += step[i] * step[i]
         rate, last = promise / last if k == before else 0.0, promise
-        settled, dropped = not promise > enough + noise or (fresh and rate > 0.25), False
+        settled, waiting = not promise > enough + noise or (fresh and rate > 0.25), False
         if not settled:
             _backward(U, k, step)
             best, reach = _move(H, state, face[:k], scratch, promise)
-            dropped = reach <= best
-            enough += fall * promise * (reach if dropped else best)
-            last = np.inf if dropped else last
+            waiting = reach <= best
+            enough += fall * promise * (reach if waiting else best)
+            last = np.inf if waiting else last
             if not fresh and (rate > 0.01 or abs(best - 1) > 0.2):
                 k, fresh = 0, True
     return k, False

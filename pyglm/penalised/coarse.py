@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.columns import aligned
 from pyglm.design.kernels import compiled
+from pyglm.parallel import ordered_map
 
 _LEVELS = 32767
 _RUN = 2048  # rows summed in single precision: so few that rounding stays under half a unit
@@ -28,12 +29,17 @@ class Coarse:
         self.scratch = aligned(1, n).view(single)[0, :n]
 
     @classmethod
-    def of(cls, columns: Array) -> "Coarse":
+    def of(cls, columns: Array, threads: int | None = None) -> "Coarse":
         values, units = np.empty(columns.shape, np.int16), np.empty(len(columns))
-        step = max(2**16 // columns.shape[1], 1)  # rows that stay in the cache meanwhile
-        for rows in (slice(first, first + step) for first in range(0, len(columns), step)):
-            units[rows] = abs(columns[rows]).max(1) / _LEVELS + 1e-300
-            values[rows] = np.rint(columns[rows] * (1 / units[rows, None]))
+        step = max(2**18 // columns.shape[1], 1)  # rows that stay in the cache meanwhile
+
+        def fill(first: int) -> None:
+            rows = slice(first, first + step)
+            units[rows] = np.maximum(columns[rows].max(1), -columns[rows].min(1)) / _LEVELS + 1e-300
+            scaled = columns[rows] * (1 / units[rows, None])
+            np.rint(scaled, out=values[rows], casting="unsafe")
+
+        list(ordered_map(fill, range(0, len(columns), step), threads if len(columns) > step else 1))
         return cls(values, np.arange(len(units)), units)
 
     def __getitem__(self, rows: Array) -> "Coarse":

@@ -29,7 +29,7 @@ from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import starting_point
 from pyglm.solvers.totals import Totals
 
-_WIDE_FROM = 400  # columns besides a large factor's; X'WX of fewer is always the quicker way
+_WIDE_FROM = 400  # columns besides a large factor's; half as many if the rows are fewer still
 _GRADIENT_COLUMNS = 5000  # those methods form X'WX to scale the columns and to test the result
 _HELD_VALUES = 2**28
 PATH_SLACK = 50  # times the tolerance of one fit: a last pass for each lambda buys little
@@ -145,7 +145,7 @@ def _spreads(basis: Basis, held: Held | None, weight: float) -> tuple[Array, Any
 def _is_wide(basis: Basis) -> bool:
     """Whether to hold the columns in memory instead of forming X'WX."""
     rows, head = basis.rows, basis.size - len(basis.cells)
-    if head < _WIDE_FROM:
+    if head < (_WIDE_FROM // 2 if rows.n < head else _WIDE_FROM):
         return False
     if lacks_memory(basis.size, head):
         return True

@@ -107,7 +107,7 @@ class Wide:
         from pyglm.penalised.coarse import Coarse
 
         held = self.held
-        return Coarse.of(held.columns) if held.dense else held.columns
+        return Coarse.of(held.columns, self.control.threads) if held.dense else held.columns
 
     @cached_property
     def _screen(self) -> Any:
