@@ -20,7 +20,7 @@ from pyglm.penalised import losses, tall
 from pyglm.penalised.fit import PenalisedFit, null_deviance
 from pyglm.penalised.held import Held
 from pyglm.penalised.proximal import Proximal, Strengths
-from pyglm.penalised.quadratic import GramQuadratic
+from pyglm.penalised.quadratic import MOST_COMPILED, GramQuadratic
 from pyglm.penalised.unpenalised import null_fit
 from pyglm.penalised.wide import Wide
 from pyglm.results.results import AnyModel
@@ -83,7 +83,7 @@ class Problem:
 
     def _held(self, basis: Basis) -> Held | None:
         if self.call.method == "iwls":
-            return Held.of(basis) if _is_wide(basis) else None
+            return Held.of(basis) if _is_wide(basis, self.call.family.linear) else None
         if (head := basis.size - len(basis.cells)) > _GRADIENT_COLUMNS:
             raise GLMError(
                 f"method={self.call.method!r} takes up to {_GRADIENT_COLUMNS:,} columns, not "
@@ -142,17 +142,18 @@ def _spreads(basis: Basis, held: Held | None, weight: float) -> tuple[Array, Any
     return np.sqrt(np.where(centred > 1e-13 * squares, centred / weight, 0.0)), gram
 
 
-def _is_wide(basis: Basis) -> bool:
-    """Whether to hold the columns in memory instead of forming X'WX."""
+def _is_wide(basis: Basis, linear: bool = False) -> bool:
+    """Whether to hold the columns in memory instead of forming X'WX; just once, if `linear`."""
     rows, head = basis.rows, basis.size - len(basis.cells)
     if head < (_WIDE_FROM // 2 if rows.n < head else _WIDE_FROM):
         return False
     if lacks_memory(basis.size, head):
         return True
     # Conjugate gradients read the columns some thousands of times along a path; the other way
-    # solves with X'WX some hundreds of times.
+    # solves with X'WX some hundreds of times, and forms it dozens.
     values, solve = rows.n * rows.work, basis.size * head * (head + 500)
-    return values <= _HELD_VALUES and (rows.n < 2 * head or 3000 * values < solve)
+    rows_per_column = 1 if linear and head <= MOST_COMPILED else max(2, head / 150)
+    return values <= _HELD_VALUES and (rows.n < rows_per_column * head or 3000 * values < solve)
 
 
 def _working_basis(design: Design, model: AnyModel) -> tuple[Basis, Array]:

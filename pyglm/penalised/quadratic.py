@@ -14,7 +14,7 @@ from pyglm.solvers.cholesky import Cholesky, cholesky
 
 DAMPING = 1e-8  # of the diagonal, where a face's columns depend on each other
 _FEW = 32  # columns, for which one fit is done long before numba has been imported
-_MANY = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
+MOST_COMPILED = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
 _FALL = 1e-10  # in the gain on offer, at which a step is good enough for Newton's method
 
 
@@ -73,7 +73,11 @@ class Factor:
         self.root, self.face = np.empty((0, 0)), np.empty(0, np.intp)
 
     def serves(self, quadratic: Quadratic, l1: Array) -> bool:
-        if not isinstance(quadratic, GramQuadratic) or len(quadratic.diagonal) or len(l1) > _MANY:
+        if (
+            not isinstance(quadratic, GramQuadratic)
+            or len(quadratic.diagonal)
+            or len(l1) > MOST_COMPILED
+        ):
             return False
         return self.for_path or (len(l1) > _FEW and bool(l1.any()))
 
