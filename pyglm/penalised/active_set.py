@@ -10,11 +10,12 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.kernels import compiled
+from pyglm.penalised.quadratic import DAMPING, DEPENDENT
 
 Blend = tuple[Array, Array, float]  # H = (1 - t) A + t B
 State = tuple[Array, Array, Array, Array]  # coef, gradient, l1, l2
 
-# Without wrappers for Python or counted references, these compile in half the time.
+# Without wrappers for Python or counted references, these compile sooner.
 _inner = numba.njit(
     fastmath={"reassoc", "contract"},
     error_model="numpy",
@@ -23,7 +24,6 @@ _inner = numba.njit(
     _nrt=False,
 )
 
-_DEPENDENT, _DAMPING = 1e-11, 1e-8  # of a diagonal: a pivot this small, and what replaces it
 _ROUNDING = 1e-26  # of the squared gradient
 _TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
 _STRONG = 0.25  # of the largest gain on offer: columns that promise less wait to join
@@ -76,8 +76,8 @@ def _append(H: Blend, l2: Array, U: Array, face: Array, k: int, j: int, z: Array
     for i in range(k):
         U[i, k] = z[i]
         pivot -= z[i] * z[i]
-    sound = pivot > _DEPENDENT * square
-    face[k], U[k, k] = j, np.sqrt(pivot if sound else _DAMPING * (square if square > 0 else 1.0))
+    sound = pivot > DEPENDENT * square
+    face[k], U[k, k] = j, np.sqrt(pivot if sound else DAMPING * (square if square > 0 else 1.0))
     return sound
 
 

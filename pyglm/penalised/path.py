@@ -15,7 +15,7 @@ from pyglm.design.design import Design
 from pyglm.errors import ConvergenceWarning, GLMError, listing, warn
 from pyglm.estimation import estimate
 from pyglm.families import multinomial
-from pyglm.penalised.problem import Problem
+from pyglm.penalised.problem import Problem, column_spreads
 from pyglm.results.results import AnyModel
 from pyglm.softmax.path import Problem as SoftmaxProblem
 from pyglm.training.placement import placed
@@ -161,7 +161,6 @@ class PenalisedPath:
         >>> figure = glm_path("Purchased ~ Age + Gender", ads, binomial()).plot()
         """
         from pyglm.penalised.plots import plot_path
-        from pyglm.penalised.problem import column_spreads
 
         self.training.check()
         coef = self.coef

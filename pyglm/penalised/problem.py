@@ -11,16 +11,19 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.capacity import lacks_memory
+from pyglm.design import matrices
 from pyglm.design.basis import Basis, Selection
 from pyglm.design.block import Block
+from pyglm.design.columns import COMPILED_FROM
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.parallel import serial_blas
-from pyglm.penalised import losses, tall
+from pyglm.penalised import losses
 from pyglm.penalised.fit import PenalisedFit, null_deviance
 from pyglm.penalised.held import Held
 from pyglm.penalised.proximal import Proximal, Strengths
-from pyglm.penalised.quadratic import MOST_COMPILED, GramQuadratic
+from pyglm.penalised.quadratic import MOST_COMPILED, Factor, GramQuadratic
+from pyglm.penalised.tall import Tall
 from pyglm.penalised.unpenalised import null_fit
 from pyglm.penalised.wide import Wide
 from pyglm.results.results import AnyModel
@@ -72,13 +75,16 @@ class Problem:
             basis, gram = basis.without(np.flatnonzero(~usable)), None
             strengths, lasso = strengths.take(usable), lasso[usable]
         plain = Likelihood.of(basis, self.null.family, self.totals)
-        proximal = Proximal(**vars(plain), strengths=strengths)
+        # With many rows the passes outweigh one fit's solves, which are then not worth compiling.
+        long = basis.rows.n >= 500 and basis.rows.n * basis.rows.work >= COMPILED_FROM
+        likelihood = basis, plain.family, self.totals, plain.unit, plain.typical_eta
+        proximal = Proximal(*likelihood, strengths=strengths, kept=None if long else Factor())
         if gram is not None and plain.linear:
             proximal.latest[proximal.family] = GramQuadratic(gram)
         start = basis.down(self.null.coef) if isfinite(self.null.deviance) else _valid_start(plain)
         rest, self._lasso = (start, self.call.family, self.call.control), lasso
         self.solver = (
-            Wide(proximal, held, usable, intercept, *rest) if held else tall.Tall(proximal, *rest)
+            Wide(proximal, held, usable, intercept, *rest) if held else Tall(proximal, *rest)
         )
 
     def _held(self, basis: Basis) -> Held | None:
@@ -106,7 +112,7 @@ class Problem:
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
         with serial_blas(), quiet():
-            if isinstance(self.solver, tall.Tall) and self.call.method != "iwls":
+            if isinstance(self.solver, Tall) and self.call.method != "iwls":
                 found = self.solver.solve_by_gradient(self.call.method, lam, start)
             else:
                 found = self.solver.solve(lam, start)
@@ -134,7 +140,10 @@ def column_spreads(design: Design) -> Array:
 def _spreads(basis: Basis, held: Held | None, weight: float) -> tuple[Array, Any]:
     """Standard deviations, exactly zero for constant columns; and X'WX if it came with them."""
     if held is None:
-        sums, squares, gram = tall.moments(basis)
+        raw = basis.rows.reduce(lambda block: block.gram(block.weights))
+        unshifted = matrices.stack(np.zeros((1, basis.size)), basis.coding[1:])
+        about, gram = replace(basis, coding=unshifted), basis.gram(raw)
+        sums, squares = about.from_raw(raw[0][:, 0]), about.gram(raw).squares()
     else:
         weights, gram = held.block.weights, None
         sums, squares = held.columns @ weights, held.squares(weights)

@@ -68,7 +68,7 @@ class Proximal(Likelihood):
     strengths: Strengths
     reuse: bool = True  # whether an old X'WX may serve once the steps are short
     latest: dict[Family, Any] = field(default_factory=dict)  # the last X'WX, by its family
-    kept: Factor = field(default_factory=Factor)
+    kept: Factor | None = field(default_factory=Factor)
 
     @property
     def canonical(self) -> bool:

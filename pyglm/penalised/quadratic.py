@@ -12,7 +12,8 @@ from pyglm.arrays import Array
 from pyglm.design.basis import Gram
 from pyglm.solvers.cholesky import Cholesky, cholesky
 
-DAMPING = 1e-8  # of the diagonal, where a face's columns depend on each other
+DEPENDENT = 1e-11  # of its diagonal: a column with less left over depends on the others
+DAMPING = 1e-8  # likewise, what such a column is given instead
 _FEW = 32  # columns, for which one fit is done long before numba has been imported
 MOST_COMPILED = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
 _FALL = 1e-10  # in the gain on offer, at which a step is good enough for Newton's method
@@ -49,7 +50,7 @@ class GramQuadratic:
         if (key := face.tobytes() + l2.tobytes()) != self._factored[0]:
             self._factored = key, self._factor(face, l2)
         factor = self._factored[1]
-        return factor.solve(v) if factor else 0 * v
+        return factor.solve(v) if factor else np.nan * v
 
     def _factor(self, face: Array, l2: Array) -> Cholesky | None:
         q = face.searchsorted(len(self.upper))
@@ -58,7 +59,7 @@ class GramQuadratic:
         extra = l2
         for damping in (DAMPING, 1.0, 1e8):
             factor = cholesky(gram.plus_diagonal(extra) if extra.any() else gram)
-            if factor and factor.inflation < 1e11:
+            if factor and factor.inflation * DEPENDENT < 1:
                 return factor
             squares = gram.squares() + l2
             extra = l2 + damping * np.where(squares > 0, squares, 1.0)
@@ -96,19 +97,20 @@ class Factor:
 
 
 def minimise(
-    quadratic: Quadratic, coef: Array, gradient: Array, l1: Array, l2: Array, factor: Factor
+    quadratic: Quadratic, coef: Array, gradient: Array, l1: Array, l2: Array, factor: Factor | None
 ) -> bool:
     """Move `coef` by the d that minimises d'Hd / 2 - gradient'd plus the penalty at coef + d.
 
     The penalty is sum(l1 |b| + l2 b^2 / 2). `gradient` follows, to gradient - Hd. False if the
-    search gave up on the way.
+    search gave up on the way. Without a `factor` to keep, nothing is compiled.
     """
-    if factor.serves(quadratic, l1):
+    if factor and factor.serves(quadratic, l1):
         assert isinstance(quadratic, GramQuadratic)
         problem = np.array([coef, gradient, l1, l2])[:, None]
         finished = factor.minimise_each(quadratic.upper[None], np.zeros(1), problem, False, _FALL)
-        coef[:], gradient[:] = problem[:2, 0]
-        return bool(finished[0])
+        if finished[0]:
+            coef[:], gradient[:] = problem[:2, 0]
+            return True
     free = l1 == 0
     sign, threshold = np.where(free, 0.0, np.sign(coef)), np.where(free, np.inf, l1 * (1 + 1e-10))
     crossed, share = True, 1.0

@@ -91,7 +91,7 @@ class Stretch:
             self.places[which],
         )
         factor, fall = self.proximal.kept, _EXACT_FALL if self.proximal.linear else _FALL
-        if factor.serves(self.anchors[0].quadratic, problems[2, 0]):
+        if factor and factor.serves(self.anchors[0].quadratic, problems[2, 0]):
             finished = factor.minimise_each(self.uppers, places, problems, chained, fall)
         else:
             finished = np.empty(len(which), bool)

@@ -12,8 +12,6 @@ import numpy as np
 
 from pyglm.arrays import Array, largest
 from pyglm.control import Control
-from pyglm.design import matrices
-from pyglm.design.basis import Basis, Gram
 from pyglm.families import Family
 from pyglm.penalised.proximal import Descent, Expansion, Proximal, optimum
 from pyglm.penalised.quadratic import Factor, minimise
@@ -26,13 +24,6 @@ from pyglm.solvers.solution import Solution
 _ANCHOR_TOLERANCE = 0.01  # an anchor need only be near the path
 _ANCHOR_CHANGE = 0.15  # in X'WX from one anchor to the next
 _ANCHOR_VALUES = 2**27
-
-
-def moments(basis: Basis) -> tuple[Array, Array, Gram]:
-    """Each column's weighted sum and sum of squares about some centre; and X'WX."""
-    sums = basis.rows.reduce(lambda block: block.gram(block.weights))
-    centred = replace(basis, coding=matrices.stack(np.zeros((1, basis.size)), basis.coding[1:]))
-    return centred.from_raw(sums[0][:, 0]), centred.gram(sums).squares(), basis.gram(sums)
 
 
 class Tall:

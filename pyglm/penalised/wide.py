@@ -21,7 +21,7 @@ from pyglm.families import Family
 from pyglm.penalised.conjugate import ColumnQuadratic, TooSlow
 from pyglm.penalised.held import Held, Shelf
 from pyglm.penalised.proximal import Descent, Floored, Proximal, always_convex, optimum
-from pyglm.penalised.quadratic import GramQuadratic
+from pyglm.penalised.quadratic import MOST_COMPILED, Factor, GramQuadratic
 from pyglm.penalised.tall import Tall
 from pyglm.solvers.likelihood import Point
 from pyglm.solvers.solution import Solution
@@ -29,7 +29,6 @@ from pyglm.solvers.solution import Solution
 _NEWCOMERS = 100  # that may join the working set at once, besides half its size
 _RUN = 12  # lambdas that a small working set serves
 _GRAM_WORK = 8 * 10**7  # the multiplications in a small one's X'WX
-_LARGEST_GRAM = 2500  # columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +64,7 @@ class _OnColumns(Proximal):
             square = self.held.block.gram(w)[0]
             return GramQuadratic(Gram(square, square[:0], w[:0]))
         squares = (self.rough if self.held.dense else self.held).squares(w)
-        impatient = self.held.work <= _LARGEST_GRAM
+        impatient = self.held.work <= MOST_COMPILED
         return ColumnQuadratic(self.rough, w, squares, self.intercept, impatient)
 
 
@@ -96,7 +95,7 @@ class Wide:
         self.start, self.asked, self.control = start, asked, control
         self.reach, self.l1 = proximal.basis.column_reach(), proximal.strengths.l1
         self.small = min(max((_GRAM_WORK / held.n) ** 0.5, 128), 400)  # columns, in a working set
-        self.shelf = Shelf(held)
+        self.shelf, self.compiled = Shelf(held), proximal.kept is not None
         self.score = held.columns @ _residuals(held, proximal.family, start)
         idle = usable & (self.l1 > 0) & (start == 0)
         self.top = float((abs(self.score[idle]) / self.l1[idle]).max(initial=0.0))
@@ -125,7 +124,7 @@ class Wide:
         return solution
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        family = self.proximal.family
+        family, self.compiled = self.proximal.family, True
         # The last step is taken too, and if it is Newton's it leaves a hundredth of the error.
         alone = (30 if always_convex(family) else 1) * tolerance
         in_runs = family == self.asked and family.unrestricted
@@ -138,9 +137,8 @@ class Wide:
         here = last = _Place(self.top, self.start, 0 * self.start, self.score, self.proximal.family)
         done, tried = 0, np.zeros(len(self.start), bool)
         while done < len(lambdas):
-            working, run = self._working_set(
-                here, tried, lambdas[done:][: _RUN if run_tolerance else 1]
-            )
+            run = lambdas[done : done + (_RUN if run_tolerance else 1)]
+            working, run = self._working_set(here, tried, run)
             proximal, tried = self._on(working, here.family), working
             try:
                 if run_tolerance and len(run) > 1:
@@ -149,7 +147,7 @@ class Wide:
                 else:
                     solutions = [self._alone(proximal, here, run[0], tolerances[done])]
             except TooSlow:  # and at smaller lambdas they would be slower still
-                self.small = _LARGEST_GRAM
+                self.small, self.compiled = MOST_COMPILED, True
                 continue
             for lam, solution in zip(run, solutions, strict=True):
                 here, left_out = self._place(proximal, last, lam, solution), self.usable & ~working
@@ -185,6 +183,7 @@ class Wide:
             whole.unit,
             whole.typical_eta,
             strengths=whole.strengths.take(columns),
+            kept=Factor() if self.compiled else None,
             columns=columns,
             held=held,
             rough=self._rough[columns] if k > self.small else None,
