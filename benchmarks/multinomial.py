@@ -1,4 +1,4 @@
-"""Multinomial fits beside nnet, scikit-learn, statsmodels and glmnet.
+"""Multinomial fits and predictions beside nnet, scikit-learn, statsmodels and glmnet.
 
 Run as `python -m benchmarks.multinomial`. The images need mlxtend and Fashion-MNIST's four files
 (Debian's `dataset-fashion-mnist`); a workload whose data or peer is missing is left out.
@@ -198,6 +198,7 @@ def main() -> None:
         "predict_class": lambda: predicting(drawn(10**6, 30, (), 5), int(10**6 * scale), "class"),
         "small_path": lambda: lasso_path(drawn(400, 2, (), 3)),
         "lasso_path": lambda: lasso_path(large(20_000, 40, (), 4)),
+        "wide_path": lambda: lasso_path(drawn(3_000, 150, (), 6)),
         "digits": digits,
         "fashion": lambda: fashion(options.fashion, scale),
     }

@@ -8,14 +8,16 @@ import numpy as np
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 
-_TILE_VALUES = 120_000
-_MOST_VALUES = 2**23
-_FEW_VALUES = 30_000
+_TILE_VALUES = 120_000  # which stay in the cache
+_MOST_VALUES = 2**23  # in a tile, however short that makes it
+_FEW_VALUES = 30_000  # for which picking rows by index is quicker than a loop
 
 Factors = tuple[Array, Array]
 
 
 class Contests(NamedTuple):
+    """The sums of a block, which `assembled` makes a matrix."""
+
     tables: Array  # the results of `Block.gram` for each couple
     diagonals: Array
     border: Array | None = None  # the rows of any columns in front

@@ -41,27 +41,22 @@ class QuasiNewton(WithoutHessian):
 
     def __init__(self, likelihood: Softmax, sample: Rows) -> None:
         super().__init__(likelihood)
-        basis, totals, self.share = (
-            likelihood.basis,
-            likelihood.totals,
-            sample.n / likelihood.basis.rows.n,
-        )
+        basis, totals = likelihood.basis, likelihood.totals
+        self.share = sample.n / basis.rows.n
         ridge = 0.01 * totals.weight / totals.nobs * basis.column_reach() ** 2  # for what it missed
         ridge += 0.0 if likelihood.ridge is None else self.share * likelihood.ridge
         self.sampled = replace(likelihood, basis=basis.with_rows(sample), ridge=ridge)
         self.since: list[Point] = []  # the points from the last Hessian's on
         self.curvature: Any = None
 
-    def factor(self, point: Point) -> Solver | None:
+    def factor(self, point: Point) -> Solver:
         since, coef = self.since, point.coef
         if not since or (len(since) > 1 and self.movement(coef - since[0].coef, coef) > _STALE):
             factor = self.sampled.factor(self.sampled.at(coef, "expected"))
             assert factor is not None  # under a ridge
             self.curvature, self.since = Solver(lambda v: self.share * factor.solve(v)), []
         if since:
-            last = since[-1]
-            self.curvature = Secant.after(
-                self.curvature, coef - last.coef, last.score - point.score
-            )
+            step, change = coef - since[-1].coef, since[-1].score - point.score
+            self.curvature = Secant.after(self.curvature, step, change)
         self.since.append(point)
         return Solver(self.curvature.solve)
