@@ -149,16 +149,17 @@ def _line_search(
     """Halve the step until the deviance falls. Also says whether a trial left the valid range."""
     share = 1.0 if objective.linear or size <= _LONGEST_STEP else _LONGEST_STEP / size
     rounding, blocked = 1e-13 * abs(point.deviance), False
+    asked = information
     for _ in range(_HALVINGS):
-        trial = objective.at(point.coef + share * step, information)
+        trial = objective.at(point.coef + share * step, asked)
         blocked |= trial.outside
-        if trial.deviance <= point.deviance - 0.01 * share * decrement + rounding:
-            return trial, blocked
-        if trial.deviance < inf and size <= _UNSEEN_STEP:
-            return trial, blocked
+        falls = trial.deviance <= point.deviance - 0.01 * share * decrement + rounding
+        if falls or (trial.deviance < inf and size <= _UNSEEN_STEP):
+            return trial if asked == information else objective.at(trial.coef, information), blocked
         share /= 2
         if not objective.linear:
             information = information or "observed"  # the old X'WX has just proved a poor guide
+        asked = None if objective.patience >= 0.1 else information  # a costly one can wait
     return None, blocked
 
 
