@@ -8,6 +8,7 @@ So we climb once, look for such rows, and only if there are any search further.
 from collections.abc import Callable, Sequence
 from math import nan
 
+from pyglm.arrays import Array
 from pyglm.families import Family, negative_binomial
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.leverage import is_gripped
@@ -38,8 +39,10 @@ def highest(
         return first, theta_se
     likelihood = likelihood.under(first.likelihood.family)  # deviances compare at one theta
     rivals = [likelihood.at(point.coef, "observed") for point in points[1:]]
+    if _may_have_rivals(first):
+        rivals += _searched(likelihood, first, points[0].coef)
     best = first
-    for point in rivals + (_searched(likelihood, first) if _may_have_rivals(first) else []):
+    for point in rivals:
         rival = begin(likelihood, point)
         rival.ranked = True  # the first climb has settled that
         rival.run()
@@ -49,9 +52,13 @@ def highest(
     return best, theta_se
 
 
-def _searched(likelihood: Likelihood, first: Ascent) -> list[Point]:
+def _searched(likelihood: Likelihood, first: Ascent, start: Array) -> list[Point]:
     """Starts at the peaks of a miniature, but for those that the other rows tell against."""
-    small = miniature(likelihood, likelihood.basis.down(first.likelihood.basis.up(first.coef)))
+    home = start  # a climb that ran off has left eta no digits
+    if first.converged:  # and one that ended on a wall may be rounded over it
+        end = likelihood.basis.down(first.likelihood.basis.up(first.coef))
+        home = end + 1e-6 * first.boundary * (start - end)
+    small = miniature(likelihood, home)
     guesses = other_peaks(small, first.converged) if small else []
     points = (near(likelihood, guess, True) for guess in guesses)
     worst = _merit(first) + 0.25 * abs(_merit(first))

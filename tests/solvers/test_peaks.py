@@ -36,7 +36,7 @@ def miscoded(family, n, levels=30, share=0.005):
     return pd.DataFrame({"x": x, "z": z, "g": pd.Categorical(g), "y": y})
 
 
-@pytest.mark.parametrize("seed", [5093, 5173, 5421, 5497, 5782, 5979, 8065])
+@pytest.mark.parametrize("seed", [5093, 5173, 5421, 5497, 5782, 5979, 52338, 52763, 52908])
 def test_no_fit_to_half_of_the_rows_leads_higher(seed):
     problem, rng = draw(seed), np.random.default_rng(0)
     fit, n = problem.fit(), len(problem.y)
