@@ -24,9 +24,9 @@ _inner = numba.njit(
     _nrt=False,
 )
 
-_ROUNDING = 1e-26  # of the squared gradient
+_ROUNDING = 1e-14  # of the gradient
 _TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
-_STRONG = 0.25  # of the largest gain on offer: columns that promise less wait to join
+_STRONG = 0.5  # of the largest gain on offer: columns that promise less wait to join
 
 
 @_inner
@@ -96,7 +96,7 @@ def _signs(H: Blend, state: State, least: float, sign: Array, gain: Array) -> bo
     for j in range(len(coef)):
         excess, square = abs(gradient[j]) - l1[j], H[0][j, j] + l2[j]
         wanted = sign[j] == 0 and l1[j] > 0 and excess > 1e-10 * l1[j] and square > 0
-        gain[j] = excess * excess / square if wanted else 0.0
+        gain[j] = excess / np.sqrt(square) if wanted else 0.0  # a root, which cannot overflow
         best = gain[j] if gain[j] > best else best
     for j in range(len(coef)):
         if gain[j] > least and gain[j] > _STRONG * best:
@@ -183,7 +183,7 @@ def _minimise(
     # Zeros wait to join until a step has gone all the way, after which most no longer want to.
     fresh, settled, waiting, enough, last = k == 0, False, True, 0.0, np.inf
     for _ in range(100 + 20 * len(coef)):
-        joining = not waiting and _signs(H, state, enough, sign, step)
+        joining = not waiting and _signs(H, state, np.sqrt(enough), sign, step)
         if settled and not joining:
             return k, True
         before, (k, sound) = k, _match(H, state, U, face, k, scratch, settled and fresh)
@@ -194,12 +194,12 @@ def _minimise(
         for i in range(k):
             j = face[i]
             step[i] = gradient[j] - l1[j] * sign[j] - l2[j] * coef[j]
-            noise += _ROUNDING * (gradient[j] / U[i, i]) * (gradient[j] / U[i, i])
+            noise += _ROUNDING * abs(gradient[j]) / U[i, i]
         _forward(U, k, step)
         for i in range(k):
             promise += step[i] * step[i]
         rate, last = promise / last if k == before else 0.0, promise
-        settled, waiting = not promise > enough + noise or (fresh and rate > 0.25), False
+        settled, waiting = not promise > enough + noise * noise or (fresh and rate > 0.25), False
         if not settled:
             _backward(U, k, step)
             best, reach = _move(H, state, face[:k], scratch, promise)

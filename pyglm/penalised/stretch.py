@@ -57,8 +57,8 @@ class Stretch:
             new, falls = self._stepped(which[left], coefs, scores, chained=False)
             valid &= np.isfinite(falls)
             sizes = (abs(new - coefs) * self.reach).max(1)
-            rates = np.full(len(left), 0.2) if previous is None else sizes / previous
-            done = valid & (sizes * (2 * rates).clip(0.05, 1.0) <= tolerance)
+            rates = np.full(len(left), 0.1) if previous is None else sizes / previous
+            done = valid & (sizes * (4 * rates).clip(0.1, 1.0) <= tolerance)
             optima[left[done]], minima[left[done]] = new[done], (deviances - falls)[done]
             going = valid & ~done & (rates < 0.5)
             left, coefs, previous = left[going], new[going], sizes[going]

@@ -126,7 +126,7 @@ class Wide:
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
         family, self.compiled = self.proximal.family, True
         # The last step is taken too, and if it is Newton's it leaves a hundredth of the error.
-        alone = (30 if always_convex(family) else 1) * tolerance
+        alone = (10 if always_convex(family) else 1) * tolerance
         in_runs = family == self.asked and family.unrestricted
         return self._walk(lambdas, [alone] * len(lambdas), tolerance if in_runs else None)
 

@@ -1,6 +1,8 @@
 """What a user does with penalties, paths and cross-validation, and what is refused."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -203,3 +205,12 @@ def test_a_path_that_estimates_theta_agrees_with_single_fits(d, shape, l1_ratio)
         assert_allclose(path[i].coef, alone.coef, atol=1e-6)
         for name in ("theta", "theta_se", "deviance"):
             assert_allclose(getattr(path[i], name), getattr(alone, name), rtol=1e-5)
+
+
+def test_a_small_fit_waits_for_neither_numba_nor_scipy():
+    code = (
+        "import sys, pyglm; d = {'x': [1, 2, 3, 4, 5], 'z': [3, 1, 4, 1, 5], 'y': [0, 1, 0, 1, 1]};"
+        "pyglm.glm('y ~ x + z', d, 'binomial', penalty=pyglm.lasso(0.05));"
+        "assert not {'numba', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -118,6 +118,15 @@ def test_optimum_on_the_boundary():
     assert_allclose(fit.coef, [0, y.sum() / (x.sum() + 8 * 0.01 * x.std())], atol=1e-6)
 
 
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_a_path_does_not_depend_on_units(scale):
+    rng = np.random.default_rng(11)
+    X, y = rng.normal(size=(40, 300)), rng.normal(size=40)
+    expected = glm_path(X, y, n_lambdas=10).coef.iloc[:, 1:].to_numpy()
+    found = glm_path(X * scale, y * scale, n_lambdas=10).coef.iloc[:, 1:]
+    assert_allclose(found, expected, atol=1e-9)
+
+
 def test_weights_are_repeated_rows():
     d, penalty = simulated(6), elastic_net(0.02, 0.5)
     stacked = glm("count ~ a + g", d.loc[d.index.repeat(d["w"])], "poisson", penalty=penalty)
@@ -132,3 +141,27 @@ def test_a_wide_ridge_path_is_exact_though_each_column_moves_little():
     y = 50 + X[:, 0] - X[:, 1]
     path = glm_path(X, y, l1_ratio=0)
     assert max(violation(path[i], np.c_[np.ones(60), X], y) for i in range(0, 100, 9)) < 1e-6
+
+
+@pytest.mark.parametrize(("family", "linked"), [("gaussian", 0), ("binomial", 0), ("gaussian", 1)])
+def test_hundreds_of_nonzero_coefficients(family, linked):
+    rng = np.random.default_rng(9)
+    X = rng.normal(size=(600, 3400))
+    X = X.cumsum(1) if linked else X  # too ill conditioned for conjugate gradients
+    y = rng.normal(X[:, :20] @ rng.normal(0, 0.5, 20))
+    y = y > 0 if family == "binomial" else y
+    path = glm_path(X, y, family, n_lambdas=20, lambda_min_ratio=1e-4 if linked else 0.02)
+    assert path.table["nonzero"].max() > 220
+    fits, X = [*path, path.fit(path.lambdas[-1] * 1.1)], np.c_[np.ones(600), X]
+    assert max(violation(fit, X, y) for fit in fits[::4]) < 1e-6
+
+
+@pytest.mark.parametrize("noise", [1, 1e-6])
+def test_a_gaussian_path_keeps_its_digits_where_one_square_matrix_would_not(noise):
+    rng = np.random.default_rng(10)
+    X = np.vander(rng.uniform(1, 2, 200), 6)[:, :-1]
+    y = X @ rng.normal(size=5) + rng.normal(0, noise, 200)
+    for fit in glm_path(X, y, l1_ratio=0.5, lambdas=[1, 1e-3, 1e-6, 1e-9]):
+        assert_allclose(fit.deviance, ((y - fit.fitted) ** 2).sum(), rtol=1e-7)
+        alone = glm_fit(X, y, add_intercept=True, penalty=fit.penalty)
+        assert_allclose(fit.fitted, alone.fitted, atol=1e-7 * abs(y).mean())
