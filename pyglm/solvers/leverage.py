@@ -28,7 +28,7 @@ def is_gripped(likelihood: Likelihood, coef: Array, information: Cholesky) -> bo
     """Whether one row, or a few that weigh much or lie far out, hold some direction of the fit."""
     basis, family, eta_of = likelihood.basis, likelihood.family, likelihood.eta(coef)
     variance, size = leverage_of(basis, information), basis.size
-    root = _whitening(basis.rows.reduce(_moments))
+    root = _whitening(*basis.rows.reduce(_moments), likelihood.totals.weight)
     heavy = _HEAVY * size / basis.rows.n
     far = (len(root) + _FAR * len(root) ** 0.5) / likelihood.totals.weight
 
@@ -61,10 +61,19 @@ def _few_points(eta: Array, columns: int) -> bool:
     return bool(columns < points <= min(15 * columns, len(some) // 2))
 
 
-def _moments(block: Block) -> Array:
-    return to_host(block.weigh(block.dense) @ block.dense.T)
+def _moments(block: Block) -> tuple[Array, Array]:
+    weighted = block.weigh(block.dense)
+    return to_host(weighted @ block.dense.T), to_host(weighted.sum(1))
 
 
-def _whitening(moments: Array) -> Array:
-    """The matrix that makes columns of these moments orthonormal, as far as they are distinct."""
-    return np.linalg.inv(np.linalg.cholesky(moments + np.diag(1e-12 * moments.diagonal() + 1e-300)))
+def _whitening(moments: Array, sums: Array, weight: float) -> Array:
+    """The matrix that makes the dense columns orthonormal, and leaves out the indicators.
+
+    A rare level lies far out too, but has a coefficient of its own.
+    """
+    squares = moments.diagonal()
+    kept = (abs(squares - sums) > 1e-9 * squares) | (squares > (1 - 1e-9) * weight)
+    inner = moments[kept][:, kept] + np.diag(1e-12 * squares[kept])
+    root = np.zeros((len(inner), len(sums)))
+    root[:, kept] = np.linalg.inv(np.linalg.cholesky(inner))
+    return root

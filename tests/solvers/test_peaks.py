@@ -104,3 +104,9 @@ def test_cauchit_finds_the_higher_peak(seed):
 
     best = min(optimize.minimize(deviance, [0, slope, 0]).fun for slope in (-3, 0, 0.5, 3, 10))
     assert pyglm.glm_fit(X, y, binomial("cauchit")).deviance == pytest.approx(best, rel=1e-8)
+
+
+def test_a_rare_level_is_no_reason_to_search(monkeypatch):
+    monkeypatch.setattr(peaks, "miniature", lambda *_: pytest.fail("searched"))
+    data = miscoded(gaussian("log"), 1000, 4, 0).assign(rare=np.arange(1000) < 30)
+    assert glm("y ~ x + z + rare", data, gaussian("log")).converged
