@@ -84,13 +84,17 @@ def _from_pandas(series: Any, name: str) -> Variable:
     return _from_objects(series, name)
 
 
-def _from_arrow_text(column: Any) -> Variable:
-    encoded = column.dictionary_encode()
-    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
-    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    if not len(encoded.dictionary):
-        return np.full(len(codes), np.nan)
-    return Factor(codes.to_numpy(), tuple(encoded.dictionary.to_pylist()), text=True, unsorted=True)
+def arrow_labels(text: Any) -> Factor:
+    """Arrow's strings as a factor, without a Python object for each row."""
+    coded = text.dictionary_encode()
+    coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return Factor(codes.to_numpy(), tuple(coded.dictionary.to_pylist()), text=True, unsorted=True)
+
+
+def _from_arrow_text(text: Any) -> Variable:
+    found = arrow_labels(text)
+    return found if found.levels else np.full(len(found), np.nan)  # an empty column has no type
 
 
 def _from_objects(series: Any, name: str) -> Variable:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.convert import as_pandas, as_variable, library
+from pyglm.data.convert import arrow_labels, as_pandas, as_variable, library
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable, code_type
 from pyglm.errors import GLMError, listing
@@ -103,7 +103,8 @@ def compact(values: Any, name: str) -> Column:
         if "string" in str(values.type) and not hasattr(values.type, "value_type"):
             return labels(values)
         values = values.to_pandas(date_as_object=False)
-    if getattr(getattr(values, "dtype", None), "kind", None) in ("M", "m"):
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "kind", None) in ("M", "m") or isinstance(dtype, pd.PeriodDtype):
         return pd.Series(values).array
     variable = as_variable(values, name)
     if isinstance(variable, Multi):
@@ -112,16 +113,9 @@ def compact(values: Any, name: str) -> Column:
 
 
 def labels(text: Any) -> Factor:
-    """Arrow's strings as a factor, without a Python object for each row."""
-    text = text.combine_chunks() if hasattr(text, "combine_chunks") else text
-    coded = text.dictionary_encode()
-    levels = tuple(coded.dictionary.to_pylist())
-    codes = (
-        (coded.indices.fill_null(-1) if coded.null_count else coded.indices)
-        .to_numpy()
-        .astype(code_type(len(levels)))
-    )
-    return Factor(codes, levels, text=True, unsorted=True)
+    """Arrow's strings as a factor, in as few bytes as will do."""
+    found = arrow_labels(text)
+    return replace(found, codes=found.codes.astype(code_type(len(found.levels))))
 
 
 def joined(parts: Sequence[Part]) -> Part:
@@ -200,4 +194,4 @@ def _gaps(example: Column, n: int) -> Column:
 def _kind(column: Column) -> str:
     if isinstance(column, Factor):
         return "truth values" if column.logical else "labels"
-    return {"M": "dates", "m": "durations"}.get(column.dtype.kind, "numbers")
+    return {"M": "dates", "m": "durations", "O": "periods"}.get(column.dtype.kind, "numbers")

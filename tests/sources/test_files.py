@@ -318,6 +318,41 @@ def test_the_row_names_of_r_are_no_column(sep, columns, sales, write):
     assert read(write(lines[3:]), sep=sep).to_csv() == data.to_csv()
 
 
+@pytest.mark.parametrize("end", [",ok", ", "])
+def test_an_extra_field_shifts_no_column(end, sales, write):
+    header, *lines = sales.to_csv(index=False).splitlines()
+    with pytest.raises(GLMError, match="header has 3 names, but its rows have 4 fields"):
+        read(write("\n".join([header, *(line + end for line in lines)])))
+
+
+def test_the_index_of_pandas_is_no_predictor(sales, write):
+    assert list(glm("y ~ .", write(sales.to_csv())).coef.index) == ["(Intercept)", "shopSouth", "x"]
+
+
+def test_a_row_that_adds_up_by_chance_stays(write):
+    path = write("type,stage,cases\nAML,0,40\nCML,1,9\nCLL,1,7\nALL,2,22\n")
+    with pytest.warns(GLMWarning, match="may hold totals"):
+        assert glm("cases ~ stage", path, "poisson").nobs == 4
+
+
+@pytest.mark.parametrize(
+    ("term", "options"),
+    [
+        ("end", {"use_deprecated_int96_timestamps": True}),
+        ("g", {"use_dictionary": False, "column_encoding": {"g": "DELTA_BYTE_ARRAY"}}),
+        ("month", {}),
+        ("factor(month)", {}),
+    ],
+)
+def test_parquet_as_warehouses_and_pandas_write_it(term, options, tmp_path):
+    ends = np.array(["2020-12-31", "2021-12-31", "9999-12-31"] * 2, "M8[us]")
+    months = pd.PeriodIndex(["2020-01", "2020-02"] * 3, freq="M")
+    data = pd.DataFrame({"end": ends, "g": [*"abcabc"], "month": months, "y": [1, 2, 8, 3, 2, 9]})
+    data.to_parquet(tmp_path / "data.parquet", row_group_size=4, **options)
+    found, expected = (glm(f"y ~ {term}", d).coef for d in (tmp_path / "data.parquet", data))
+    pd.testing.assert_series_equal(found, expected)
+
+
 def test_a_title_is_not_taken_for_the_header_of_r(write):
     for text in ("Sales,net\nshop,x,y\n", "Sales, net\nshop,2023,2024\n"):
         assert read(write(text + "a,1,2\nb,3,5\nc,4,4\n")).columns[0] == "shop"

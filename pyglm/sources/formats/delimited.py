@@ -108,9 +108,8 @@ class Delimited(Reader):
         last = next(filter(any, map(dialect.split, reversed(lines))), [])
         if len(last) != dialect.width:
             return None
-        if n := rows_above_totals(
-            last, list(filter(any, dialect.top[1:])), self._rows, self.options
-        ):
+        top = list(filter(any, dialect.top[1:]))
+        if n := rows_above_totals(last, top, self._rows, self.options, self.path):
             warn(f"The last row of {self.path} holds the totals of the others, and is left out.")
             return n
         unended = not self.end.endswith(("\n", "\r", '"'))

@@ -74,6 +74,11 @@ class Dialect:
         prose = self.width == 2 or any(name != name.strip() for name in names)
         if (prose and not first.startswith('"')) or self._sniff(sep=self.sep, skip=1)[4]:
             return None
+        if not first.startswith('"'):  # as R's is, unless it was told otherwise
+            raise GLMError(
+                f"Its header has {len(names)} names, but its rows have {self.width} fields. "
+                "Name the extra field. If it is R's row names, write with row.names = FALSE."
+            )
         return ["", *names]
 
     def _lines_above_header(self, titles: bool) -> int:
@@ -102,7 +107,8 @@ class Dialect:
         self.repeated = {name for name in counts if name and counts[name] > 1}
         self.places: dict[str, int] = {}
         for j, (own, name) in enumerate(zip(header, sniffed, strict=True)):
-            if own or (above is None and any(row[j] for row in self.top)):
+            # A first field without a name is pandas' index, or R's row names.
+            if own or (j > 0 and any(row[j] for row in self.top)):
                 self.places[own if own and counts[own] == 1 else name] = j
         if self.width == 1 and re.search(r"[,;\t|]", header[0]):
             raise GLMError(

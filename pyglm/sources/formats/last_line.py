@@ -9,22 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from pyglm.arrays import Array
+from pyglm.errors import warn
 from pyglm.sources.formats.cells import numbers_among
 
 if TYPE_CHECKING:
     from pyglm.sources.files import Files
 
 _TOTAL = re.compile(r"(?i)\W*(\w+ )?(total(s|e|es|t)?|totaal|sum(me|a|ma)?|somme|gesamt\w*|all)\b")
+_CHANCE = 4  # values, so few that a row of data may happen to be their sum
 _EVIDENCE = 10  # values that must add up, where no label says that they do
 
 
 def rows_above_totals(
-    last: list[str], top: list[Any], rows: Callable[[], Any], options: "Files"
+    last: list[str], top: list[Any], rows: Callable[[], Any], options: "Files", path: str
 ) -> int | None:
     """How many rows come before the last, if that holds their sums.
 
-    With a label such as "Total" one column must add up, since others may hold means. Without
-    one, all must. The `top` rows spare most files the pass that adding takes.
+    With a label such as "Total" one long column must add up, since others may hold means. Else
+    all must. The `top` rows spare most files the pass that adding takes.
     """
     words = [cell.strip() for cell in last]
     labelled = any(
@@ -44,9 +46,14 @@ def rows_above_totals(
     slack = np.array([_unit(words[j], options) for j in places]) * np.sqrt(n)
     slack = np.minimum(slack, 1e-3 * abs(totals)) + 1e-9 * abs(totals)
     adds_up = abs(rest - totals) <= slack
-    if labelled:
-        return n - 1 if (adds_up & (addends > 1)).any() else None
-    return n - 1 if adds_up.all() and addends.sum() >= _EVIDENCE and addends.max() > 4 else None
+    most = addends[adds_up].max(initial=0)
+    if not labelled:
+        return n - 1 if adds_up.all() and addends.sum() >= _EVIDENCE and most > _CHANCE else None
+    if most > _CHANCE or (most > 1 and adds_up.all() and len(places) > 1):
+        return n - 1
+    if most > 1:
+        warn(f"The last row of {path} may hold totals, but is used as data. If it does, delete it.")
+    return None
 
 
 def _sums(rows: Any, places: Array, options: "Files") -> tuple[int, Array, Array]:

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,13 +20,16 @@ if TYPE_CHECKING:
     from pyglm.sources.files import Files
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+# In nanoseconds, the year 9999 with which warehouses mark an open end would wrap around.
+_OPTIONS = {"coerce_int96_timestamp_unit": "us", "buffer_size": 2**18, "pre_buffer": False}
 
 
 class Parquet(Reader):
     def __init__(self, path: str, options: "Files") -> None:
         super().__init__(path, options)
-        self.metadata = pq.read_metadata(path)
-        self.schema = self.metadata.schema.to_arrow_schema()
+        pa.array(pd.array([], "period[D]"))  # which makes pandas teach Arrow its own types
+        with pq.ParquetFile(path, **_OPTIONS) as file:
+            self.metadata, self.schema = file.metadata, file.schema_arrow
         own = [name for name in self.schema.names if not _PANDAS_INDEX.fullmatch(name)]
         folders = PurePath(path).parent.parts if options.partitioned(path) else ()
         pairs = (unquote(folder).split("=", 1) for folder in folders if folder.count("=") == 1)
@@ -36,12 +40,19 @@ class Parquet(Reader):
     def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
         own = [name for name in names if name not in self.folders]
         text = [name for name in own if _is_text(self.schema.field(name).type)]
-        options = {"metadata": self.metadata, "buffer_size": 2**18, "pre_buffer": False}
-        with pq.ParquetFile(self.path, read_dictionary=text, **options) as file:
+        coded = set(text) - self._delta_encoded()
+        options = {"metadata": self.metadata, "read_dictionary": coded, **_OPTIONS}
+        with pq.ParquetFile(self.path, **options) as file:
             for batch in file.iter_batches(part_rows(len(names)), columns=own, use_threads=False):
                 for name, value in self.folders.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
                 yield batch.select(names)
+
+    def _delta_encoded(self) -> set[str]:
+        """The columns that Arrow cannot read as codes."""
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        chunks = (group.column(j) for group in groups for j in range(group.num_columns))
+        return {c.path_in_schema for c in chunks if any("DELTA" in e for e in c.encodings)}
 
     def _converter(self, name: str, levels: Collection[str]) -> Callable[[Any], Column]:
         if name in self.folders:
