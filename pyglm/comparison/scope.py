@@ -61,6 +61,8 @@ def updated(old: Terms, formula: str) -> Terms:
         raise GLMError(f"The formula must be text such as '. ~ . + x', not {formula!r}.")
     tilde = next((t for _, t in outermost(tokenize(formula)) if t.text == "~"), None)
     left, right = (formula[: tilde.start], formula[tilde.start + 1 :]) if tilde else ("", formula)
+    if not tilde and right.lstrip().startswith(("+", "-")):
+        right = ". " + right
     response = old.response.label if old.response else ""
     left = _filled(left.strip() or ".", response, response)
     if _dots(tokens := tokenize(right)):

@@ -39,4 +39,7 @@ def as_family(family: FamilyLike) -> Family:
         return FAMILIES[name]()
     if isinstance(family, type) and issubclass(family, Family):
         return family()
-    raise GLMError(f"family={family!r} is not a family. Pass one such as binomial() or 'poisson'.")
+    raise GLMError(
+        f"family= is a {type(family).__name__}, not a family such as binomial() or 'poisson'. "
+        "The order is glm(formula, data, family)."
+    )

@@ -99,7 +99,8 @@ def _points(
 def no_start(family: Family) -> GLMError:
     return GLMError(
         f"No coefficients were found that give every row a valid mean under {family!r}. "
-        "Add an intercept, check the offset, or choose a link such as the family's default."
+        "Check that any offset is on the link's scale, as log(exposure) is. Else add an intercept, "
+        "or choose a link such as the family's default."
     )
 
 

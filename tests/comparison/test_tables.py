@@ -87,6 +87,8 @@ def test_no_terms(data):
         ("count ~ 1", ". ~ . * x", "count ~ x"),
         ("count ~ 0", ". ~ . + x", "count ~ x - 1"),
         ("count ~ x", ". ~ . + I(z * .5)", "count ~ x + I(z * 0.5)"),
+        ("count ~ x", "+ z", "count ~ x + z"),
+        ("count ~ x + z", "-x", "count ~ z"),
     ],
 )
 def test_update_formula(data, old, change, new):
