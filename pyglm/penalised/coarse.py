@@ -55,6 +55,9 @@ class Coarse:
         _combine(self.values, self.chosen, self.units, coef, self.scratch, out)
         return out
 
+    def toarray(self) -> Array:
+        return self.values[self.chosen] * self.units[:, None]
+
     def squares(self, w: Array) -> Array:
         """Each row's weighted sum of squares."""
         out, size = np.empty(len(self.units)), w.max() or 1.0

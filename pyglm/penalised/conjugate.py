@@ -1,11 +1,11 @@
 """X'WX as the columns of X, for working sets too large for a square matrix."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.penalised.inverse import Inverse, Product
 from pyglm.penalised.quadratic import DAMPING
 
 _FALL = 1e-4  # in the squared residual: Newton's next step corrects the rest more cheaply
@@ -18,13 +18,20 @@ class TooSlow(Exception):
 class ColumnQuadratic:
     """X'WX for `columns`, one to a row, whose diagonal is `squares`.
 
-    If it is `impatient`, a solve that would take long raises `TooSlow`.
+    If it is `impatient`, a solve that would take long raises `TooSlow`. An `inverse` must be for
+    the same `w`, and no ridge.
     """
 
     def __init__(
-        self, columns: Any, w: Array, squares: Array, intercept: bool, impatient: bool
+        self,
+        columns: Any,
+        w: Array,
+        squares: Array,
+        intercept: bool,
+        impatient: bool,
+        inverse: Inverse | None = None,
     ) -> None:
-        self.columns, self.w, self.impatient = columns, w, impatient
+        self.columns, self.w, self.impatient, self.inverse = columns, w, impatient, inverse
         self.curvatures, self.means = squares, np.empty(0)
         if intercept and squares[0] > 0:
             with_first = columns @ (w * (np.ones(1) @ columns[np.zeros(1, np.intp)]))
@@ -48,35 +55,44 @@ class ColumnQuadratic:
         ridge = l2 + DAMPING * diagonal
         transposed = getattr(columns, "T", None)  # SciPy would make it anew for each product
 
-        def product(x: Array) -> Array:
-            eta = x @ columns if transposed is None else transposed @ x
-            if shares is not None:
-                eta -= shares.dot(eta)
-            return columns @ (w * eta) + ridge * x
+        def weigh(eta: Array) -> Array:
+            return w * (eta if shares is None else eta - eta.dot(shares))
 
+        def product(x: Array) -> Array:
+            return (
+                columns @ weigh(x @ columns if transposed is None else transposed @ x) + ridge * x
+            )
+
+        guide = self.inverse.on(columns, weigh, diagonal) if self.inverse else None
         most = 50 + len(face) // 4 if self.impatient else 1000
-        step, converged = _conjugate_gradients(product, diagonal, v, most)
+        step, converged = _conjugate_gradients(product, guide, diagonal, v, most)
         if self.impatient and not converged:
             raise TooSlow
         return step
 
 
 def _conjugate_gradients(
-    product: Callable[[Array], Array], diagonal: Array, v: Array, most: int
+    product: Product, guide: Product | None, diagonal: Array, v: Array, most: int
 ) -> tuple[Array, bool]:
-    """The x for which product(x) = v; and whether two digits were reached."""
-    x, residual, direction = np.zeros(len(v)), v.copy(), v / diagonal
-    size = first = residual.dot(direction)
+    """The x for which product(x) = v, and whether two digits were reached.
+
+    `guide` is about the inverse of `product`, and better than that of its `diagonal`.
+    """
+    x, direction, residual = np.zeros(len(v)), np.zeros(len(v)), v.copy()
+    size, goal = np.inf, _FALL * v.dot(v / diagonal)
     for _ in range(most):
-        if size <= _FALL * first:
+        scaled = residual / diagonal
+        last, size = size, residual.dot(scaled)
+        if size <= goal:
             return x, True
+        if guide:
+            scaled = guide(residual)
+            size = residual.dot(scaled)
+        direction = scaled + (size / last) * direction
         change = product(direction)
         curvature = direction.dot(change)
-        if not curvature > 0:
+        if not (curvature > 0 and size > 0):
             break
         x += (size / curvature) * direction
         residual -= (size / curvature) * change
-        scaled = residual / diagonal
-        last, size = size, residual.dot(scaled)
-        direction = scaled + (size / last) * direction
     return x, False

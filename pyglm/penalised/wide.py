@@ -20,6 +20,7 @@ from pyglm.design.basis import Basis, Gram, Selection
 from pyglm.families import Family
 from pyglm.penalised.conjugate import ColumnQuadratic, TooSlow
 from pyglm.penalised.held import Held, Shelf
+from pyglm.penalised.inverse import Inverse
 from pyglm.penalised.proximal import Descent, Floored, Proximal, always_convex, optimum
 from pyglm.penalised.quadratic import MOST_COMPILED, Factor, GramQuadratic
 from pyglm.penalised.tall import Tall
@@ -38,6 +39,7 @@ class _OnColumns(Proximal):
     columns: Array  # their positions among all
     held: Held
     rough: Any
+    inverse: Inverse | None
     intercept: bool
 
     def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
@@ -65,7 +67,7 @@ class _OnColumns(Proximal):
             return GramQuadratic(Gram(square, square[:0], w[:0]))
         squares = (self.rough if self.held.dense else self.held).squares(w)
         impatient = self.held.work <= MOST_COMPILED
-        return ColumnQuadratic(self.rough, w, squares, self.intercept, impatient)
+        return ColumnQuadratic(self.rough, w, squares, self.intercept, impatient, self.inverse)
 
 
 class _Place(NamedTuple):
@@ -96,6 +98,7 @@ class Wide:
         self.reach, self.l1 = proximal.basis.column_reach(), proximal.strengths.l1
         self.small = min(max((_GRAM_WORK / held.n) ** 0.5, 128), 400)  # columns, in a working set
         self.shelf, self.compiled = Shelf(held), proximal.kept is not None
+        self.inverse: Inverse | None = None
         self.score = held.columns @ _residuals(held, proximal.family, start)
         idle = usable & (self.l1 > 0) & (start == 0)
         self.top = float((abs(self.score[idle]) / self.l1[idle]).max(initial=0.0))
@@ -125,6 +128,8 @@ class Wide:
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
         family, self.compiled = self.proximal.family, True
+        if family.linear and self.held.dense and not self.proximal.strengths.l2.any():
+            self.inverse = Inverse(self.held.work, min(self.held.n, MOST_COMPILED))
         # The last step is taken too, and if it is Newton's it leaves a hundredth of the error.
         alone = (10 if always_convex(family) else 1) * tolerance
         in_runs = family == self.asked and family.unrestricted
@@ -185,6 +190,7 @@ class Wide:
             strengths=whole.strengths.take(columns),
             kept=Factor() if self.compiled else None,
             columns=columns,
+            inverse=self.inverse,
             held=held,
             rough=self._rough[columns] if k > self.small else None,
             intercept=self.intercept,

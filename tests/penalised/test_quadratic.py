@@ -8,6 +8,7 @@ from scipy import sparse
 from pyglm.design.basis import Gram
 from pyglm.penalised.coarse import Coarse, Screen
 from pyglm.penalised.conjugate import ColumnQuadratic
+from pyglm.penalised.inverse import Inverse
 from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
 
 
@@ -50,6 +51,18 @@ def test_conjugate_gradients_steer_to_the_exact_minimum(form, scale):
     for _ in range(7):
         minimise(quadratic, coef, X @ (w * (y - coef @ X)), l1, l2, Factor())
     assert_optimal(coef, X @ (w * (y - coef @ X)) / scale, l1 / scale, l2, 1e-7)
+
+
+def test_an_edited_inverse_stays_an_inverse():
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(90, 120)) * rng.uniform(0.01, 100, (90, 1)), rng.uniform(0.5, 2, 120)
+    coarse, inverse, H = Coarse.of(X), Inverse(90, 70), (X * w) @ X.T
+    for _ in range(30):
+        face = rng.permutation(90)[: rng.integers(1, 71)]
+        square = H[np.ix_(face, face)]
+        x = rng.normal(size=len(face)) / np.sqrt(square.diagonal())
+        solve = inverse.on(coarse[face], lambda eta: w * eta, square.diagonal())
+        assert abs((solve(square @ x) - x) * np.sqrt(square.diagonal())).max() < 0.02
 
 
 def test_the_screen_misses_no_large_product():
