@@ -15,6 +15,8 @@ _SOFTNESS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12, 1e-14)
 class Ascent(Climb):
     """A climb that is ready to `run`, and holds its result afterwards."""
 
+    softest = 1  # the first wall to try; softer ones could let the climb slip to another peak
+
     def run(self, family: Family | None = None, tolerance: float | None = None) -> None:
         """Climb to the maximum; of another family with the same link, if one is given."""
         tolerance = tolerance or self.control.tolerance
@@ -63,8 +65,7 @@ class Ascent(Climb):
         Going on would bring rows within rounding of the wall.
         """
         typical = self.likelihood.typical_eta
-        # Walls that are too soft could let the climb slip over to another peak.
-        first = 0 if family.concave else 1 + self.boundary
+        first = 0 if family.concave else self.softest + self.boundary
         for stage, softness in enumerate(_SOFTNESS[first:]):
             self._move(self.likelihood.under(Softened(family, typical, softness)), self.coef)
             self._climb(tolerance if stage > 1 else 1e-4 * 0.01**stage)

@@ -82,6 +82,25 @@ class Softened(_Wrapped):
         return Working(deviance, score, weight)
 
 
+class Barrier(_Wrapped):
+    """A family's log-likelihood plus `strength` times the log of each distance to a wall."""
+
+    def __init__(self, family: Family, strength: float) -> None:
+        super().__init__(family)
+        self.strength = strength
+
+    def admits(self, eta: Array) -> bool:
+        return self.family.admits(eta)
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        deviance, score, weight = self.family.working(y, eta, information)
+        for wall in self.walls:
+            gap = eta - wall
+            deviance = deviance - 2 * self.strength * namespace(eta).log(abs(gap))
+            score, weight = score + self.strength / gap, weight + self.strength / gap**2
+        return Working(deviance, score, weight)
+
+
 def _valid_range(walls: list[float], typical: float, margin: float) -> tuple[float, float]:
     """The range of eta between the walls, narrowed by a share of `typical`'s room."""
     inner = [wall + margin * (typical - wall) for wall in walls]

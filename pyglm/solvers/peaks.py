@@ -6,17 +6,24 @@ So we climb once, look for such rows, and only if there are any search further.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
 from math import nan
 
 from pyglm.arrays import Array
 from pyglm.families import Family, negative_binomial
 from pyglm.solvers.ascent import Ascent
+from pyglm.solvers.boundary import Barrier
+from pyglm.solvers.guesses import first_valid, plain_guesses
 from pyglm.solvers.leverage import is_gripped
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.miniature import miniature
 from pyglm.solvers.multistart import other_peaks
+from pyglm.solvers.newton import IllConditioned, newton
 from pyglm.solvers.start import near
 from pyglm.solvers.theta import estimate_theta
+
+_BARRED_STEPS = 60
 
 
 def climb(ascent: Ascent, family: Family) -> tuple[Ascent, float]:
@@ -41,9 +48,11 @@ def highest(
     rivals = [likelihood.at(point.coef, "observed") for point in points[1:]]
     if _may_have_rivals(first):
         rivals += _searched(likelihood, first, points[0].coef)
+    inside = _from_inside(likelihood, first.deviance) if first.boundary else []
     best = first
-    for point in rivals:
+    for k, point in enumerate(rivals + inside):
         rival = begin(likelihood, point)
+        rival.softest += 2 * (k >= len(rivals))  # it is all but on its walls already
         rival.ranked = True  # the first climb has settled that
         rival.run()
         best = min(best, rival, key=_merit)
@@ -63,6 +72,23 @@ def _searched(likelihood: Likelihood, first: Ascent, start: Array) -> list[Point
     points = (near(likelihood, guess, True) for guess in guesses)
     worst = _merit(first) + 0.25 * abs(_merit(first))
     return [point for point in points if point and point.deviance < worst]
+
+
+def _from_inside(likelihood: Likelihood, deviance: float) -> list[Point]:
+    """A start near the walls, reached behind a barrier that lets no row touch one too soon.
+
+    Where a row's deviance has a cusp at the wall, each set of rows that touch is a peak.
+    """
+    point = first_valid(likelihood, plain_guesses(likelihood, True))
+    if point is None:
+        return []
+    coef, per_row = point.coef, abs(deviance) / likelihood.totals.weight
+    with suppress(IllConditioned):
+        for strength in (1e-2, 1e-4):
+            barred = likelihood.under(Barrier(likelihood.family, strength * per_row))
+            for iterate in islice(newton(barred, barred.at(coef, "observed"), 1e-4), _BARRED_STEPS):
+                coef = iterate.point.coef
+    return [likelihood.at(coef, "observed")]
 
 
 def _merit(ascent: Ascent) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize
+from scipy.spatial import ConvexHull
 
 import pyglm
 from pyglm import Control, binomial, gamma, gaussian, glm, inverse_gaussian
@@ -110,3 +111,20 @@ def test_a_rare_level_is_no_reason_to_search(monkeypatch):
     monkeypatch.setattr(peaks, "miniature", lambda *_: pytest.fail("searched"))
     data = miscoded(gaussian("log"), 1000, 4, 0).assign(rare=np.arange(1000) < 30)
     assert glm("y ~ x + z + rare", data, gaussian("log")).converged
+
+
+@pytest.mark.parametrize("seed", [0, 1, 33])
+@pytest.mark.filterwarnings("ignore::pyglm.BoundaryWarning")
+def test_zeros_with_a_cusp_at_the_wall_touch_it_in_the_best_way(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(2000), rng.normal(size=2000), rng.random((2000, 2))])
+    y = rng.gamma(2 * rng.poisson(np.exp(0.5 * X[:, 1] + 0.3 * np.log(X[:, 2]))))
+    family = pyglm.tweedie(1.5, "identity")
+    fit = pyglm.glm_fit(X, y, family)
+    # Three rows on the wall fix the coefficients but for a scale, whose best value is known.
+    means = np.clip(-ConvexHull(X[:, 1:]).equations[:, [3, 0, 1, 2]] @ X.T, 1e-30, None)
+    scales = (y / means**0.5).sum(1) / (means**0.5).sum(1)
+    corners = [
+        family.dev_resids(y, scale * mu).sum() for scale, mu in zip(scales, means, strict=True)
+    ]
+    assert fit.converged and fit.deviance <= min(corners) * (1 + 1e-6)
