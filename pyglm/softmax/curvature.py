@@ -123,7 +123,7 @@ def _thinned_gram(block: Block, w: Array, least: float) -> tuple[Array, Array]:
         return block.gram(w)
     xp = namespace(w)
     chance = xp.clip(w / least, None, 1.0)
-    count = xp.cumulative_sum(chance) + 0.5
+    count = chance.cumsum(0) + 0.5
     kept = xp.floor(count) > xp.floor(count - chance)
     scaled = block.dense.T[kept] * xp.sqrt(xp.clip(w[kept], least, None))[:, None]
     return scaled.T @ scaled, w[:0]
