@@ -10,7 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.kernels import compiled
-from pyglm.penalised.quadratic import DAMPING, DEPENDENT
+from pyglm.penalised.quadratic import DAMPING, DEPENDENT, ROUNDING
 
 Blend = tuple[Array, Array, float]  # H = (1 - t) A + t B
 State = tuple[Array, Array, Array, Array]  # coef, gradient, l1, l2
@@ -24,7 +24,7 @@ _inner = numba.njit(
     _nrt=False,
 )
 
-_ROUNDING = 1e-14  # of the gradient
+_NOISE = 1e-14  # of the gradient
 _TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
 _STRONG = 0.5  # of the largest gain on offer: columns that promise less wait to join
 
@@ -76,8 +76,11 @@ def _append(H: Blend, l2: Array, U: Array, face: Array, k: int, j: int, z: Array
     for i in range(k):
         U[i, k] = z[i]
         pivot -= z[i] * z[i]
-    sound = pivot > DEPENDENT * square
-    face[k], U[k, k] = j, np.sqrt(pivot if sound else DAMPING * (square if square > 0 else 1.0))
+    # Under a ridge no column depends on the others, so only rounding need be made up for.
+    sound = pivot > (ROUNDING if l2[j] > 0 else DEPENDENT) * square
+    if not sound:
+        pivot = (10 * ROUNDING if l2[j] > 0 else DAMPING) * (square if square > 0 else 1.0)
+    face[k], U[k, k] = j, np.sqrt(pivot)
     return sound
 
 
@@ -194,7 +197,7 @@ def _minimise(
         for i in range(k):
             j = face[i]
             step[i] = gradient[j] - l1[j] * sign[j] - l2[j] * coef[j]
-            noise += _ROUNDING * abs(gradient[j]) / U[i, i]
+            noise += _NOISE * abs(gradient[j]) / U[i, i]
         _forward(U, k, step)
         for i in range(k):
             promise += step[i] * step[i]

@@ -9,6 +9,7 @@ from pyglm.penalised.inverse import Inverse, Product
 from pyglm.penalised.quadratic import DAMPING
 
 _FALL = 1e-4  # in the squared residual: Newton's next step corrects the rest more cheaply
+_LEAST_FALL = 1e-12  # that single precision can give
 
 
 class TooSlow(Exception):
@@ -64,22 +65,25 @@ class ColumnQuadratic:
             )
 
         guide = self.inverse.on(columns, weigh, diagonal) if self.inverse else None
+        # With more columns than rows, the ridge alone shows an error that leaves eta as it is.
+        weakest = (ridge / diagonal)[l2 > 0].min(initial=1.0) if len(face) >= len(w) else 1.0
+        fall = min(max(weakest**2, _LEAST_FALL), _FALL)
         most = 50 + len(face) // 4 if self.impatient else 1000
-        step, converged = _conjugate_gradients(product, guide, diagonal, v, most)
+        step, converged = _conjugate_gradients(product, guide, diagonal, v, fall, most)
         if self.impatient and not converged:
             raise TooSlow
         return step
 
 
 def _conjugate_gradients(
-    product: Product, guide: Product | None, diagonal: Array, v: Array, most: int
+    product: Product, guide: Product | None, diagonal: Array, v: Array, fall: float, most: int
 ) -> tuple[Array, bool]:
-    """The x for which product(x) = v, and whether two digits were reached.
+    """The x for which product(x) = v, and whether the squared residual shrank by `fall`.
 
     `guide` is about the inverse of `product`, and better than that of its `diagonal`.
     """
     x, direction, residual = np.zeros(len(v)), np.zeros(len(v)), v.copy()
-    size, goal = np.inf, _FALL * v.dot(v / diagonal)
+    size, goal = np.inf, fall * v.dot(v / diagonal)
     for _ in range(most):
         scaled = residual / diagonal
         last, size = size, residual.dot(scaled)

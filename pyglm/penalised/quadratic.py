@@ -14,6 +14,7 @@ from pyglm.solvers.cholesky import Cholesky, cholesky
 
 DEPENDENT = 1e-11  # of its diagonal: a column with less left over depends on the others
 DAMPING = 1e-8  # likewise, what such a column is given instead
+ROUNDING = 2e-15  # likewise, what rounding may take from a column
 _FEW = 32  # columns, for which one fit is done long before numba has been imported
 MOST_COMPILED = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
 _FALL = 1e-10  # in the gain on offer, at which a step is good enough for Newton's method
@@ -56,10 +57,11 @@ class GramQuadratic:
         q = face.searchsorted(len(self.upper))
         rows = self.upper.take(face[:q], 0).take(face, 1)
         gram = Gram(rows[:, :q], rows[:, q:].T, self.diagonal[face[q:] - len(self.upper)])
-        extra = l2
-        for damping in (DAMPING, 1.0, 1e8):
+        # Under a ridge no column depends on the others, so only rounding need be made up for.
+        extra, ridged = l2, l2.any()
+        for damping in (*[ROUNDING, 100 * ROUNDING] * int(ridged), DAMPING, 1.0, 1e8):
             factor = cholesky(gram.plus_diagonal(extra) if extra.any() else gram)
-            if factor and factor.inflation * DEPENDENT < 1:
+            if factor and (ridged or factor.inflation * DEPENDENT < 1):
                 return factor
             squares = gram.squares() + l2
             extra = l2 + damping * np.where(squares > 0, squares, 1.0)
