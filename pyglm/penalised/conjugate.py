@@ -1,5 +1,6 @@
 """X'WX as the columns of X, for working sets too large for a square matrix."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pyglm.penalised.inverse import Inverse, Product
 from pyglm.penalised.quadratic import DAMPING
 
 _FALL = 1e-4  # in the squared residual: Newton's next step corrects the rest more cheaply
-_LEAST_FALL = 1e-12  # that single precision can give
+SLIGHT = 1e-6  # of the diagonal: a ridge that single precision cannot see
 
 
 class TooSlow(Exception):
@@ -54,25 +55,40 @@ class ColumnQuadratic:
     def _solve(self, face: Array, l2: Array, v: Array, shares: Array | None) -> Array:
         columns, w, diagonal = self.columns[face], self.w, self.curvatures[face] + l2 + 1e-300
         ridge = l2 + DAMPING * diagonal
+        weigh = partial(_weigh, w, shares)
         transposed = getattr(columns, "T", None)  # SciPy would make it anew for each product
 
-        def weigh(eta: Array) -> Array:
-            return w * (eta if shares is None else eta - eta.dot(shares))
-
         def product(x: Array) -> Array:
-            return (
-                columns @ weigh(x @ columns if transposed is None else transposed @ x) + ridge * x
-            )
+            eta = x @ columns if transposed is None else transposed @ x
+            return columns @ weigh(eta) + ridge * x
 
         guide = self.inverse.on(columns, weigh, diagonal) if self.inverse else None
         # With more columns than rows, the ridge alone shows an error that leaves eta as it is.
         weakest = (ridge / diagonal)[l2 > 0].min(initial=1.0) if len(face) >= len(w) else 1.0
-        fall = min(max(weakest**2, _LEAST_FALL), _FALL)
+        fall = min(max(weakest, SLIGHT) ** 2, _FALL)
         most = 50 + len(face) // 4 if self.impatient else 1000
         step, converged = _conjugate_gradients(product, guide, diagonal, v, fall, most)
         if self.impatient and not converged:
             raise TooSlow
         return step
+
+
+class RowQuadratic(ColumnQuadratic):
+    """For a ridge on more columns than rows: Woodbury's identity solves among the rows instead."""
+
+    def _solve(self, face: Array, l2: Array, v: Array, shares: Array | None) -> Array:
+        columns, weigh = self.columns[face], partial(_weigh, self.w, shares)
+        ridge = np.where(l2 > 0, l2, DAMPING * self.curvatures[face] + 1e-300)
+        spread = columns * (1 / ridge[:, None])
+        kernel = columns.T @ spread
+        kernel = kernel if type(kernel) is np.ndarray else kernel.toarray()
+        system = np.eye(len(kernel)) + np.apply_along_axis(weigh, 0, kernel)
+        return (v - columns @ np.linalg.solve(system, weigh(v @ spread))) / ridge
+
+
+def _weigh(w: Array, shares: Array | None, eta: Array) -> Array:
+    """W eta; less its mean first, given each row's share of the weight."""
+    return w * (eta if shares is None else eta - eta.dot(shares))
 
 
 def _conjugate_gradients(

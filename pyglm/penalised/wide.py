@@ -18,7 +18,7 @@ from pyglm.control import Control
 from pyglm.design import matrices
 from pyglm.design.basis import Basis, Gram, Selection
 from pyglm.families import Family
-from pyglm.penalised.conjugate import ColumnQuadratic, TooSlow
+from pyglm.penalised.conjugate import SLIGHT, ColumnQuadratic, RowQuadratic, TooSlow
 from pyglm.penalised.held import Held, Shelf
 from pyglm.penalised.inverse import Inverse
 from pyglm.penalised.proximal import Descent, Floored, Proximal, always_convex, optimum
@@ -66,7 +66,10 @@ class _OnColumns(Proximal):
             square = self.held.block.gram(w)[0]
             return GramQuadratic(Gram(square, square[:0], w[:0]))
         squares = (self.rough if self.held.dense else self.held).squares(w)
-        impatient = self.held.work <= MOST_COMPILED
+        (l1, l2), impatient = self.strengths, self.held.work <= MOST_COMPILED
+        slight = ((l2 < SLIGHT * squares) & (l2 > 0) & (l1 == 0)).any()
+        if slight and not impatient and len(w) <= MOST_COMPILED:
+            return RowQuadratic(self.held.columns, w, squares, self.intercept, impatient)
         return ColumnQuadratic(self.rough, w, squares, self.intercept, impatient, self.inverse)
 
 

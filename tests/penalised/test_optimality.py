@@ -110,14 +110,15 @@ def test_gaussian_ridge_has_its_closed_form():
     assert_allclose(glm_fit(X, y, penalty=ridge(0.3, standardize=False)).coef, expected)
 
 
-@pytest.mark.parametrize(("p", "largest"), [(30, 6), (120, 6), (400, 6), (3000, 3)])
-def test_a_ridge_that_is_slight_beside_some_columns(p, largest):
+@pytest.mark.parametrize(("p", "largest"), [(30, 6), (120, 6), (400, 6), (3000, 4)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_ridge_that_is_slight_beside_some_columns(form, p, largest):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20, p)) * 10.0 ** rng.integers(-2, largest, p), rng.normal(50, 1, 20)
     U, s, V = np.linalg.svd(X - X.mean(0), full_matrices=False)
     expected = (s / (s * s + 20 * 0.002) * ((y - y.mean()) @ U))[:-1] @ V[:-1]  # centred: rank 19
-    fit = glm_fit(X, y, add_intercept=True, penalty=ridge(0.002, standardize=False))
-    path = glm_path(X, y, l1_ratio=0, lambdas=[2, 0.002], standardize=False)
+    fit = glm_fit(form(X), y, add_intercept=True, penalty=ridge(0.002, standardize=False))
+    path = glm_path(form(X), y, l1_ratio=0, lambdas=[2, 0.002], standardize=False)
     for found in fit, path[1]:
         assert np.linalg.norm(found.coef.iloc[1:] - expected) < 1e-6 * np.linalg.norm(expected)
 
