@@ -102,7 +102,7 @@ def test_tensors_give_the_same_path(d):
 
 def test_many_sparse_columns_need_no_square_matrix():
     rng = np.random.default_rng(1)
-    X = sparse.random_array((300, 100_000), density=5e-4, rng=rng, format="csr")
+    X = sparse.random_array((300, 100_000), density=5e-4, random_state=rng, format="csr")
     y, offset = rng.poisson(2, 300), rng.normal(0, 0.1, 300)
     fit = glm_fit(X, y, "poisson", add_intercept=True, offset=offset, penalty=elastic_net(0.1, 0.5))
     assert 0 < fit.deviance < fit.null_deviance
