@@ -10,7 +10,7 @@ from pyglm.design import loops
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
-_COMMON = tuple(map(np.dtype, ("f8", "f4", "i8")))  # each dtype is compiled for separately
+_COMMON = tuple(map(np.dtype, ("f8", "f4", "i8")))
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -50,7 +50,8 @@ class Columns:
                 first, apart, stride = x.ctypes.data, x.strides[-1], x.strides[0] // x.itemsize
                 found = [(start + j, first + j * apart, stride) for j in range(stop - start)]
                 places.setdefault(x.dtype, []).extend(found)
-        return {dtype: np.array(found, np.int64) for dtype, found in places.items() if found}
+        # One column, such as a response of integers, does not repay compiling for its type.
+        return {t: np.array(found, np.int64) for t, found in places.items() if len(found) > 1}
 
     def take(self, rows: slice | Array) -> "Columns":
         """Some of the rows, as arrays of their own (views, for a slice of all rows)."""
@@ -77,7 +78,7 @@ class Columns:
             if sum(map(len, places.values())) == self.width:
                 return out
         for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
-            if places is None or not _addressable(x):
+            if not (places and x.dtype in places and _addressable(x)):
                 np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])
         return out
 

@@ -13,6 +13,7 @@ from pyglm.arrays import Array
 def compiled(loop: Callable[..., Any]) -> Any:
     # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options["no_cfunc_wrapper"] = True  # which we never call, and is a tenth of the compiling
     try:
         return numba.njit(cache=True, **options)(loop)
     except RuntimeError:  # nowhere to write the cache
