@@ -155,4 +155,5 @@ VARIANTS: dict[str, Callable[..., Workload]] = {
     "wide": partial(simulate, "binomial", 20_000, 2000),
     "huge_factor": partial(simulate, "poisson", 2_000_000, 3, (8, 50_000), base=0.5),
     "two_factors": partial(simulate, "poisson", 500_000, 3, (5000, 1000), base=0.5),
+    "two_way_panel": partial(simulate, "gaussian", 500_000, 3, (20_000, 2000)),
 }
