@@ -127,7 +127,7 @@ def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh
     """By how much the next step should be smaller than this one."""
     if not fresh:
         return 2 * rate if was_fresh else rate
-    return size * (rate / previous if was_fresh else 0.25)  # quadratic convergence
+    return size * (rate / previous if was_fresh else 0.1)  # quadratic convergence
 
 
 def _wanted(objective: Objective, closing: bool, next_rate: float, nearly: bool) -> Information:
