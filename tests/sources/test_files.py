@@ -6,6 +6,7 @@ import gzip
 import lzma
 import os
 import pickle
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -351,6 +352,15 @@ def test_parquet_as_warehouses_and_pandas_write_it(term, options, tmp_path):
     data.to_parquet(tmp_path / "data.parquet", row_group_size=4, **options)
     found, expected = (glm(f"y ~ {term}", d).coef for d in (tmp_path / "data.parquet", data))
     pd.testing.assert_series_equal(found, expected)
+
+
+@pytest.mark.parametrize("respelt", ["NORTH", "North.", "\uff2eorth"])
+def test_a_label_in_two_spellings_is_pointed_out(respelt, write):
+    path = write(f"shop,gene,y\nNorth,Aa,1\nSouth,AA,2\n{respelt},aa,4\n")
+    with pytest.warns(GLMWarning, match=f"'shop' holds both 'North' and '{respelt}'"):
+        assert read(path)["shop"].nunique() == 3
+    with warnings.catch_warnings(action="error"):
+        assert read(path, text=["shop"])["gene"].nunique() == 3
 
 
 def test_a_title_is_not_taken_for_the_header_of_r(write):

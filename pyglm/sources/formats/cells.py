@@ -73,6 +73,7 @@ class Cells:
         self.known, self.spelt = known, {_tidy(level): level for level in known}
         self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
         self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
+        self.spellings: Any = None if as_text else {}  # of the labels so far, while they agree
         self.start = 0  # the rows before this batch
         self.whole = True  # whether all the numbers so far were
         self.serial: bool | None = None if _DATE_NAME.search(name) else False  # until it is seen
@@ -166,7 +167,20 @@ class Cells:
         found = labels(cells)
         words = tuple(map(self._label, found.levels))
         kept = [word for word in dict.fromkeys(words) if word not in self.missing]
+        self._point_out_respellings(kept)
         return replace(replace(found, levels=words).recoded(kept), unsorted=True)
+
+    def _point_out_respellings(self, words: list[str]) -> None:
+        """Once. Short labels, such as the genotypes Aa and AA, differ by case on purpose."""
+        for word in words if self.spellings is not None else ():
+            key = normalize("NFKC", word).casefold().rstrip(".")
+            if len(key) > 2 and (other := self.spellings.setdefault(key, word)) != word:
+                self.spellings = None
+                warn(
+                    f"{self.name!r} holds both {other!r} and {word!r} in {self.path}, which count "
+                    f"as two levels. Spell them alike, or pass files(..., text=[{self.name!r}])."
+                )
+                return
 
     def _label(self, cell: Any) -> str:
         """Cells that look the same are one label, spelt as the model spells it if there is one."""
