@@ -3,7 +3,6 @@
 python -m benchmarks.command_line [--scale 0.1] [--seed 0]
 """
 
-import argparse
 import compileall
 import subprocess
 import sys
@@ -16,10 +15,8 @@ import pandas as pd
 import polars
 
 import pyglm
-from benchmarks.timing import best_time, has_r
+from benchmarks.timing import Row, best_time, has_r, report
 from benchmarks.workloads import WORKLOADS, Workload
-
-Row = tuple[str, float, str, float]  # the task, our seconds, the peer, and its seconds
 
 # Each script takes: fit or predict, the data, the model, the output, the family and the offset.
 _R = """
@@ -89,15 +86,5 @@ def _seconds(command: list[str]) -> float:
     return best_time(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), 0.1)[0]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="of the large input's rows")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    print("| Task | pyglm (s) | Peer | Peer (s) | Ratio |\n|---|--:|---|--:|--:|")
-    for task, ours, peer, theirs in commands(arguments.scale, arguments.seed):
-        print(f"| {task} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.1f} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    report(commands, __doc__)

@@ -3,17 +3,15 @@
 python -m benchmarks.doors [--scale 0.1] [--seed 0]
 """
 
-import argparse
 from collections.abc import Iterator
 
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
-from benchmarks.timing import best_time
+from benchmarks.timing import Row, best_time, report
 from benchmarks.workloads import WORKLOADS
 from pyglm.sklearn import GLMClassifier, GLMRegressor
 
-Row = tuple[str, float, str, float]  # the task, our seconds, the peer, and its seconds
 _FASTEST = {"solver": "newton-cholesky", "tol": 1e-8}
 
 
@@ -42,15 +40,5 @@ def _beside(task: str, ours: object, peer: object, X: np.ndarray, y: np.ndarray)
     yield f"{task}: `{predict}`", timed[0][0], name, timed[1][0]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="of the large inputs' rows")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    print("| Task | pyglm (s) | Peer | Peer (s) | Ratio |\n|---|--:|---|--:|--:|")
-    for task, ours, peer, theirs in estimators(arguments.scale, arguments.seed):
-        print(f"| {task} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.1f} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    report(estimators, __doc__)

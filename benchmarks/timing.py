@@ -1,10 +1,11 @@
 """Timing in Python and in R."""
 
+import argparse
 import json
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 T = TypeVar("T")
+Row = tuple[str, float, str, float]  # the task, our seconds, the peer, and its seconds
 
 _R_PREAMBLE = """
 d <- data.table::fread(commandArgs(TRUE)[1], stringsAsFactors = TRUE, data.table = FALSE)
@@ -39,6 +41,17 @@ def best_time(run: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
         value = run()
         times.append(perf_counter() - start)
     return min(times), value
+
+
+def report(tasks: Callable[[float, int], Iterable[Row]], description: str | None) -> None:
+    """Print a table of the tasks, run at the scale and seed that the command line gives."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--scale", type=float, default=1.0, help="of the large inputs' rows")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    print("| Task | pyglm (s) | Peer | Peer (s) | Ratio |\n|---|--:|---|--:|--:|")
+    for task, ours, peer, theirs in tasks(arguments.scale, arguments.seed):
+        print(f"| {task} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.1f} |", flush=True)
 
 
 def has_r() -> bool:
