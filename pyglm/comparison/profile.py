@@ -147,4 +147,4 @@ def _shifted(raw: Array, block: Block) -> Block:
 
 def _offset_deviance(family: Family, typical_eta: float, block: Block) -> float:
     eta = namespace(block.y).where(block.weights > 0, block.offset, typical_eta)
-    return block.total(family.working(block.y, eta, None).deviance) if family.admits(eta) else inf
+    return block.total(family.deviance_at(block.y, eta)) if family.admits(eta) else inf

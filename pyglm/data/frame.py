@@ -89,7 +89,8 @@ class Frame:
         """Read the columns of text among these side by side, as hashing is much of a large fit."""
         if self.n < _THREADED_ROWS:
             return
-        stored = {name: self._stored(name) for name in expressions if name in self.keys}
+        unread = (name for name in expressions if name in self.keys and name not in self.variables)
+        stored = {name: self._stored(name) for name in unread}
         text = [name for name in stored if isinstance(stored[name], pd.arrays.ArrowStringArray)]
         found = ordered_map(lambda name: as_variable(stored[name], name), text, threads)
         self.variables |= zip(text, found, strict=True)

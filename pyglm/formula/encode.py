@@ -73,11 +73,7 @@ def assemble(layout: Layout, rows: Rows, low: Array, high: Array, multipliers: A
     centre, reach = centre_and_reach(low, high)
     shift = np.zeros(layout.size)
     shift[: layout.intercept], shift[layout.dense_columns] = 1.0, centre
-    cells = (
-        np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)
-        if layout.groups
-        else []
-    )
+    cells = np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)  # -1 is the 1
     reach = np.concatenate([[1.0], reach, cells])
     coding, tail = layout.coding()
     return Design(rows, shift, coding, reach, layout.intercept, tail)

@@ -53,7 +53,9 @@ class Layout:
         levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}
         self.groups, self.has_tail = _groups([p for p in parts if p.term.factors], levels, merged)
         self.multipliers = list(dict.fromkeys(group.by for group in self.groups if group.by))
-        self.by = np.array([self.multipliers.index(g.by) if g.by else -1 for g in self.groups])
+        self.by = np.array(
+            [self.multipliers.index(g.by) if g.by else -1 for g in self.groups], np.intp
+        )
         self.sizes = [group.cells for group in self.groups]
         self.cells = sum(self.sizes)
         self.tail_cells = self.groups[-1].cells if self.has_tail else 0

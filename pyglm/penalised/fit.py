@@ -1,7 +1,6 @@
 """A penalised fit: it predicts as any other, and refuses the inference that would be invalid."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import nan
 from textwrap import fill
 from typing import Any, NoReturn
@@ -10,15 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pyglm.data.variables import label
-from pyglm.design.block import Block
-from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.fit import Fit
 from pyglm.penalised.penalty import Penalty
-from pyglm.results import printing, rowwise
+from pyglm.results import printing
 from pyglm.results.results import Results
 from pyglm.results.summary import fit_notes
-from pyglm.solvers.solution import Solution
 
 _SHOWN = 60  # coefficients, past which a report lists only the nonzero ones, and at most twice this
 
@@ -87,11 +83,6 @@ class PenalisedFit(Penalised, Fit):
     ['Age']
     """
 
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with only the offset and, if the model has one, the intercept."""
-        return null_deviance(self.training.design, self.solution, self.model.intercept)
-
     def simulate(self, *args: Any, **kwargs: Any) -> Any:
         """As for any fit, if the family's dispersion is known."""
         self._need_dispersion("simulate()")
@@ -112,16 +103,6 @@ class PenalisedFit(Penalised, Fit):
 
     influence, dfbetas, plot = refused("influence"), refused("dfbetas"), refused("plot")
     overdispersion_test = refused("overdispersion_test")
-
-
-def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
-    """As for any fit, but on rows without their columns, whose X'WX may be too large to form."""
-
-    def bare(block: Block) -> Block:
-        return Block((0 * block.y + 1)[None], None, block.values)
-
-    ones = Design(design.rows.view(bare), np.ones(1), np.zeros((0, 1)), np.ones(1), True)
-    return rowwise.null_deviance(ones, solution, intercept)
 
 
 @dataclass(frozen=True, repr=False)

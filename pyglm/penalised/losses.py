@@ -54,4 +54,4 @@ def _loss(family: Family, measure: str, y: Array, eta: Array) -> Array:
         return xp.full_like(y, inf)
     if getattr(family, "estimated", False):  # deviances under different thetas do not compare
         return -2 * family.loglik(Observations(y, eta, xp.ones_like(y)), 1.0)
-    return family.working(y, eta, None).deviance
+    return family.deviance_at(y, eta)

@@ -19,7 +19,7 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses
-from pyglm.penalised.fit import PenalisedFit, null_deviance
+from pyglm.penalised.fit import PenalisedFit
 from pyglm.penalised.held import Held
 from pyglm.penalised.proximal import Proximal, Strengths
 from pyglm.penalised.quadratic import MOST_COMPILED, Factor, GramQuadratic
@@ -27,6 +27,7 @@ from pyglm.penalised.tall import Tall
 from pyglm.penalised.unpenalised import null_fit
 from pyglm.penalised.wide import Wide
 from pyglm.results.results import AnyModel
+from pyglm.results.rowwise import null_deviance
 from pyglm.solvers.likelihood import Likelihood, quiet
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.start import starting_point

@@ -79,7 +79,7 @@ class Figures(Results):
             return ""
         if self.call.penalty is not None:
             return "a penalised fit has no valid one. Fit the model without a penalty"
-        if self._training is None:
+        if not self.has_rows:
             return "this one was too large to keep without its rows. Fit the model again"
         if shortfall := lacks_memory(solution.rank, solution.rank):
             return f"there are {solution.rank:,} coefficients, {shortfall}"

@@ -21,7 +21,7 @@ def other_peaks(small: Miniature, at_peak: bool) -> list[Array]:
     peaks = _peaks(small)
     home, lowest = peaks[0][0], min(deviance for deviance, _ in peaks)
     if small.whole:
-        now = small.wt @ small.family.working(small.y, small.eta, None).deviance
+        now = small.wt @ small.family.deviance_at(small.y, small.eta)
         better = [peak for peak in peaks if peak[0] == lowest < now - _DISTINCT * abs(now)][:1]
         return [small.coef(coef) for _, coef in better]
     # What was cut from the miniature may favour a peak that is a little lower here.

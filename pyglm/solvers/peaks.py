@@ -48,11 +48,12 @@ def highest(
     rivals = [likelihood.at(point.coef, "observed") for point in points[1:]]
     if _may_have_rivals(first):
         rivals += _searched(likelihood, first, points[0].coef)
-    inside = _from_inside(likelihood, first.deviance) if first.boundary else []
+    ascents = [begin(likelihood, point) for point in rivals]
+    if first.boundary and (inside := _from_inside(likelihood, first.deviance)):
+        ascents.append(begin(likelihood, inside))
+        ascents[-1].softest += 2  # it is all but on its walls already
     best = first
-    for k, point in enumerate(rivals + inside):
-        rival = begin(likelihood, point)
-        rival.softest += 2 * (k >= len(rivals))  # it is all but on its walls already
+    for rival in ascents:
         rival.ranked = True  # the first climb has settled that
         rival.run()
         best = min(best, rival, key=_merit)
@@ -74,21 +75,21 @@ def _searched(likelihood: Likelihood, first: Ascent, start: Array) -> list[Point
     return [point for point in points if point and point.deviance < worst]
 
 
-def _from_inside(likelihood: Likelihood, deviance: float) -> list[Point]:
+def _from_inside(likelihood: Likelihood, deviance: float) -> Point | None:
     """A start near the walls, reached behind a barrier that lets no row touch one too soon.
 
     Where a row's deviance has a cusp at the wall, each set of rows that touch is a peak.
     """
     point = first_valid(likelihood, plain_guesses(likelihood, True))
     if point is None:
-        return []
+        return None
     coef, per_row = point.coef, abs(deviance) / likelihood.totals.weight
     with suppress(IllConditioned):
         for strength in (1e-2, 1e-4):
             barred = likelihood.under(Barrier(likelihood.family, strength * per_row))
             for iterate in islice(newton(barred, barred.at(coef, "observed"), 1e-4), _BARRED_STEPS):
                 coef = iterate.point.coef
-    return [likelihood.at(coef, "observed")]
+    return likelihood.at(coef, "observed")
 
 
 def _merit(ascent: Ascent) -> float:
