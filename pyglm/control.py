@@ -5,6 +5,7 @@ from numbers import Real
 
 from pyglm.arguments import check_count
 from pyglm.errors import GLMError
+from pyglm.r_names import explaining
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,3 +53,6 @@ class Control:
         rate = self.learning_rate
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < float("inf")):
             raise GLMError(f"learning_rate={rate!r} must be a positive number.")
+
+
+Control.__init__ = explaining(Control.__init__)  # type: ignore[method-assign]

@@ -85,7 +85,12 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     from difflib import get_close_matches
 
     by_spelling = {str(option).casefold(): option for option in known}
-    close = get_close_matches(str(name).casefold(), by_spelling, n=1)
+    word = str(name).casefold()
+    close = [x for x in by_spelling if sorted(x) == sorted(word) and x[:1] == word[:1]]
+    close = close or get_close_matches(word, by_spelling, n=1, cutoff=0.75)  # not lag for log
+    close = close or get_close_matches(
+        word, (x for x in by_spelling if abs(len(x) - len(word)) == 1), 1, 0.65
+    )
     if close:
         return f"Did you mean {by_spelling[close[0]]!r}?"
     return f"Choose from {listing(by_spelling.values(), most=15)}."
@@ -101,3 +106,10 @@ def check_level(level: float) -> None:
     """Refuse a confidence level that is not a probability."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise GLMError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+
+
+def not_installed(purpose: str, library: object, extra: str) -> GLMError:
+    return GLMError(
+        f"{purpose} needs {library}, which is not installed. Install it, or in pyglm's folder run: "
+        f'pip install ".[{extra}]"'
+    )

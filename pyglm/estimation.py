@@ -12,7 +12,6 @@ from pyglm.families import multinomial
 from pyglm.fit import Fit
 from pyglm.penalised import estimation as penalised
 from pyglm.results.results import AnyModel
-from pyglm.results.trouble import warn_of_trouble
 from pyglm.softmax import estimation as softmax
 from pyglm.solvers.firth import firth
 from pyglm.solvers.gradient import gd, lbfgs, sgd
@@ -20,6 +19,7 @@ from pyglm.solvers.iwls import iwls
 from pyglm.solvers.totals import Totals
 from pyglm.training.placement import check_scales, placed
 from pyglm.training.training import Training
+from pyglm.trouble import warn_of_trouble
 
 _SOLVERS: dict[str, Any] = {"iwls": iwls, "firth": firth, "gd": gd, "sgd": sgd, "lbfgs": lbfgs}
 
@@ -28,7 +28,15 @@ def estimate(call: Call, model: AnyModel, training: Training) -> Any:
     check_choice("method", call.method, _SOLVERS)
     check_scales(model, training)
     fit = _estimate(call, model, placed(training, call.control))
+    if call.freq_weights is not None and call.penalty is None and fit.df_residual < 0:
+        raise GLMError(
+            f"freq_weights= add up to {fit.nobs:g} observations, too few for {fit.rank} "
+            "coefficients. They count repeats of a row: pass shares or precisions as weights=."
+        )
     fit._training = training  # so that a fit does not hold on to a device's memory
+    if training.transient:
+        fit._saved_solution()
+        fit.cache_row_statistics()
     return fit
 
 

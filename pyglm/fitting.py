@@ -13,12 +13,15 @@ from pyglm.estimation import estimate
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.fit import Fit
 from pyglm.formula.scope import caller_names
+from pyglm.r_names import explaining
 from pyglm.training.sources import read_matrix, read_table
 from pyglm.training.table import from_table
+from pyglm.trouble import warn_of_fractions
 
 _GAUSSIAN, _CONTROL = gaussian(), Control()
 
 
+@explaining
 def glm(
     formula: str,
     data: Any,
@@ -73,9 +76,12 @@ def glm(
         method=method,
         penalty=penalty,
     )
-    return estimate(call, *read_table(call, data, caller_names()))
+    fit = estimate(call, *read_table(call, data, caller_names()))
+    warn_of_fractions(fit)
+    return fit
 
 
+@explaining
 def glm_fit(
     X: Any,
     y: Any,
@@ -117,7 +123,9 @@ def glm_fit(
         method=method,
         penalty=penalty,
     )
-    return estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
+    fit = estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
+    warn_of_fractions(fit)
+    return fit
 
 
 def model_matrix(

@@ -19,11 +19,12 @@ TINY_VALUES = 8_000  # BLAS starts no threads of its own for these
 _worker = threading.local()
 
 
+@cache
 def cores() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, given its affinity and any cgroup's quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def ordered_map(
@@ -50,7 +51,12 @@ def ordered_map(
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "pyglm", initializer=setattr, initargs=(_worker, "busy", 1))
+    return ThreadPoolExecutor(threads, "pyglm", initializer=_start_worker)
+
+
+def _start_worker() -> None:
+    _worker.busy = True
+    _own_limit.hold()
 
 
 @cache
@@ -62,54 +68,86 @@ def keep_scratch_memory() -> None:
     np.empty(30 * 2**20, np.uint8)
 
 
-class _SerialBlas(ContextDecorator):
-    """Counts the fits under way, so that the last to end restores BLAS's threads."""
+class _Limit:
+    """BLAS libraries held to one thread, until the last holder lets go."""
+
+    per_thread = False
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.threads: dict[
-            str, tuple[Any, int]
-        ] = {}  # each library that is held, and its own count
+        self.lock, self.holders = threading.Lock(), 0
+        self.counts: dict[str, tuple[Any, int]] = {}  # each library, and its own number of threads
 
-    def __enter__(self) -> None:
+    def hold(self) -> None:
         with self.lock:
             self.holders += 1
-            for library in _libraries("scipy.linalg" in sys.modules):  # SciPy brings a second BLAS
-                if library.filepath not in self.threads:
-                    self.threads[library.filepath] = library, library.get_num_threads()
-                    library.set_num_threads(1)
+            for library in _libraries(self.per_thread, "scipy.linalg" in sys.modules):
+                if library.filepath not in self.counts:
+                    self.counts[library.filepath] = library, library.get_num_threads()
+                    _set_threads(library, 1)
 
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         with self.lock:
             self.holders = max(self.holders - 1, 0)
-            while self.threads and not self.holders:
-                library, count = self.threads.popitem()[1]
-                library.set_num_threads(count)
+            while self.counts and not self.holders:
+                _set_threads(*self.counts.popitem()[1])
 
-    def forget_other_threads(self) -> None:
-        self.lock, self.holders = threading.Lock(), 0
-        self.__exit__()
+
+class _ThreadLimit(_Limit, threading.local):
+    per_thread = True
+
+
+_shared_limit, _own_limit = _Limit(), _ThreadLimit()
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # Whichever thread sets OpenBLAS's count owns it, and others' settings are ignored, until a
+    # `with` block of threadpoolctl's ends. The fit that restores it may be on another thread.
+    with _no_libraries().limit():
+        library.set_num_threads(count)
 
 
 @cache
-def _libraries(with_scipy: bool) -> list[Any]:
+def _no_libraries() -> Any:
+    return _controller(False).select(user_api="none")
+
+
+@cache
+def _controller(with_scipy: bool) -> Any:
+    """SciPy brings a second BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return ThreadpoolController()
 
 
-_blas = _SerialBlas()
+@cache
+def _libraries(per_thread: bool, with_scipy: bool) -> list[Any]:
+    def is_per_thread(library: Any) -> bool:
+        openmp = library.internal_api == "openblas" and library.threading_layer == "openmp"
+        return library.internal_api == "mkl" or (openmp and os.name != "nt")
+
+    found = _controller(with_scipy).select(user_api="blas").lib_controllers
+    return [library for library in found if is_per_thread(library) == per_thread]
+
+
+class _SerialBlas(ContextDecorator):
+    def __enter__(self) -> None:
+        _shared_limit.hold()
+        _own_limit.hold()
+
+    def __exit__(self, *_: object) -> None:
+        _own_limit.release()
+        _shared_limit.release()
 
 
 def serial_blas() -> _SerialBlas:
     """Hold BLAS to one thread: ours are the parallel ones, and its own would change digits."""
-    return _blas
+    return _SerialBlas()
 
 
 def _after_fork() -> None:
     _pool.cache_clear()  # the child inherits the pools but not their threads
-    _blas.forget_other_threads()
+    _shared_limit.lock, _shared_limit.holders = threading.Lock(), 0
+    _shared_limit.release()
 
 
 if hasattr(os, "register_at_fork"):

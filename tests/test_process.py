@@ -107,3 +107,44 @@ def test_two_large_factors_are_solved_in_panels_whatever_the_threads():
     inverse = np.linalg.inv((X.T @ X).toarray())
     np.testing.assert_allclose(one.coef, inverse @ (X.T @ data["y"]), atol=1e-9)
     np.testing.assert_allclose(one.unscaled_vcov(), inverse, atol=1e-9)
+
+
+@pytest.mark.parametrize("fault", ["damaged", "disabled"])
+def test_numba_without_a_usable_cache(fault, tmp_path):
+    code = (
+        "import pyglm, pyglm.datasets as d;"
+        "print(round(pyglm.glm('Visits ~ Age + Gender', d.simulated_ads(150_000)).deviance))"
+    )
+    expected = run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
+    disabled = str(int(fault == "disabled"))
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT=disabled) == expected
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs ulimit -v")
+def test_a_limit_on_memory_is_respected():
+    code = (
+        "import resource as r; from pyglm.capacity import lacks_memory;"
+        "r.setrlimit(r.RLIMIT_AS, (2**31, -1)); print(lacks_memory(2**15, 2**14, 1))"
+    )
+    assert run_python(code)[-2:] == ["2.0", "here"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdout")
+def test_saving_to_standard_output_keeps_a_log(tmp_path):
+    (log := tmp_path / "log").write_text("earlier\n")
+    code = "import pyglm; pyglm.glm('y ~ 1', {'y': [1, 2]}).save('/dev/stdout')"
+    with log.open("a") as out:
+        subprocess.run([sys.executable, "-c", code], stdout=out, check=True, cwd=ROOT)
+    assert log.read_text().startswith("earlier\n{")
+
+
+def test_a_fit_does_not_keep_other_threads_from_limiting_blas(data):
+    def counts():
+        with threadpool_limits(1, "blas"):
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    digits(data)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(counts).result() <= {1}

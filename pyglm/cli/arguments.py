@@ -176,6 +176,14 @@ def _reading(add: Any) -> None:
     )
     add("--text", metavar="COLUMN", action="append", help="read this column as labels (repeatable)")
     add(
+        "--names",
+        metavar="A,B,...",
+        type=lambda text: text.split(","),
+        help="the columns' names, if there is no header",
+    )
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first)")
+    add("--tz", metavar="ZONE", help="the time zone of times with UTC offsets")
+    add(
         "--date-format",
         metavar="FORMAT",
         help="of dates not written year first, such as %%d/%%m/%%Y or serial",

@@ -4,7 +4,7 @@ import re
 import sys
 
 _OPTIONS = (
-    "sep|decimal|thousands|encoding|skip|na|text|date_format|family|link|theta|var_power|variance"
+    "sep|decimal|thousands|encoding|skip|na|text|date_format|names|sheet|tz|family|link|theta|var_power|variance"
     "|weights|freq_weights|offset|subset|na_action|contrasts|method|l1_ratio|max_iter|tolerance"
     "|threads|memory|device|unseen|level|type"
 )

@@ -13,7 +13,17 @@ from pyglm.errors import GLMError
 from pyglm.saving.atomic import as_path
 from pyglm.sources.files import Files, files
 
-_READING = ("sep", "decimal", "thousands", "encoding", "skip", "na", "text", "date_format")
+_READING: tuple[str, ...] = (
+    "sep",
+    "decimal",
+    "thousands",
+    "encoding",
+    "skip",
+    "na",
+    "text",
+    "date_format",
+)
+_READING += ("names", "sheet", "tz")
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

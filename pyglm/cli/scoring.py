@@ -56,7 +56,10 @@ def _beside(tables: Iterator[pd.DataFrame], data: Files, kept: list[str]) -> Ite
     """With the kept columns first, read as text so that identifiers keep their leading zeros."""
     for name in set(kept) - set(columns := data.columns):
         raise GLMError(f"There is no column {name!r} to keep. {suggestion(name, columns)}")
-    copies, rows = replace(data, text=True, na=()).frames(kept), pd.DataFrame(columns=kept)
+    copies, rows = (
+        replace(data, text=True, na=(), every_line=True).frames(kept),
+        pd.DataFrame(columns=kept),
+    )
     for scores in tables:
         scores = scores.rename(columns=lambda name: _unlike(name, kept))
         if scores.empty:

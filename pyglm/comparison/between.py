@@ -58,7 +58,7 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     df = -np.diff(columns["resid_df"])
     gain = np.diff(columns["two_loglik"] if by_likelihood else -columns["resid_deviance"])
     chisq = gain * np.sign(df)
-    if test in ("Rao", "Wald"):
+    if test in ("Rao", "Wald") or (test == "LRT" and largest.has_penalised_likelihood):
         chisq = np.array([_statistic(first, second, test) for first, second in pairwise(ordered)])
     rao = {"rao": chisq * np.sign(df)} if test == "Rao" else {}
     tests = tested_as_anova(largest, test, np.where(chisq < 0, np.nan, chisq), abs(df))
@@ -105,7 +105,7 @@ def _deviance_kind(fit: Any) -> tuple[str, Any]:
 
 
 def _statistic(first: Any, second: Any, test: str) -> float:
-    """Rao's or Wald's, for which the smaller model must be found among the larger's columns."""
+    """Any that needs the smaller model to be found among the larger's columns."""
     small, large = sorted((first, second), key=lambda fit: fit.rank)
     if small.rank == large.rank:
         return 0.0
@@ -115,6 +115,8 @@ def _statistic(first: Any, second: Any, test: str) -> float:
         nested = small.submodels(large.model, large.training.design)
         if _is(nested.measures([columns])[0], small):
             own = large.submodels()
+            if test == "LRT":
+                return own.penalised_ratio(columns, whole)
             return nested.score(columns, whole) if test == "Rao" else own.wald(columns, whole)[0]
     return _in_union(small, large, test)
 
@@ -132,12 +134,14 @@ def _in_union(small: Any, large: Any, test: str) -> float:
         if _is(null.measures(pair[:1])[0], small) and _is(alternative.measures(pair[1:])[0], large):
             if test == "Rao":
                 return null.score(*pair)
+            if test == "LRT":
+                return alternative.penalised_ratio(*pair)
             chisq, df = alternative.wald(*pair)
             if df == large.rank - small.rank:
                 return chisq
     raise GLMError(
         f"test={test!r} needs {described(small.model)} to be part of {described(large.model)}, "
-        "with the same link and offset. Use test='LRT'."
+        "with the same link and offset." + " Use test='LRT'." * (test != "LRT")
     )
 
 

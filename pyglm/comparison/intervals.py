@@ -1,6 +1,6 @@
 """R's `confint`."""
 
-from math import inf, nan
+from math import inf
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
-from pyglm.comparison.profile import Profile
+from pyglm.comparison.profile import Profile, penalised_intervals
 from pyglm.comparison.significance import refuse_penalised
 from pyglm.errors import GLMError, check_choice, check_level, suggestion
 from pyglm.results.distributions import critical_value
@@ -19,22 +19,26 @@ from pyglm.results.results import Results
 def confint(fit: Results, level: float, method: str | None, parm: Any) -> pd.DataFrame:
     refuse_penalised(fit)
     check_level(level)
-    firth = fit.call.method == "firth"
-    method = ("wald" if firth else "profile") if method is None else method
+    wald_only = fit.call.method == "firth" and not fit.has_penalised_likelihood
+    method = ("wald" if wald_only else "profile") if method is None else method
     check_choice("method", method, ("profile", "wald"))
-    if method == "profile" and (firth or not fit.converged):
-        reason = "is Firth's" if firth else "did not converge"
+    if method == "profile" and (wald_only or not fit.converged):
+        reason = "is Firth's, without a penalised likelihood" if wald_only else "did not converge"
         raise GLMError(
             f"A profile starts from the maximum of the likelihood, and this fit {reason}. "
             "Use method='wald'."
         )
-    columns, z = _columns(fit.model, parm), critical_value(level, inf)
+    columns = _columns(fit.model, parm)
+    z = critical_value(level, fit.df_wald if method == "wald" else inf)
     margins = z * np.sqrt(fit.dispersion * fit.unscaled_variances()[columns])
     ends = fit.solution.coef[columns, None] + margins[:, None] * [-1, 1]
     # A quadratic deviance is its own profile.
     if method == "profile" and not fit.family.linear and fit.dispersion > 0:
-        estimated = ~fit.solution.aliased[columns]
-        ends[estimated], ends[~estimated] = Profile(fit, z).intervals(columns[estimated]), nan
+        estimated = columns[~fit.solution.aliased[columns]]
+        if fit.has_penalised_likelihood:
+            ends[np.isin(columns, estimated)] = penalised_intervals(fit, z, estimated)
+        else:
+            ends[np.isin(columns, estimated)] = Profile(fit, z).intervals(estimated)
     return pd.DataFrame(ends, fit.model.names[columns], ["lower", "upper"])
 
 

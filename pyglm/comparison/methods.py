@@ -78,19 +78,21 @@ class Comparing(Results):
         return updating.update(self, formula, arguments)
 
     def confint(
-        self, level: float = 0.95, method: str | None = None, parm: Any = None
+        self, level: Any = 0.95, method: str | None = None, parm: Any = None
     ) -> pd.DataFrame:
-        """Confidence intervals for the coefficients, with normal cutoffs as in R.
+        """Confidence intervals for the coefficients.
 
         Args:
-            level: The confidence level.
-            method: `"profile"` likelihood or `"wald"`. The default is the profile, or for a
-                Firth fit Wald's.
+            level: The confidence level. As in R, names of coefficients may stand here instead.
+            method: `"profile"` likelihood, with normal cutoffs as in R and the default wherever
+                there is one; or `"wald"`, which agrees with the summary's z or t tests.
             parm: The coefficients wanted, by name, term or position; by default all.
 
-        >>> list(glm("Purchased ~ Age", ads, binomial()).confint().columns)
+        >>> list(glm("Purchased ~ Age", ads, binomial()).confint("Age").columns)
         ['lower', 'upper']
         """
+        if parm is None and isinstance(level, str | list | tuple | pd.Index):
+            level, parm = 0.95, level
         return intervals.confint(self, level, method, parm)
 
     def submodels(self, model: AnyModel | None = None, design: Design | None = None) -> Nested:

@@ -41,16 +41,19 @@ class Nested:
         """Wald's statistic, at unit dispersion, and its degrees of freedom."""
         raise GLMError("test='Wald' is not available for this kind of fit. Use test='LRT'.")
 
-    def pearson(self) -> float:
-        """The fit's sum of squared Pearson residuals."""
+    def penalised_ratio(self, small: Array, large: Array) -> float | None:
+        """The likelihood ratio statistic, where it is not the difference of two deviances."""
+        return None
+
+    def pearson(self, columns: Array | None = None) -> float:
+        """The sum of squared Pearson residuals of a model, by default the fit's own."""
         raise GLMError("test='F' is not available for this kind of fit. Use test='LRT'.")
 
 
 def warn_if_inexact(refit: Solution) -> None:
-    if not refit.converged:
+    if np.isnan(refit.least_deviance):
         warn(
-            "A refit did not converge, so its row of the table is not exact. "
-            "Raise Control(max_iter=).",
+            "A refit did not converge, so its row of the table is NaN. Raise Control(max_iter=).",
             ConvergenceWarning,
         )
 

@@ -1,14 +1,15 @@
 """Profile-likelihood intervals: where the least deviance at a given coefficient meets a cutoff."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property, partial
-from math import inf, isfinite, nan, sqrt
+from math import inf, isfinite, isnan, nan, sqrt
 from types import SimpleNamespace
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.comparison.searches import Search, corrected, together
+from pyglm.comparison.searches import Reference, Search, Sums, corrected, is_optimum, together
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
@@ -18,10 +19,13 @@ from pyglm.families import Family, gaussian
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 from pyglm.solvers.cholesky import Covariance
+from pyglm.solvers.convergence import Step
+from pyglm.solvers.firth import PenalisedLikelihood
 from pyglm.solvers.iwls import iwls
 
 _PASSES = 30  # after which a search gives way to refits
-_FURTHEST = 250.0  # units of eta from zero: a profile still under the cutoff there stays under it
+_FURTHEST = 1000.0  # units of eta: a profile that is level there, under the cutoff, stays under it
+_TRIALS = 50
 
 
 class Profile:
@@ -39,7 +43,9 @@ class Profile:
         """A row of two ends for each of these columns, none of which is aliased."""
         ends = [(int(j), side) for j in columns for side in (-1, 1)]
         searches = (self._search(j, side) for j, side in ends)
-        found = together(searches, self._unseparated(), self.family, self.typical_eta)
+        raw = self.design.raw(self.solution.coef)
+        reference = Reference(self.family, self.typical_eta, raw, "expected")
+        found = together(searches, self._unseparated(), reference)
         values = [self._by_refits(*e) if x is None else x for x, e in zip(found, ends, strict=True)]
         return np.reshape(values, (-1, 2))
 
@@ -65,13 +71,14 @@ class Profile:
         step = side * sqrt(rise / along[j]) * along
         wald_margin = abs(step[j])
         for _ in range(_PASSES):
-            deviance, sums = yield optimum + design.raw(moved + step)
+            sums = yield optimum + design.raw(moved + step)
+            deviance = sums.deviance
             if deviance > solution.deviance + 9 * rise:
                 step = step / 2
                 continue
-            moved, last, score = moved + step, score, design.from_raw(sums)
-            if side * moved[j] > 1e9 * wald_margin and deviance < solution.deviance + rise:
-                return side * inf  # the profile levels off, as it can where the means may vanish
+            moved, last, score = moved + step, score, design.from_raw(sums.score)
+            if side * moved[j] > 1e3 * wald_margin:
+                return None
             information = corrected(information, step, last - score)
             back, along = information.solve(score), information.solve(axis)
             room = solution.deviance + rise - deviance + back @ score
@@ -79,9 +86,23 @@ class Profile:
                 return None
             pull = side * sqrt(max(room, 0.0) / along[j])
             step = back + pull * along
-            if step @ (score + pull * axis) <= 1e-9 * rise and room > 0:
+            settled = step @ (score + pull * axis) <= 1e-9 * rise and room > 0
+            if settled and self._is_end(j, sums):
                 return float(solution.coef[j] + moved[j] + step[j]) if side * moved[j] > 0 else None
         return None
+
+    def _is_end(self, j: int, sums: Sums) -> bool:
+        """Whether the deviance is at the cutoff, and least for this value of the coefficient."""
+        design, solution = self.design, self.solution
+        assert solution.covariance
+        score = design.from_raw(sums.score)
+        free, along = solution.covariance.dot(
+            np.column_stack([score, np.eye(1, design.size, j)[0]])
+        ).T
+        step = free - along * (free[j] / along[j])
+        size = abs(design.raw(step) * design.reach).max() / solution.totals.unit(self.family)
+        at_cutoff = abs(sums.deviance - solution.deviance - self.rise) < 1e-3 * self.rise
+        return at_cutoff and is_optimum(Step(step, size, float(step @ score)), sums, self.rise)
 
     def _by_refits(self, j: int, side: int) -> float:
         """Bracket the end and close in on it, with a fit for each trial."""
@@ -89,15 +110,7 @@ class Profile:
             return side * inf
         excess, stride = self._excess(j)
         near = 0.0 if self.infinite[j] else float(self.solution.coef[j])
-        inside = not self.infinite[j] or excess(near) < 0
-        way, limit = side if inside else -side, abs(near) + _FURTHEST * stride
-        while (excess(far := near + way * stride) < 0) == inside:
-            if abs(far) > limit * (1 if inside else 1e9):
-                return side * inf if inside else nan
-            near, stride = far, 2 * stride
-        from scipy.optimize import brentq
-
-        return float(brentq(excess, near, far, xtol=1e-11 * stride))
+        return _crossing(excess, near, stride, side, not self.infinite[j] or excess(near) < 0)
 
     def _excess(self, j: int) -> tuple[Callable[[float], float], float]:
         """How far past the cutoff each value of a coefficient is, and a typical change in it."""
@@ -110,9 +123,11 @@ class Profile:
 
         @cache
         def excess(value: float) -> float:
+            if value == solution.coef[j] and not self.infinite[j]:
+                return -1.0
             rows = design.rows.view(partial(_shifted, value * raw))
             risen = self._least_deviance(others.with_rows(rows)) - solution.deviance
-            return min(sqrt(max(risen, 0.0) / self.rise), 1e3) - 1
+            return _excess(risen, self.rise)
 
         return excess, totals.unit(self.family) / float(reach)
 
@@ -124,10 +139,8 @@ class Profile:
             solution = iwls(design, self.family, self.control)
         except GLMError:  # no valid means have this coefficient
             return inf
-        near_cutoff = 0.9 < (solution.deviance - self.solution.deviance) / self.rise < 4
-        if near_cutoff and not solution.converged:
-            warn("A refit did not converge, so an interval may be too short.", ConvergenceWarning)
-        return solution.deviance
+        inside = solution.deviance < self.solution.deviance + self.rise  # which any fit proves
+        return solution.deviance if inside else solution.least_deviance
 
     @cached_property
     def _unweighted(self) -> Covariance:
@@ -135,6 +148,43 @@ class Profile:
         covariance = iwls(self.design, gaussian(), Control()).covariance
         assert covariance is not None
         return covariance
+
+
+def penalised_intervals(fit: Results, z: float, columns: Array) -> Array:
+    """The same for Firth's penalised likelihood (Heinze and Schemper 2002)."""
+    likelihood, ends = PenalisedLikelihood(fit.training.design, fit.solution), []
+    for j, se in zip(columns, np.sqrt(fit.unscaled_variances()[columns]), strict=True):
+        excess = cache(lambda value, j=j: _excess(likelihood.at_value(j, value), z * z))
+        ends.append([_crossing(excess, fit.solution.coef[j], z * se, side) for side in (-1, 1)])
+    return np.reshape(ends, (-1, 2))
+
+
+def _excess(risen: float, rise: float) -> float:
+    """The likelihood root over its cutoff, less 1: nearly a straight line in the coefficient."""
+    return nan if isnan(risen) else min(sqrt(max(risen, 0.0) / rise), 1e3) - 1
+
+
+def _crossing(
+    excess: Callable[[float], float], near: float, stride: float, side: int, inside: bool = True
+) -> float:
+    """The root of `excess` at one `side` of an interval; NaN, with a warning, if a refit fails."""
+    from scipy.optimize import brentq
+
+    way, start, unit = side if inside else -side, near, stride
+    for _ in range(_TRIALS):
+        far = near + way * stride
+        if isnan(excess(far)):
+            stride /= 3
+        elif (excess(far) < 0) != inside:
+            with suppress(ValueError):  # which a NaN raises
+                return float(brentq(excess, near, far, xtol=1e-11 * stride))
+            stride /= 3
+        elif inside and abs(far - start) > _FURTHEST * unit and excess(far) < excess(near) + 1e-4:
+            return side * inf
+        else:
+            near, stride = far, 2 * stride
+    warn("A refit did not converge, so the end of an interval is NaN.", ConvergenceWarning)
+    return nan
 
 
 def _reach(raw: Array, block: Block) -> float:

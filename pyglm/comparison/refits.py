@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from math import inf
+from math import inf, nan
 from typing import Any
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.comparison.nested import Measure, Nested, wald_between, warn_if_inexact
-from pyglm.comparison.searches import Search, corrected, together
+from pyglm.comparison.searches import Reference, Search, corrected, is_optimum, together
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
@@ -17,7 +17,8 @@ from pyglm.families import Family, gaussian
 from pyglm.results import rowwise
 from pyglm.results.results import AnyModel, Results
 from pyglm.solvers.cholesky import cholesky
-from pyglm.solvers.firth import firth
+from pyglm.solvers.convergence import Step
+from pyglm.solvers.firth import PenalisedLikelihood, firth, has_penalised_likelihood
 from pyglm.solvers.iwls import iwls
 from pyglm.solvers.likelihood import quiet, safe_eta
 from pyglm.solvers.solution import Solution
@@ -42,6 +43,7 @@ class Refits(Nested):
             known = dict(zip(fit.model.names, self.coef, strict=True))
             self.coef = np.array([known.get(name, 0.0) for name in model.names])
         self._solutions: dict[bytes, Solution] = {}
+        self._penalised: dict[bytes, PenalisedLikelihood] = {}
         self._optima: dict[bytes, Array] = {}  # that searches found
         if self.own and fit.converged:
             self._solutions[np.arange(self.design.size).tobytes()] = fit.solution
@@ -61,10 +63,11 @@ class Refits(Nested):
         if not len(columns):
             return Measure(rowwise.null_deviance(self.design, self.fit.solution, False), 0)
         solution = self.solution(columns)
-        return Measure(solution.deviance, solution.rank)
+        return Measure(solution.least_deviance, solution.rank)
 
     def _measure_all(self, models: Sequence[Array]) -> list[Measure]:
-        found = together(map(self._search, models), self.design.rows, self.family, self.typical_eta)
+        reference = Reference(self.family, self.typical_eta, self.design.raw(self.coef), "observed")
+        found = together(map(self._search, models), self.design.rows, reference)
         return [m or self._measure(columns) for m, columns in zip(found, models, strict=True)]
 
     @cached_property
@@ -91,23 +94,41 @@ class Refits(Nested):
         coef, deviance, score = np.zeros(basis.size), inf, None
         step = factor.solve(basis.from_raw(right))
         for _ in range(_PASSES):
-            trial, sums = yield basis.coding @ (coef + step)
+            sums = yield basis.coding @ (coef + step)
+            trial = sums.deviance
             if trial == inf and score is None:
                 return None
             if trial > deviance * (1 + 1e-13):
                 step = step / 4
                 continue
-            coef, deviance, last, score = coef + step, trial, score, basis.from_raw(sums)
+            coef, deviance, last, score = coef + step, trial, score, basis.from_raw(sums.score)
             if last is not None:
                 information = corrected(information, step, last - score)
             step = information.solve(score)
             decrement = float(step @ score)
-            # Under separation the deviance settles but the steps stay long.
-            negligible = decrement <= 1e-9 * deviance / self.totals.nobs
-            if negligible and basis.movement(step, coef, self.unit) < 1e-3:
-                self._optima[columns.tobytes()] = basis.up(coef + step)
-                return Measure(max(deviance - decrement, 0.0), len(columns))
+            row_deviance = deviance / self.totals.nobs
+            if decrement <= 1e-9 * row_deviance:
+                plain = factor.solve(score)
+                newton = Step(
+                    plain, basis.movement(plain, 0 * coef, self.unit), float(plain @ score)
+                )
+                if newton.size < 1e-3:  # under separation the steps stay long
+                    self._optima[columns.tobytes()] = basis.up(coef + step)
+                if is_optimum(newton, sums, row_deviance):
+                    return Measure(max(deviance - decrement, 0.0), len(columns))
+                if decrement <= 1e-15 * row_deviance:
+                    break
         return None
+
+    def penalised_ratio(self, small: Array, large: Array) -> float | None:
+        if not (self.firth and has_penalised_likelihood(self.family)):
+            return None
+        key = large.tobytes()
+        if key not in self._penalised:
+            self._penalised[key] = PenalisedLikelihood(
+                self.design.select(large), self.solution(large)
+            )
+        return self._penalised[key].within(np.searchsorted(large, small))
 
     @quiet()
     def score(self, small: Array, large: Array) -> float:
@@ -116,6 +137,8 @@ class Refits(Nested):
             raise GLMError("test='Rao' needs maximum likelihood fits, not Firth's. Use 'Wald'.")
         eta: Any = partial(safe_eta, np.zeros(len(self.design.reach)), self.typical_eta)
         if len(small):
+            if np.isnan(self.solution(small).least_deviance):
+                return nan
             eta = self.solution(small).eta(self.design.select(small))
         rows = self.design.rows.view(partial(_working_residuals, self.family, eta))
         design = self.design.select(large).with_rows(rows)
@@ -133,12 +156,18 @@ class Refits(Nested):
         solution = self.fit.solution if self.own else self.solution(large)
         return wald_between(solution, np.isin(columns, small), np.isin(columns, large))
 
-    def pearson(self) -> float:
-        family, solution = self.family, self.fit.solution
-        if family.dispersion is None:
+    def pearson(self, columns: Array | None = None) -> float:
+        design = self.design if columns is None else self.design.select(columns)
+        solution = self.fit.solution if columns is None else self.solution(columns)
+        if self.family.dispersion is None:
             return solution.pearson
-        rows = self.design.rows.view(partial(_working_residuals, family, solution.eta(self.design)))
-        return rows.reduce(lambda block: block.total(block.y * block.y))
+        family, eta = self.family, solution.eta(design)
+
+        def squares(block: Block) -> float:
+            terms = rowwise.residuals(family, "pearson", block, eta(block)) ** 2
+            return float((terms * block.values.get("freq", 1.0)).sum())
+
+        return design.rows.reduce(squares)
 
 
 def _normal_sums(family: Family, typical_eta: float, raw: Array, block: Block) -> tuple[Any, Array]:

@@ -80,6 +80,10 @@ def updated(old: Terms, formula: str) -> Terms:
     return parse_formula(new.formula([label for label in labels if label]))
 
 
+def dots_replaced(formula: str, replacement: str) -> str:
+    return _filled(formula, replacement, replacement)
+
+
 def _dots(tokens: Sequence[Token]) -> list[int]:
     """Where the dots are that do not reach for an attribute."""
     return [

@@ -24,6 +24,7 @@ class Changes(NamedTuple):
     chisq: Array
     small: Array  # a row of deviance and rank for each pair
     large: Array
+    pearson: Array  # for F tests, that of each larger model
 
 
 def chosen_test(fit: Any, test: str | None) -> str:
@@ -52,7 +53,8 @@ def warn_of_needless_f(fit: Any, test: str) -> None:
 
 
 @serial_blas()
-def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
+def changes(nested: Nested, pairs: Sequence[Pair], test: str, scales: bool = False) -> Changes:
+    """A `test` of "deviance" asks for the deviances alone; `scales`, for what F tests divide by."""
     models = [columns for pair in pairs for columns in pair]
     measures = _measures_if_any(nested, models) if test == "Wald" else nested.measures(models)
     small, large = np.array(measures, float).reshape(-1, 2, 2).transpose(1, 0, 2)
@@ -62,7 +64,11 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str) -> Changes:
         chisq = np.array([nested.score(*p) if d else 0.0 for p, d in zip(pairs, df, strict=True)])
     elif test == "Wald":
         chisq, df = np.array([nested.wald(*pair) for pair in pairs]).reshape(-1, 2).T
-    return Changes(df, deviance, chisq, small, large)
+    elif test == "LRT":
+        ratios = [nested.penalised_ratio(*p) if d else None for p, d in zip(pairs, df, strict=True)]
+        chisq = np.array([c if r is None else r for c, r in zip(chisq, ratios, strict=True)])
+    pearson = [nested.pearson(pair[1]) if scales and test == "F" else nan for pair in pairs]
+    return Changes(df, deviance, chisq, small, large, np.array(pearson))
 
 
 def _measures_if_any(nested: Nested, models: Sequence[Array]) -> list[Measure]:

@@ -65,7 +65,7 @@ def deletions(fit: Any, terms: Scope, test: str) -> Changes:
     numbers = term_numbers(model)
     whole = np.arange(len(model.assign))
     smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
-    return changes(fit.submodels(), [(columns, whole) for columns in (whole, *smaller)], test)
+    return changes(fit.submodels(), [(columns, whole) for columns in (whole, *smaller)], test, True)
 
 
 def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origin: Any) -> Changes:
@@ -84,7 +84,7 @@ def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origi
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]
-        parts.append(changes(fit.submodels(model, wider.design), pairs, test))
+        parts.append(changes(fit.submodels(model, wider.design), pairs, test, True))
     return Changes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -116,11 +116,11 @@ def _table(
     models, df, chisq = found.large if adding else found.small, found.df[1:], found.chisq[1:]
     columns = below_blank({"df": df, "deviance": found.deviance[1:]})
     columns |= {"resid_deviance": models[:, 0], "aic": criteria(fit, models, k)}
-    if test == "F":  # here R estimates the dispersion from the larger model's deviance
+    if test == "F":  # R divides by the deviance, which for small means is far too little
         df_scale = fit.df_residual + fit.rank - found.large[1:, 1]
-        scale = found.large[1:, 0] / np.where(df_scale > 0, df_scale, np.nan)
+        scale = found.pearson[1:] / np.where(df_scale > 0, df_scale, np.nan)
         columns |= below_blank(tested(chisq, df, scale, df_scale))
-    elif test == "LRT":
+    elif test == "LRT" and fit.family.name == "gaussian":
         gain = _scaled(fit, models[:, 0])[1:] * (-1 if adding else 1)
         columns |= below_blank(tested(np.maximum(gain, 0.0), df, 1.0))
     else:

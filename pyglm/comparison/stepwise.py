@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from math import isfinite, nan
+from math import isfinite, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import names_as_fitted, refit
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.formula.terms import parse_formula
+from pyglm.r_names import explaining
 
 
 class _Move(NamedTuple):
@@ -35,6 +36,7 @@ class _Move(NamedTuple):
     aic: float
 
 
+@explaining
 def step(
     fit: Any,
     scope: str | Sequence[str] | Mapping[str, str] | None = None,
@@ -122,12 +124,12 @@ def _moves(
     """The best first. Staying put is among them, unless some term adds nothing to the rank."""
     moves = [_Move("<none>", frozenset(), nan, fit.deviance, criterion(fit, k))]
     if drops:
-        moves += _scored(fit, "-", drops, deletions(fit, drops, "LRT").small, k)
+        moves += _scored(fit, "-", drops, deletions(fit, drops, "deviance").small, k)
     if idle := [move for move in moves if move.df == 0]:
         return idle[-1:]
     if adds:
-        moves += _scored(fit, "+", adds, additions(fit, adds, "LRT", names, start).large, k)
-    return sorted((move for move in moves if move.df != 0), key=lambda move: move.aic)
+        moves += _scored(fit, "+", adds, additions(fit, adds, "deviance", names, start).large, k)
+    return sorted((m for m in moves if m.df != 0 and not isnan(m.aic)), key=lambda move: move.aic)
 
 
 def _scored(fit: Any, sign: str, terms: Scope, models: Any, k: float) -> list[_Move]:

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,30 +10,35 @@ import numpy as np
 from pyglm.call import Call
 from pyglm.comparison.scope import labelled, scope_of, terms_of, updated
 from pyglm.control import Control
-from pyglm.errors import GLMError, listing, suggestion
+from pyglm.errors import GLMError, listing
 from pyglm.families import as_family
 from pyglm.formula.coding import Categorical
 from pyglm.formula.kinds import contrast_wishes
 from pyglm.formula.scope import caller_names
 from pyglm.formula.terms import Terms
+from pyglm.r_names import check_keywords
 from pyglm.training.sources import read_table
 from pyglm.training.training import Training
 
-_ARGUMENTS = ("data", *(field.name for field in fields(Call)))
 _SOLVING = ("method", "penalty", "control", "start")  # the arguments that leave the rows alone
 
 
 def update(fit: Any, formula: str | None, arguments: dict[str, Any]) -> Any:
-    for name in arguments:
-        if name not in _ARGUMENTS:
-            raise GLMError(f"glm has no argument {name!r}. {suggestion(name, _ARGUMENTS)}")
+    check_keywords("glm", [lambda data: None, Call], arguments)
     if "family" in arguments:
         arguments["family"] = as_family(arguments["family"])
     if "control" in arguments:
         arguments["control"] = arguments["control"] or Control()
     terms = None if formula is None else updated(terms_of(fit.model), formula)
     names = ChainMap[str, Any](caller_names(), remembered(fit))  # type: ignore[arg-type]
-    return refit(fit, terms, fit.training, names, **arguments)
+    updated_fit = refit(fit, terms, fit.training, names, **arguments)
+    if arguments.keys() - set(_SOLVING) or (
+        terms and terms.response != terms_of(fit.model).response
+    ):
+        from pyglm.trouble import warn_of_fractions
+
+        warn_of_fractions(updated_fit)
+    return updated_fit
 
 
 def refit(

@@ -1,10 +1,12 @@
 """The rows that can be used, and the range of each numeric variable on them."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.data.checksums import edited
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable, take
 from pyglm.design.columns import Columns, Extent
@@ -19,10 +21,7 @@ class Seal(NamedTuple):
 
     def check(self) -> None:
         if self.checksum is not None and _checksum(self.columns) != self.checksum:
-            raise GLMError(
-                "The data was edited in place after the fit, and this result needs the rows as "
-                "they were. Large data is not copied: fit again, or fit to a copy."
-            )
+            raise edited()
 
 
 def _checksum(columns: Columns, extent: Extent | None = None) -> int:
@@ -51,8 +50,12 @@ def complete_cases(
     rows: Array | None = None,
     fail: bool = False,
     threads: int | None = None,
+    offsets: Collection[str] = (),
 ) -> Cases:
-    """Leave out the rows with a missing value, or `fail` on them. Infinite values are refused."""
+    """Leave out the rows with a missing value, or `fail` on them.
+
+    Infinite values are refused, but for the log of no exposure in these `offsets`.
+    """
     arrays = {
         name: variable.values if isinstance(variable, Multi) else variable
         for name, variable in variables.items()
@@ -69,7 +72,7 @@ def complete_cases(
             columns = Columns(columns.arrays, frame.n, rows)
             extent = columns.extent(threads)
         for name, ends in _ranges(arrays, columns, extent).items() if columns.n else ():
-            if np.isinf(ends).any():
+            if np.isinf(ends).any() and not (name in offsets and ends[1][0] < np.inf):
                 _refuse_infinite(name, variables[name], frame, rows)
     ranges = _ranges(arrays, columns, extent)
     seal = Seal(columns, _checksum(columns, extent) if frame.borrows else None)

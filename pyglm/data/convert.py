@@ -51,6 +51,37 @@ def as_variable(values: Any, name: str) -> Variable:
     return _from_pandas(pd.Series(values, copy=False), name)
 
 
+def exact_integers(values: Any, rounded: Variable) -> Array | None:
+    """Python's integers and None, if the column has whole numbers that floats have `rounded`."""
+    if not (isinstance(rounded, np.ndarray) and rounded.dtype.kind == "f"):
+        return None
+    if getattr(getattr(values, "dtype", None), "kind", "") == "f":
+        return None
+    if not (abs(rounded) >= 2**53).any():
+        return None
+    items = values.to_pylist() if hasattr(values, "to_pylist") else values
+    pairs = list(zip(items, np.isfinite(rounded), strict=True))
+    if any(known and item != int(item) for item, known in pairs):
+        return None
+    return np.array([int(item) if known else None for item, known in pairs], object)
+
+
+def integer_labels(integers: Array) -> Factor:
+    codes, levels = pd.factorize(integers, sort=True)
+    return Factor(codes, tuple(levels))
+
+
+def widened(column: Any) -> Any:
+    """A pandas column in 64 bits, so that arithmetic on it does not wrap round or overflow."""
+    dtype = column.dtype
+    if dtype.kind not in "iuf" or dtype in ("int64", "float64", "Int64", "Float64"):
+        return column
+    if dtype.kind == "u" and column.notna().any() and column.max() >= 2**63:
+        return column
+    wide = "float64" if dtype.kind == "f" else "int64"
+    return column.astype(wide if isinstance(dtype, np.dtype) else wide.title())
+
+
 def is_plain_numbers(values: Any) -> bool:
     return type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu"
 
@@ -69,8 +100,11 @@ def _from_matrix(values: Any, name: str) -> Variable:
 def _from_pandas(series: Any, name: str) -> Variable:
     dtype = series.dtype
     if dtype.kind in "fiu":
-        plain = isinstance(dtype, np.dtype)
-        return series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
+        if isinstance(dtype, np.dtype):
+            return series.to_numpy()
+        if dtype.kind in "iu" and hasattr(dtype, "numpy_dtype") and not series.hasnans:
+            return series.to_numpy(dtype.numpy_dtype)
+        return series.to_numpy(np.float64, na_value=np.nan)
     if isinstance(series.array, LABEL_ARRAYS):
         return as_variable(series.array, name)
     if dtype.kind == "b":

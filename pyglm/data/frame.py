@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyglm.data import checksums
 from pyglm.data.convert import (
-    LABEL_ARRAYS,
     as_levels,
     as_variable,
+    exact_integers,
     holds_dates,
-    is_plain_numbers,
+    integer_labels,
     library,
+    widened,
 )
 from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError, suggestion
@@ -28,6 +30,7 @@ class Frame:
 
     _repeated: Container[str] = ()  # names that several columns have
     _thinned = False  # whether a pickle has left some columns behind
+    _checksums: dict[str, Any] | None = None  # of the columns, once a fit keeps the table
 
     def __init__(self, data: Any, index: Any = None) -> None:
         self.data, self._index = _snapshot(data), index
@@ -59,7 +62,22 @@ class Frame:
 
     def column(self, name: str) -> Any:
         """The column as its owner has it."""
-        return self.data[self._key(name)]
+        column = self.data[self._key(name)]
+        if self._checksums and checksums.checksum(column) != self._checksums[name]:
+            raise checksums.edited()
+        return column
+
+    def protect(self) -> None:
+        """From now on, an edit by the table's owner is either not seen or refused."""
+        if self._checksums is not None:
+            return
+        self._checksums = {}
+        if not checksums.is_exposed(self.data):
+            return
+        if (own := checksums.small_copy(self.data, self.n)) is not None:
+            self.data = own
+        else:
+            self._checksums = {str(key): checksums.checksum(x) for key, x in self.data.items()}
 
     def _key(self, name: str) -> Any:
         if name not in self.keys:
@@ -75,14 +93,17 @@ class Frame:
                 " A pickled fit keeps only the columns that it used: for others, pass the values,"
                 " or call update(data=...)."
             )
+        elif self._checksums is not None:
+            hint += (
+                " A fit keeps its table as it was: for a column added since, call update(data=...)."
+            )
         return GLMError(f"There is no column {name!r}. {hint}")
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
-            values = self._stored(name)
-            ready = isinstance(values, LABEL_ARRAYS) or is_plain_numbers(values)
-            variable = as_variable(values if ready else self.column(name), name)
-            self.variables[name] = self.kept(variable)
+            self.variables[name] = self.kept(as_variable(self.column(name), name))
+        elif self._checksums and self.borrows:
+            self.column(name)
         return self.variables[name]
 
     def read_text(self, expressions: Iterable[str], threads: int | None) -> None:
@@ -90,17 +111,22 @@ class Frame:
         if self.n < _THREADED_ROWS:
             return
         unread = (name for name in expressions if name in self.keys and name not in self.variables)
-        stored = {name: self._stored(name) for name in unread}
+        stored = {name: getattr(self.column(name), "array", None) for name in unread}
         text = [name for name in stored if isinstance(stored[name], pd.arrays.ArrowStringArray)]
         found = ordered_map(lambda name: as_variable(stored[name], name), text, threads)
         self.variables |= zip(text, found, strict=True)
 
-    def _stored(self, name: str) -> Any:
-        """A pandas column's own array, if to hand: its Series takes longer to make than to read."""
-        if type(self.data) is not pd.DataFrame or not hasattr(self.data, "_get_column_array"):
-            return None
-        place = self.data.columns.get_loc(self._key(name))
-        return self.data._get_column_array(place) if type(place) is int else None
+    def long_integers(self, name: str) -> Factor | None:
+        """A column as a factor of its exact values, if they are whole and floats round them."""
+        variable = self.variable(name)
+        if isinstance(variable, np.ndarray) and variable.dtype.kind == "f":
+            integers = exact_integers(self.column(name), variable)
+            return None if integers is None else integer_labels(integers)
+        return None
+
+    def labels(self, name: str) -> Factor | None:
+        """A column whose numbers would make poor labels, as a factor; None for any other."""
+        return self.dates(name) or self.long_integers(name)
 
     def dates(self, name: str) -> Factor | None:
         """A column of dates as a factor of their labels; None for any other column."""
@@ -120,13 +146,16 @@ class Frame:
             column = column.to_pandas().array
         if np.ndim(column) != 1:
             return np.array(column)
-        return pd.Series(getattr(column, "array", column), self.index, name=name, copy=True)
+        values = getattr(column, "array", column)
+        return widened(pd.Series(values, self.index, name=name, copy=True))
 
-    def aligned(self, values: Any, name: str) -> Variable:
-        """Values from outside the table, matched to its rows."""
+    def aligned(self, values: Any, name: str, exact: bool = False) -> Variable:
+        """Values from outside the table, matched to its rows. `exact` ones will be labels."""
         if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(self.index):
             values = self._reindexed(values, name)
         variable = as_variable(values, name)
+        if exact and (integers := exact_integers(values, variable)) is not None:
+            variable = integer_labels(integers)
         rows = len(variable.values if isinstance(variable, Multi) else variable)
         if rows != self.n:
             raise GLMError(f"{name!r} has {rows:,} values, but the data has {self.n:,} rows.")
@@ -160,7 +189,7 @@ class Frame:
             if name in self.variables or name in self.used
         }
         keys, thinned = {name: name for name in read}, self._thinned or len(read) < len(self.keys)
-        return {**vars(self), "data": read, "keys": keys, "_thinned": thinned}
+        return {**vars(self), "data": read, "keys": keys, "_thinned": thinned, "_checksums": {}}
 
 
 def _snapshot(data: Any) -> Any:
@@ -168,7 +197,10 @@ def _snapshot(data: Any) -> Any:
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     if isinstance(data, Mapping):
-        return {k: [v] if np.isscalar(v) or v is None else v for k, v in data.items()}
+        scalars = {key for key, value in data.items() if pd.api.types.is_scalar(value)}
+        sized = (v for k, v in data.items() if k not in scalars and hasattr(v, "__len__"))
+        n = len(next(sized, [0]))
+        return {k: [v] * n if k in scalars else v for k, v in data.items()}
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         return pd.DataFrame(data)
     if isinstance(data, np.ndarray) and data.dtype.names:

@@ -22,17 +22,31 @@ def english_order(text: str) -> tuple[str, str, str]:
     return letters.translate(_LETTERS), accented, text.swapcase()
 
 
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")  # in a file
+_NO_BREAK = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]")
+
+
+def tidied(label: str) -> str:
+    """The one spelling of labels that look the same."""
+    label = label.strip()
+    return label if label.isascii() else _NO_BREAK.sub(" ", unicodedata.normalize("NFC", label))
+
+
+def is_unusual(label: str) -> bool:
+    return label in MISSING or tidied(label) != label
+
+
 _MISSING_MARKS = {"", "?", "??", ".", "-", "--", "*", "na", "n/a", "#n/a", "nan", "null", "none"}
 _DECORATION = str.maketrans(
     "", "", ",.'%$€£ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{MINUS SIGN}"
 )
 _MANY_LEVELS = 20
-_is_number = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
+is_number = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 
 
 @lru_cache(1024)
 def _looks_numeric(word: str) -> bool:
-    return bool(_is_number(word.translate(_DECORATION)))
+    return bool(is_number(word.translate(_DECORATION)))
 
 
 def refuse_numbers_as_text(
@@ -43,7 +57,7 @@ def refuse_numbers_as_text(
     if 4 * sum(map(_looks_numeric, some)) < len(some):
         return
     words = [str(level) for level in levels]
-    odd = [word for word in words if not _is_number(word)]
+    odd = [word for word in words if not is_number(word)]
     strays = [word for word in odd if not _looks_numeric(word)]
     count = len(words) - len(strays)
     if count < max(2, len(strays)):
@@ -62,3 +76,9 @@ def refuse_numbers_as_text(
             "files(..., na=) or files(..., decimal=','); for a frame, convert it with "
             f"pd.to_numeric(..., errors='coerce'). If these are labels, write factor({name})."
         )
+
+
+def spelling_of(name: str, columns: Sequence[str]) -> str | None:
+    """The column of this name, or else the only one that has it in another letter case."""
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.text import english_order, refuse_numbers_as_text
 from pyglm.errors import GLMError, listing
 
 Level: TypeAlias = str | int | float | bool
+PADDED = 2  # a file's whole numbers with leading zeros, which may be codes or amounts
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Factor:
     codes: Array  # each row's position in `levels`, or -1 if missing
     levels: tuple[Level, ...]
     contrast: Any = None  # as the user asked for it
-    text: bool = False  # whether it is a factor only because it arrived as text
+    text: int = False  # whether it is a factor only because it arrived as text; or PADDED
     unsorted: bool = False  # whether its levels are text that is still to be put in order
     first: Level | None = None  # the level that the user asked to have first
 
@@ -93,6 +95,13 @@ class Multi(NamedTuple):
     names: tuple[str, ...]
 
 
+class ColumnType(NamedTuple):
+    """What a data column held in a fit. Text that it is read from later must mean the same."""
+
+    kind: str  # "numbers", "dates" or "labels"
+    labels: tuple[str, ...] = ()  # those that a file's reader would change, or take for missing
+
+
 Variable: TypeAlias = Array | Factor | Multi
 
 
@@ -107,6 +116,14 @@ def take(variable: Variable, rows: Array | slice | None) -> Any:
     return variable[rows]
 
 
+def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
+    """A number, from 0, for each combination of levels that occurs; and how many do."""
+    codes = np.zeros(len(factors[0]), np.intp)
+    for factor in factors:
+        codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
+    return codes, len(distinct)
+
+
 def code_type(levels: int) -> type:
     return np.int8 if levels < 2**7 else np.int16 if levels < 2**15 else np.int32
 
@@ -118,10 +135,20 @@ def logical(truth: Array, missing: Array | None = None) -> Factor:
     return Factor(codes, (False, True))
 
 
+def refuse_padded(factor: Factor, name: str) -> None:
+    if factor.text == PADDED:
+        example = next((level for level in factor.levels if str(level)[0] == "0"), factor.levels[0])
+        raise GLMError(
+            f"{name!r} holds whole numbers with leading zeros, such as {example!r}. If they are "
+            f"codes, write factor({name}); if they are amounts, as.numeric({name})."
+        )
+
+
 def numbers(value: Any, name: str) -> Any:
     """A variable or a constant as floats; TRUE counts as 1."""
     if isinstance(value, Factor):
         if not value.logical:
+            refuse_padded(value, name)
             if value.text:
                 refuse_numbers_as_text(value.levels, len(value), name, strict=True)
             raise GLMError(

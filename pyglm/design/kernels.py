@@ -1,10 +1,12 @@
 """The few loops that NumPy cannot do. Import this lazily: small fits must not wait for numba."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from pyglm.arrays import Array
@@ -14,10 +16,26 @@ def compiled(loop: Callable[..., Any]) -> Any:
     # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     options["no_cfunc_wrapper"] = True  # which we never call, and is a tenth of the compiling
-    try:
-        return numba.njit(cache=True, **options)(loop)
-    except RuntimeError:  # nowhere to write the cache
-        return numba.njit(**options)(loop)
+    dispatcher = numba.njit(**options)(loop)
+    with suppress(RuntimeError, OSError):  # nowhere to write
+        dispatcher._cache = _Cache(loop)  # as `cache=True` does
+    return dispatcher
+
+
+class _Cache(FunctionCache):
+    """A full disk or a damaged file costs a compilation, and not the fit."""
+
+    def load_overload(self, *key: Any) -> Any:
+        try:
+            return super().load_overload(*key)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *entry: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*entry)
 
 
 @intrinsic

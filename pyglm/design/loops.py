@@ -1,5 +1,6 @@
 """The loops of `kernels` over factor codes, in whole arrays: for tensors, or to spare numba."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from pyglm.arrays import Array, is_tensor
 
-compiled = True
+compiled = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("0", "")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pyglm.arrays import Array, floats, namespace
 from pyglm.errors import GLMError
 from pyglm.families.link import Link
 from pyglm.families.links import LinkLike, as_link
-from pyglm.families.probing import valid_range
+from pyglm.families.probing import check_elementwise, valid_range
 from pyglm.families.value import Value, is_users
 
 Information = Literal["expected", "observed"] | None
@@ -79,6 +79,7 @@ class Family(Value):
     def _complete(self) -> None:
         if not isinstance(getattr(self, "link", None), Link):
             Family.__init__(self)
+        check_elementwise(self, "variance")
         if self.mu_range == Family.mu_range:
             self.mu_range = valid_range(lambda mu: bool(np.all(self.variance(mu) > 0)))
 
@@ -175,6 +176,10 @@ class Family(Value):
             return working
         on_edge = (mu == y) & ~xp.isfinite(ratio)  # far out in a tail, where the variance is 0
         return Working(*(xp.where(on_edge, 0.0, part) for part in working))
+
+    def weighted(self, wt: Array | None) -> "Family":
+        """The family for rows of these prior weights, on which only a solver's stand-ins depend."""
+        return self
 
     def deviance_at(self, y: Array, eta: Array) -> Array:
         """Each row's deviance, also where its mean is too extreme for a float."""

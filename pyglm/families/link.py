@@ -7,7 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array, floats, namespace
 from pyglm.errors import GLMError
-from pyglm.families.probing import tail
+from pyglm.families.probing import check_elementwise, tail
 from pyglm.families.value import Value, is_users
 
 _SHORTCUTS = ("mean", "curvature", "tails", "mu_range", "any_eta", "exponent", "log_concave")
@@ -50,6 +50,7 @@ class Link(Value):
                         setattr(cls, name, vars(Link)[name])
 
     def _complete(self) -> None:
+        check_elementwise(self, "linkinv")
         if not self.valideta(np.array([-30.0, 0.0, 30.0])):
             return
         left, right = (tail(self.linkinv, self.mu_eta, way) for way in (-1, 1))

@@ -132,10 +132,11 @@ class poisson(PowerVariance):
         return y + 0.1
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
-        xp, y = namespace(rows.y), rows.y
-        density = -by_table(stirling_rest, y) - 0.5 * self.deviance_at(y, rows.eta)
+        xp, size = namespace(rows.y), 1.0 if rows.trials is None else rows.trials
+        y = rows.y * size  # a rate, with its exposure as `trials`, is a count over that
+        density = -by_table(stirling_rest, y) - 0.5 * size * self.deviance_at(rows.y, rows.eta)
         whole = abs(y - xp.round(y)) <= 1e-7 * (1 + y)  # a fraction has probability zero
-        return xp.where(whole, rows.wt * density, -inf)
+        return xp.where(whole, rows.wt / size * density, -inf)
 
 
 class gamma(PowerVariance):

@@ -6,9 +6,25 @@ from math import inf
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.errors import GLMError
 
 _MEANS = (-1e12, -1e6, -1e3, -10.0, -1.0, 0.0, 1e-6, 0.5, 1.0, 2.0, 10.0, 1e3, 1e6, 1e12)
 _TAIL = np.array([0.0, 1.0, 5.0, 30.0, 100.0, 300.0, 700.0, inf])
+
+
+@np.errstate(all="ignore")
+def check_elementwise(owner: object, method: str) -> None:
+    """Rows reach a family in blocks and samples, so it cannot hold a value for each."""
+    try:
+        size = np.size(getattr(owner, method)(np.array([0.5])))
+    except GLMError:  # which is raised again when it is used
+        return
+    if size > 1:
+        raise GLMError(
+            f"{type(owner).__name__}.{method} holds a value for each of {size:,} rows, but is "
+            "given only some of the rows at a time. Pass such values as offset= or weights=: for "
+            "survival over an exposure, use binomial('cloglog') with offset='log(exposure)'."
+        )
 
 
 @np.errstate(all="ignore")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pyglm.r_names import checked_call
+
 
 def is_users(cls: type) -> bool:
     return not cls.__module__.startswith("pyglm.")
@@ -10,7 +12,8 @@ def is_users(cls: type) -> bool:
 class _FrozenOnceBuilt(type):
     # Freezing after `__init__` lets a user's subclass assign attributes in the ordinary way.
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        value = super().__call__(*args, **kwargs)
+        value: Any = object.__new__(cls)  # type: ignore[arg-type]
+        checked_call(cls.__name__, value.__init__, args, kwargs)
         if is_users(cls):
             value._complete()
         vars(value)["_frozen"] = True

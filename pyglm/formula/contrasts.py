@@ -31,6 +31,19 @@ class Request(NamedTuple):
     option: Any = None
 
 
+class Base(NamedTuple):
+    """R's reference level, by its place from 1."""
+
+    number: int
+
+
+class Widened(NamedTuple):
+    """R's C(): a contrast cut or filled up to so many columns; by default, one less than levels."""
+
+    wish: Any
+    columns: int | None = None
+
+
 def _request(kind: str) -> Callable[..., Request]:
     return lambda reference=None, omit=None, scores=None: Request(
         kind, next((given for given in (reference, omit, scores) if given is not None), None)
@@ -85,9 +98,17 @@ def position(level: Level, levels: Sequence[Level], name: str) -> int:
 
 def contrast(wish: Any, levels: Sequence[Level], name: str) -> Contrast:
     """The coding that `wish` asks for: a name, a patsy contrast, or a matrix by level."""
+    if isinstance(wish, Widened):
+        return _widened(contrast(wish.wish, levels, name), wish.columns, len(levels), name)
     wish = _as_request(wish)
     if isinstance(wish, Request):
         if wish.kind in ("treatment", "sas"):
+            if isinstance(wish.option, Base):
+                if wish.option.number not in range(1, len(levels) + 1):
+                    raise GLMError(
+                        f"base= must be from 1 to {len(levels)}, the levels of {name!r}."
+                    )
+                return dummies(levels, int(wish.option.number) - 1)
             default = 0 if wish.kind == "treatment" else len(levels) - 1
             given = wish.option
             return dummies(levels, default if given is None else position(given, levels, name))
@@ -104,6 +125,25 @@ def contrast(wish: Any, levels: Sequence[Level], name: str) -> Contrast:
             f"The contrasts of {name!r} need a row of numbers for each of {listing(levels, 10)}."
         )
     return _of_matrix(matrix.reshape(len(levels), -1), suffixes)
+
+
+def _widened(coding: Contrast, count: int | None, k: int, name: str) -> Contrast:
+    """Further columns are orthonormal, and orthogonal to the given ones and to a constant."""
+    given = len(coding.suffixes)
+    count = max(k - 1, given) if count is None else count
+    if count == given:
+        return coding
+    if count not in range(1, k):
+        raise GLMError(f"{name!r} has {k} levels, so it takes from 1 to {k - 1} contrasts.")
+    matrix = (
+        np.delete(np.eye(k), coding.reference or 0, 1) if coding.matrix is None else coding.matrix
+    )
+    whole = np.column_stack([np.ones(k), matrix])
+    if np.linalg.matrix_rank(whole) <= given:
+        raise GLMError(f"The contrasts of {name!r} repeat each other, or a constant.")
+    matrix = np.column_stack([matrix, np.linalg.qr(whole, "complete").Q[:, 1 + given :]])
+    suffixes = [*coding.suffixes, *map(str, range(given + 1, k))]
+    return _of_matrix(matrix[:, : int(count)], suffixes[: int(count)])
 
 
 def _as_request(wish: Any) -> Any:

@@ -1,7 +1,8 @@
 """One variable of a formula, such as `I(x^2)`: R's spelling of it, and its syntax tree."""
 
 import ast
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -41,6 +42,19 @@ class Expression:
 def text(node: ast.expr) -> str:
     """Part of an expression, for a message."""
     return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
+def columns_in(trees: Iterable[ast.AST], columns: Iterable[str]) -> list[str]:
+    """The columns that expressions mention, also as in `date.dt.year`."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    heads = {
+        node.id.rsplit(".", cut)[0]
+        for node in nodes
+        if isinstance(node, ast.Name)
+        for cut in range(id(node) in called, node.id.count(".") + 1)
+    }
+    return [name for name in columns if name in heads]
 
 
 @lru_cache(256)
@@ -108,7 +122,7 @@ class _Restore(ast.NodeTransformer):
         self.names = names
 
     def visit_Name(self, node: ast.Name) -> ast.Name:
-        node.id = self.names[node.id]
+        node.id = re.sub(r"^(base|stats|splines|MASS)::", "", self.names[node.id])
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:

@@ -6,12 +6,14 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pyglm.arrays import special
 from pyglm.data.complete import missing
-from pyglm.data.convert import as_variable
-from pyglm.data.variables import Factor, Level, Multi, label, logical, numbers
+from pyglm.data.convert import as_variable, text_factor
+from pyglm.data.variables import Factor, Level, Multi, crossed, label, logical, numbers
 from pyglm.errors import GLMError, listing
-from pyglm.formula.contrasts import CONTRAST_CALLS
+from pyglm.formula.contrasts import CONTRAST_CALLS, Base, Request, Widened
 from pyglm.formula.operators import as_factor, like
 
 _LONGEST = 1_000_000  # values or levels that a function may spell out
@@ -61,8 +63,9 @@ def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = Fals
     if levels is not None:
         factor = factor.recoded(list(levels))
     if labels is not None:
-        if levels is None:
-            raise GLMError("With labels=, give levels= too, so that new data is labelled alike.")
+        if isinstance(labels, str):  # as in R, a stem to number
+            count = len(factor.levels)
+            labels = [labels] if count == 1 else [f"{labels}{i + 1}" for i in range(count)]
         if len(labels) != len(factor.levels):
             raise GLMError(f"{len(labels)} labels were given for the levels {listing(levels)}.")
         factor = Factor(factor.codes, tuple(labels)).recoded(list(dict.fromkeys(labels)))
@@ -76,7 +79,25 @@ def _relevel(x: Any, ref: Level) -> Factor:
     return replace(factor, first=ref)
 
 
-def _coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
+def _coded(
+    x: Any,
+    contrast: Any = None,
+    levels: Any = None,
+    *,
+    contr: Any = None,
+    how_many: int | None = None,
+    base: int | None = None,
+) -> Factor:
+    """R's C(), whose third argument is `how.many`, and patsy's, whose third is `levels`."""
+    contrast = contr if contrast is None else contrast
+    if isinstance(levels, int | float):
+        how_many, levels = int(levels), None
+    if base is not None:
+        if contrast not in (None, Request("treatment")):
+            raise GLMError("base= chooses the reference level of treatment contrasts alone.")
+        contrast = Request("treatment", Base(base))
+    if how_many is not None or isinstance(contrast, list | pd.DataFrame):
+        contrast = Widened(contrast, how_many)
     factor = _factor(x, levels)
     if levels is not None and (others := (factor.codes < 0) & ~missing(x)).any():
         raise GLMError(
@@ -113,9 +134,31 @@ def _objects(value: Any) -> Any:
 def _as_numeric(x: Any) -> Any:
     if not isinstance(x, Factor) or x.logical:
         return like(numbers(x, "the argument"), x)
-    if not x.text:
-        raise GLMError("as.numeric() of a factor gives its codes. Make a numeric column instead.")
-    return np.array([*map(float, x.levels), np.nan])[x.codes]
+    if not x.text:  # as in R, a factor's codes, from 1
+        return np.where(x.codes < 0, np.nan, x.codes + 1.0)
+    try:
+        return np.array([*map(float, x.levels), np.nan])[x.codes]
+    except ValueError:
+        raise GLMError(
+            f"the argument holds the text {listing(x.levels)}. To number its levels in order, "
+            "write as.numeric(factor(the argument))."
+        ) from None
+
+
+def _paste(*values: Any, sep: str = " ") -> Any:
+    """Unlike R's, it is missing where any part is."""
+    columns = [as_factor(value) for value in values if isinstance(value, np.ndarray | Factor)]
+    if not columns:
+        return sep.join(map(label, values))
+    codes, _ = crossed([replace(f, codes=f.codes.clip(0)) for f in columns if f.levels] or columns)
+    firsts = np.unique(codes, return_index=True)[1]
+    parts = iter(np.array([*map(label, f.levels), ""])[f.codes[firsts]] for f in columns)
+    words = [
+        next(parts) if isinstance(v, np.ndarray | Factor) else [label(v)] * len(firsts)
+        for v in values
+    ]
+    codes = np.where(np.any([f.codes < 0 for f in columns], axis=0), -1, codes)
+    return text_factor(codes, [sep.join(row) for row in zip(*words, strict=True)])
 
 
 def _interaction(*variables: Any) -> Factor:
@@ -141,9 +184,17 @@ def cbind(columns: list[Any], names: list[str]) -> Multi:
 
 _UFUNCS = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tan", "tanh")
 _ROUNDINGS = ("floor", "sign", "trunc")
+_INVERSES = ("asin", "acos", "atan", "asinh", "acosh", "atanh", "sinh", "cosh")
+_DISTRIBUTIONS = {"qlogis": "logit", "plogis": "expit", "qnorm": "ndtri", "pnorm": "ndtr"}
+_DISTRIBUTIONS |= {"lgamma": "gammaln"}
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _elementwise(getattr(np, name)) for name in (*_UFUNCS, *_ROUNDINGS)},
+    **{name: _elementwise(getattr(np, name)) for name in _INVERSES},
+    **{
+        name: _elementwise(lambda x, own=own: getattr(special(x), own)(x))
+        for name, own in _DISTRIBUTIONS.items()
+    },
     **CONTRAST_CALLS,
     "I": _same,
     "offset": _same,
@@ -161,13 +212,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.integer": lambda x: like(np.trunc(_as_numeric(x)), x),
     "factor": _factor,
     "as.factor": as_factor,
+    "droplevels": as_factor,  # a model never has the levels that do not occur
+    "as.character": _paste,
+    "paste": _paste,
+    "paste0": partial(_paste, sep=""),
     "ordered": partial(_factor, ordered=True),
     "as.ordered": partial(_factor, ordered=True),
     "relevel": _relevel,
     "interaction": _interaction,
     "C": _coded,
 }
-LABELLING = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C")
+LABELLING = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C", "droplevels")
+BY_VALUE = (*LABELLING, "interaction", "paste", "paste0", "as.character")  # not by magnitude
 
 
 _CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "True": True, "False": False}

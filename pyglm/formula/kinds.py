@@ -6,7 +6,7 @@ from typing import Any
 from pyglm.data.complete import where
 from pyglm.data.frame import Frame
 from pyglm.data.text import refuse_numbers_as_text
-from pyglm.data.variables import Factor, Multi, Variable
+from pyglm.data.variables import Factor, Multi, Variable, refuse_padded
 from pyglm.errors import GLMError, listing, suggestion
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical, Kind, Numeric
@@ -30,6 +30,7 @@ def learn_kind(variable: Variable, name: str, n: int, wish: Any = None) -> Kind:
     if not isinstance(variable, Factor):
         return Numeric(variable.names) if isinstance(variable, Multi) else Numeric()
     levels = variable.levels if variable.logical else variable.used()
+    refuse_padded(variable, name)
     if variable.text:
         refuse_numbers_as_text(levels, n, name)
     limits.check_levels(name, len(levels), n)

@@ -15,6 +15,7 @@ class Memory:
 
     learnt: dict[str, Any] = field(default_factory=dict)  # plain data: transforms and constants
     objects: dict[str, Any] = field(default_factory=dict)  # the caller's functions and modules
+    across_rows: set[str] = field(default_factory=set)  # the variables that new rows cannot have
     trusted: bool = True  # if not, the formula may reach no attribute of any object
 
     def __getstate__(self) -> dict[str, Any]:

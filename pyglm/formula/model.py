@@ -1,6 +1,6 @@
 """Everything learnt about a formula from its data, without the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,9 +10,9 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases, complete_cases
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Level, Variable
+from pyglm.data.variables import ColumnType, Level, Variable
 from pyglm.design.design import Design
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, listing
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.expression import Expression, parse_expression
 from pyglm.formula.kinds import as_learnt
@@ -20,6 +20,13 @@ from pyglm.formula.response import Roles, numeric, offset_values
 from pyglm.formula.scope import Memory, Scope
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import Terms
+
+
+class _NoOffset(float):
+    """An `offset=` that sets every offset of the model to zero."""
+
+
+NO_OFFSET = _NoOffset(0.0)
 
 
 class Encoded(NamedTuple):
@@ -38,6 +45,7 @@ class Model:
     memory: Memory
     classes: tuple[Level, ...] = ()  # the response's labels, if it has any
     offset: str | bool = False  # the `offset=` expression, or True if it was given as values
+    column_types: dict[str, ColumnType] = field(default_factory=dict)  # by which new files are read
 
     @cached_property
     def structure(self) -> Structure:
@@ -75,12 +83,13 @@ class Model:
         frame = data if isinstance(data, Frame) else Frame(data)
         frame.read_text(self.kinds, threads)
         scope = Scope(frame, self.memory)
+        scope.refuses_unseen = unseen == "error"
         variables = {
             v.label: as_learnt(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)
             for v in self.terms.variables
         }
         offsets = self._offsets(scope, offset)
-        cases = complete_cases(variables | offsets, frame, threads=threads)
+        cases = complete_cases(variables | offsets, frame, threads=threads, offsets=offsets)
         factors = [name for name, kind in self.kinds.items() if isinstance(kind, Categorical)]
         levels = {name: variables[name].take(cases.rows).codes for name in factors}
         values = offset_values(cases, Roles(offsets=tuple(offsets)))
@@ -92,6 +101,13 @@ class Model:
             raise GLMError(
                 "The fit's offset was an array, so new data needs one too: pass offset= to "
                 "predict. An offset given by name or in the formula is re-evaluated by itself."
+            )
+        if given is NO_OFFSET:
+            return {}
+        if given is not None and not self.offset and len(self.terms.offsets) > 1:
+            raise GLMError(
+                f"The formula has the offsets {listing(o.label for o in self.terms.offsets)}, and "
+                "offset= could stand for either or for both. Put their columns in the new data."
             )
         in_formula = self.terms.offsets if given is None or self.offset else ()
         offsets = {o.label: numeric(scope.evaluate(o), o.label) for o in in_formula}

@@ -59,6 +59,8 @@ def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tupl
     for side, other in ((left, right), (right, left)):
         if isinstance(other, str) and isinstance(side, np.ndarray) and np.isnan(side).all():
             return logical(np.zeros(len(side)), np.isnan(side))  # an empty column has no type
+    if _is_whole(left) and _is_whole(right) and np.ndim(left) + np.ndim(right):
+        return logical(test(left, right))  # exactly, however long they are
     if not any(labelled):
         a, b = numbers(_date(left), names[0]), numbers(_date(right), names[1])
         return (
@@ -74,6 +76,10 @@ def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tupl
         if factor.text or isinstance(constant, Factor) or constant not in factor.levels:
             numbers(factor, names[labelled.index(True)])  # which explains why not
     return logical(test(a, b), absent)
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, np.ndarray) and value.dtype.kind in "iu")
 
 
 def _positions(value: Any, factor: Factor) -> Array:

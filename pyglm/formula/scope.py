@@ -9,18 +9,30 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.complete import missing
+from pyglm.data.complete import missing, where
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Multi, Variable, numbers
-from pyglm.errors import GLMError, calling_frame, warn
+from pyglm.data.variables import Factor, Level, Multi, Variable, numbers
+from pyglm.errors import GLMError, calling_frame, listing, warn
 from pyglm.formula import operators
 from pyglm.formula.contrasts import CONTRAST_CALLS, CONTRAST_NAMES
-from pyglm.formula.expression import Expression, text
-from pyglm.formula.functions import CONSTANTS, FUNCTIONS, LABELLING, cbind, constant, numpy_function
+from pyglm.formula.expression import Expression, columns_in, text
+from pyglm.formula.functions import (
+    BY_VALUE,
+    CONSTANTS,
+    FUNCTIONS,
+    LABELLING,
+    cbind,
+    constant,
+    numpy_function,
+)
 from pyglm.formula.memory import Memory, as_plain
 from pyglm.formula.python import Python
+from pyglm.formula.row_wise import is_row_wise, not_row_wise
 from pyglm.formula.transforms import TRANSFORMS, Transform
 from pyglm.formula.whole import Whole
+from pyglm.r_names import checked_call
+
+_DROPPING = ("factor", "droplevels")  # which keep only the levels that occur
 
 
 def caller_names() -> Mapping[str, Any]:
@@ -32,6 +44,11 @@ def caller_names() -> Mapping[str, Any]:
 class Scope:
     """Columns first, then the `caller`'s names. With a caller it learns; without, it recalls."""
 
+    warns = True  # of values that are undefined
+    refuses_unseen = (
+        False  # whether a value outside the bands or levels that were learnt is an error
+    )
+
     def __init__(
         self, frame: Frame, memory: Memory, caller: Mapping[str, Any] | None = None
     ) -> None:
@@ -39,12 +56,16 @@ class Scope:
         self.chosen: Array | None = None  # the rows that `subset` keeps, if that is known
         self._label = ""
         self._calls: list[ast.Call] = []
+        self._ran_python, self._unseen = False, list[tuple[Array, ast.expr, Any, str]]()
 
     def evaluate(self, expression: Expression) -> Variable:
         name = expression.column
         if name is not None and name in self.frame and f"${name}" not in self.memory.learnt:
             return self.frame.variable(name)
+        if self.caller is None and expression.label in self.memory.across_rows:
+            raise not_row_wise(expression.label)
         self._label, invalid = expression.label, []
+        self._ran_python, self._unseen = False, []
         self._calls = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
         try:
             with np.errstate(all="ignore", invalid="call", call=lambda *_: invalid.append(True)):
@@ -59,9 +80,45 @@ class Scope:
             self._check_reads_a_column(expression)
         variable = self.frame.aligned(value, expression.label)
         chosen = slice(None) if self.chosen is None else self.chosen
-        if invalid and self.caller is not None and missing(variable)[chosen].any():
+        if invalid and self.warns and self.caller is not None and missing(variable)[chosen].any():
             warn(f"{expression.label} is undefined for some values. Those rows count as missing.")
+        if self.refuses_unseen:
+            self._refuse_unseen(variable)
+        if self._ran_python and self.caller is not None:
+            self._test_row_wise(expression, variable)
         return variable
+
+    def _refuse_unseen(self, variable: Variable) -> None:
+        for outside, node, values, known in self._unseen:
+            if (lost := outside & missing(variable)).any():
+                raise GLMError(
+                    f"{text(node)!r} is {listing(operators.as_factor(values).take(lost).used())} "
+                    f"{where(lost, self.frame, None)}, outside {known} of {self._label}. "
+                    "Pass unseen='nan' to predict NaN there."
+                )
+
+    def _test_row_wise(self, expression: Expression, variable: Variable) -> None:
+        columns = columns_in([expression.tree], self.frame.keys)
+        recalled = lambda frame: Scope(frame, self.memory).evaluate(expression)  # noqa: E731
+        if columns and not is_row_wise(recalled, self.frame, columns, variable):
+            self.memory.across_rows.add(expression.label)
+
+    def levels(self, node: ast.expr, factor: Factor, used: bool) -> list[Level]:
+        """The levels of the whole column of which this is our rows' part, or those `used`."""
+        return list(factor.in_order(factor.used() if used or factor.unsorted else factor.levels))
+
+    def _with_learnt_levels(self, node: ast.Call, value: Any, used: bool) -> Factor:
+        """For a function that numbers or relabels levels, which new rows may not all have."""
+        factor, key = operators.as_factor(value), self.key(node)
+        if key not in self.memory.learnt:
+            if self.caller is None:
+                raise GLMError("The model has no record of what this learnt from its data.")
+            self.memory.learnt[key] = self.levels(node.args[0], factor, used)
+        levels = self.memory.learnt[key]
+        known = factor.recoded(levels)
+        outside = (known.codes < 0) & (factor.codes >= 0)
+        self._unseen.append((outside, node.args[0], factor, f"the levels {listing(levels)}"))
+        return known
 
     def whole(self, node: ast.expr, values: Any) -> Whole:
         """All of the column of which these are the `values` on our rows."""
@@ -96,9 +153,13 @@ class Scope:
             case ast.UnaryOp():
                 return operators.unary(node.op, self.value(node.operand), text(node.operand))
             case ast.BinOp(op=ast.MatMult()):
-                return operators.among(self.value(node.left), self._setting(node.right))
+                return operators.among(self._exact(node.left), self._setting(node.right))
             case ast.BinOp():
                 return self._binary(node.op, node.left, node.right)
+            case ast.Compare(ops=[ast.Eq() | ast.NotEq()]):
+                left, right = node.left, node.comparators[0]
+                sides = self._exact(left), self._exact(right)
+                return operators.binary(node.ops[0], *sides, (text(left), text(right)))
             case ast.Compare():
                 return self._binary(node.ops[0], node.left, node.comparators[0])
             case ast.BoolOp():
@@ -106,7 +167,7 @@ class Scope:
                 return operators.connective(node.op, values, list(map(text, node.values)))
             case ast.Call(func=ast.Name(id=name)) if self.is_ours(name):
                 return self._call(name, node)
-        python = Python(self)
+        python, self._ran_python = Python(self), True
         value = python.value(node)
         return self.frame.aligned(value, text(node)) if python.has_rows(value) else as_plain(value)
 
@@ -121,6 +182,7 @@ class Scope:
         if constant(name, self.caller):
             return CONSTANTS[name]
         python = Python(self)
+        self._ran_python |= "." in name
         value = python.find(name, "object" if setting else "column")
         if not setting and (python.has_rows(value) or isinstance(value, pd.Series)):
             return self.frame.aligned(value, name)
@@ -146,22 +208,36 @@ class Scope:
             return self._transform(TRANSFORMS[name], node)
         first = rest = self._setting if name == "c" or name in CONTRAST_CALLS else self.value
         if name in LABELLING:
-            first, rest = self._labels, self._contrast if name == "C" else self._setting
+            first, rest = self.labels, self._contrast if name == "C" else self._setting
+        elif name in BY_VALUE:
+            first = rest = self.labels
         arguments = [(rest if i else first)(argument) for i, argument in enumerate(node.args)]
         keywords = {_keyword(k): rest(k.value) for k in node.keywords}
         if name == "cbind":
             names = [a.id if isinstance(a, ast.Name) else "" for a in node.args]
             return cbind([*arguments, *keywords.values()], [*names, *keywords])
+        if name in ("factor", "ordered") and "labels" in keywords and len(arguments) == 1:
+            if "levels" not in keywords:
+                keywords["levels"] = self._with_learnt_levels(node, arguments[0], True).levels
+        elif name in ("as.numeric", "as.integer") and _is_coded(*arguments[:1]):
+            dropped = isinstance(node.args[0], ast.Call) and text(node.args[0].func) in _DROPPING
+            arguments[0] = self._with_learnt_levels(node, arguments[0], dropped)
         try:
-            return (FUNCTIONS.get(name) or numpy_function(name))(*arguments, **keywords)
+            return checked_call(
+                name, FUNCTIONS.get(name) or numpy_function(name), arguments, keywords
+            )
         except GLMError as error:
             subject = text(node.args[0]) if node.args else "the argument"
             raise GLMError(str(error).replace("the argument", subject)) from None
 
-    def _labels(self, node: ast.expr) -> Any:
-        """What is about to become a factor: dates are then labelled as dates, not as days."""
-        dates = isinstance(node, ast.Name) and node.id in self.frame and self.frame.dates(node.id)
-        return dates or self.value(node)
+    def labels(self, node: ast.expr) -> Any:
+        """What is about to become a factor: dates as dates, and long integers exactly."""
+        found = isinstance(node, ast.Name) and node.id in self.frame and self.frame.labels(node.id)
+        return found or self.value(node)
+
+    def _exact(self, node: ast.expr) -> Any:
+        named = isinstance(node, ast.Name) and node.id in self.frame
+        return (named and self.frame.long_integers(text(node))) or self.value(node)
 
     def _transform(self, transform: Transform, node: ast.Call) -> Any:
         if not node.args:
@@ -173,11 +249,15 @@ class Scope:
                 raise GLMError("The model has no record of what this learnt from its data.")
             settings = [self._setting(argument) for argument in rest]
             keywords = {_keyword(k): self._setting(k.value) for k in node.keywords}
-            self.memory.learnt[key] = transform.learn(self.whole(first, x), *settings, **keywords)
+            self.memory.learnt[key] = checked_call(
+                text(node.func), transform.learn, [self.whole(first, x), *settings], keywords
+            )
         with np.errstate(all="ignore"):
             result = transform.apply(x, **self.memory.learnt[key])
         if isinstance(result, Multi):  # or an infinite value would become NaN, and pass as a gap
             result.values[np.isinf(x)] = np.inf
+        elif self.refuses_unseen and transform is TRANSFORMS["cut"]:
+            self._unseen.append((missing(result) & ~np.isnan(x), first, x, "the bands"))
         return result
 
     def _check_reads_a_column(self, expression: Expression) -> None:
@@ -189,6 +269,10 @@ class Scope:
                 f"{expression.label} uses no column of the new data, so it cannot be evaluated "
                 "for new rows. Write the formula with the names of columns."
             )
+
+
+def _is_coded(value: Any = None) -> bool:
+    return isinstance(value, Factor) and not (value.text or value.logical)
 
 
 def _keyword(keyword: ast.keyword) -> str:

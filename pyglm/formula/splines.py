@@ -27,11 +27,13 @@ def learn_bs(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
 ) -> dict[str, Any]:
-    if not 1 <= degree <= 20:
-        raise GLMError(f"degree={degree} must be from 1 to 20.")
+    if degree not in range(21):
+        raise GLMError(f"degree={degree} must be a whole number from 0 to 20.")
     intercept = bool(intercept or include_intercept)
     ends = _ends(x, *(sorted(Boundary_knots) if Boundary_knots else (lower_bound, upper_bound)))
     inner = _inner_knots(x, df, knots, int(degree) + intercept, ends)
+    if not (inner or degree or intercept):
+        raise GLMError("With degree=0, give df= or knots=.")
     return {"ends": ends, "inner": inner, "degree": int(degree), "intercept": intercept}
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
@@ -45,7 +46,7 @@ class Inference(Results):
         """
         if type is None and cluster is None:
             return super().vcov()
-        matrix, names = self._robust(type, cluster), self.model.names
+        matrix, names = blanked(self, self._robust(type, cluster)), self.model.names
         if fix:
             matrix = without_negative_eigenvalues(matrix, self.undefined)
         return pd.DataFrame(matrix, names, names, copy=False)
@@ -58,6 +59,9 @@ class Inference(Results):
         """
         if vcov is None:
             return super().covariance()
+        return blanked(self, self.finite_covariance(vcov))
+
+    def finite_covariance(self, vcov: Any = None) -> Array:
         if isinstance(vcov, str):
             check_choice("vcov", vcov, TYPES)
             return self._robust(vcov, None)
@@ -67,14 +71,19 @@ class Inference(Results):
         kind = "HC0" if kind is None else kind
         check_choice("type", kind, TYPES)
         if cluster is None:
-            return blanked(self, self._heteroscedastic(kind))
-        columns = cluster_columns(cluster)
-        if self.formula is None and any(isinstance(column, str) for column in columns):
-            raise GLMError(
-                "A fit by glm_fit has no table in which to look up a cluster's name. "
-                "Pass the values, one for each row."
-            )
-        return blanked(self, clustered(self, kind, columns, self._cluster_products))
+            matrix = self._heteroscedastic(kind)
+        else:
+            columns = cluster_columns(cluster)
+            if self.formula is None and any(isinstance(column, str) for column in columns):
+                raise GLMError(
+                    "A fit by glm_fit has no table in which to look up a cluster's name. "
+                    "Pass the values, one for each row."
+                )
+            matrix = clustered(self, kind, columns, self._cluster_products)
+            if len(columns) > 1:
+                return matrix
+        np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # sums of squares, but for rounding
+        return matrix
 
     # A model with several linear predictors has scores of its own, and overrides these two.
     def _heteroscedastic(self, kind: str) -> Array:

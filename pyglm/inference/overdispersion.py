@@ -11,9 +11,8 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.families import binomial, negative_binomial, poisson
-from pyglm.inference.contributions import contributions
 from pyglm.results.results import Results
-from pyglm.solvers.likelihood import pearson_terms
+from pyglm.results.rowwise import residuals
 
 
 def overdispersion_test(fit: Results) -> pd.DataFrame:
@@ -38,7 +37,7 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
         )
     if df <= 0:
         raise GLMError("No residual degree of freedom is left to test with. Use fewer terms.")
-    sums = partial(_sums, contributions(design, fit.solution), fit.solution.eta(design), family)
+    sums = partial(_sums, fit.solution.eta(design), family)
     n, pearson, excess, squares, proportions = design.rows.reduce(sums)
     if isinstance(family, binomial) and not proportions:
         raise GLMError(
@@ -54,11 +53,13 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
     return pd.DataFrame(list(tests.values()), list(tests), columns, dtype=float)
 
 
-def _sums(working: Any, eta: Any, family: Any, block: Block) -> Array:
-    _, score, information = working(block)
-    xp, y, used = namespace(score), block.y, information > 0
-    pearson = pearson_terms(score, information)
-    excess = xp.where(used, pearson - y / family.linkinv(eta(block)), 0.0)
+def _sums(eta_of: Any, family: Any, block: Block) -> Array:
+    xp, y, eta = namespace(block.y), block.y, eta_of(block)
+    pearson, used = (
+        residuals(family, "pearson", block, eta) ** 2,
+        (block.weights > 0) & xp.isfinite(eta),
+    )
+    excess = xp.where(used, pearson - y / (family.linkinv(eta) + 1e-300), 0.0)
     trials = block.values.get("trials")
     grouped = (y > 0) & (y < 1) if trials is None else trials > 1
     parts = np.array([to_host(part) for part in (used, pearson, excess, excess**2, grouped)])

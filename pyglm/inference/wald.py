@@ -13,6 +13,7 @@ from pyglm.inference.hypotheses import hypothesis_text, parse_hypotheses
 from pyglm.inference.information import dense_root, unscaled_covariance
 from pyglm.results import printing
 from pyglm.results.distributions import two_sided_p
+from pyglm.results.estimability import estimates
 from pyglm.results.results import Results
 
 
@@ -80,12 +81,12 @@ def wald_test(
     if test == "F":
         statistic /= q
     p_value = float(fdtrc(q, df, statistic) if test == "F" else chdtrc(q, statistic))
-    estimates = pd.DataFrame(
+    table = pd.DataFrame(
         np.column_stack([gap, se, gap / se, two_sided_p(gap / se, df)]),
         [hypothesis_text(row, value, names) for row, value in zip(matrix, target, strict=True)],
         ["estimate", "se", "statistic", "p_value"],
     )
-    return WaldTest(statistic, q, p_value, test, fit.df_residual, estimates)
+    return WaldTest(statistic, q, p_value, test, fit.df_residual, table)
 
 
 def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array]:
@@ -107,7 +108,11 @@ def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array
         raise GLMError("The hypothesis holds a missing or infinite number.")
     if not (len(matrix) and matrix.any(1).all()):
         raise GLMError("Each hypothesis must involve a coefficient, as in 'x1 = x2'.")
-    if (undefined := matrix.any(0) & fit.undefined).any():
+    if (
+        lacking := (matrix != 0) @ fit.undefined & ~np.isfinite(estimates(fit.solution, matrix))
+    ).any():
+        used = matrix[lacking].any(0)
+        undefined = used & fit.undefined
         raise GLMError(
             f"{listing(names[undefined])} cannot be tested, having no finite estimate. Drop an "
             "aliased column; under separation use drop1(), or fit with method='firth'."
@@ -148,7 +153,7 @@ def _half_covariance(fit: Results, matrix: Array, vcov: Any) -> Array:
     if vcov is None:
         root = dense_root(unscaled_covariance(fit.solution, "wald_test()"), used)
         return matrix @ root * np.sqrt(fit.dispersion)
-    covariance = matrix @ fit.covariance(vcov)[np.ix_(used, used)] @ matrix.T
+    covariance = matrix @ fit.finite_covariance(vcov)[np.ix_(used, used)] @ matrix.T
     se = np.sqrt(abs(covariance.diagonal())) + 1e-300
     values, vectors = np.linalg.eigh(np.nan_to_num(covariance / se / se[:, None]))
     return se[:, None] * vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0))

@@ -13,11 +13,11 @@ from pyglm.penalised.fit import PenalisedFit
 from pyglm.penalised.penalty import check_penalty
 from pyglm.penalised.problem import Problem
 from pyglm.results.results import AnyModel
-from pyglm.results.trouble import warn_of_trouble
 from pyglm.solvers.iwls import iwls
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 from pyglm.training.training import Training
+from pyglm.trouble import warn_of_trouble
 
 
 def estimate(

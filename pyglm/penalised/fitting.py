@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyglm.call import Call
+from pyglm.comparison.scope import dots_replaced
 from pyglm.control import Control
 from pyglm.errors import check_choice
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.formula.scope import caller_names
+from pyglm.formula.terms import parse_formula
+from pyglm.formula.tokens import quoted
 from pyglm.penalised.losses import MEASURES, check_measure
 from pyglm.penalised.path import Grid, PenalisedPath
 from pyglm.penalised.penalty import Penalty
 from pyglm.penalised.validation import CrossValidation, in_folds
+from pyglm.r_names import check_keywords, explaining
 from pyglm.results.results import AnyModel
 from pyglm.training.placement import check_scales
 from pyglm.training.sources import read_matrix, read_table
@@ -19,6 +23,7 @@ from pyglm.training.sources import read_matrix, read_table
 _GAUSSIAN = gaussian()
 
 
+@explaining
 def glm_path(
     formula: Any,
     data: Any,
@@ -77,10 +82,11 @@ def glm_path(
         model, training = read_table(call, data, caller_names())
     else:
         model, training = read_matrix(call, formula, data, bool(add_intercept))
-    check_scales(model.names, training)
+    check_scales(model, training)
     return PenalisedPath(call, model, training, grid)
 
 
+@explaining
 def cv_glm(
     formula: Any,
     data: Any,
@@ -107,5 +113,17 @@ def cv_glm(
     """
     check_choice("measure", measure, MEASURES)
     check_measure(measure, as_family(family))
+    check_keywords("cv_glm", (cv_glm, glm_path), path_arguments)
+    if isinstance(formula, str) and isinstance(folds, str):
+        formula = _without_folds(formula, folds)
     path = glm_path(formula, data, family, l1_ratio, lambdas, **path_arguments)
     return CrossValidation(path, *in_folds(path.training, folds, seed), measure)
+
+
+def _without_folds(formula: str, folds: str) -> str:
+    """The formula with the column of folds left out of any dot."""
+    others = "other " + folds
+    terms = [parse_formula(formula, columns) for columns in ([others], [others, folds])]
+    if terms[0].labels == terms[1].labels:
+        return formula
+    return dots_replaced(formula, f"(. - {quoted(folds)})")

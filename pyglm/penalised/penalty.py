@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, listing, suggestion
+from pyglm.r_names import explaining
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,6 +71,7 @@ class Penalty:
         return factors * (slopes.sum() / total) if total else factors
 
 
+@explaining
 def ridge(lam: float, *, standardize: bool = True, factors: Any = None) -> Penalty:
     """The penalty lam |b|^2 / 2, which shrinks every coefficient but the intercept.
 
@@ -81,6 +83,7 @@ def ridge(lam: float, *, standardize: bool = True, factors: Any = None) -> Penal
     return Penalty(lam, 0.0, standardize, factors)
 
 
+@explaining
 def lasso(lam: float, *, standardize: bool = True, factors: Any = None) -> Penalty:
     """The penalty lam |b|_1, which sets some coefficients to exactly zero.
 
@@ -92,6 +95,7 @@ def lasso(lam: float, *, standardize: bool = True, factors: Any = None) -> Penal
     return Penalty(lam, 1.0, standardize, factors)
 
 
+@explaining
 def elastic_net(
     lam: float, l1_ratio: float, *, standardize: bool = True, factors: Any = None
 ) -> Penalty:

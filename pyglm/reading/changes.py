@@ -133,7 +133,8 @@ def _rebuilt(model: Model, sample: Sample, users: list[Expression], column: str)
         else:
             smooth.append(variable)
     x: Array = rows.variable(column)
-    step = STEP * (float(x.std(dtype=np.float64)) or abs(float(x[0])) or 1.0)
+    x = x[~np.isnan(x)]
+    step = STEP * ((float(x.std(dtype=np.float64)) or abs(float(x[0])) if len(x) else 0) or 1.0)
     slope = Change([quoted(column)], _moved(model, smooth), column=column, step=step)
     return [slope, *changes] if smooth else changes
 

@@ -55,7 +55,7 @@ class World:
         for name in self.offsets & changed.keys():
             offset = offset + (numbers(changed[name], name) - numbers(self.values[name], name))
         variables = self.values | changed
-        cases = complete_cases(variables, self.rows, threads=1)
+        cases = complete_cases(variables, self.rows, threads=1, offsets=self.offsets)
         if cases.rows is not None:
             return None
         levels = {name: v.codes for name, v in variables.items() if isinstance(v, Factor)}

@@ -1,14 +1,15 @@
 """Predictions along one data column, with the others held at typical values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.data.complete import missing
 from pyglm.data.variables import Factor, Level, Variable, take
 from pyglm.errors import GLMError, suggestion
-from pyglm.formula.model import Model
+from pyglm.formula.model import NO_OFFSET, Model
 from pyglm.formula.operators import as_factor
 from pyglm.reading.recover import recovered
 from pyglm.reading.sample import Sample
@@ -67,12 +68,16 @@ class Curves:
     def _spread(self, name: str, x: Any) -> Spread:
         if not isinstance(x, Factor | np.ndarray):
             raise GLMError(f"{name!r} is a matrix, which has no one curve. Fit to its columns.")
+        gaps = missing(x)
+        x = take(x, np.flatnonzero(~gaps)) if gaps.any() and not gaps.all() else x
         if isinstance(x, Factor) or self._is_discrete(name, x):
             factor = as_factor(x)
             levels = factor.in_order(factor.used())
             common = np.bincount(factor.recoded(levels).codes).argmax()
             if isinstance(x, Factor):
                 grid = Factor(np.arange(len(levels)), levels, text=x.text).recoded(x.levels)
+                if gaps.any():  # which the formula gives a meaning, or these rows would be left out
+                    grid, levels = replace(grid, codes=np.append(grid.codes, -1)), (*levels, "NA")
                 return Spread(grid, grid.take(np.array([common])), levels, np.empty(0))
             return Spread(
                 np.array(levels, x.dtype), np.array([levels[common]], x.dtype), levels, x[:0]
@@ -123,7 +128,9 @@ class Curves:
             rows = {c: values.get(c, np.full(len(grid), self._constant())) for c in model.columns}
             rows = rows if model.named else np.column_stack(list(rows.values()))
         banded = self.fit.solution.covariance is not None
-        found = self.fit.predict(rows, type, se_fit=banded, level=level, offset=0.0, unseen="nan")
+        found = self.fit.predict(
+            rows, type, se_fit=banded, level=level, offset=NO_OFFSET, unseen="nan"
+        )
         return found if banded else found.to_frame("fit").assign(lower=np.nan, upper=np.nan)
 
     def _constant(self) -> float:

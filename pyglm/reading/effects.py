@@ -27,9 +27,10 @@ def average_effects(
     newdata: Any = None,
     offset: Any = None,
     weights: Any = None,
+    unseen: str = "error",
 ) -> list[Effects]:
     """The average effect of each change that the model allows, on the fit's rows or new ones."""
-    sample = sample_of(fit, newdata, offset, weights)
+    sample = sample_of(fit, newdata, offset, weights, unseen)
     design = sample.design
     if newdata is None and weights is None:
         weight = fit.solution.totals.weight

@@ -9,7 +9,6 @@ import pandas as pd
 
 from pyglm.arguments import check_count
 from pyglm.arrays import Array, to_host
-from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, label
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
@@ -34,6 +33,7 @@ def lift(
     offset: Any = None,
     weights: Any = None,
     y: Any = None,
+    unseen: str = "error",
 ) -> pd.DataFrame:
     """Actual against expected in bins of equal exposure, from the lowest predicted rate up.
 
@@ -44,11 +44,11 @@ def lift(
     >>> len(table), int(table["rows"].sum())
     (4, 400)
     """
-    sample, measure = _measured(fit, newdata, exposure, offset, weights, y)
+    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
 
     def rate(block: Block) -> Array:
         mu, size = measure(block)
-        return mu / size
+        return np.where(size > 0, mu / size, 0.0)
 
     group, ends = _binned(sample, rate, measure, bins)
     table = _totals(fit, sample, measure, group, pd.RangeIndex(len(ends)))
@@ -66,6 +66,7 @@ def actual_expected(
     offset: Any = None,
     weights: Any = None,
     y: Any = None,
+    unseen: str = "error",
 ) -> pd.DataFrame:
     """The totals of the response and of the predictions, for each level or band of a column.
 
@@ -81,12 +82,13 @@ def actual_expected(
         offset: The new rows' offset, as in `predict`.
         weights: The new rows' weights. Those that the fit had by name are re-evaluated.
         y: The new rows' response, if the formula does not give it.
+        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
 
     >>> fit = glm("Visits ~ Age + Gender", ads, poisson())
     >>> fit.actual_expected("Gender")["ratio"].round(6).to_dict()
     {'Female': 1.0, 'Male': 1.0}
     """
-    sample, measure = _measured(fit, newdata, exposure, offset, weights, y)
+    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
     if by is None:
         return _totals(fit, sample, measure, lambda b: np.zeros(len(b.y), int), pd.Index(["all"]))
     sample, read, levels = _grouping(fit, sample, by)
@@ -100,9 +102,9 @@ def actual_expected(
 
 
 def _measured(
-    fit: Results, newdata: Any, exposure: Any, offset: Any, weights: Any, y: Any
+    fit: Results, newdata: Any, exposure: Any, offset: Any, weights: Any, y: Any, unseen: str
 ) -> tuple[Sample, Measure]:
-    sample = observed_sample(fit, newdata, offset, weights, y)
+    sample = observed_sample(fit, newdata, offset, weights, y, unseen)
     if exposure is not None:
         sample = sample.with_amounts("exposure", "exposure", exposure)
     eta_of, link = fit.solution.eta(sample.design), fit.family.link
@@ -128,8 +130,8 @@ def _grouping(
     else:
         examples = sample.examples([by], fit.model)
         values = examples.variable(by)
-        if holds_dates(examples.whole.column(by)) and (dates := sample.frame.dates(by)):
-            by = values = dates.take(sample.source.rows)
+        if examples.whole.labels(by) and (labels := sample.frame.labels(by)):
+            by = values = labels.take(sample.source.rows)
     levels = values.in_order(values.levels) if isinstance(values, Factor) else None
     sample = sample.with_read("by", by, partial(_group_values, by, levels))
     kind = float if levels is None else np.intp

@@ -10,6 +10,7 @@ from pyglm.errors import check_level
 from pyglm.reading.effects import Effects, average_effects
 from pyglm.reading.tidy import combined_variance, wald_frame
 from pyglm.reading.totals import MeanTotaller
+from pyglm.results.estimability import not_estimable
 from pyglm.results.results import Results
 from pyglm.solvers.solution import Solution
 
@@ -23,6 +24,7 @@ def margins(
     level: float = 0.95,
     offset: Any = None,
     weights: Any = None,
+    unseen: str = "error",
 ) -> pd.DataFrame:
     """The average effect of each data column on the mean, with every term that uses it rebuilt.
 
@@ -36,13 +38,16 @@ def margins(
         level: The intervals' confidence level.
         offset: The new rows' offset, as in `predict`.
         weights: Each row's weight in the average; by default the prior weights, or 1 for new rows.
+        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
 
     >>> fit = glm("Purchased ~ poly(Age, 2) * Gender", ads, binomial())
     >>> list(fit.margins().index)
     ['Age', 'GenderMale']
     """
     check_level(level)
-    found = average_effects(fit, MeanTotaller(fit.solution), variables, newdata, offset, weights)
+    found = average_effects(
+        fit, MeanTotaller(fit.solution), variables, newdata, offset, weights, unseen
+    )
     names = [name for effects in found for name in effects.change.names]
     return effect_table(fit, found, vcov, level, pd.Index(names))
 
@@ -80,10 +85,8 @@ def doubts(fit: Results, found: list[Effects]) -> list[tuple[Array, Array]]:
 
 
 def _inestimable(solution: Solution, moved: Array, gradient: Array) -> Array:
-    """Which effects would be different had an aliased column been given another value than 0."""
-    aliased, null = solution.aliased[moved], solution.null
-    if null is None or not aliased.any():
-        return np.full(len(gradient), aliased.any() and aliased.all())
-    # Where the null vector misses the gradient altogether, rounding is all that there is of either.
-    size = abs(gradient) @ abs(null) + abs(gradient[:, moved]).max(1) * abs(null[moved]).max()
-    return abs(gradient @ null) > 1e-7 * size
+    if solution.null is None:
+        return np.full(len(gradient), len(moved) > 0 and solution.aliased[moved].all())
+    # Where the null vector misses the gradient, a difference of totals leaves only rounding.
+    noise = abs(gradient[:, moved]).max(1, initial=0.0) * abs(solution.null).max()
+    return not_estimable(solution, gradient, noise)

@@ -21,6 +21,7 @@ from pyglm.formula.contrasts import position
 from pyglm.formula.model import Model
 from pyglm.reading.codings import compact_coding
 from pyglm.reading.tidy import combined_variance, wald_columns
+from pyglm.results.estimability import estimates
 from pyglm.results.results import AnyModel, Results
 
 
@@ -72,8 +73,8 @@ def relativities(
     index = _index(cells)
     combinations = from_entries(rows, columns, values, (len(index), len(fit.model.names)))
     with np.errstate(all="ignore"):
-        estimate = np.bincount(rows, values * fit.coef.to_numpy()[columns], len(index))
-        variance = combined_variance(fit, combinations, vcov)
+        estimate = estimates(fit.solution, combinations)
+        variance = combined_variance(fit, combinations, vcov, strict=True)
         se = np.sqrt(np.where(np.isfinite(estimate), variance, np.nan))
         *_, p_value, lower, upper = wald_columns(estimate, se, fit.df_wald, level)
         table = {"relativity": np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}

@@ -10,11 +10,10 @@ from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Variable, take
 from pyglm.formula.coding import Categorical
-from pyglm.formula.expression import Expression
+from pyglm.formula.expression import Expression, columns_in
 from pyglm.formula.model import Model
 from pyglm.formula.scope import Scope
 from pyglm.results.results import AnyModel
-from pyglm.training.learning import columns_in
 
 
 def columns_read(expression: Expression, model: Model, frame: Frame) -> list[str]:

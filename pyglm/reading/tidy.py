@@ -30,12 +30,17 @@ def _frame(columns: Array, index: Any) -> pd.DataFrame:
     return pd.DataFrame(columns.T, index, _COLUMNS.view(), copy=False)
 
 
-def combined_variance(fit: Results, combinations: Any, vcov: Any) -> Array:
-    """The variance of each row of a dense or sparse matrix times the finite coefficients."""
+def combined_variance(fit: Results, combinations: Any, vcov: Any, strict: bool = False) -> Array:
+    """The variance of each row of a dense or sparse matrix times the finite coefficients.
+
+    A matrix that is given has no entries for infinite coefficients: if `strict`, that gives NaN.
+    """
     covariance = fit.solution.covariance
     if vcov is not None:
-        matrix = np.where(fit.undefined | fit.undefined[:, None], 0.0, fit.covariance(vcov))
-        return (combinations * (combinations @ matrix)).sum(1)
+        matrix = np.nan_to_num(fit.finite_covariance(vcov))
+        variance = (combinations * (combinations @ matrix)).sum(1).clip(0)
+        lacking = fit.undefined & ~fit.solution.aliased & (not isinstance(vcov, str))
+        return np.where(abs(combinations) @ lacking > 0, nan, variance) if strict else variance
     if covariance is None:
         return np.full(combinations.shape[0], nan)
     parts = combinations @ covariance.root
@@ -48,7 +53,7 @@ def tidy(
     *,
     vcov: Any = None,
     level: float = 0.95,
-    method: str = "wald",
+    method: str | None = None,
 ) -> pd.DataFrame:
     """A row for each coefficient: `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
 
@@ -56,18 +61,23 @@ def tidy(
         exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
         vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
         level: The intervals' confidence level.
-        method: `"wald"` for intervals that agree with the tests, or `"profile"` for `confint`'s.
+        method: `"wald"` or `"profile"` intervals, as in `confint`. The default is Wald's; but a
+            Firth fit with a penalised likelihood has its profile, and its likelihood ratio tests.
 
     >>> list(glm("Purchased ~ Age", ads, binomial()).tidy().columns)
     ['estimate', 'se', 'statistic', 'p_value', 'lower', 'upper']
     """
     check_level(level)
+    roots = fit.likelihood_roots if vcov is None and method != "wald" else None
+    method = method or ("profile" if roots is not None and fit.has_rows else "wald")
     check_choice("method", method, ("wald", "profile"))
     if method == "profile" and vcov is not None:
         raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
     se = fit.se.to_numpy() if vcov is None else np.sqrt(np.diag(fit.covariance(vcov)))
     columns = wald_columns(fit.coef.to_numpy(), se, fit.df_wald, level)
     if method == "profile":
+        if roots is not None:
+            columns[2:4] = roots, two_sided_p(roots, fit.df_wald)
         columns[4:] = fit.confint(level, method).to_numpy().T
     if exponentiate:
         with np.errstate(over="ignore"):
@@ -76,7 +86,7 @@ def tidy(
 
 
 def odds_ratios(
-    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
     """A logistic model's odds ratios, with intervals. The arguments are those of `tidy`.
 
@@ -87,7 +97,7 @@ def odds_ratios(
 
 
 def rate_ratios(
-    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
     """The ratios of rates, risks or means under a log link. The arguments are those of `tidy`.
 
@@ -123,14 +133,21 @@ def glance(fit: Results) -> pd.DataFrame:
     return pd.DataFrame([figures | {"converged": fit.converged}])
 
 
+def _ungrouped_loglik(fit: Results) -> float:
+    """With a row for each trial: without the binomial coefficients."""
+    if not fit.family.takes_labels or fit.family.dispersion is None:
+        return fit.loglik
+    return fit.saturated_loglik - fit.deviance / 2
+
+
 def _pseudo_r2(fit: Results) -> dict[str, float]:
     explained = fit.null_deviance - fit.deviance
     gain = explained / (2 * (fit.family.dispersion or nan))  # in log-likelihood
-    null_loglik = fit.loglik - gain
-    cox_snell = -expm1(-2 * gain / fit.nobs)
+    null_loglik, n = _ungrouped_loglik(fit) - gain, fit.trials
+    cox_snell = -expm1(-2 * gain / n)
     return {
         "r2_deviance": explained / (fit.null_deviance or nan),
         "r2_mcfadden": -gain / (null_loglik or nan),
         "r2_cox_snell": cox_snell,
-        "r2_nagelkerke": cox_snell / (-expm1(2 * null_loglik / fit.nobs) or nan),
+        "r2_nagelkerke": cox_snell / (-expm1(2 * null_loglik / n) or nan),
     }

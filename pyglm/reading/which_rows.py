@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pyglm.control import Control
 from pyglm.data.complete import complete_cases
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Variable, take
-from pyglm.errors import GLMError, listing
+from pyglm.errors import GLMError, check_choice, listing, warn
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import single
 from pyglm.formula.model import Model, argument
@@ -18,17 +17,20 @@ from pyglm.formula.scope import Memory, Scope
 from pyglm.reading.large_sample import LargeSample
 from pyglm.reading.sample import Sample
 from pyglm.results.results import Results
-from pyglm.sources.large import Gathered, large_table
+from pyglm.sources.large import FileTable, Gathered, large_table
 from pyglm.training.large import parsed
 from pyglm.training.large_training import LargeTraining
 from pyglm.training.table import role_variables
 from pyglm.training.training import Training, padded
 
 
-def sample_of(fit: Results, newdata: Any, offset: Any = None, weights: Any = None) -> Sample:
+def sample_of(
+    fit: Results, newdata: Any, offset: Any = None, weights: Any = None, unseen: str = "error"
+) -> Sample:
     """The fit's rows with their prior weights, or the complete rows of `newdata`."""
+    check_choice("unseen", unseen, ("error", "nan"))
     if newdata is not None:
-        source = _encoded(fit, newdata, offset)
+        source = _encoded(fit, newdata, offset, unseen)
     elif offset is not None:
         raise GLMError("offset= belongs to new rows. Pass newdata too.")
     elif not fit.has_rows:
@@ -42,36 +44,49 @@ def sample_of(fit: Results, newdata: Any, offset: Any = None, weights: Any = Non
     return sample if weights is None else sample.with_amounts("wt", "weights", weights)
 
 
-def _encoded(fit: Results, newdata: Any, offset: Any) -> Training:
+def _encoded(fit: Results, newdata: Any, offset: Any, unseen: str) -> Training:
     model = fit.model
-    frame = _table(newdata, fit.call.control) if isinstance(model, Model) or model.named else None
+    frame = _table(newdata, fit) if isinstance(model, Model) or model.named else None
     data = frame if isinstance(model, Model) else newdata
-    design, rows, index = model.encode(data, offset, "error", fit.call.control.threads)
+    design, rows, index = model.encode(data, offset, unseen, fit.call.control.threads)
     if design.rows.n == 0:
         raise GLMError("No rows are left: each row of newdata has a missing value.")
+    _warn_of_lost(
+        len(index) - design.rows.n, "a missing value" + " or an unseen level" * (unseen == "nan")
+    )
     return Training(design, frame or Frame({"": index}, index), rows)
 
 
-def _table(data: Any, control: Control) -> Frame:
-    table = large_table(data, control)
+def _warn_of_lost(count: int, cause: str) -> None:
+    if count:
+        warn(f"{count:,} row(s) of newdata have {cause}, and are left out of this result.")
+
+
+def _table(data: Any, fit: Results) -> Frame:
+    table = large_table(data, fit.call.control)
     if table is None:
         return Frame(data)
+    if isinstance(table, FileTable):
+        table.read_as(getattr(fit.model, "column_types", {}))
     table.parts()  # which counts its rows
     return Gathered(table)
 
 
-def observed_sample(fit: Results, newdata: Any, offset: Any, weights: Any, y: Any) -> Sample:
+def observed_sample(
+    fit: Results, newdata: Any, offset: Any, weights: Any, y: Any, unseen: str
+) -> Sample:
     """Likewise, with each row's response. New rows that lack it get a weight of zero."""
     if newdata is None:
         if y is not None or weights is not None:
             raise GLMError("y= and weights= belong to new rows. Pass newdata too.")
         return sample_of(fit, None, offset)
-    sample = sample_of(fit, newdata, offset)
+    sample = sample_of(fit, newdata, offset, unseen=unseen)
     frame, classes = sample.frame, fit.model.classes
     variables, roles = _outcomes(fit, frame, weights, y)
     cases = complete_cases(variables, frame, sample.source.rows)
     if cases.n == 0:
         raise GLMError("No rows are left: each row of newdata lacks its response or its weight.")
+    _warn_of_lost(sample.design.rows.n - cases.n, "no response or no weight")
     response = cases.take(str(roles.response))
     if isinstance(response, Factor):
         classes = classes or (False, True)

@@ -11,7 +11,9 @@ from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice, check_level, listing, warn
+from pyglm.formula.model import NO_OFFSET
 from pyglm.results.distributions import critical_value
+from pyglm.results.estimability import count_not_estimable
 from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.solution import row_variance
 from pyglm.training.new_data import predictions
@@ -80,14 +82,7 @@ def check_options(interval: str | None, level: float, unseen: str) -> None:
 
 def warn_if_not_estimable(fit: "Results", design: Design) -> None:
     """Such a row, in an empty cell say, has a prediction that depends on the order of terms."""
-    null = fit.solution.null
-    if null is None:
-        return
-    raw = design.raw(null)
-    tolerance = 1e-6 * max(1.0, (abs(raw) * design.reach)[1:].max(initial=0.0))
-    tolerance += 1e-12 * abs(design.shift) @ abs(null)
-    count = design.rows.reduce(lambda block: int((abs(block.matvec(raw)) > tolerance).sum()))
-    if count:
+    if count := count_not_estimable(fit.solution, design):
         warn(
             f"{count:,} of the new rows are not estimable: the fit had no rows like them, and "
             f"their predictions take {listing(fit.aliased)} to be 0. Drop those terms or rows."
@@ -101,8 +96,10 @@ def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> 
     variance, dispersion = fit.solution.eta_variance(design), fit.dispersion
 
     def with_interval(block: Block) -> Array:
-        eta, se = to_host(eta_of(block)), np.sqrt(dispersion * to_host(variance(block)))
+        eta, se = to_host(eta_of(block)), np.sqrt(dispersion * to_host(variance(block)).clip(0))
         se[np.isinf(eta)] = np.nan
+        if block.offset is not None:  # no exposure, and so no doubt
+            se[to_host(block.offset) == -np.inf] = 0.0
         low, high = eta - width * se, eta + width * se
         if linear:
             return np.column_stack([eta, se, low, high])
@@ -155,7 +152,9 @@ def _terms(
 
         def with_interval(block: Block) -> Array:
             share = to_host(block.matvec(raw))
-            se = np.sqrt(dispersion * np.column_stack([to_host(v(block)) for v in variances]))
+            se = np.sqrt(
+                dispersion * np.column_stack([to_host(v(block)) for v in variances]).clip(0)
+            )
             se[:, unbounded] = np.nan
             return np.hstack([share, se, share - width * se, share + width * se])
 
@@ -164,7 +163,7 @@ def _terms(
     dispersion = fit.dispersion
     columns = labels if width is None else pd.MultiIndex.from_product([WITH_SE, labels])
     table = predictions(
-        fit, newdata, 0.0 if newdata is not None else offset, unseen, shares, columns
+        fit, newdata, NO_OFFSET if newdata is not None else offset, unseen, shares, columns
     )
     table.attrs["constant"] = np.nan if unbounded.any() else float(means @ solution.coef)
     return table

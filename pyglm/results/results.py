@@ -12,20 +12,23 @@ import pandas as pd
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.call import Call
 from pyglm.control import Control
+from pyglm.design.block import Block
 from pyglm.errors import GLMError, check_choice
 from pyglm.families import Family, binomial
 from pyglm.formula.limits import check_covariance
 from pyglm.formula.model import Model
+from pyglm.r_names import explain_methods, no_attribute
 from pyglm.results import printing, rowwise
 from pyglm.results.predict import predict
 from pyglm.results.summary import deviance_lines, fit_notes, summarise
-from pyglm.solvers.firth import firth
+from pyglm.solvers.firth import PenalisedLikelihood, firth, has_penalised_likelihood
 from pyglm.solvers.solution import Solution
 from pyglm.training.matrix import MatrixModel
 from pyglm.training.new_data import stream
 from pyglm.training.training import Training
 
 AnyModel: TypeAlias = Model | MatrixModel
+_MOST_REFITS = 100  # for a summary
 
 
 class Results:
@@ -35,6 +38,9 @@ class Results:
     >>> fit.nobs, fit.rank, fit.df_residual, fit.converged
     (400, 2, 398, True)
     """
+
+    def __init_subclass__(cls) -> None:
+        explain_methods(cls)
 
     def __init__(
         self, call: Call, model: AnyModel, solution: Solution, training: Training | None
@@ -125,6 +131,22 @@ class Results:
         matrix[undefined], matrix[:, undefined] = nan, nan
         return pd.DataFrame(matrix, names, names, copy=False)
 
+    @property
+    def has_penalised_likelihood(self) -> bool:
+        """Whether this is a Firth fit whose tests and intervals come from that likelihood."""
+        return self.call.method == "firth" and has_penalised_likelihood(self.family)
+
+    @cached_property
+    def likelihood_roots(self) -> Array | None:
+        """For such a fit, the signed root of each coefficient's likelihood ratio statistic."""
+        if not (self.has_penalised_likelihood and self.has_rows and self.rank <= _MOST_REFITS):
+            return None
+        likelihood = PenalisedLikelihood(self.training.design, self.solution)
+        ratios = [
+            nan if out else likelihood.at_value(j, 0.0) for j, out in enumerate(self.undefined)
+        ]
+        return np.sign(self.solution.coef) * np.sqrt(ratios)
+
     def vcov(self) -> pd.DataFrame:
         """The covariance of the estimates."""
         return self.unscaled_vcov() * self.dispersion
@@ -132,6 +154,10 @@ class Results:
     def covariance(self, vcov: Any = None) -> Array:
         """The matrix that a `vcov=` argument asks for."""
         return np.asarray(self.vcov() if vcov is None else vcov)
+
+    def finite_covariance(self, vcov: Any = None) -> Array:
+        """Likewise for the finite parts of the coefficients, as their combinations need it."""
+        return self.covariance(vcov)
 
     @property
     def aliased(self) -> list[str]:
@@ -201,7 +227,7 @@ class Results:
         totals, intercept = self.solution.totals, self.model.intercept
         if intercept and self.call.method == "firth":  # which reduces the null model's bias too
             constant = self.training.design.constant()
-            return firth(constant, self.family, Control(), totals=totals).deviance
+            return firth(constant, self.family, Control(), totals=totals).least_deviance
         if totals.binary and intercept and not totals.has_offset:
             y, mu = np.array([0.0, 1.0]), np.full(2, totals.mean)
             return float(self.family.dev_resids(y, mu, totals.weight * abs(1 - y - mu)).sum())
@@ -232,6 +258,13 @@ class Results:
             return -self.deviance / 2  # the saturated model gives each row a probability of 1
         return rowwise.loglik(self.training.design, self.solution)
 
+    @cached_property
+    def saturated_loglik(self) -> float:
+        """For a binomial fit, that of the saturated model with a row for each trial."""
+        if self.solution.totals.binary or not self.family.takes_labels:
+            return 0.0
+        return self.training.design.rows.reduce(rowwise.negative_entropy)
+
     @property
     def df_loglik(self) -> int:
         """How many parameters the AIC counts."""
@@ -251,8 +284,18 @@ class Results:
     def column_means(self) -> Array:
         """The mean of each column of the model matrix."""
         design = self.training.design
-        sums = to_host(design.rows.reduce(lambda b: b.rmatvec(namespace(b.y).ones_like(b.y))))
-        return design.from_raw(sums) / design.rows.n
+
+        def sums(block: Block) -> Array:
+            return block.rmatvec(block.values.get("freq", namespace(block.y).ones_like(block.y)))
+
+        totals = to_host(design.rows.reduce(sums))
+        return design.from_raw(totals) / totals[0]
+
+    @property
+    def trials(self) -> float:
+        """How many observations there would be if grouped outcomes had a row each."""
+        totals = self.solution.totals
+        return totals.weight if self.family.takes_labels else totals.nobs
 
     @property
     def linear_predictors(self) -> pd.Series:
@@ -281,11 +324,23 @@ class Results:
     stream = stream
     summary = summarise
 
+    def cache_row_statistics(self) -> dict[str, Any]:
+        """Compute and keep all that the summary and `save` need of the rows.
+
+        >>> "null_deviance" in glm("Purchased ~ Age", ads, binomial()).cache_row_statistics()
+        True
+        """
+        names = ("null_deviance", "loglik", "column_means", "saturated_loglik", "likelihood_roots")
+        return {name: getattr(self, name) for name in names}
+
+    def __getattr__(self, name: str) -> Any:
+        raise no_attribute(self, name)
+
     def __getstate__(self) -> dict[str, Any]:
         if self._training is None or self._training.portable:
             return vars(self)
         # Rows on disk or on workers stay there. What a summary needs of them is cached first.
-        _ = self.null_deviance, self.loglik, self.column_means
+        self.cache_row_statistics()
         return {**vars(self), "_training": None}
 
     def __copy__(self) -> Self:
@@ -297,3 +352,6 @@ class Results:
         estimates = {"Estimate": printing.format_numbers(self.coef, 4)}
         table = printing.text_table(list(self.model.names), estimates)
         return "\n".join([str(self.call), "", table, "", *deviance_lines(self), *fit_notes(self)])
+
+
+explain_methods(Results)

@@ -1,16 +1,17 @@
 """What a fit says about its own rows: residuals, the log-likelihood and the null deviance."""
 
-from collections.abc import Callable
+from functools import partial
 from math import inf
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array, namespace, special
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.families.family import Family, Observations
 from pyglm.solvers.iwls import iwls
+from pyglm.solvers.likelihood import pearson_terms
 from pyglm.solvers.solution import Solution
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
@@ -29,15 +30,15 @@ def residuals(family: Family, kind: str, block: Block, eta: Array) -> Array:
     if kind == "response":
         return response
     limit = xp.isinf(eta)
-    deviance, score, weight = family.working(
-        y, xp.where(limit, xp.sign(eta) * _FAR, eta), "expected"
-    )
-    ratio = xp.where(score == 0, 0.0, score / weight)
+    near = xp.where(limit, xp.sign(eta) * _FAR, eta)
+    deviance, score, weight = family.working(y, near, "expected")
     if kind == "working":
-        return ratio
+        plain = xp.where(response == 0, 0.0, response / family.mu_eta(near))
+        return xp.where(weight > 1e-290, score / weight, plain)
     if kind == "deviance" and family.truncated:
         deviance = family.dev_resids(y, family.linkinv(eta))
-    square = xp.clip(deviance if kind == "deviance" else score * ratio, 0.0, None)
+    square = deviance if kind == "deviance" else pearson_terms(family, y, near, score, weight)
+    square = xp.clip(square, 0.0, None)
     sign = xp.sign(xp.where(response == 0, score, response))  # a mean can round to its response
     if family.overshoots and limit.any():  # a response beyond its mean's limit is still missed
         mu, missed = family.linkinv(eta), limit & (response != 0)
@@ -53,8 +54,9 @@ def loglik(design: Design, solution: Solution) -> float:
     if dispersion == 0:
         return inf
 
-    def total(block: Block) -> float:
+    def total(rates: bool, block: Block) -> float:
         eta = eta_of(block)
+        block = block.with_values(trials=unit_weights(block)) if rates else block
         parts = [block.y, eta, unit_weights(block), *map(block.values.get, ("trials", "freq"))]
         if block.idle is not None or solution.directions:  # a row at its limit has probability 1
             used = (block.weights > 0) & (
@@ -65,32 +67,35 @@ def loglik(design: Design, solution: Solution) -> float:
         terms = family.loglik(Observations(*rows), dispersion)
         return float(terms.sum() if freq is None else terms @ freq)
 
-    return design.rows.reduce(total)
+    found = design.rows.reduce(partial(total, False))
+    rates = found == -inf and totals.weighted and totals.fractions
+    return design.rows.reduce(partial(total, True)) if rates else found
+
+
+def negative_entropy(block: Block) -> float:
+    y, xlogy = block.y, special(block.y).xlogy
+    return block.total(xlogy(y, y) + xlogy(1 - y, 1 - y))
 
 
 def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
     """The deviance with only the offset, and the intercept if the model has one."""
     family, totals = solution.family, solution.totals
     if intercept and totals.has_offset:
-        return iwls(design.constant(), family, Control(), totals=totals).deviance
+        return iwls(design.constant(), family, Control(), totals=totals).least_deviance
     if not (intercept or totals.has_offset):
         with np.errstate(all="ignore"):
             null_mean = family.linkinv(np.zeros(1))
         if np.isfinite(null_mean).all() and not family.validmu(null_mean):  # as 0 is for Poisson
             return inf
 
-    def mean(block: Block) -> Array:
-        zeros = namespace(block.y).zeros_like(block.y)
-        if intercept:
-            return zeros + totals.mean
-        return family.linkinv(zeros if block.offset is None else block.offset)
-
-    return design.rows.reduce(_deviance(family, mean))
-
-
-def _deviance(family: Family, mean: Callable[[Block], Array]) -> Callable[[Block], float]:
     def total(block: Block) -> float:
-        shares = family.dev_resids(block.y, mean(block), block.weights)
+        zeros = namespace(block.y).zeros_like(block.y)
+        if totals.has_offset and not family.truncated:  # where a mean may round to its limit
+            shares = block.weigh(family.deviance_at(block.y, block.offset))
+        else:
+            eta = zeros if block.offset is None else block.offset
+            mean = zeros + totals.mean if intercept else family.linkinv(eta)
+            shares = family.dev_resids(block.y, mean, block.weights)
         return float((shares if block.idle is None else shares[~block.idle]).sum())
 
-    return total
+    return design.rows.reduce(total)

@@ -120,13 +120,18 @@ def summarise(fit: "Results", dispersion: float | None = None, vcov: Any = None)
         se, df = np.sqrt(dispersion * fit.unscaled_variances()), inf
     else:
         se = fit.se.to_numpy()
-    table = wald_table(coef, se, df, fit.model.names)[~fit.solution.aliased]
+    roots = fit.likelihood_roots if vcov is None and dispersion is None else None
+    if roots is not None:
+        notes.append("Each z value is the signed root of a penalised likelihood ratio statistic.")
+    elif fit.has_penalised_likelihood:
+        notes.append("These are Wald tests, which can mislead under separation: see drop1().")
+    table = wald_table(coef, se, df, fit.model.names, roots)[~fit.solution.aliased]
     return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
 
 
-def wald_table(coef: Any, se: Any, df: float, names: Any) -> pd.DataFrame:
+def wald_table(coef: Any, se: Any, df: float, names: Any, roots: Any = None) -> pd.DataFrame:
     with np.errstate(all="ignore"):
-        statistic = coef / se
+        statistic = coef / se if roots is None else roots
         values = np.column_stack([coef, se, statistic, two_sided_p(statistic, df)])
     letter = "z" if df == inf else "t"
     return pd.DataFrame(

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,8 +25,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only if the block succeeds."""
     target = as_path(path)
     try:
-        if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-            with target.open("wb") as file:
+        if target.exists() and (not target.is_file() or _is_descriptor(target)):
+            with target.open("ab") as file:  # a pipe, a device or an open log cannot be replaced
                 yield file
         else:
             with _draft_of(Path(os.path.realpath(target))) as file:
@@ -34,6 +35,13 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise GLMError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error
+
+
+def _is_descriptor(path: Path) -> bool:
+    """Whether it names an open file, as /dev/stdout and /dev/fd/3 do."""
+    if re.fullmatch(r"/(dev|proc/.+)/fd", path.parent.resolve().as_posix()):
+        return True
+    return path.is_symlink() and _is_descriptor(path.parent / path.readlink())
 
 
 @contextmanager

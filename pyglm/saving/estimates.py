@@ -22,6 +22,8 @@ def write_estimates(fit: Results) -> dict[str, Any]:
         "values": solution.coef,
         "aliased": np.flatnonzero(solution.aliased),
         "null_vector": solution.null,
+        "free_vector": solution.free,
+        "likelihood_roots": fit.likelihood_roots,
         "covariance": covariance and {"root": covariance.root, "diagonal": covariance.extra},
         "separation": _write_separation(solution),
         "column_means": None if np.isnan(fit.column_means).any() else fit.column_means,
@@ -43,6 +45,7 @@ def write_statistics(fit: Results) -> dict[str, Any]:
         "null_deviance": fit.null_deviance,
         "pearson": float(solution.pearson),
         "loglik": fit.loglik,
+        "saturated_loglik": fit.saturated_loglik,
         "theta_se": fit.theta_se,
         "converged": fit.converged,
         "boundary": fit.boundary,
@@ -66,6 +69,7 @@ def read_solution(estimates: Record, statistics: Record, family: Family, p: int)
         directions=directions,
         infinite=infinite,
         null=estimates.array("null_vector", p) if estimates.has("null_vector") else None,
+        free=estimates.array("free_vector", p) if estimates.has("free_vector") else None,
         theta_se=statistics.number("theta_se"),
     )
 
@@ -74,6 +78,18 @@ def restore_figures(fit: Results, estimates: Record, statistics: Record) -> None
     """Give a fit without rows the figures that it would compute from them."""
     fit.omitted = statistics.count("omitted")
     fit.null_deviance, fit.loglik = statistics.number("null_deviance"), statistics.number("loglik")
+    saturated = statistics.optional(statistics.number, "saturated_loglik")
+    if saturated is None:  # which is 0 if the responses were 0s and 1s, and is not known otherwise
+        saturated = 0.0 if np.isclose(fit.loglik, -fit.deviance / 2) else np.nan
+    roots = estimates.optional(
+        lambda key: np.array(estimates.labels(key, (int, float))), "likelihood_roots"
+    )
+    estimates.require(
+        roots is None or len(roots) == len(fit.solution.coef),
+        "likelihood_roots",
+        "one for each coefficient",
+    )
+    vars(fit).update(saturated_loglik=saturated, likelihood_roots=roots)
     p, known = len(fit.model.names), estimates.has("column_means")
     fit.column_means = estimates.array("column_means", p) if known else np.full(p, np.nan)
 

@@ -87,6 +87,7 @@ def write_expression(
                 state = _write_state(function, memory.learnt[key], memory)
                 learnt.append({"function": function, "occurrence": occurrence, **state})
     parts = {"learnt": learnt, "constants": constants, "needs": list(dict.fromkeys(needs))}
+    parts |= {"across_rows": expression.label in memory.across_rows}  # type: ignore[dict-item]
     return {"expression": expression.source, **{key: part for key, part in parts.items() if part}}
 
 
@@ -94,6 +95,8 @@ def read_learnt(record: Record, expression: Expression, memory: Memory, supplied
     """Put back in `memory` what `write_expression` took from it."""
     for name in record.optional(record.texts, "needs") or ():
         memory.objects[name] = supplied.get(name)
+    if record.optional(record.flag, "across_rows"):
+        memory.across_rows.add(expression.label)
     keys = {(function, k): key for function, k, key in _calls(expression).values()}
     for call in record.optional(record.records, "learnt") or ():
         function = call.text("function")
@@ -147,7 +150,9 @@ def _evaluated(node: ast.AST, calls: Calls, memory: Memory) -> Iterator[ast.AST]
         function = calls[node][0]
         if _is_transform(function, memory):
             children = [node.args[0]]
-        else:  # of the user's own function, only to know that it is not ours
+        elif (
+            function not in FUNCTIONS or function in memory.objects
+        ):  # of the user's own function, only to know that it is not ours
             children = [node.func] if function in memory.objects and _is_built_in(function) else []
     for child in children:
         yield from _evaluated(child, calls, memory)

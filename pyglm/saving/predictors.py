@@ -1,12 +1,16 @@
 """How a saved model turns new data into its columns."""
 
+import ast
 from collections.abc import Container
 from typing import Any
 
+from pyglm.data.text import is_unusual
+from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Kind, Numeric
 from pyglm.formula.contrasts import Contrast, dummies
 from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.functions import LABELLING
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.terms import Terms
@@ -58,6 +62,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
         "response": terms.response and _write_response(terms.response, model.memory),
         "classes": model.classes,
         "intercept": terms.intercept,
+        "columns": [{"name": k, **v._asdict()} for k, v in model.column_types.items()],
         "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
         "terms": [{"variables": [places[v.label] for v in term]} for term in terms.terms],
         "offsets": [written(o) for o in terms.offsets],
@@ -117,7 +122,24 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
             read(entry)
     else:
         offset = record.flag("offset_argument")
-    return Model(formula, terms, kinds, memory, record.labels("classes"), offset)
+    types = {} if record.has("columns") else _implied_types(variables, kinds)
+    for entry in record.optional(record.records, "columns") or ():
+        kind = entry.choice("kind", "numbers", "dates", "labels")
+        types[entry.text("name")] = ColumnType(kind, entry.texts("labels"))
+    return Model(formula, terms, kinds, memory, record.labels("classes"), offset, types)
+
+
+def _implied_types(variables: list[Expression], kinds: dict[str, Kind]) -> dict[str, ColumnType]:
+    """For a file that does not list its columns: what its plain variables and factors show."""
+    types = {}
+    for variable in variables:
+        node, kind = variable.tree, kinds[variable.label]
+        while isinstance(node, ast.Call) and getattr(node.func, "id", "") in LABELLING:
+            node = node.args[0]
+        text = isinstance(kind, Categorical) and [x for x in kind.levels if isinstance(x, str)]
+        if isinstance(node, ast.Name) and text:
+            types[node.id] = ColumnType("labels", tuple(filter(is_unusual, text)))
+    return types
 
 
 def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression, ...]:

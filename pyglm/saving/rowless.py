@@ -16,11 +16,12 @@ def without_rows(fit: Any) -> Any:
     bare = fit.with_training(None)
     try:
         bare.solution = fit._saved_solution()
-        bare.null_deviance, bare.loglik = fit.null_deviance, fit.loglik
-        bare.column_means = fit.column_means
+        vars(bare).update(fit.cache_row_statistics())
     except GLMError as error:  # the model itself is sound, and must not be lost for these
         warn(f"The model is kept without its null deviance, AIC and column means. {error}")
-        bare.null_deviance = bare.loglik = nan
+        vars(bare).update(
+            null_deviance=nan, loglik=nan, saturated_loglik=nan, likelihood_roots=None
+        )
         bare.column_means = np.full(len(fit.model.names), nan)
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
     bare.call = replace(fit.call, **dict.fromkeys(given, ...))

@@ -2,10 +2,10 @@
 
 from importlib.util import find_spec
 
-from pyglm.errors import GLMError
+from pyglm.errors import not_installed
 
 if find_spec("sklearn") is None:
-    raise GLMError("pyglm.sklearn needs scikit-learn: pip install 'pyglm-stats[sklearn]'.")
+    raise not_installed("pyglm.sklearn", "scikit-learn", "sklearn")
 
 from pyglm.sklearn.classifier import GLMClassifier
 from pyglm.sklearn.regressor import GLMRegressor

@@ -29,7 +29,7 @@ from pyglm.saving.rowless import without_rows
 from pyglm.sklearn.inputs import by_position, is_plain
 from pyglm.sklearn.product import by_blocks
 from pyglm.training.sources import read_matrix, read_table
-from pyglm.training.training import Training
+from pyglm.training.training import Training, padded
 
 # Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
 # infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
@@ -49,6 +49,7 @@ class GLMEstimator(BaseEstimator):
     method: str
     control: Control | None
     functions: dict[str, Any] | None
+    unseen: str
 
     def _read(self, X: Any, reset: bool) -> Any:
         """A numeric matrix, or for a formula a table of any columns."""
@@ -160,13 +161,21 @@ class GLMEstimator(BaseEstimator):
             if named or not is_plain(X, 2) or X.shape[1] != self.n_features_in_:
                 X = self._read(X, reset=False)
             return by_blocks(X, *self._coefficients, result, fit.call.control.threads)
-        eta = fit.predict(self._read(X, reset=False), "link", offset=by_position(offset))
-        if (gaps := np.isnan(values := eta.to_numpy(copy=True).reshape(len(eta), -1)).any(1)).any():
+        rows, offset = self._read(X, reset=False), by_position(offset)
+        try:
+            eta = fit.predict(rows, "link", offset=offset, unseen=self.unseen)
+        except GLMError as error:
+            where = f"Pass unseen='nan' to {type(self).__name__}(),"
+            raise GLMError(str(error).replace("Pass unseen='nan'", where)) from None
+        values = eta.to_numpy(copy=True).reshape(len(eta), -1)
+        if not (gaps := np.isnan(values).any(1)).any():
+            return result(values)
+        if self.unseen == "error":
             raise GLMError(
                 f"X or the offset is missing (NaN) in row(s) {listing(eta.index[gaps])}. "
                 "Impute those values, or drop those rows."
             )
-        return result(values)
+        return padded(result(values[~gaps]), np.flatnonzero(~gaps), len(gaps))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -54,11 +54,12 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         method: str = "iwls",
         control: Control | None = None,
         functions: dict[str, Any] | None = None,
+        unseen: str = "error",
     ) -> None:
         self.link, self.class_weight = link, class_weight
         self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
-        self.method, self.control = method, control
+        self.method, self.control, self.unseen = method, control, unseen
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.

@@ -30,6 +30,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         method: As in `glm`.
         control: As in `glm`.
         functions: Your own functions and constants that the formula uses, by name.
+        unseen: `"error"` or `"nan"`, for a level in new data that the fit did not see.
 
     Attributes:
         fit_: The whole `Fit`, with its summary, standard errors and tests.
@@ -54,11 +55,12 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         method: str = "iwls",
         control: Control | None = None,
         functions: dict[str, Any] | None = None,
+        unseen: str = "error",
     ) -> None:
         self.family, self.link = family, link
         self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
-        self.method, self.control = method, control
+        self.method, self.control, self.unseen = method, control, unseen
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.

@@ -10,12 +10,12 @@ from pyglm.call import Call
 from pyglm.errors import GLMError, listing
 from pyglm.penalised.penalty import check_penalty
 from pyglm.results.results import AnyModel
-from pyglm.results.trouble import warn_of_trouble
 from pyglm.softmax.fit import MultinomialFit
 from pyglm.softmax.path import Problem
 from pyglm.softmax.solver import multinom
 from pyglm.solvers.totals import Totals
 from pyglm.training.training import Training
+from pyglm.trouble import warn_of_trouble
 
 
 def estimate(call: Call, model: AnyModel, training: Training) -> MultinomialFit:

@@ -39,6 +39,15 @@ class Figures(Results):
         """As in `nnet`, without the multinomial coefficients of a matrix of counts."""
         return -self.deviance / 2
 
+    @property
+    def saturated_loglik(self) -> float:
+        return 0.0
+
+    @property
+    def bic(self) -> float:
+        """As in `nnet`, each trial is an observation."""
+        return -2 * self.loglik + np.log(self.trials) * self.df_loglik
+
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has them, the intercepts."""

@@ -109,7 +109,7 @@ class MultinomialFit(Figures, Saving):
         return self._flat().covariance(vcov)
 
     def confint(
-        self, level: float = 0.95, method: str | None = None, parm: Any = None
+        self, level: Any = 0.95, method: str | None = None, parm: Any = None
     ) -> pd.DataFrame:
         """Wald intervals, as `nnet` gives. `parm` chooses coefficients by name, term or position.
 
@@ -132,7 +132,7 @@ class MultinomialFit(Figures, Saving):
         *,
         vcov: Any = None,
         level: float = 0.95,
-        method: str = "wald",
+        method: str | None = None,
     ) -> pd.DataFrame:
         """A row for each coefficient, with its Wald test and interval: see `Fit.tidy`.
 
@@ -142,7 +142,7 @@ class MultinomialFit(Figures, Saving):
         return self._flat().tidy(exponentiate, vcov=vcov, level=level, method=method)
 
     def odds_ratios(
-        self, *, vcov: Any = None, level: float = 0.95, method: str = "wald"
+        self, *, vcov: Any = None, level: float = 0.95, method: str | None = None
     ) -> pd.DataFrame:
         """The ratios of each class's odds against the first, or "relative risk ratios".
 

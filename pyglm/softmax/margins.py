@@ -32,6 +32,7 @@ def margins(
     level: float = 0.95,
     offset: Any = None,
     weights: Any = None,
+    unseen: str = "error",
 ) -> pd.DataFrame:
     """The average effect of each data column on each class's probability, as `class:column`.
 
@@ -45,7 +46,7 @@ def margins(
         vcov = fit.covariance(vcov)
     flat, classes = fit._flat(), len(fit.classes)
     totaller = _Probabilities(fit.solution, classes, len(fit.fitted_classes))
-    found = average_effects(fit, totaller, variables, newdata, offset, weights)
+    found = average_effects(fit, totaller, variables, newdata, offset, weights, unseen)
     names = [name for effects in found for name in effects.change.names]
     width = 1 + len(fit.solution.coef)
     means = np.concatenate([np.empty((0, classes, width)), *(effects.means for effects in found)])

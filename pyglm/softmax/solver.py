@@ -27,7 +27,7 @@ from pyglm.solvers.cholesky import Covariance
 from pyglm.solvers.likelihood import quiet
 from pyglm.solvers.newton import IllConditioned
 from pyglm.solvers.rank import full_rank, null_mixture
-from pyglm.solvers.separation import infinite_signs, separate
+from pyglm.solvers.separation import free_mixture, infinite_signs, separate
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
@@ -112,12 +112,14 @@ def _climbed(design: Design, stack: Any, ascent: Ascent) -> Solution:
     rest, found, information = ascent.likelihood, ascent.directions, ascent.information
     information = information or rest.factor(rest.at(ascent.coef, "expected"))
     history, count = tuple(ascent.history) or (ascent.deviance,), stack.classes - 1
-    signs = infinite_signs(_stacked(design, count), stack, rest.basis, found) if found else None
+    free = free_mixture(_stacked(design, count), stack, rest.basis) if found else None
+    signs = infinite_signs(_stacked(design, count), free, found) if found else None
     return replace(
         solution(rest.totals, rest.basis.up(ascent.coef), history, ascent.converged),
         covariance=information and information.covariance(rest.basis),
         directions=tuple(found),
         infinite=signs,
+        free=free,
     )
 
 

@@ -46,7 +46,7 @@ class Ascent(Climb):
             self.coef = self.trail[1]
         self.trail = [inner.coef]
         self._harden(family, tolerance)
-        converged, information = self.converged, self.information
+        converged = self.converged
         end = _ahead(1.0, self.trail[1:])
         for share in (1e-13, 1e-11, 1e-9, 1e-7, 1e-4, 1e-2, 1.0):
             self._move(self.likelihood.under(family), end + share * (self.trail[0] - end))
@@ -55,7 +55,7 @@ class Ascent(Climb):
         self.boundary = touches_wall(self.likelihood, self.coef)
         if self.boundary:
             self._move(self.likelihood, self.coef, "expected")
-            self.converged, self.information = converged, information
+            self.converged = converged
         else:
             self._climb(tolerance)
 
@@ -67,7 +67,12 @@ class Ascent(Climb):
         typical = self.likelihood.typical_eta
         first = 0 if family.concave else self.softest + self.boundary
         for stage, softness in enumerate(_SOFTNESS[first:]):
-            self._move(self.likelihood.under(Softened(family, typical, softness)), self.coef)
+            self._move(
+                self.likelihood.under(
+                    Softened(family, typical, softness, self.likelihood.totals.mean_weight)
+                ),
+                self.coef,
+            )
             self._climb(tolerance if stage > 1 else 1e-4 * 0.01**stage)
             self.trail.append(self.coef)
             if not self.converged or clearance(self.likelihood, self.coef) > softness:
@@ -77,9 +82,6 @@ class Ascent(Climb):
                 miss = self.coef - _ahead(0.99, self.trail[1:-1])
                 if self.likelihood.movement(miss, self.coef) < 1e-7:
                     break
-        final = Softened(family, typical, softness, final=True)
-        self._move(self.likelihood.under(final), self.coef, "expected")
-        self._climb(1e-6)  # for the information, in a basis in which it keeps its digits
 
 
 def _ahead(share: float, optima: list[Array]) -> Array:

@@ -1,5 +1,6 @@
 """Links that let the mean leave its range, as the log does for a probability."""
 
+from copy import copy
 from math import copysign, inf
 
 import numpy as np
@@ -9,6 +10,8 @@ from pyglm.design.block import Block
 from pyglm.families.family import Family, Information, Working
 from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.totals import Totals
+
+_ON_WALL = 1e-7  # units of eta
 
 
 def walls(family: Family) -> list[float]:
@@ -23,7 +26,9 @@ def repels(family: Family) -> bool:
     return family.open_range and bool(np.isfinite(family.linkinv(np.array(walls(family)))).all())
 
 
-class _Wrapped(Family):
+class Modified(Family):
+    """The base of a family that stands in for another while its optimum is sought."""
+
     def __init__(self, family: Family) -> None:
         super().__init__(family.link)
         self.family, self.walls = family, walls(family)
@@ -36,31 +41,44 @@ class _Wrapped(Family):
         return self.family.dev_resids(y, mu, wt)
 
 
-class Softened(_Wrapped):
+class _Stiff(Modified):
+    stiffness: Array  # of the penalty on a row that is past a wall
+    mean_weight = 1.0
+
+    def weighted(self, wt: Array | None) -> Family:
+        """A constraint binds as firmly on a light row as on any other."""
+        if wt is None:
+            return self
+        other, xp = copy(self), namespace(wt)
+        scale = xp.where((wt > 0) & (wt < self.mean_weight), self.mean_weight / wt, 1.0)
+        vars(other)["stiffness"] = self.stiffness * scale
+        return other
+
+    def admits(self, eta: Array) -> bool:
+        return True
+
+
+class Softened(_Stiff):
     """A family whose walls yield like springs, so that every eta is valid.
 
     Near a wall, and beyond it, a row's deviance goes on as a parabola. The optimum tends to the
     family's own as the softness falls to zero. A barrier's would too, but its every step must stop
     at the first of what may be thousands of walls.
 
-    Fisher's weights pin every row that is near a wall, so only the `final` family gives them. The
-    others stand in the observed weights, made positive.
+    Fisher's weights would pin every row that is near a wall, so the observed ones stand in for
+    them, made positive.
     """
 
     def __init__(
-        self, family: Family, typical: float, softness: float, final: bool = False
+        self, family: Family, typical: float, softness: float, mean_weight: float = 1.0
     ) -> None:
         super().__init__(family)
-        eta = np.array([typical])
-        weight = float(family.working(family.linkinv(eta), eta, "expected").weight[0])
-        self.stiffness, self.final = weight / softness, final
+        self.mean_weight = mean_weight
+        self.stiffness = _typical_weight(family, typical) / softness
         self.typical, self.room = typical, min(abs(typical - wall) for wall in self.walls)
-        self.damping = 0.0 if final else softness * self.room
+        self.damping = softness * self.room
         self.outer = _valid_range(self.walls, typical, 0.0)
         self.inner = _valid_range(self.walls, typical, softness)
-
-    def admits(self, eta: Array) -> bool:
-        return True
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp = namespace(eta)
@@ -69,20 +87,40 @@ class Softened(_Wrapped):
         rows = inside != eta
         near, slope, bend = eta[rows], score[rows], xp.clip(weight[rows], 0.0, None)
         past, through = near - inside[rows], near - xp.clip(near, *self.outer)
-        deviance[rows] += past * (bend * past - 2 * slope) + self.stiffness * through**2
-        score[rows] = slope - bend * past - self.stiffness * through
+        stiffness = self.stiffness[rows] if np.ndim(self.stiffness) else self.stiffness
+        deviance[rows] += past * (bend * past - 2 * slope) + stiffness * through**2
+        score[rows] = slope - bend * past - stiffness * through
         weight[rows] = bend
-        if information == "expected" and self.final:
-            weight = self.family.working(y, inside, "expected").weight
-        elif information == "expected":
+        if information == "expected":
             weight = xp.maximum(weight, -0.1 * weight)
-        weight[rows] += self.stiffness * xp.sign(abs(through))
+        weight[rows] += stiffness * xp.sign(abs(through))
         # Some deviances are straight lines, such as a zero count's, with no end to their step.
         weight += self.damping * abs(score) / (self.room + abs(eta - self.typical)) ** 2
         return Working(deviance, score, weight)
 
 
-class Barrier(_Wrapped):
+class Pinned(_Stiff):
+    """A family whose information holds fixed the rows that are on a wall, for standard errors."""
+
+    def __init__(self, family: Family, typical: float, unit: float, mean_weight: float) -> None:
+        super().__init__(family)
+        self.typical, self.near, self.mean_weight = typical, _ON_WALL * unit, mean_weight
+        self.stiffness = 1e12 * _typical_weight(family, typical)
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        xp, fixed = namespace(eta), eta != eta
+        for wall in self.walls:
+            fixed = fixed | ((eta - wall) * copysign(1.0, self.typical - wall) < self.near)
+        weight = self.family.working(y, xp.where(fixed, self.typical, eta), "expected").weight
+        return Working(0 * weight, 0 * weight, xp.where(fixed, self.stiffness, weight))
+
+
+def _typical_weight(family: Family, typical: float) -> float:
+    eta = np.array([typical])
+    return float(family.working(family.linkinv(eta), eta, "expected").weight[0])
+
+
+class Barrier(Modified):
     """A family's log-likelihood plus `strength` times the log of each distance to a wall."""
 
     def __init__(self, family: Family, strength: float) -> None:
@@ -108,7 +146,7 @@ def _valid_range(walls: list[float], typical: float, margin: float) -> tuple[flo
     return low, min((edge for edge in inner if edge > typical), default=inf)
 
 
-class Trespass(_Wrapped):
+class Trespass(Modified):
     """The squared distance of eta from the valid range, narrowed by a share of `typical`'s room."""
 
     canonical = True
@@ -145,7 +183,7 @@ def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
     """
     if clearance(likelihood, coef) > 1e-3:
         return False
-    eta_of, family, near = likelihood.eta(coef), likelihood.family, 1e-7 * likelihood.unit
+    eta_of, family, near = likelihood.eta(coef), likelihood.family, _ON_WALL * likelihood.unit
 
     def room(eta: Array, wall: float) -> Array:
         return (eta - wall) ** 2 * family.working(family.linkinv(eta), eta, "expected").weight
@@ -167,5 +205,5 @@ def onto_walls(family: Family, totals: Totals, eta: Array) -> Array:
     for wall in walls(family):
         inwards = copysign(1.0, typical - wall)
         gap, inside = (eta - wall) * (inwards / unit), 2**-52 * max(unit, abs(wall))
-        eta = namespace(eta).where((gap > -1e-7) & (gap < 1e-10), wall + inwards * inside, eta)
+        eta = namespace(eta).where((gap > -_ON_WALL) & (gap < 1e-10), wall + inwards * inside, eta)
     return eta

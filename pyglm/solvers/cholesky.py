@@ -1,7 +1,7 @@
 """The inverse of X'WX, with a large factor's diagonal block eliminated first."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class Cholesky(NamedTuple):
         head = self.root @ ((head - (tail / self.diagonal) @ self.cross) @ self.root)
         return np.concatenate([head, (tail - self.cross @ head) / self.diagonal])
 
+    def logdet(self) -> float:
+        """log det X'WX."""
+        return float(np.log(self.diagonal).sum() - 2 * np.log(abs(self.root.diagonal())).sum())
+
     def covariance(self, basis: Basis) -> Covariance:
         """The inverse, for the design's own columns."""
         if not len(self.diagonal):
@@ -71,6 +75,27 @@ class Cholesky(NamedTuple):
         root = np.empty((len(extra), len(self.root)))
         tall.fill(root.T, panel, basis.rows.threads, least=128)
         return Covariance(root, extra)
+
+
+class Constrained(NamedTuple):
+    """Newton steps that keep C'b as it is (Nocedal and Wright 2006, 16.2)."""
+
+    factor: Any
+    C: Array
+    gain: Array  # H^-1 C (C' H^-1 C)^-1
+
+    @classmethod
+    def of(cls, factor: Any, C: Array) -> "Constrained":
+        along = np.column_stack([factor.solve(column) for column in C.T])
+        return cls(factor, C, np.linalg.solve(C.T @ along, along.T).T)
+
+    def step_to(self, change: Array) -> Array:
+        """The step that changes C'b by this much, at the least cost in deviance."""
+        return self.gain @ change
+
+    def solve(self, v: Array) -> Array:
+        step = self.factor.solve(v - self.C @ (v @ self.gain))
+        return step - self.gain @ (step @ self.C)
 
 
 def schur(gram: Gram, threads: int | None = 1) -> Array:

@@ -11,7 +11,7 @@ from pyglm.solvers.cholesky import Cholesky
 from pyglm.solvers.likelihood import Likelihood, Point
 from pyglm.solvers.newton import IllConditioned, Iterate, newton
 from pyglm.solvers.rank import reconditioned
-from pyglm.solvers.separation import Direction, Misfit, separate
+from pyglm.solvers.separation import Direction, Misfit, beyond_perfect_fits, separate
 
 _RECONDITIONINGS = 12
 _MAX_ITER = 200
@@ -33,6 +33,7 @@ class Climb:
         self.converged = self.boundary = False
         self.directions: list[Direction] = []
         self.misfit = Misfit()
+        self.plain = likelihood.basis  # as it was before any reconditioning for the weights
         self.history: list[float] = []
         self.trail: list[Array] = []  # earlier coefficients, kept in step with the basis
 
@@ -60,7 +61,7 @@ class Climb:
                 if not self.ranked:
                     raise
                 self.point, self.coef, self.information = trouble.point, trouble.point.coef, None
-                if self._separate(self.coef):
+                if self._separate_at_rest():
                     continue
                 basis = reconditioned(self.likelihood.basis, trouble.point.gram)
                 if basis is None or (repairs := repairs + 1) > _RECONDITIONINGS:
@@ -80,7 +81,7 @@ class Climb:
                 if self._separate(iterate.step) or (count > 6 and self._separate(self.coef)):
                     return True
                 next_look = count + 1 + count // 6
-        return not self.converged and self._separate(self.coef)
+        return not self.converged and self._separate_at_rest()
 
     def _record(self, iterate: Iterate) -> None:
         self.ranked, self.converged = True, iterate.converged
@@ -93,6 +94,13 @@ class Climb:
         if self.control.trace:
             print(f"Deviance = {self.history[-1]:.10g} Iterations - {len(self.history)}")
 
+    def _separate_at_rest(self) -> bool:
+        """Where there is no step to show the way."""
+        if self._separate(self.coef):
+            return True
+        guess = beyond_perfect_fits(self.likelihood, self.coef)
+        return guess is not None and self._separate(guess)
+
     def _separate(self, guess: Array) -> bool:
         can_run_off = any(self.likelihood.family.limits())
         found = separate(self.likelihood, self.coef, guess) if can_run_off else None
@@ -101,4 +109,19 @@ class Climb:
             self.directions.append(direction)
             self.misfit = Misfit(*map(sum, zip(self.misfit, misfit, strict=True)))
             self._rebase(basis)
+            self.plain = basis
         return found is not None
+
+
+def conditioned(likelihood: Likelihood, coef: Array) -> tuple[Likelihood, Cholesky | None]:
+    """The likelihood in a basis where the information at `coef` is accurate, and its factor."""
+    factor = None
+    for repairs in range(_RECONDITIONINGS + 1):
+        point = likelihood.at(coef, "expected")
+        factor = likelihood.factor(point) if point.deviance < inf else None
+        if point.gram is None or (factor and factor.sound) or repairs == _RECONDITIONINGS:
+            break
+        if (basis := reconditioned(likelihood.basis, point.gram)) is None:
+            break
+        likelihood, coef = likelihood.on(basis), basis.changes[-1].down(coef)
+    return likelihood, factor

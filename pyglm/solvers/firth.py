@@ -8,7 +8,8 @@ negligible under separation, and a line search on the adjusted score itself.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
+from itertools import islice
+from math import inf, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,15 @@ from pyglm.design.quadratic import RowVariance
 from pyglm.errors import GLMError
 from pyglm.families import Family
 from pyglm.parallel import serial_blas
-from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.cholesky import Cholesky, Constrained
+from pyglm.solvers.climb import conditioned
+from pyglm.solvers.convergence import has_converged
 from pyglm.solvers.dispersion import adjusted_dispersion
 from pyglm.solvers.iwls import iwls
 from pyglm.solvers.leverage import leverage_of
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
-from pyglm.solvers.rank import full_rank, reconditioned
+from pyglm.solvers.newton import newton_step
+from pyglm.solvers.rank import full_rank
 from pyglm.solvers.solution import Solution
 from pyglm.solvers.totals import Totals
 
@@ -35,7 +39,7 @@ _LONGEST_STEP = 5.0  # in units of eta
 _NOISE = 1e-7  # a step this short that has stopped shrinking is rounding
 _MEMORY = 30  # steps that BFGS remembers
 _TRIALS = 14
-_REPAIRS = 6
+_STAGES = 200
 
 
 def firth(
@@ -86,15 +90,17 @@ def _padded(hat: float, trials: bool, block: Block) -> Block:
 
 class _State(NamedTuple):
     point: Point
-    factor: Cholesky
+    factor: Cholesky | Constrained
     score: Array  # adjusted
     dispersion: float
+    penalised_deviance: float  # less log det X'WX
 
 
 @dataclass(frozen=True)
 class _Equations:
     likelihood: Likelihood
     dispersion: Callable[[float], float]  # from the deviance
+    held: Array | None = None  # a column for each combination of coefficients that steps keep
 
     def at(self, coef: Array) -> _State | None:
         """None where some mean is invalid or X'WX is singular."""
@@ -109,7 +115,10 @@ class _Equations:
         )
         dispersion = self.dispersion(point.deviance)
         score = point.score + dispersion / 2 * basis.from_raw(sums)
-        return _State(point, factor, score, dispersion) if np.isfinite(score).all() else None
+        if not np.isfinite(score).all():
+            return None
+        solver = factor if self.held is None else Constrained.of(factor, self.held)
+        return _State(point, solver, score, dispersion, point.deviance - factor.logdet())
 
 
 def _adjustment(
@@ -133,6 +142,7 @@ def _fit(
         if converged or len(history) == control.max_iter:
             break
     basis, point = equations.likelihood.basis, state.point
+    assert isinstance(state.factor, Cholesky)
     solution = Solution(
         family=family,
         totals=totals,
@@ -143,8 +153,69 @@ def _fit(
         pearson=point.pearson,
         converged=converged,
         history=tuple(history),
+        null=pilot.null,
     )
     return solution if family.dispersion else _with_dispersion(solution, state.dispersion)
+
+
+def has_penalised_likelihood(family: Family) -> bool:
+    """Whether the estimates minimise deviance - log det X'WX, as under a canonical link."""
+    return family.canonical and family.dispersion is not None
+
+
+class PenalisedLikelihood:
+    """The rise in penalised deviance under a constraint (Heinze and Schemper 2002).
+
+    As in `logistf`, the penalty is always that of the whole model.
+    """
+
+    def __init__(self, design: Design, solution: Solution) -> None:
+        with serial_blas(), quiet():
+            self.equations, self.optimum = _first_state(
+                design, solution.family, solution, solution.totals, lambda deviance: 1.0
+            )
+        self.basis, self.aliased = self.equations.likelihood.basis, solution.aliased
+        self.combinations = self.basis.up(np.eye(self.basis.size))  # a row for each coefficient
+
+    def at_value(self, column: int, value: float) -> float:
+        return self._rise(self.combinations[[column]].T, np.array([value]))
+
+    def within(self, columns: Array) -> float:
+        """With only these columns in the model."""
+        others = np.setdiff1d(np.flatnonzero(~self.aliased), columns)
+        held = self.combinations[others].T
+        if self.aliased[columns].any():  # one may stand in for a column that has left
+            from scipy.linalg import null_space
+
+            held = null_space(self.basis.down(np.eye(len(self.aliased))[:, columns]).T, 1e-10)
+        return self._rise(held, np.zeros(held.shape[1])) if held.size else 0.0
+
+    @serial_blas()
+    @quiet()
+    def _rise(self, held: Array, values: Array) -> float:
+        """NaN if the constrained optimum is not found."""
+        equations, state = replace(self.equations, held=held), self.optimum
+        factor = Constrained.of(state.factor, held)
+        for _ in range(_STAGES):  # towards the constraint, never so far that X'WX is lost
+            step = factor.step_to(values - state.point.coef @ held)
+            size = equations.likelihood.movement(step, state.point.coef)
+            share = min(1.0, 2 * _LONGEST_STEP / (size or 1.0))
+            if (moved := equations.at(state.point.coef + share * step)) is None:
+                return nan
+            *_, (state, converged) = _until_converged(_iterates(equations, moved, 1e-6))
+            if share == 1:
+                rise = state.penalised_deviance - self.optimum.penalised_deviance
+                return max(rise, 0.0) if converged else nan
+            assert isinstance(state.factor, Constrained)
+            factor = state.factor
+        return nan
+
+
+def _until_converged(iterates: Iterator[tuple[_State, bool]]) -> Iterator[tuple[_State, bool]]:
+    for state, converged in islice(iterates, 200):
+        yield state, converged
+        if converged:
+            return
 
 
 def _first_state(
@@ -157,15 +228,9 @@ def _first_state(
     """The equations at the pilot's estimates, in a basis where X'WX keeps its digits."""
     basis = full_rank(design)[0] if pilot.aliased.any() else design.basis()
     likelihood = Likelihood.of(basis, family, totals)
-    for repairs in range(_REPAIRS + 1):
-        equations, coef = _Equations(likelihood.on(basis), dispersion), basis.down(pilot.coef)
-        state = equations.at(coef)
-        if (state is not None and state.factor.sound) or repairs == _REPAIRS:
-            break
-        gram = equations.likelihood.at(coef, "expected").gram
-        if not (better := gram and reconditioned(basis, gram)):
-            break
-        basis = better
+    likelihood = conditioned(likelihood, basis.down(pilot.coef))[0]
+    equations = _Equations(likelihood, dispersion)
+    state = equations.at(likelihood.basis.down(pilot.coef))
     if state is None:
         raise GLMError(
             f"method='firth' found no valid start under {family!r}: some fitted means are on the "
@@ -178,11 +243,13 @@ def _iterates(
     equations: _Equations, state: _State, tolerance: float
 ) -> Iterator[tuple[_State, bool]]:
     """Each state and whether it is the root, until no step helps."""
-    pairs, previous = list[tuple[Array, Array]](), inf
+    pairs, previous, likelihood = list[tuple[Array, Array]](), inf, equations.likelihood
     while True:
         step = _direction(state, pairs)
-        size = equations.likelihood.movement(step, state.point.coef) if len(step) else 0.0
-        yield state, size <= 0.1 * tolerance or previous <= size <= _NOISE
+        size = likelihood.movement(step, state.point.coef) if len(step) else 0.0
+        scoring = newton_step(likelihood, state.point._replace(score=state.score), state.factor)
+        short = size <= 0.1 * tolerance or previous <= size <= _NOISE
+        yield state, short and has_converged(scoring, inf, max(tolerance, 10 * _NOISE))
         found = _line_search(equations, state, step, size)
         if found is None:
             if not pairs:

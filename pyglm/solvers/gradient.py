@@ -21,12 +21,13 @@ from pyglm.families import Family
 from pyglm.parallel import serial_blas
 from pyglm.solvers.ascent import Ascent
 from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.convergence import has_converged
 from pyglm.solvers.gradient_batches import minibatches
 from pyglm.solvers.gradient_steps import Proceed, Scaling, descent, limited_memory, stochastic
 from pyglm.solvers.guesses import plain_guesses
 from pyglm.solvers.iwls import first_family, no_start, solution_of
 from pyglm.solvers.likelihood import Likelihood, Point, quiet
-from pyglm.solvers.newton import factored, is_settled
+from pyglm.solvers.newton import factored, newton_step
 from pyglm.solvers.peaks import highest
 from pyglm.solvers.rank import full_rank
 from pyglm.solvers.solution import Solution
@@ -137,10 +138,8 @@ class _GradientAscent(Ascent):
                 self.point = likelihood.at(self.coef, "expected")
             _, factor = factored(likelihood, self.point)
             self.information, self.deviance = factor, self.point.deviance
-            step = factor.solve(self.point.score)
-            size = likelihood.movement(step, self.coef) if len(step) else 0.0
-            gain = float(step @ self.point.score) / (abs(self.deviance) or inf)
-            self.converged = is_settled(size, size / previous, gain, tolerance)
+            step, size, _ = full = newton_step(likelihood, self.point, factor)
+            self.converged = has_converged(full, self.deviance, tolerance, previous)
             if self.converged:
                 return False
             if runs and size > 1e-3 and (self._separate(step) or self._separate(self.coef)):

@@ -83,8 +83,10 @@ def _regression(likelihood: Likelihood, change: Callable[[Block], Block]) -> Ite
 def _inside(likelihood: Likelihood, coef: Array) -> Iterator[Array]:
     """Push every linear predictor into the valid range, with ever less room to spare."""
     yield coef
+    rows = likelihood.basis.rows.view(lambda b: b.with_values(wt=namespace(b.y).sign(b.weights)))
+    unweighted = likelihood.on(likelihood.basis.with_rows(rows))
     for margin in (0.5, 1e-2, 1e-5) if walls(likelihood.family) else ():
-        trespass = likelihood.under(Trespass(likelihood.family, likelihood.typical_eta, margin))
+        trespass = unweighted.under(Trespass(likelihood.family, likelihood.typical_eta, margin))
         with suppress(IllConditioned):
             for iterate in islice(newton(trespass, trespass.at(coef, "expected"), 1e-9), 30):
                 coef = iterate.point.coef + iterate.step

@@ -103,18 +103,23 @@ def _sums(
 ) -> tuple[int, float, Array, Any, float]:
     eta = safe_eta(raw, typical, block)
     outside = not family.admits(eta)
-    deviance, score, weight = family.working(block.y, eta, information)
+    deviance, score, weight = family.weighted(block.wt).working(block.y, eta, information)
     total = block.total(deviance)
     pearson = total
     if information == "expected" and family.dispersion is None and not family.linear:
-        pearson = block.total(pearson_terms(score, weight))
+        pearson = block.total(pearson_terms(family, block.y, eta, score, weight))
     gram = block.gram(block.weigh(weight)) if information else None
     return int(outside), total, block.rmatvec(block.weigh(score)), gram, pearson
 
 
-def pearson_terms(score: Array, weight: Array) -> Array:
-    """(y - mu)^2 / V(mu), from the score and the expected information."""
-    return score * namespace(score).where(weight > 0, score / weight, 0.0)
+def pearson_terms(family: Family, y: Array, eta: Array, score: Array, weight: Array) -> Array:
+    """(y - mu)^2 / V(mu): from the score and the expected weight, unless that has underflowed."""
+    terms = score * (score / weight)
+    if len(weight) and not weight.min() > 1e-290:
+        lost = ~(weight > 1e-290)
+        mu, xp = family.linkinv(eta[lost]), namespace(eta)
+        terms[lost] = xp.where(y[lost] == mu, 0.0, (y[lost] - mu) ** 2 / family.variance(mu))
+    return terms
 
 
 def quiet() -> np.errstate:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 from pyglm.arrays import Array
 from pyglm.families.family import Information
 from pyglm.solvers.cholesky import Cholesky
+from pyglm.solvers.convergence import UNSEEN_STEP, Step, has_converged
 from pyglm.solvers.likelihood import Point
 
 _LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to come back from
-_UNSEEN_STEP = 1e-6  # so short that rounding can hide what it does to the deviance
 _HALVINGS = 50
 _CRAWL = 12  # steps of one length, after which longer ones are tried
 
@@ -62,11 +62,20 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         elif not objective.linear:
             information = None
         assert curvature is not None
-        step = curvature.solve(point.score)
-        size, decrement = objective.movement(step, point.coef), float(step @ point.score)
-        rate = size / previous if previous else 1.0
-        settled = is_settled(size, rate, decrement / (abs(point.deviance) or inf), tolerance)
+        full = newton_step(objective, point, curvature)
+        settled = has_converged(full, point.deviance, tolerance, previous)
         converged = settled and information is not None
+        if converged and not (fresh or objective.linear):  # an old X'WX proves nothing
+            fisher = newton_step(objective, point, information)
+            if not has_converged(fisher, point.deviance, tolerance, previous):
+                curvature, fresh = (
+                    factored(objective, objective.at(point.coef, "observed"))[1],
+                    True,
+                )
+                full = newton_step(objective, point, curvature)
+                converged = settled = has_converged(full, point.deviance, tolerance, previous)
+        step, size, decrement = full
+        rate = size / previous if previous else 1.0
         yield Iterate(point, step, size, rate, decrement, information, converged, blocked)
         if converged:
             return
@@ -74,7 +83,7 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
         caution = 1 + 20 * objective.patience  # closing too soon wastes an X'WX, which may be dear
         closing = settled or caution * size * next_rate <= tolerance
-        wanted = _wanted(objective, closing, next_rate, size * next_rate**2 <= tolerance)
+        wanted = _wanted(objective, closing, next_rate, size * next_rate * next_rate <= tolerance)
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
             return
@@ -116,11 +125,10 @@ def factored(objective: Objective, point: Point) -> tuple[Point, Any]:
     raise IllConditioned(point)
 
 
-def is_settled(size: float, rate: float, gain: float, tolerance: float) -> bool:
-    """Whether the step is negligible, or is only rounding noise that has stopped shrinking."""
-    if size <= tolerance and (gain <= tolerance or size <= 1e-14):
-        return True
-    return rate >= 0.7 and size <= (_UNSEEN_STEP if gain <= 1e-13 else 1e-11)
+def newton_step(objective: Objective, point: Point, factor: Any) -> Step:
+    step = factor.solve(point.score)
+    size = objective.movement(step, point.coef) if len(step) else 0.0
+    return Step(step, size, float(step @ point.score))
 
 
 def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh: bool) -> float:
@@ -154,7 +162,7 @@ def _line_search(
         trial = objective.at(point.coef + share * step, asked)
         blocked |= trial.outside
         falls = trial.deviance <= point.deviance - 0.01 * share * decrement + rounding
-        if falls or (trial.deviance < inf and size <= _UNSEEN_STEP):
+        if falls or (trial.deviance < inf and size <= UNSEEN_STEP):
             return trial if asked == information else objective.at(trial.coef, information), blocked
         share /= 2
         if not objective.linear:

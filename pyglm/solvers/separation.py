@@ -20,6 +20,7 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import greatest
 from pyglm.families import Family
+from pyglm.solvers.cholesky import cholesky
 from pyglm.solvers.likelihood import Likelihood
 from pyglm.solvers.rank import column_sizes, independent, null_part
 
@@ -100,6 +101,25 @@ def separate(
     return None
 
 
+def beyond_perfect_fits(likelihood: Likelihood, coef: Array) -> Array | None:
+    """A guess at the direction: least squares that moves on the rows whose score has vanished."""
+    basis, family, eta_of = likelihood.basis, likelihood.family, likelihood.eta(coef)
+    if not any(limits := family.limits()) or type(likelihood) is not Likelihood:
+        return None
+
+    def sums(block: Block) -> tuple[tuple[Array, Array], Array]:
+        xp, used = namespace(block.y), block.weights > 0
+        vanished = used & (abs(family.working(block.y, eta_of(block), None).score) < 1e-10)
+        ways = xp.zeros_like(block.y)
+        for edge, way in zip(family.reachable(), limits, strict=True):
+            ways[vanished & (block.y == edge)] = way
+        return block.gram(xp.where(ways != 0, 1.0, 1e7 + 0 * ways) * used), block.rmatvec(ways)
+
+    gram, pull = basis.rows.reduce(sums)
+    factor = cholesky(basis.gram(gram)) if pull.any() else None
+    return factor and factor.solve(basis.from_raw(pull))
+
+
 def _faded(family: Family, eta_of: Callable[[Block], Array], typical: float, block: Block) -> Array:
     """Which way each row has run off towards a limit that responses can lie beyond.
 
@@ -132,15 +152,24 @@ def _differences(first: _Pull, past: float, second: _Pull, beyond: float, block:
     return int(((first(block) > past) != (second(block) > beyond)).sum())
 
 
-def infinite_signs(design: Design, ranked: Basis, rest: Basis, found: list[Direction]) -> Array:
+def free_mixture(design: Design, ranked: Basis, rest: Basis) -> Array:
+    """A random mixture of the directions that move only the separated rows."""
+    generic = np.random.default_rng(0).uniform(1, 2, design.size) / column_sizes(design)
+    return cleaned(design, null_part(rest, ranked.up(ranked.down(generic))))
+
+
+def cleaned(design: Design, vector: Array) -> Array:
+    """With zeros for the entries that are only rounding."""
+    return np.where(_matters(design, vector, column_sizes(design)), vector, 0.0)
+
+
+def infinite_signs(design: Design, free: Array, found: list[Direction]) -> Array:
     """+1 or -1 for each coefficient that the unseparated rows leave free to run off, else 0."""
     sizes = column_sizes(design)
-    generic = np.random.default_rng(0).uniform(1, 2, design.size) / sizes
-    free = null_part(rest, ranked.up(ranked.down(generic)))
     signs = np.zeros(design.size)
     for vector in (*(direction.vector for direction in found), free):
         signs = np.where((signs == 0) & _matters(design, vector, sizes), np.sign(vector), signs)
-    return np.where(_matters(design, free, sizes), signs, 0.0)
+    return np.where(free != 0, signs, 0.0)
 
 
 def _matters(design: Design, vector: Array, sizes: Array) -> Array:
@@ -149,8 +178,8 @@ def _matters(design: Design, vector: Array, sizes: Array) -> Array:
     varies = scaled[design.intercept :]
     matters = scaled > 1e-8 * (varies.max() if varies.any() else 0.0)
     if design.intercept:  # it also holds the rounding of every slope, times that column's centre
-        cleaned = np.where(matters, vector, 0.0)
-        own = design.shift @ vector - design.shift[1:] @ cleaned[1:]
+        kept = np.where(matters, vector, 0.0)
+        own = design.shift @ vector - design.shift[1:] @ kept[1:]
         matters[0] = abs(own) > 1e-8 * varies.max(initial=0.0)
     return matters
 
@@ -165,7 +194,8 @@ def to_limits(design: Design, directions: tuple[Direction, ...]) -> "partial[Arr
 
 
 def _to_limits(cuts: list[tuple[Array, float]], block: Block, eta: Array) -> Array:
+    limit = eta
     for raw, threshold in reversed(cuts):  # a direction found earlier outruns the later ones
         move = block.matvec(raw)
-        eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
-    return eta
+        limit = namespace(eta).where(abs(move) > threshold, move * inf, limit)
+    return namespace(eta).where(eta == -inf, eta, limit)  # no exposure, whatever the rate

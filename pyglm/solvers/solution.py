@@ -36,6 +36,16 @@ class Solution:
     theta_se: float = nan
     null: Array | None = None  # if any column is aliased: x @ null != 0 where x is not estimable
 
+    free: Array | None = (
+        None  # likewise, where the unseparated rows alone do not determine x @ coef
+    )
+    flat: bool = False  # whether, though not converged, the score is zero to rounding
+
+    @property
+    def least_deviance(self) -> float:
+        """The deviance, if it is known to be the minimum; else NaN."""
+        return self.deviance if self.converged or self.flat else nan
+
     @property
     def rank(self) -> int:
         return len(self.coef) - int(np.count_nonzero(self.aliased))

@@ -15,20 +15,36 @@ from pyglm.solvers.totals import Totals
 
 _SAMPLE_FROM = 60_000  # rows
 _SAMPLE_SHARE = 16
+_WORSE = 1.5  # times the sample's mean deviance, past which another start is tried too
 _ROWS_PER_COLUMN = 60  # that a sample needs to be a better guide than none
 
 
 def starting_point(likelihood: Likelihood, intercept: bool) -> Point | None:
     """A valid point with its X'WX, if there is any."""
-    if likelihood.basis.rows.n >= _SAMPLE_FROM and not likelihood.linear:
-        guess = _pilot(likelihood, intercept)
-        if guess is not None and (point := near(likelihood, guess, intercept)):
-            return point
+    return sampled_start(likelihood, intercept) or plain_start(likelihood, intercept)
+
+
+def sampled_start(likelihood: Likelihood, intercept: bool) -> Point | None:
+    """A rough fit to a sample, if there are many rows and it fits the others about as well."""
+    if likelihood.basis.rows.n < _SAMPLE_FROM or likelihood.linear:
+        return None
+    pilot = _pilot(likelihood, intercept)
+    if pilot is None:
+        return None
+    guess, mean_deviance = pilot
+    point = near(likelihood, guess, intercept)
+    if point is None or point.deviance <= _WORSE * mean_deviance * likelihood.totals.weight:
+        return point
+    # One outlier that the sample missed can have a mean of exp(400).
+    plain = plain_start(likelihood, intercept)
+    return plain if plain and plain.deviance < point.deviance else point
+
+
+def plain_start(likelihood: Likelihood, intercept: bool) -> Point | None:
+    """R's start, or else the first valid guess."""
     totals, family = likelihood.totals, likelihood.family
     if family.mu_range == (0, 1) and intercept and not (totals.weighted or totals.has_offset):
-        point = first_valid(likelihood, plain_guesses(likelihood, True))  # R's start is no better
-        cheap = family.canonical and likelihood.patience < 0.1  # it takes one more X'WX
-        return _discriminant(likelihood, point) if point and cheap else point
+        return first_valid(likelihood, plain_guesses(likelihood, True))  # R's start is no better
     return first_valid(likelihood, usual_guesses(likelihood, intercept))
 
 
@@ -44,41 +60,24 @@ def near(likelihood: Likelihood, guess: Array, intercept: bool) -> Point | None:
     return first_valid(likelihood, retreat())
 
 
-def _discriminant(likelihood: Likelihood, constant: Point) -> Point:
-    """Fisher's linear discriminant, if it is better than the constant mean.
-
-    It is the first step of a logistic regression, over 1 - R^2, and does the work of two.
-    """
-    factor, p = likelihood.factor(constant), likelihood.totals.mean
-    if not (factor and factor.sound and 0 < p < 1):
-        return constant
-    step = factor.solve(constant.score)
-    explained = min(float(step.dot(constant.score)) / likelihood.totals.weight, 0.6)
-    shift = (p - 0.5) / (p * (1 - p) * (likelihood.typical_eta or 1.0))
-    step += explained * shift * constant.coef
-    step /= 1 - explained
-    if likelihood.movement(step, constant.coef) > 10:  # as for a rare level among rare events
-        return constant
-    point = likelihood.at(constant.coef + step, "expected")
-    return point if point.deviance < constant.deviance else constant
-
-
-def _pilot(likelihood: Likelihood, intercept: bool) -> Array | None:
-    """A rough optimum of a sample, if one can be large enough."""
+def _pilot(likelihood: Likelihood, intercept: bool) -> tuple[Array, float] | None:
+    """A rough optimum of a sample, if one can be large enough, and its deviance per weight."""
     basis, rows = likelihood.basis, likelihood.basis.rows
     size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
     if size < _ROWS_PER_COLUMN * basis.size:
         return None
     sample = rows.sample(size)
     pilot = replace(likelihood, basis=basis.with_rows(sample), totals=Totals.of(sample))
-    pilot, coef = replace(pilot, ridge=_weak_ridge(pilot, intercept)), None
+    pilot, found = replace(pilot, ridge=_weak_ridge(pilot, intercept)), None
     with suppress(IllConditioned):
-        point = starting_point(pilot, intercept)
+        point = starting_point(pilot, intercept) if pilot.totals.weight else None
         for iterate in islice(newton(pilot, point, 1e-6), 12) if point else ():
-            coef = iterate.point.coef
-            if iterate.size < 0.1:
-                return coef if iterate.blocked else coef + iterate.step
-    return coef
+            close = iterate.size < 0.1
+            coef = iterate.point.coef + iterate.step * (close and not iterate.blocked)
+            found = coef, iterate.point.deviance / pilot.totals.weight
+            if close:
+                break
+    return found
 
 
 def _weak_ridge(likelihood: Likelihood, intercept: bool) -> Array:

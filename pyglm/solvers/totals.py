@@ -21,13 +21,26 @@ class Totals(NamedTuple):
     weighted: bool
     has_offset: bool
     binary: bool = False  # whether the responses are known to be 0s and 1s, with some of each
+    rows: int = 0  # of any weight
+    fractions: bool = False  # whether some response is not a whole number
 
     @classmethod
     def of(cls, rows: Rows) -> "Totals":
-        nobs, weight, y, size, offset, weighted, has_offset, others = rows.reduce(_sums)
+        nobs, weight, y, size, offset, weighted, has_offset, others, fractions = rows.reduce(_sums)
         y, size, offset = (total / (weight or 1.0) for total in (y, size, offset))
         binary = not others and 0 < y < 1
-        return cls(nobs, weight, y, size, offset, weighted > 0, has_offset > 0, binary)
+        return cls(
+            nobs,
+            weight,
+            y,
+            size,
+            offset,
+            weighted > 0,
+            has_offset > 0,
+            binary,
+            rows.n,
+            fractions > 0,
+        )
 
     @classmethod
     def to_fit(cls, rows: Rows) -> "Totals":
@@ -36,6 +49,10 @@ class Totals(NamedTuple):
         if totals.nobs == 0:
             raise GLMError("No rows are left: every weight is zero.")
         return totals
+
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.rows if self.rows else 1.0
 
     def typical_eta(self, family: Family) -> float:
         """The linear predictor of a constant mean that is certainly valid."""
@@ -66,4 +83,5 @@ def _sums(block: Block) -> tuple[float, ...]:
     present = (int(block.wt is not None), int(block.offset is not None))
     y = block.y
     others = int(namespace(y).count_nonzero(y * y != y))
-    return nobs, weight, block.total(y), block.total(abs(y)), offset, *present, others
+    fractions = others and any((namespace(y).round(part) != part).any() for part in (y[:64], y))
+    return nobs, weight, block.total(y), block.total(abs(y)), offset, *present, others, fractions

@@ -12,7 +12,7 @@ from pyglm.arrays import Array, beside, to_host
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 from pyglm.design.rows import Rows, add
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, not_installed
 from pyglm.sources.chunked import spread_positions
 
 T = TypeVar("T")
@@ -26,9 +26,7 @@ def find_device(name: Any) -> Any:
         import array_api_compat  # noqa: F401
         import torch
     except ImportError as error:
-        raise GLMError(
-            f"device={name!r} needs {error.name}: pip install 'pyglm-stats[gpu]'."
-        ) from None
+        raise not_installed(f"device={name!r}", str(error.name).replace("_", "-"), "gpu") from None
     try:
         return torch.zeros(1, dtype=torch.float64, device=name).device
     except (AssertionError, RuntimeError, TypeError, ImportError) as error:

@@ -1,22 +1,22 @@
-"""CSV and Parquet files as a source of rows."""
+"""Files as a source of rows."""
 
 import codecs
-import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pyglm.errors import GLMError
+from pyglm.data.variables import ColumnType
+from pyglm.errors import GLMError, not_installed
+from pyglm.r_names import explaining
 from pyglm.sources.part import Part, Types, evened
+from pyglm.sources.paths import Found, PathLike, found_at
 
 if TYPE_CHECKING:
     from pyglm.sources.formats.reader import Reader
-
-Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,12 @@ class Files:
     na: tuple[str, ...] = ()
     text: tuple[str, ...] | bool = ()
     date_format: str | None = None
-    named: frozenset[str] = frozenset()  # the paths that no folder or pattern stood for
+    names: tuple[str, ...] | None = None
+    sheet: str | int = 0
+    tz: str | None = None
+    partitions: Found = field(default_factory=dict, compare=False)
+    expected: Mapping[str, ColumnType] | None = field(default=None, compare=False)  # by a model
+    every_line: bool = False  # whether empty rows and totals stay, as rows of missing values
 
     @property
     def columns(self) -> list[str]:
@@ -50,20 +55,16 @@ class Files:
     def frames(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
         """The rows as pandas frames of bounded size, numbered from 0 across all the files."""
         first = self.opened(self.paths[0])
-        parts = self.parts(first.columns if columns is None else list(columns), {}, first)
+        parts = self.parts(first.columns if columns is None else list(columns), first)
         return (part.to_pandas() for part in evened(parts, Types()))
 
-    def parts(
-        self, names: Sequence[str], levels: Mapping[str, Collection[str]], first: "Reader | None"
-    ) -> Iterator[Part]:
-        """These columns, in batches as they are read. Those with `levels` hold labels.
-
-        `first` is a reader of the first file, if one is open already.
-        """
+    def parts(self, names: Sequence[str], first: "Reader | None" = None) -> Iterator[Part]:
+        """These columns, in batches as they are read. `first` may be the first file, open."""
         start = 0
         for path in self.paths:
             reader, first = first or self.opened(path), None
-            for columns, n in reader.batches(names, levels):
+            reader.options = self
+            for columns, n in reader.batches(names):
                 yield Part(columns, pd.RangeIndex(start, start + n), path)
                 start += n
 
@@ -76,10 +77,6 @@ class Files:
         """Whether the column was asked for as labels."""
         return self.text is True or name in (self.text or ())
 
-    def partitioned(self, path: str) -> bool:
-        """Whether the file's folders, if named like year=2024, count as columns."""
-        return path not in self.named
-
     def opened(self, path: str) -> "Reader":
         """A reader of one of the files."""
         try:
@@ -87,13 +84,12 @@ class Files:
 
             return opened(path, self)
         except ImportError as error:
-            raise GLMError(
-                f"Reading files needs {error.name}: pip install 'pyglm-stats[files]'."
-            ) from None
+            raise not_installed("Reading files", error.name, "files") from None
 
 
+@explaining
 def files(
-    path: Path | Iterable[Path],
+    path: PathLike | Iterable[PathLike],
     *,
     sep: str | None = None,
     decimal: str | None = None,
@@ -103,13 +99,16 @@ def files(
     na: Any = (),
     text: str | Iterable[str] | bool = (),
     date_format: str | None = None,
+    names: Iterable[str] | None = None,
+    sheet: str | int = 0,
+    tz: str | None = None,
 ) -> Files:
-    """CSV or Parquet files to fit or predict on, for when a plain path needs options.
+    """Files to fit or predict on, for when a plain path needs options.
 
     Args:
-        path: A local file, a glob, a folder of Parquet files, or a list of these. CSV may be
-            packed as `.gz`, `.zst`, `.bz2` or `.xz`.
-        sep: The separator of fields; by default it is detected.
+        path: A local file, a glob, a folder of Parquet files, or a list of these. Text may be
+            packed as `.gz`, `.zst`, `.bz2` or `.xz`. Excel, Stata, SPSS and SAS files go by suffix.
+        sep: The separator of fields, `r"\\s+"` for any run of spaces; by default it is detected.
         decimal: The decimal mark; by default a point, unless it could as well mark thousands.
         thousands: The mark between thousands, if there is one.
         encoding: Any that Python knows, such as `"cp1252"` or `"utf-16"`.
@@ -118,6 +117,9 @@ def files(
         text: Columns to read as labels, even where they look like numbers or "NA"; True for all.
         date_format: How dates are written, if not year first, such as `"%d/%m/%Y"`; or
             `"serial"` for a spreadsheet's counts of days, in columns with "date" in their names.
+        names: The columns' names, for text or a sheet without a header.
+        sheet: A workbook's sheet, by name or by position from 0.
+        tz: The time zone, such as `"Europe/Paris"`, of times that are written with UTC offsets.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -142,39 +144,32 @@ def files(
         raise GLMError(
             f"date_format={date_format!r} is no layout like '%d/%m/%Y': {error}"
         ) from None
-    given = [_absolute(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
-    if not given:
+    try:
+        pd.Timestamp(0, tz=tz)
+    except (KeyError, TypeError, ValueError):
+        raise GLMError(f"tz={tz!r} is not a time zone, such as 'Europe/Paris'.") from None
+    found = [found_at(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if not found:
         raise GLMError("The list of files is empty.")
-    paths = tuple(found for pattern in given for found in _matches(pattern))
     text = text if isinstance(text, bool) else _words(text)
-    options = sep, decimal, thousands, encoding, skip, _words(na), text, date_format
-    return Files(paths, *options, frozenset(given))
+    header = None if names is None else _words(names)
+    options = (
+        sep,
+        decimal,
+        thousands,
+        encoding,
+        skip,
+        _words(na),
+        text,
+        date_format,
+        header,
+        sheet,
+        tz,
+    )
+    partitions = {name: keys for some in found for name, keys in some.items()}
+    return Files(tuple(name for some in found for name in some), *options, partitions)
 
 
 def _words(given: Any) -> tuple[str, ...]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     return tuple(map(str, given if several else [] if given is None else [given]))
-
-
-def _absolute(path: Path) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise GLMError(f"A file is given by its path, not by a {type(path).__name__}.")
-    if re.match(r"\w{2,}://", os.fspath(path)):
-        raise GLMError(f"{path} is not a local file. Download it, or read it with Dask.")
-    return os.path.abspath(os.path.expanduser(path))
-
-
-def _matches(pattern: str) -> list[str]:
-    """The files that a path stands for, with part2 before part10."""
-    if os.path.isfile(pattern):
-        return [pattern]
-    folder = os.path.isdir(pattern)
-    search = os.path.join(glob.escape(pattern), "**", "*.parquet") if folder else pattern
-    found = list(filter(os.path.isfile, glob.glob(search, recursive=True)))
-    if not found and folder:
-        raise GLMError(f"The folder {pattern} has no Parquet files. For CSV, add /*.csv.")
-    if not found and os.path.exists(pattern):
-        raise GLMError(f"{pattern} is not a regular file. Save its rows in one.")
-    if not found:
-        raise GLMError(f"There is no file {pattern}.")
-    return sorted(found, key=lambda path: (re.sub(r"\d+", lambda m: m[0].zfill(20), path), path))

@@ -1,11 +1,11 @@
 """A table that may not fit in memory: files, an iterator of frames, or a Dask frame."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, chain, pairwise
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 import pandas as pd
@@ -13,6 +13,8 @@ import pandas as pd
 from pyglm.control import Control
 from pyglm.data.convert import library
 from pyglm.data.frame import Frame
+from pyglm.data.text import spelling_of
+from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError, suggestion
 from pyglm.sources.ahead import ahead
 from pyglm.sources.files import Files, files
@@ -47,7 +49,11 @@ class LargeTable:
         parts = self.progress.track(self.stream(names, types), None, "Reading", lambda p: p.n)
         return LocalParts(map(noted, parts), self.control, self.progress), shapes
 
+    def adopt(self, names: Collection[str]) -> None:
+        """Take these spellings of the columns' names, where letter case does not matter."""
+
     def check(self, names: Iterable[str]) -> None:
+        self.adopt(names := list(names))
         for name in set(names) - set(self.columns):
             raise GLMError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
 
@@ -88,12 +94,24 @@ class FileTable(LargeTable):
         super().__init__(control)
         self.source, first = source, source.opened(source.paths[0])
         self.columns = first.columns
-        self.levels: dict[str, set[str]] = {}  # a model's, for the columns that held labels
-        self._first: Any = first
+        self._spelt, self._first = list(first.columns), cast(Any, first)
+
+    def read_as(self, types: Mapping[str, ColumnType], every_line: bool = False) -> None:
+        """These are new rows for a model whose columns had these types."""
+        self.source = replace(self.source, expected=types, every_line=every_line)
+        self.adopt(types)
+
+    def adopt(self, names: Collection[str]) -> None:
+        for name in (name for name in names if name not in self.columns):
+            own = spelling_of(name, self._spelt)
+            if own in self.columns and own not in names and own not in self.loaded:
+                self.columns = [name if column == own else column for column in self.columns]
+            elif own:
+                self.columns = [*self.columns, name]
 
     def stream(self, names: Sequence[str], types: Types) -> Iterator[Part]:
         first, self._first = self._first, None
-        return evened(ahead(self.source.parts(names, self.levels, first)), types)
+        return evened(ahead(self.source.parts(names, first)), types)
 
 
 class FrameTable(LargeTable):
@@ -156,9 +174,9 @@ class Gathered(PartFrame):
         indexes = list(self.table.parts().map(lambda part: part.index))
         return indexes[0].append(indexes[1:]) if indexes else pd.RangeIndex(0)
 
-    def aligned(self, values: Any, name: str) -> Any:
+    def aligned(self, values: Any, name: str, exact: bool = False) -> Any:
         self._index = self.index
-        return super().aligned(values.compute() if is_dask(values) else values, name)
+        return super().aligned(values.compute() if is_dask(values) else values, name, exact)
 
     def compact(self, name: str) -> Column:
         if name not in self.data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta, timezone
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
@@ -10,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.data.convert import arrow_labels, as_pandas, as_variable, library
+from pyglm.data.convert import arrow_labels, as_pandas, as_variable, exact_integers, library
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable, code_type
 from pyglm.errors import GLMError, listing
 
-Column: TypeAlias = Any  # an array of numbers, a Factor, or a pandas array of dates
+Column: TypeAlias = (
+    Any  # an array of numbers, a Factor, or a pandas array of dates or of long integers
+)
 
+MIXED_OFFSETS = timezone(timedelta(seconds=0), "several offsets")  # the clock times are then lost
 MOST_ROWS = 2**18  # in a part
 _MOST_VALUES = 2**22
 
@@ -70,8 +74,19 @@ class PartFrame(Frame):
     def compact(self, name: str) -> Column:
         return super().column(name)
 
+    def protect(self) -> None:
+        """Its columns are our own."""
+
     def column(self, name: str) -> Any:
         return pd.Series(as_pandas(self.compact(name)), self.index, name=name, copy=False)
+
+    def series(self, name: str) -> Any:
+        if str(getattr(getattr(self.compact(name), "dtype", None), "tz", "")) == str(MIXED_OFFSETS):
+            raise GLMError(
+                f"{name!r} has times with several UTC offsets, as summer time gives. Name their "
+                "zone, as in files(..., tz='Europe/Paris')."
+            )
+        return super().series(name)
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
@@ -102,14 +117,18 @@ def compact(values: Any, name: str) -> Column:
     if library(values) == "pyarrow":
         if "string" in str(values.type) and not hasattr(values.type, "value_type"):
             return labels(values)
-        values = values.to_pandas(date_as_object=False)
+        long = "int64" in str(values.type) and values.null_count
+        values = values.to_pandas(
+            date_as_object=False, types_mapper=pd.ArrowDtype if long else None
+        )
     dtype = getattr(values, "dtype", None)
     if getattr(dtype, "kind", None) in ("M", "m") or isinstance(dtype, pd.PeriodDtype):
         return pd.Series(values).array
     variable = as_variable(values, name)
     if isinstance(variable, Multi):
         raise GLMError(f"{name!r} has {len(variable.names)} columns. Split it into plain ones.")
-    return variable
+    integers = exact_integers(values, variable)
+    return variable if integers is None else pd.array(integers, object)
 
 
 def labels(text: Any) -> Factor:
@@ -152,11 +171,22 @@ def evened(parts: Iterable[Part], types: Types) -> Iterator[Part]:
 
 
 def _joined(columns: list[Column]) -> Column:
-    if isinstance(columns[0], np.ndarray):
-        return np.concatenate(columns)
+    if _kind(columns[0]) == "numbers":
+        if len({column.dtype for column in columns}) > 1 and any(map(_is_long, columns)):
+            whole = np.concatenate([np.asarray(column, object) for column in columns])
+            return compact(whole, "")
+        return (
+            np.concatenate(columns)
+            if isinstance(columns[0], np.ndarray)
+            else pd.array(np.concatenate(columns), object)
+        )
     if not isinstance(columns[0], Factor):
         dates = pd.concat(map(pd.Series, columns))
-        return (pd.to_datetime(dates, utc=True) if dates.dtype == object else dates).array
+        return (
+            pd.to_datetime(dates, utc=True).dt.tz_convert(MIXED_OFFSETS)
+            if dates.dtype == object
+            else dates
+        ).array
     levels = tuple(dict.fromkeys(chain.from_iterable(column.levels for column in columns)))
     text = next((column for column in columns if column.unsorted), None)
     if text is None:  # categories keep the order of a chunk that declares them all
@@ -166,6 +196,12 @@ def _joined(columns: list[Column]) -> Column:
         [column.recoded(levels).codes for column in columns], dtype=code_type(len(levels))
     )
     return replace(columns[0] if text is None else text, codes=codes, levels=levels)
+
+
+def _is_long(numbers: Column) -> bool:
+    if not isinstance(numbers, np.ndarray):
+        return True
+    return numbers.dtype.kind in "iu" and bool((abs(numbers) >= 2**53).any())
 
 
 def _take(column: Column, rows: slice | Array) -> Column:
@@ -194,4 +230,6 @@ def _gaps(example: Column, n: int) -> Column:
 def _kind(column: Column) -> str:
     if isinstance(column, Factor):
         return "truth values" if column.logical else "labels"
-    return {"M": "dates", "m": "durations", "O": "periods"}.get(column.dtype.kind, "numbers")
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return "periods"
+    return {"M": "dates", "m": "durations"}.get(column.dtype.kind, "numbers")

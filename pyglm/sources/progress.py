@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from time import monotonic
 from typing import Any, TypeVar
 
-from pyglm.errors import GLMError
+from pyglm.errors import not_installed
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ _PATIENCE = 2.0  # seconds
 class Progress:
     def __init__(self, wanted: bool | None) -> None:
         if wanted and not find_spec("tqdm"):
-            raise GLMError("progress=True needs tqdm: pip install 'pyglm-stats[files]'.")
+            raise not_installed("progress=True", "tqdm", "files")
         self.wanted = wanted
         self._began = self._ended = monotonic()  # of this run of passes, and of the last of them
         self._passes = 0

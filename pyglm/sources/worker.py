@@ -3,6 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -50,7 +51,7 @@ class Held:
 
 def call(function: Callable[..., Any], calls: Sequence[Sequence[Any]], *inputs: Any) -> list[Any]:
     """The function's result for each list of arguments, where a `Place` stands for its object."""
-    with reused_scratch():
+    with reused_scratch() if _has_own_process() else nullcontext():
         return [function(*(_found(a, inputs) for a in arguments)) for arguments in calls]
 
 
@@ -96,3 +97,8 @@ def here() -> tuple[str | None, int]:
         return worker.address, worker.state.nthreads
     except (KeyError, ValueError):  # the task runs on the caller's own threads
         return None, 1
+
+
+def _has_own_process() -> bool:
+    """Whether this is a worker that Dask started, and not a thread of the caller's."""
+    return here()[0] is not None and sys.modules["distributed"].get_worker().nanny is not None

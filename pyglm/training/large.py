@@ -4,7 +4,6 @@ Transforms learn first. A pass then finds a row for each level of each factor, a
 learnt from those examples by the code that serves a table in memory. A last pass encodes.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,25 +15,26 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
-from pyglm.data.variables import Factor, Multi, Variable, label, logical
+from pyglm.data.variables import Factor, Variable, logical, take
 from pyglm.design.chunk import Chunk
 from pyglm.design.design import centre_and_reach
-from pyglm.errors import GLMError, GLMWarning
+from pyglm.errors import GLMError
 from pyglm.families import multinomial
 from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical
-from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.expression import Expression, columns_in, parse_expression
 from pyglm.formula.functions import CONSTANTS
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.response import Roles, as_labels, row_values
+from pyglm.formula.row_wise import agree, comparable, not_row_wise
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formula
 from pyglm.sources.large import Gathered, LargeTable
 from pyglm.sources.part import Column, Part, joined
 from pyglm.sources.parts import Parts, Piece
 from pyglm.training.large_training import LargeTraining
-from pyglm.training.learning import LearningScope, columns_in, not_row_wise
+from pyglm.training.learning import LearningScope
 from pyglm.training.table import evaluate, from_table, subset_rows
 from pyglm.training.training import Training
 
@@ -68,6 +68,7 @@ class _Survey(NamedTuple):
 
 
 def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tuple[Model, Training]:
+    table.adopt(_names(call, table.columns, caller))
     terms = parse_formula(call.formula, table.columns)  # type: ignore[arg-type]
     parts, frame = table.parts(_columns(call, terms, table, caller)), Gathered(table)
     if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
@@ -99,10 +100,24 @@ def parsed(arguments: list[Any], columns: list[str]) -> list[Expression]:
     return [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
 
 
+def _expressions(call: Call, terms: Terms, columns: list[str]) -> list[Expression]:
+    used = [*filter(None, [terms.response]), *terms.mentioned, *terms.offsets]
+    return used + parsed([getattr(call, name) for name in _ARGUMENTS], columns)
+
+
+def _names(call: Call, columns: list[str], caller: Mapping[str, Any]) -> list[str]:
+    """Those in the call that can only mean columns, though a dot may stand for more."""
+    terms = parse_formula(call.formula, ["."])  # type: ignore[arg-type]
+    names = []
+    for used in _expressions(call, terms, columns):
+        heads = [head for name in used.names() for head in (name, name.partition(".")[0])]
+        names += [n for n in heads if used.column or not (n in caller or n in CONSTANTS)]
+    return names
+
+
 def _columns(call: Call, terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> list[str]:
     """The columns to read. A mistyped one is refused before the wait."""
-    used = [*filter(None, [terms.response]), *terms.mentioned, *terms.offsets]
-    used += parsed([getattr(call, name) for name in _ARGUMENTS], table.columns)
+    used = _expressions(call, terms, table.columns)
     known = {*caller, *table.columns, *CONSTANTS}
     table.check(e.column for e in used if e.column and e.column.partition(".")[0] not in known)
     return columns_in([e.tree for e in used], table.columns)
@@ -141,9 +156,9 @@ def _learn(
     frame = replace(probe, index=pd.RangeIndex(_PROBE)).frame()
     frame.keys |= {name: name for name in columns}  # for a refusal to suggest one
     scope = LearningScope(frame, caller, parts)
-    with warnings.catch_warnings(action="ignore", category=GLMWarning):  # the examples will warn
-        evaluate(call, terms, scope)
-        subset_rows(scope, call.subset)
+    scope.warns = False  # the examples will
+    evaluate(call, terms, scope)
+    subset_rows(scope, call.subset)
     return scope.memory
 
 
@@ -201,26 +216,14 @@ def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:
 
 
 def _on_rows(variables: dict[str, Variable], rows: Array) -> dict[str, Array]:
-    def values(variable: Variable) -> Array:
-        if isinstance(variable, Factor):
-            levels = [variable.levels[code] if code >= 0 else "" for code in variable.codes[rows]]
-            return np.array([label(float(x) if type(x) is int else x) for x in levels])
-        return (variable.values if isinstance(variable, Multi) else variable)[rows].astype(float)
-
-    return {name: values(variable) for name, variable in variables.items()}
+    return {name: comparable(take(variable, rows)) for name, variable in variables.items()}
 
 
 def _check_row_wise(recipe: _Recipe, examples: Part, rows: Array, found: list[Any]) -> None:
     """A row must have the same values among the examples as it had in its own part."""
     variables = evaluate(recipe.call, recipe.terms, Scope(examples.frame(), recipe.memory))[0]
     for name, here in _on_rows(variables, rows).items():
-        there = np.concatenate([values[name] for values in found])
-        if here.dtype.kind == there.dtype.kind == "f":
-            size = np.abs(there[np.isfinite(there)]).max(initial=0)
-            same = np.allclose(here, there, rtol=0, atol=1e-6 * size, equal_nan=True)
-        else:
-            same = np.array_equal(here, there)
-        if not same:
+        if not agree(here, np.concatenate([values[name] for values in found])):
             raise not_row_wise(name)
 
 

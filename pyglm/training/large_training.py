@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.data.variables import crossed
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows
 from pyglm.sources.chunked import MemoryRows
 from pyglm.sources.large import Gathered
 from pyglm.sources.part import Part, PartFrame
-from pyglm.sources.parts import Parts, Piece
-from pyglm.training.training import Training, crossed, group_labels
+from pyglm.sources.parts import LocalParts, Parts, Piece
+from pyglm.training.training import Training, group_labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,10 @@ class LargeTraining(Training):
     @property
     def portable(self) -> bool:
         return self.pieces.in_memory
+
+    @property
+    def transient(self) -> bool:
+        return not isinstance(self.pieces, LocalParts)
 
     def runs(self) -> Iterator[Training]:
         parts, work = self.frame.table.parts(), self.design.rows.work

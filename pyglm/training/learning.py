@@ -1,22 +1,26 @@
 """Transforms that learn from a column whose rows are spread over parts."""
 
 import ast
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Variable, numbers
+from pyglm.data.variables import Factor, Level, Variable, numbers
 from pyglm.errors import GLMError
-from pyglm.formula.expression import Expression, text
+from pyglm.formula.expression import Expression, columns_in, text
 from pyglm.formula.memory import Memory
+from pyglm.formula.operators import as_factor
+from pyglm.formula.row_wise import not_row_wise
 from pyglm.formula.scope import Scope
 from pyglm.formula.whole import Whole
-from pyglm.sources.part import Part
+from pyglm.sources.part import Part, joined
 from pyglm.sources.parts import Parts
 
 _SLAB = 2**21  # distinct values that may be in memory at once
@@ -36,6 +40,11 @@ class LearningScope(Scope):
         keys = {call: self.key(call) for call in _calls(node)}
         return SpreadWhole(self.parts, partial(_values, self.memory, node, keys))
 
+    def levels(self, node: ast.expr, factor: Factor, used: bool) -> list[Level]:
+        keys = {call: self.key(call) for call in _calls(node)}
+        examples = joined(list(self.parts.map(partial(_levels, self.memory, node, keys))))
+        return super().levels(node, examples.columns[""], used)
+
     def evaluate(self, expression: Expression) -> Variable:
         if not columns_in([expression.tree], self.frame.keys) and any(
             name.partition(".")[0] in (self.caller or {}) for name in expression.names()
@@ -48,27 +57,6 @@ class LearningScope(Scope):
             if remembered and foreign and columns_in([call], self.frame.keys):
                 raise not_row_wise(text(call))
         return variable
-
-
-def not_row_wise(label: str) -> GLMError:
-    return GLMError(
-        f"{label} depends on other rows, and Python code sees only one chunk of this data at a "
-        "time. Use mean(), sd(), quantile(), scale(), cut() and the like, which see all the rows, "
-        "or compute the column beforehand."
-    )
-
-
-def columns_in(trees: Iterable[ast.AST], columns: Iterable[str]) -> list[str]:
-    """The columns that expressions mention, also as in `date.dt.year`."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    heads = {
-        node.id.rsplit(".", cut)[0]
-        for node in nodes
-        if isinstance(node, ast.Name)
-        for cut in range(id(node) in called, node.id.count(".") + 1)
-    }
-    return [name for name in columns if name in heads]
 
 
 def _calls(tree: ast.AST) -> list[ast.Call]:
@@ -90,6 +78,14 @@ def _values(memory: Memory, node: ast.expr, keys: dict[ast.Call, str], part: Par
     with np.errstate(all="ignore"):
         x = numbers(scope.value(node), text(node))
     return x[np.isfinite(x)]
+
+
+def _levels(memory: Memory, node: ast.expr, keys: dict[ast.Call, str], part: Part) -> Part:
+    scope = _Argument(part.frame(), memory)
+    scope.keys = keys
+    factor = as_factor(scope.labels(node))
+    codes = np.unique(factor.codes)
+    return Part({"": replace(factor, codes=codes)}, pd.RangeIndex(len(codes)))
 
 
 class SpreadWhole(Whole):

@@ -80,7 +80,9 @@ class MatrixModel:
         if offset is not None:
             name, variable = argument(Scope(matrix.frame, Memory()), "offset", offset)
             offsets[name] = numeric(variable, name)
-        cases = complete_cases(matrix.variables | offsets, matrix.frame, threads=threads)
+        cases = complete_cases(
+            matrix.variables | offsets, matrix.frame, threads=threads, offsets=offsets
+        )
         values = offset_values(cases, Roles(offsets=tuple(offsets)))
         design = matrix.design(cases, values, self.add_intercept, threads)
         return Encoded(design, cases.rows, matrix.frame.index)

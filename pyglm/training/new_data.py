@@ -1,6 +1,5 @@
 """A row-wise result of a fit, on its own rows or on new ones: whole, or a chunk at a time."""
 
-import ast
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,13 +10,11 @@ from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice
-from pyglm.formula.coding import Categorical
-from pyglm.formula.functions import LABELLING
+from pyglm.formula.expression import columns_in
 from pyglm.formula.model import Model
 from pyglm.sources.large import FileTable, LargeTable, is_dask, large_table
 from pyglm.sources.part import Types
 from pyglm.training.large import parsed
-from pyglm.training.learning import columns_in
 from pyglm.training.training import labelled, padded
 
 _ROW_WISE = ("predict", "fitted", "linear_predictors", "residuals", "influence", "dfbetas")
@@ -78,9 +75,12 @@ def _on_run(fit: Any, run: Any, result: str, options: dict[str, Any]) -> Any:
 
 def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, Any]]:
     """New rows, at least one chunk of them, each with its share of an offset given as values."""
+    if isinstance(table, FileTable):
+        table.read_as(getattr(model, "column_types", {}), every_line=True)
+    table.adopt(
+        [v.column for v in model.terms.variables if v.column] if model.formula else model.columns
+    )
     names, types, start = _columns(model, table.columns, offset), Types(), 0
-    if isinstance(table, FileTable) and isinstance(model, Model):
-        table.levels = _text_levels(model)
     each = offset is not None and not np.isscalar(offset)
     values = np.asarray(offset.compute() if is_dask(offset) else offset)
     for part in table.progress.track(table.stream(names, types), None, "Reading", lambda p: p.n):
@@ -96,18 +96,6 @@ def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, A
         raise GLMError(f"'offset' has {len(values):,} values, but the data has {start:,} rows.")
     if not start:
         yield {name: np.empty(0) for name in names}, offset
-
-
-def _text_levels(model: Model) -> dict[str, set[Any]]:
-    """The columns that were text in the fit. A new file may hold only their "01" and "1"."""
-    found = {}
-    for variable in model.terms.variables:
-        node, kind = variable.tree, model.kinds[variable.label]
-        while isinstance(node, ast.Call) and getattr(node.func, "id", "") in LABELLING:
-            node = node.args[0]
-        if isinstance(node, ast.Name) and isinstance(kind, Categorical):
-            found[node.id] = {level for level in kind.levels if isinstance(level, str)}
-    return found
 
 
 def _check_order(given: Any, rows: Any) -> None:

@@ -9,11 +9,14 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
+from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Level, Variable, logical
+from pyglm.data.text import is_unusual
+from pyglm.data.variables import ColumnType, Factor, Level, Variable, logical
 from pyglm.errors import GLMError, listing
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical
+from pyglm.formula.expression import columns_in
 from pyglm.formula.kinds import contrast_wishes, learn_kind, single
 from pyglm.formula.model import Model, argument
 from pyglm.formula.response import Roles, numeric, response_classes, row_values
@@ -57,7 +60,9 @@ def from_table(
         classes = response_classes(cases.take(roles.response), roles.response, call.family)
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
-    model = Model(str(call.formula), terms, kinds, scope.memory, classes, offset)
+    model = Model(
+        str(call.formula), terms, kinds, scope.memory, classes, offset, _types(frame, terms)
+    )
     if not fitting:
         limits.check_matrix(cases.n, model.structure.coded)
     elif call.penalty is None:
@@ -71,9 +76,23 @@ def from_table(
     return model, training_of(call, design, frame, cases, chosen)
 
 
+def _types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
+    types = {}
+    used = filter(None, (terms.response, *terms.variables, *terms.offsets))
+    for name in columns_in([expression.tree for expression in used], frame.keys):
+        variable = frame.variable(name)
+        if isinstance(variable, np.ndarray):
+            dated = variable.dtype.kind == "f" and holds_dates(frame.column(name))
+            types[name] = ColumnType("dates" if dated else "numbers")
+        elif isinstance(variable, Factor) and any(type(x) is str for x in variable.levels[:1]):
+            types[name] = ColumnType("labels", tuple(filter(is_unusual, map(str, variable.levels))))
+    return types
+
+
 def training_of(
     call: Call, design: Any, frame: Frame, cases: Cases, chosen: Array | None
 ) -> Training:
+    frame.protect()
     omitted = (frame.n if chosen is None else len(chosen)) - cases.n
     return Training(
         design, frame, cases.rows, chosen, omitted, call.na_action == "exclude", cases.seal

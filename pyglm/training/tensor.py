@@ -15,21 +15,26 @@ from pyglm.training.matrix import MatrixModel, constant_column, from_matrix, mat
 from pyglm.training.training import Training
 
 
-class _Version(NamedTuple):
-    """PyTorch counts the edits to a tensor, which serves as its seal."""
+class _Seal(NamedTuple):
+    """A checksum: PyTorch's own count of edits misses those made through NumPy or `.data`."""
 
     tensor: Array
-    edits: int
+    checksum: tuple[int, int]
 
     def check(self) -> None:
-        if _edits(self.tensor) != self.edits:
+        if _checksum(self.tensor) != self.checksum:
             raise GLMError(
                 "X was edited in place after the fit, and this needs its rows. Fit again."
             )
 
 
-def _edits(X: Array) -> int:
-    return 0 if X.is_inference() else int(X._version)
+def _checksum(X: Array) -> tuple[int, int]:
+    import torch
+
+    bits = X.view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[X.itemsize])
+    sums = (bits.sum(axis, dtype=bits.dtype).long() for axis in (0, 1))
+    first, second = (int((s * torch.arange(1, 2 * len(s), 2, device=X.device)).sum()) for s in sums)
+    return first, second
 
 
 def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[MatrixModel, Training]:
@@ -59,5 +64,5 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
     constant = None if add_intercept else constant_column(design)
     model = replace(model, columns=names, constant=constant)
     design = replace(design, intercept=add_intercept or constant == 0)
-    seal: Any = _Version(X, _edits(X))
+    seal: Any = _Seal(X, _checksum(X))
     return model, replace(training, design=design, seal=seal)

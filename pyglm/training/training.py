@@ -10,7 +10,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.complete import Seal, where
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor
+from pyglm.data.variables import Factor, crossed
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
@@ -56,6 +56,11 @@ class Training:
         """Whether the rows are few enough, and near enough, to go into a pickle."""
         return True
 
+    @property
+    def transient(self) -> bool:
+        """Whether the rows can vanish while the fit lives, as they do with Dask's client."""
+        return False
+
     def runs(self) -> Iterator["Training"]:
         """These rows, a part at a time."""
         yield self
@@ -80,22 +85,14 @@ def group_labels(frame: Frame, rows: Array | None, column: Any) -> Factor:
     """A column of labels, on the rows in use."""
     name = column if isinstance(column, str) else "the groups"
     if isinstance(column, str):
-        factor = as_factor(frame.variable(column)).take(rows)
+        factor = as_factor(frame.labels(column) or frame.variable(column)).take(rows)
     elif rows is not None and len(column) == len(rows) != frame.n:
-        factor = as_factor(Frame({"": rows}, frame.index[rows]).aligned(column, name))
+        factor = as_factor(Frame({"": rows}, frame.index[rows]).aligned(column, name, exact=True))
     else:
-        factor = as_factor(frame.aligned(column, name)).take(rows)
+        factor = as_factor(frame.aligned(column, name, exact=True)).take(rows)
     if factor.codes.min(initial=0) < 0:
         raise GLMError(f"{name!r} is missing {where(factor.codes < 0, frame, rows)}.")
     return factor
-
-
-def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
-    """A number, from 0, for each combination of levels that occurs; and how many do."""
-    codes = np.zeros(len(factors[0]), np.intp)
-    for factor in factors:
-        codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
-    return codes, len(distinct)
 
 
 def padded(values: Array, rows: Array | None, n: int) -> Array:

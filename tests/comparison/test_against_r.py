@@ -97,6 +97,8 @@ def test_intervals(name, fits, reference):
     assert_allclose(ends.dropna(), expected["roots"], rtol=1e-7, atol=1e-8)
     assert_allclose(ends, np.array(expected["profile"], float), atol=5e-3)  # R's is a spline
     wald = np.array(expected["wald"], float)
+    middle = wald.mean(1, keepdims=True)
+    wald = middle + (wald - middle) * expected.get("t_over_z", 1)  # R's has normal cutoffs always
     assert_allclose(fit.confint(0.9, "wald"), wald, rtol=1e-6, atol=1e-7)
 
 

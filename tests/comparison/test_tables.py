@@ -157,8 +157,9 @@ def test_firth_fits_are_compared_with_firth_fits(fits):
     fit = fits["logit"].update(method="firth")
     assert fit.drop1().resid_deviance["z"] == pytest.approx(fit.update("~ . - z").deviance)
     assert fit.add1(["u"]).resid_deviance["u"] == pytest.approx(fit.update("~ . + u").deviance)
-    assert fit.confint().equals(fit.confint(method="wald"))
-    for ask in (lambda: fit.confint(method="profile"), lambda: fit.anova(test="Rao")):
+    probit = fits["probit"].update(method="firth")
+    assert probit.confint().equals(probit.confint(method="wald"))
+    for ask in (lambda: probit.confint(method="profile"), lambda: fit.anova(test="Rao")):
         with pytest.raises(GLMError, match="Firth's"):
             ask()
     with pytest.raises(GLMError, match="only one has method='firth'"):

@@ -193,7 +193,7 @@ def test_an_undefined_value_is_missing_with_a_warning(data):
         ("y ~ log(g)", "'g' must be numeric"),
         ("y ~ poly(k, 4)", "distinct values"),
         ("y ~ poly(x, k, degree=2)", "In poly"),
-        ("y ~ as.numeric(factor(k))", "codes"),
+        ("y ~ as.numeric(g)", "as.numeric.factor.g"),
         ("y ~ relevel(g, 'z')", "no level 'z'"),
         ("y ~ C(g, Treatment('z'))", "no level 'z'"),
         ("y ~ C(g, [[1], [2]])", "a row of numbers"),

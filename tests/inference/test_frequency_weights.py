@@ -22,6 +22,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Some numbers of successes")
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize(("response", "family", "method"), MODELS)
 def test_frequencies_equal_repeated_rows(simulated, response, family, method, weights):

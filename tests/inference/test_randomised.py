@@ -101,6 +101,7 @@ def test_quasi_families_have_only_deviance_residuals(model):
         fit.simulate()
 
 
+@pytest.mark.filterwarnings("ignore:Some .* are not whole")
 def test_bad_arguments_are_refused(model, simulated):
     fit, _ = model("logit")
     for call, message in (

@@ -57,13 +57,15 @@ def test_numbers_dates_and_gaps(rows):
     assert_allclose(fit.actual_expected(rows.g.to_numpy()), fit.actual_expected("g"))
 
 
+@pytest.mark.filterwarnings("ignore:.* left out of this result")
 def test_a_holdout_with_gaps(rows, tmp_path):
     rows["answer"] = np.where(rows.y, "yes", "no")
     fit = glm("answer ~ x + g", rows[:300], binomial(), weights="k")
     new = rows[300:].copy()
     new.loc[300:309, "x"], new.loc[305:319, "answer"] = np.nan, None
     kept = new.dropna()
-    table = fit.lift(new)
+    with pytest.warns(match="10 row.s. of newdata have"):
+        table = fit.lift(new)
     assert table.rows.sum() == len(kept)
     assert_allclose(table.actual.sum(), kept.y @ kept.k)
     assert_allclose(table.expected.sum(), fit.predict(kept) @ kept.k)

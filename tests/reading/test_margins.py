@@ -173,8 +173,8 @@ def test_aliased_columns(rows):
     rows["twice"] = 2 * rows.x
     expected = glm("y ~ x + g", rows, binomial()).margins()
     table = glm("y ~ x + g + twice", rows, binomial()).margins()
-    assert_frame_equal(table.iloc[:3], expected)
-    assert table.loc["twice"].isna().all()
+    assert_frame_equal(table.iloc[1:3], expected.iloc[1:])
+    assert table.loc[["x", "twice"]].isna().all(axis=None)  # neither ever moves alone
     assert_frame_equal(glm("y ~ x + g + I(2 * x)", rows, binomial()).margins(), expected, rtol=1e-6)
 
 

@@ -92,6 +92,7 @@ def test_a_pickled_fit_says_why_a_column_is_gone(rows, read):
         read(pickle.loads(pickle.dumps(glm("count ~ x", rows, poisson()))))
 
 
+@pytest.mark.filterwarnings("ignore:.* left out of this result")
 def test_a_saved_model(gappy, tmp_path):
     fit = glm(FORMULAS[1], gappy, poisson(), offset="log(t)")
     fit.save(tmp_path / "model.json")

@@ -51,6 +51,27 @@ roots <- function(fit) {
   })))
 }
 
+# F tests divide by the larger model's Pearson dispersion, where R's divide by its mean deviance.
+by_pearson <- function(table, fit, sign) {
+  for (term in rownames(table)[-1]) {
+    larger <- if (sign < 0) fit else glm.refit(fit, term)
+    df <- df.residual(larger)
+    ratio <- deviance(larger) / sum(residuals(larger, "pearson")^2, na.rm = TRUE)
+    table[term, "F value"] <- table[term, "F value"] * ratio
+    table[term, "Pr(>F)"] <- pf(table[term, "F value"], table[term, "Df"], df, lower.tail = FALSE)
+  }
+  table
+}
+glm.refit <- function(fit, term) {
+  call <- getCall(fit)
+  call[[1]] <- quote(glm)
+  call$formula <- update(formula(fit), paste(". ~ . +", term))
+  call$data <- quote(d)
+  call$family <- family(fit)
+  call$init.theta <- call$link <- NULL
+  eval(call)
+}
+
 figures <- function(fit) {
   out <- list()
   small <- update(fit, . ~ . - x:g - h)
@@ -59,6 +80,11 @@ figures <- function(fit) {
     out[[paste("drop1", test)]] <- plain(drop1(fit, test = test))
     out[[paste("add1", test)]] <- plain(add1(fit, ~ . + u * h + g:h, test = test))
     out[[paste("between", test)]] <- plain(anova(small, fit, test = test))
+  }
+  out[["drop1 F"]] <- plain(by_pearson(drop1(fit, test = "F"), fit, -1))
+  out[["add1 F"]] <- plain(by_pearson(add1(fit, ~ . + u * h + g:h, test = "F"), fit, 1))
+  if (!family(fit)$family %in% c("binomial", "poisson") && !inherits(fit, "negbin")) {
+    out$t_over_z <- qt(0.95, df.residual(fit)) / qnorm(0.95)
   }
   for (test in c("LR", "F", "Wald")) for (type in 2:3) {
     if (anyNA(coef(fit)) && type == 3 && test == "Wald") next # car stops with an error
@@ -87,7 +113,7 @@ printed <- list(
   anova = shown(anova(logit)), anova_f = shown(anova(models$gamma)),
   rao = shown(anova(logit, test = "Rao")), type2 = shown(Anova(logit)),
   type2_f = shown(Anova(models$gamma, test = "F")), type3 = shown(Anova(logit, 3, "Wald")),
-  drop1 = shown(drop1(logit, test = "LRT")), drop1_f = shown(drop1(models$quasipoisson, test = "F")),
+  drop1 = shown(drop1(logit, test = "LRT")), drop1_f = shown(by_pearson(drop1(models$quasipoisson, test = "F"), models$quasipoisson, -1)),
   add1 = shown(add1(models$gamma, ~ . + u, test = "LRT")),
   between = shown(anova(update(logit, . ~ z), logit))
 )

@@ -214,6 +214,7 @@ def test_multinomials(formula, reloaded):
     pd.testing.assert_frame_equal(found, wanted, rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.* left out of this result")
 def test_a_response_keeps_its_constants_but_needs_no_functions(reloaded):
     def twice(y):
         return 2 * y

@@ -74,7 +74,9 @@ def test_two_classes_are_binomial(rows):
     two, one = (glm(FORMULA, rows, f, weights="w", offset="z^2") for f in (multinomial, binomial))
     assert_allclose(two.coef[True], one.coef, atol=1e-9)
     assert_allclose(two.se[True], one.se, rtol=1e-8)
-    assert_allclose(two.glance().astype(float), one.glance().astype(float), rtol=1e-10)
+    glances = (fit.glance().drop(columns="bic").astype(float) for fit in (two, one))
+    assert_allclose(*glances, rtol=1e-10)
+    assert two.bic == pytest.approx(two.deviance + two.rank * np.log(rows["w"].sum()))
     for kind in ("link", "response"):
         ours = two.predict(rows, kind, se_fit=True).xs(True, axis=1, level=1)
         assert_allclose(ours, one.predict(rows, kind, se_fit=True), atol=1e-8)

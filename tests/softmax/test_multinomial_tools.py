@@ -97,7 +97,7 @@ def test_margins_and_prediction_errors_by_differences(rows):
 
 def test_margins_that_the_data_cannot_tell(rows):
     margins = glm("y ~ x + z + twin", rows.assign(twin=rows["z"]), multinomial()).margins()
-    assert margins["estimate"].isna().tolist() == [False, False, True] * 4
+    assert margins["estimate"].isna().tolist() == [False, True, True] * 4
 
 
 def test_options_of_other_families_are_refused(rows):

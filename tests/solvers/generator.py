@@ -15,8 +15,8 @@ MEANS = {
     "log": (mp.exp, (-3, 3)),
     "logit": (lambda eta: 1 / (1 + mp.exp(-eta)), (-4, 4)),
     "probit": (mp.ncdf, (-2.5, 2.5)),
-    "cloglog": (lambda eta: -mp.expm1(-mp.exp(eta)), (-3, 1.5)),
-    "loglog": (lambda eta: mp.exp(-mp.exp(-eta)), (-1.5, 3)),
+    "cloglog": (lambda eta: -mp.expm1(-mp.exp(min(eta, 40))), (-3, 1.5)),
+    "loglog": (lambda eta: mp.exp(-mp.exp(min(-eta, 40))), (-1.5, 3)),
     "cauchit": (lambda eta: 0.5 + mp.atan(eta) / mp.pi, (-5, 5)),
     "inverse": (lambda eta: 1 / eta, (0.05, 2)),
     "1/mu^2": (lambda eta: 1 / mp.sqrt(eta), (0.05, 2)),
@@ -31,6 +31,7 @@ LINKS = {
     "inverse_gaussian": ["1/mu^2", "log", "inverse"],
     "tweedie": ["log"],
 }
+MIRRORS = {"logit": "logit", "probit": "probit", "cloglog": "loglog", "loglog": "cloglog"}
 POWERS = {"gaussian": 0, "poisson": 1, "tweedie": 1.5, "gamma": 2, "inverse_gaussian": 3}
 
 
@@ -142,12 +143,18 @@ def exact_step(problem, fit):
     for i in np.flatnonzero(problem.weights):
         x = mp.matrix(problem.X[i].tolist())
         eta = mp.fdot(x, fit.coef.tolist()) + problem.offset[i]
-        if problem.family.name == "binomial" and abs(mean(eta) - problem.y[i]) < 1e-30:
-            continue
         mu, h = mean(eta), tiny * (abs(eta) + tiny)
-        slope = (mean(eta + h) - mean(eta - h)) / (2 * h)
-        ratio = problem.weights[i] * slope / _variance(fit, mu)
-        score += x * ratio * (problem.y[i] - mu)
+        residual, variance, rising = problem.y[i] - mu, _variance(fit, mu), mean
+        if problem.family.name == "binomial" and problem.family.link.name in MIRRORS and eta > 0:
+            mirror = MEANS[MIRRORS[problem.family.link.name]][0]  # 1 - mu, where mu rounds to 1
+            rest = mirror(-eta)
+            residual, variance = problem.y[i] - 1 + rest, mu * rest
+            rising = lambda eta, mirror=mirror: -mirror(-eta)  # noqa: E731
+        if problem.family.name == "binomial" and abs(residual) < 1e-300:
+            continue
+        slope = (rising(eta + h) - rising(eta - h)) / (2 * h)
+        ratio = problem.weights[i] * slope / variance
+        score += x * ratio * residual
         information += x * x.T * ratio * slope
     scale = mp.diag([information[j, j] ** -0.5 for j in range(p)])
     inverse = scale * mp.inverse(scale * information * scale) * scale
@@ -177,7 +184,7 @@ def check(problem, fit):
         noise = se * (fit.dispersion if fit.dispersion > 0 else 1) ** 0.5
         assert (abs(step) <= 1e-7 * (abs(fit.coef) + noise)).all()
         np.testing.assert_allclose(np.sqrt(fit.unscaled_variances() * copies), se, rtol=1e-7)
-    if fit.theta is not None and not separated.any():
+    if fit.theta is not None and not separated.any() and np.isfinite(fit.fitted).all():
         _check_theta(problem, fit, used)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.solvers.generator import check, draw
+from tests.solvers.harsh import check_seed
 
 
 @pytest.mark.parametrize("seed", [*range(100), 3140, 3726, 4842, 5327, 14033, 16684, 20177, 20707])
@@ -24,3 +25,8 @@ def test_any_start_reaches_it(seed):
     fit, rng = problem.fit(), np.random.default_rng(seed)
     start = fit.solution.coef * rng.normal(1, 10 ** rng.uniform(-2, 2), problem.X.shape[1])
     assert problem.fit(start=start).deviance == pytest.approx(fit.deviance, rel=1e-8, abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", [*range(24), 168, 226, 286, 335, 376, 483, 642, 645, 653])
+def test_harsh_problems_and_their_tables(seed):
+    check_seed(seed)

@@ -17,7 +17,7 @@ import pytest
 
 from pyglm import GLMError, GLMWarning, glm
 from pyglm.sources.files import files
-from pyglm.sources.formats import delimited
+from pyglm.sources.formats import delimited, plain_text
 
 FORMULA = "cost ~ ns(x, 3) + z + zone + gappy + urban + day + factor(year) + lapsed"
 CLEAN = "y,x,g\n1.5,1,a\n2.5,,b\n3.25,3,é\n4,4,\n"
@@ -108,7 +108,7 @@ def test_dialects(content, options, write):
     ],
 )
 def test_compression(suffix, pack, write, monkeypatch):
-    monkeypatch.setattr(delimited, "_TIDIED", 0)
+    monkeypatch.setattr(plain_text, "_TIDIED", 0)
     assert_is_table(read(write(pack(CLEAN.encode()), f"data.csv.{suffix}")))
     packed = pack("\n".join(map(str, range(60_000))).encode())
     with pytest.raises(GLMError, match="cut short"):
@@ -226,7 +226,7 @@ def test_files_must_agree(write):
     with pytest.raises(GLMError, match=r"'x' holds numbers.*labels in .*other\.csv"):
         glm("y ~ x", [first, write("y,x\n1,low\n", "other.csv")])
     with pytest.raises(GLMError, match=r"other\.csv .* no column 'x'"):
-        glm("y ~ x", [first, write("y,X\n1,2\n", "other.csv")])
+        glm("y ~ x", [first, write("y,z\n1,2\n", "other.csv")])
 
 
 def test_only_the_columns_used_are_read(write):
@@ -251,7 +251,7 @@ def test_only_local_files(tmp_path):
 
 def test_a_file_that_changes_while_it_is_read(write):
     path = write(CLEAN)
-    batches = files(path).parts(["y"], {}, None)
+    batches = files(path).parts(["y"])
     next(batches)
     os.utime(path, (0, 0))
     with pytest.raises(GLMError, match="changed while"):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, not_installed
 
 INK, ACCENT, FAINT = "#1f5c99", "#d1492e", "#8a8a8a"
 _MOST_POINTS = 5_000  # past this a scatter shows its density
@@ -26,7 +26,7 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (5.5, 4)) -> tuple[A
     try:
         from matplotlib import pyplot
     except ImportError:
-        raise GLMError("Plots need matplotlib: pip install 'pyglm-stats[plot]'.") from None
+        raise not_installed("Plotting", "matplotlib", "plot") from None
     across = 2 if count == 4 else min(count, 3)
     down = -(-count // across)
     figure = pyplot.figure(figsize=(size[0] * across, size[1] * down), layout="constrained")

@@ -8,6 +8,7 @@ from pyglm.arguments import one_or_more
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, check_choice
+from pyglm.formula.model import NO_OFFSET
 from pyglm.reading.curves import Curves, Spread
 from pyglm.reading.plots.canvas import ACCENT, FAINT, INK, name_ticks, panels, text
 from pyglm.reading.which_rows import sample_of
@@ -25,6 +26,7 @@ def plot_terms(
     type: str = "response",
     level: float = 0.95,
     newdata: Any = None,
+    unseen: str = "error",
     ax: Any = None,
 ) -> Any:
     """The prediction along each data column, with a confidence band, as a matplotlib Figure.
@@ -39,6 +41,7 @@ def plot_terms(
         type: `"response"` for the mean, or `"link"` for the linear predictor.
         level: The bands' confidence level.
         newdata: Rows to take the ranges and typical values from; by default the fit's own.
+        unseen: `"nan"` leaves out the new rows with a level that the fit did not see.
         ax: Axes to draw in, one for each column.
 
     >>> figure = glm("Purchased ~ ns(Age, 3) * Gender", ads, binomial()).plot_terms()
@@ -46,7 +49,9 @@ def plot_terms(
     ['Age', 'Gender']
     """
     check_choice("type", type, ("response", "link"))
-    curves = Curves(fit, sample_of(fit, newdata, None if newdata is None else 0.0))
+    curves = Curves(
+        fit, sample_of(fit, newdata, None if newdata is None else NO_OFFSET, unseen=unseen)
+    )
     names = curves.columns if variables is None else one_or_more(variables)
     for name in names if by is None else [*names, by]:
         curves.check(name)

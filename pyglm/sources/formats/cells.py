@@ -5,7 +5,7 @@ whole numbers it rounds 1.5 to 2, and it reads "yes", "no" and "F" as truth valu
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -18,15 +18,17 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from pyglm.arrays import Array
-from pyglm.data.variables import Factor, logical
+from pyglm.data.text import MISSING, tidied
+from pyglm.data.variables import PADDED, Factor, logical
 from pyglm.errors import GLMError, warn
-from pyglm.sources.part import Column, labels
+from pyglm.sources.part import MIXED_OFFSETS, Column, compact, labels
 
 if TYPE_CHECKING:
     from pyglm.sources.files import Files
 
-MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-_NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "nil", "missing", ".", "-", "--", "?")
+_NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "missing", ".", "?")
+_ZERO_OR_NOT = ("-", "--", "nil", "\N{EN DASH}", "\N{EM DASH}")  # which accounts write for 0
+_OFFSET = r":\d\d(?:\.\d+)? ?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)$"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _DECORATED = "^[-+($€£¥₹ ]*|[-)%$€£¥₹ ]*$"
 _SEPARATED = r"^[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([., ']\d{3})+([.,]\d+)?)$"
@@ -38,7 +40,6 @@ _LOOKALIKES = {  # what spreadsheets and web pages write for a plain mark
     "\N{NARROW NO-BREAK SPACE}": " ",
 }
 _PLAIN_MARKS = str.maketrans(_LOOKALIKES)
-_NO_BREAK = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DAYS = (
     r"\d{4}[-/]\d\d?[-/]\d\d?",
@@ -57,22 +58,21 @@ class Cells:
     """Converts one column, a batch at a time. Its first values settle its type for the file."""
 
     def __init__(
-        self,
-        name: str,
-        sniffed: str,
-        levels: Collection[str],
-        path: str,
-        options: "Files",
-        doubt: bool,
+        self, name: str, own: str, sniffed: str, path: str, options: "Files", doubt: bool
     ) -> None:
         self.name, self.path, self.options = name, path, options
         self.doubt = doubt  # whether a point may mark thousands
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
-        known = MISSING if options.is_text(name) else levels
-        as_text = len(known) > 0
-        self.known, self.spelt = known, {_tidy(level): level for level in known}
+        kind, known = (options.expected or {}).get(name, ("", ()))
+        self.verbatim = options.is_text(name) or options.is_text(own)
+        known, as_text = MISSING if self.verbatim else known, self.verbatim or kind == "labels"
+        self.known, self.spelt = known, {tidied(level): level for level in known}
         self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
         self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
+        if kind == "numbers" and not (as_text or self.dated or sniffed == "BOOLEAN"):
+            self.convert = self._numbers
+        self.may_be_parsed = not (as_text or doubt)  # as decimals, by DuckDB
+        self.padded = False  # whether it holds whole numbers with leading zeros
         self.spellings: Any = None if as_text else {}  # of the labels so far, while they agree
         self.start = 0  # the rows before this batch
         self.whole = True  # whether all the numbers so far were
@@ -92,6 +92,8 @@ class Cells:
     def _undated(self, numbers: Array) -> Column:
         """The numbers; or as dates, if they are a spreadsheet's and the user has said so."""
         asked = self.options.date_format == "serial"
+        if not isinstance(numbers, np.ndarray):
+            return numbers
         if self.serial is None and not np.isnan(numbers).all():
             self.serial = _SERIALS[0] <= np.nanmin(numbers) <= np.nanmax(numbers) <= _SERIALS[1]
             if self.serial and not asked:
@@ -116,9 +118,13 @@ class Cells:
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
             return self._truths
         words = _plain(words[:: len(words) // 2000 + 1], self.options).drop_null()
+        unclear = pc.is_in(pc.ascii_lower(words), pa.array(_ZERO_OR_NOT))
+        words = words if pc.all(unclear).as_py() else words.filter(pc.invert(unclear))
         bare = pc.replace_substring_regex(pc.replace_substring(words, "!", "."), _DECORATED, "")
         numeric = _nearly_all(_matches(words, _NUMBER)) or _matches(bare, _SEPARATED).all()
-        return self._numbers if numeric else self._labels
+        if numeric and self.options.expected is None and _matches(words, r"^\d+$").all():
+            self.padded = bool(_has_leading_zero(self._trimmed(cells)).any())
+        return self._numbers if numeric and not self.padded else self._labels
 
     def _trimmed(self, cells: Any) -> Any:
         cells = pc.utf8_trim_whitespace(cells)
@@ -133,8 +139,10 @@ class Cells:
             return self._cast(plain)
         except pa.ArrowInvalid:
             wrong = ~_matches(plain.fill_null("0"), _NUMBER)
-        advice = None
-        if re.match(_SEPARATED, cells[int(wrong.argmax())].as_py().strip().translate(_PLAIN_MARKS)):
+        advice, cell = None, cells[int(wrong.argmax())].as_py().strip()
+        if cell.lower() in _ZERO_OR_NOT:
+            advice = f"Write 0 if it means zero, or pass files(..., na={cell!r}) if it is missing"
+        elif re.match(_SEPARATED, cell.translate(_PLAIN_MARKS)):
             advice = (
                 "Say how its numbers are written: files(..., decimal=',') for 1234,5, "
                 "thousands=',' for 1,234.5, decimal=',' and thousands='.' for 1.234,5, "
@@ -144,13 +152,29 @@ class Cells:
 
     def _cast(self, cells: Any) -> Array:
         if self.whole:
-            with suppress(pa.ArrowInvalid):  # identifiers can be too long for a float
-                return pc.cast(cells, pa.int64()).to_numpy(zero_copy_only=False)
+            with suppress(pa.ArrowInvalid):
+                return self._integers(cells, pc.cast(cells, pa.int64()))
         numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        if (
+            self.whole
+            and (abs(numbers) >= 2**63).any()
+            and _matches(cells.drop_null(), r"^[-+]?\d+$").all()
+        ):
+            return pd.array([cell and int(cell) for cell in cells.to_pylist()], object)
         if self.whole and self.doubt:
             self._check_points(cells)
         self.whole = False
         return numbers
+
+    def _integers(self, cells: Any, integers: Any) -> Column:
+        """Exactly, since identifiers can be too long for a float."""
+        if (
+            self.start
+            and self.options.expected is None
+            and (padded := _has_leading_zero(cells)).any()
+        ):
+            raise self._refusal(cells, padded, "written as a number is", "Remove the leading zeros")
+        return compact(integers, self.name) if cells.null_count else integers.to_numpy()
 
     def _check_points(self, cells: Any) -> None:
         """Refuse if every point is followed by three digits, as in 19.000."""
@@ -168,7 +192,11 @@ class Cells:
         words = tuple(map(self._label, found.levels))
         kept = [word for word in dict.fromkeys(words) if word not in self.missing]
         self._point_out_respellings(kept)
-        return replace(replace(found, levels=words).recoded(kept), unsorted=True)
+        return replace(
+            replace(found, levels=words).recoded(kept),
+            unsorted=True,
+            text=PADDED if self.padded else True,
+        )
 
     def _point_out_respellings(self, words: list[str]) -> None:
         """Once. Short labels, such as the genotypes Aa and AA, differ by case on purpose."""
@@ -184,9 +212,9 @@ class Cells:
 
     def _label(self, cell: Any) -> str:
         """Cells that look the same are one label, spelt as the model spells it if there is one."""
-        if self.options.is_text(self.name):
+        if self.verbatim:
             return cell.strip()
-        return cell if cell in self.known else self.spelt.get(word := _tidy(cell), word)
+        return cell if cell in self.known else self.spelt.get(word := tidied(cell), word)
 
     def _truths(self, cells: Any) -> Factor:
         words = pc.ascii_lower(self._trimmed(cells))
@@ -198,7 +226,14 @@ class Cells:
     def _parsed(self, words: Any) -> Any:
         layout = self.layout or "ISO8601"
         dates = pd.to_datetime(words.to_pandas(), format=layout, errors="coerce", utc=True)
-        return dates.dt.tz_localize(None)
+        first = words.drop_null()[:1]
+        if not (len(first) and _matches(first, _OFFSET).all()):
+            return dates.dt.tz_localize(None)
+        offsets = pc.struct_field(pc.extract_regex(words, _OFFSET), 0).drop_null().unique()
+        zone = (
+            pd.Timestamp(f"2000-01-01T00:00{offsets[0]}").tz if len(offsets) == 1 else MIXED_OFFSETS
+        )
+        return dates.dt.tz_convert(self.options.tz or zone)
 
     def _dates(self, cells: Any) -> Column:
         words = self._trimmed(cells)
@@ -241,9 +276,10 @@ def _plain(cells: Any, options: "Files") -> Any:
     return cells
 
 
-def _tidy(label: str) -> str:
-    label = label.strip()
-    return label if label.isascii() else _NO_BREAK.sub(" ", normalize("NFC", label))
+def _has_leading_zero(cells: Any) -> Array:
+    """Which of some whole numbers are written as codes are."""
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
+    return padded.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _ungrouped(cells: Any, mark: str) -> Any:

@@ -7,33 +7,59 @@ import csv
 import glob
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from pyglm.errors import GLMError
-from pyglm.sources.formats.cells import MISSING
+from pyglm.data.text import MISSING, is_number
+from pyglm.errors import GLMError, listing
+from pyglm.sources.formats.plain_text import Text
 
 _BUFFER = 2**22  # bytes
 _TOP = 30  # lines, among which the header is looked for
-_QUOTED_WITH_SPACES = re.compile(r'"[^"]*"( "[^"]*")+')  # the header of R's write.table
 
 
 class Dialect:
     """`names` and `types` have an entry for each field of a line. Only `places` are columns."""
 
-    def __init__(
-        self, database: Any, path: str, first: str, sep: str | None, skip: int | None
-    ) -> None:
-        self.database, self.path = database, glob.escape(path)
-        sep = " " if sep is None and _QUOTED_WITH_SPACES.fullmatch(first) else sep
-        self.sep, escape, self.skip, fields, _ = self._sniff(sep=sep, skip=skip, header=True)
+    def __init__(self, database: Any, text: Text, names: Sequence[str] | None) -> None:
+        self.database, self.path, (_, sep, skip) = database, glob.escape(text.path), text
+        self.sep, escape, self.skip, fields, _ = self._sniff(sep=sep, skip=skip, header=not names)
         self.escape, self.width = escape if escape == "\\" else '"', len(fields)
-        above = self._header_above_row_names(first) if skip is None else None
+        with open(text.path, encoding="utf-8-sig", errors="replace") as file:
+            lines = [file.readline(2**20).strip("\r\n") for _ in range(2 * _TOP)]
+        above = (
+            list(names)
+            if names
+            else self._header_above_row_names(lines[0])
+            if skip is None
+            else None
+        )
         self.has_header = above is None
         if above is None and (titles := self._lines_above_header(skip is None)):
             self.skip += titles
             fields = self._sniff(sep=self.sep, skip=self.skip, header=True)[3]
+        if names and len(names) != self.width:
+            raise GLMError(f"names= has {len(names)} names, but its rows have {self.width} fields.")
         self.types = [field["type"] for field in fields]
         self._name([field["name"] for field in fields], above)
+        if skip is None:
+            self._check_top(lines[: self.skip], names is None)
+
+    def _check_top(self, skipped: list[str], header: bool) -> None:
+        """Neither the lines that are skipped nor the header may be rows of data."""
+        rows = [[cell for cell in self.split(line) if cell.strip()] for line in skipped]
+        rows = list(filter(None, rows))[int(header) :]
+        if self.skip > _TOP or any(len(row) > 1 and any(map(is_number, row)) for row in rows):
+            raise GLMError(
+                f"Its first {self.skip:,} lines look like data, but have other fields than the "
+                "rest. Make them alike, or pass files(..., skip=) if they are to be left out."
+            )
+        names = list(self.places)
+        if header and all(map(is_number, names)) and names != list(map(str, range(len(names)))):
+            raise GLMError(
+                f"Its first row, {listing(names)}, holds numbers and no header. Name the columns "
+                f"with files(..., names=[...]), or if these are their names, pass skip={self.skip}."
+            )
 
     def rows(self, decimals: Any = (), **changes: Any) -> Any:
         """DuckDB's lazy relation: text, but for the fields whose places are among `decimals`."""

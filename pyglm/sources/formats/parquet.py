@@ -2,11 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -31,14 +29,13 @@ class Parquet(Reader):
         with pq.ParquetFile(path, **_OPTIONS) as file:
             self.metadata, self.schema = file.metadata, file.schema_arrow
         own = [name for name in self.schema.names if not _PANDAS_INDEX.fullmatch(name)]
-        folders = PurePath(path).parent.parts if options.partitioned(path) else ()
-        pairs = (unquote(folder).split("=", 1) for folder in folders if folder.count("=") == 1)
-        self.folders = {name: _typed(value) for name, value in pairs if name and name not in own}
+        keys = options.partitions.get(path, {})
+        self.folders = {name: _typed(value) for name, value in keys.items() if name not in own}
         self.columns = own + sorted(self.folders)
         self.repeated = {name for name, count in Counter(own).items() if count > 1}
 
-    def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
-        own = [name for name in names if name not in self.folders]
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], int]]:
+        own = [name for name in dict.fromkeys(names) if name not in self.folders]
         text = [name for name in own if _is_text(self.schema.field(name).type)]
         coded = set(text) - self._delta_encoded()
         options = {"metadata": self.metadata, "read_dictionary": coded, **_OPTIONS}
@@ -46,7 +43,7 @@ class Parquet(Reader):
             for batch in file.iter_batches(part_rows(len(names)), columns=own, use_threads=False):
                 for name, value in self.folders.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
-                yield batch.select(names)
+                yield [batch[name] for name in names], len(batch)
 
     def _delta_encoded(self) -> set[str]:
         """The columns that Arrow cannot read as codes."""
@@ -54,18 +51,18 @@ class Parquet(Reader):
         chunks = (group.column(j) for group in groups for j in range(group.num_columns))
         return {c.path_in_schema for c in chunks if any("DELTA" in e for e in c.encodings)}
 
-    def _converter(self, name: str, levels: Collection[str]) -> Callable[[Any], Column]:
-        if name in self.folders:
-            field = pa.field(name, self.folders[name].type)
+    def _converter(self, name: str, own: str) -> Callable[[Any], Column]:
+        if own in self.folders:
+            field = pa.field(own, self.folders[own].type)
         else:
-            field = self.schema.field(name)
+            field = self.schema.field(own)
         if _is_text(field.type) or _has_no_order(field):
             return labels
-        if self.options.is_text(name):
+        if self.options.is_text(name) or self.options.is_text(own):
             return lambda cells: labels(cells.cast(pa.string()))
         if pa.types.is_dictionary(field.type):
             return partial(_in_order, name, {})
-        if self._was_categorical(name):  # of numbers, whose order the file does not keep
+        if self._was_categorical(own):  # of numbers, whose order the file does not keep
             return lambda cells: compact(cells.to_pandas().astype("category"), name)
         return lambda cells: compact(cells, name)
 
@@ -91,10 +88,8 @@ def _in_order(name: str, seen: dict[Any, None], cells: Any) -> Factor:
     return found.recoded(list(seen))
 
 
-def _typed(value: str) -> Any:
-    """What a folder such as year=2024 says of its rows."""
-    if re.fullmatch(r"0|-?[1-9]\d{0,17}", value):
-        return pa.scalar(int(value))
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+def _typed(value: Any) -> Any:
+    """What a folder such as year=2024 says of its rows. Arrow leaves dates as text."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
         return pa.scalar(value).cast(pa.date32())
-    return pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
+    return pa.scalar(value, pa.string() if value is None else None)

@@ -4,13 +4,15 @@ import lzma
 import os
 import re
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from pyglm.data.convert import library
+from pyglm.data.text import spelling_of
 from pyglm.errors import GLMError, suggestion
 from pyglm.sources.ahead import ahead
 from pyglm.sources.part import Column
@@ -18,11 +20,11 @@ from pyglm.sources.part import Column
 if TYPE_CHECKING:
     from pyglm.sources.files import Files
 
-_FAILURES = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError)
+_FAILURES = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error)
 
 
 class Reader:
-    """A file, to be read once. A subclass gives `columns`, `_arrow` and `_converter`."""
+    """A file, to be read once. A subclass gives `columns`, `_batches` and `_converter`."""
 
     columns: list[str]
 
@@ -32,28 +34,27 @@ class Reader:
         self.resources = ExitStack()
         weakref.finalize(self, self.resources.close)
 
-    def _arrow(self, names: Sequence[str]) -> Iterator[Any]:
-        """Arrow's batches of these columns, in this order."""
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], int]]:
+        """These columns, in this order, as the format's library has them; and their length."""
         raise NotImplementedError
 
-    def _converter(self, name: str, levels: Collection[str]) -> Callable[[Any], Column]:
-        """From Arrow's array to our column. `levels` are those that a model knows."""
+    def _converter(self, name: str, own: str) -> Callable[[Any], Column]:
+        """From that to our column, which the user calls `name` and the file `own`."""
         raise NotImplementedError
 
-    def batches(
-        self, names: Sequence[str], levels: Mapping[str, Collection[str]]
-    ) -> Iterator[tuple[dict[str, Column], int]]:
+    def batches(self, names: Sequence[str]) -> Iterator[tuple[dict[str, Column], int]]:
         """These columns, and how many rows they have, a batch at a time."""
         with blaming(self.path), self.resources:
-            for name in names:
+            own = [spelling_of(name, self.columns) or name for name in names]
+            for name in own:
                 if name in self.repeated:
                     raise GLMError(f"Several columns are named {name!r}. Rename or drop the extra.")
                 if name not in self.columns:
                     raise GLMError(f"It has no column {name!r}. {suggestion(name, self.columns)}")
-            converters = {name: self._converter(name, levels.get(name, ())) for name in names}
-            for batch in self.resources.enter_context(closing(ahead(self._arrow(names)))):
-                pairs = zip(converters.items(), batch.columns, strict=False)
-                yield {name: convert(cells) for (name, convert), cells in pairs}, len(batch)
+            converters = list(map(self._converter, names, own))
+            for columns, n in self.resources.enter_context(closing(ahead(self._batches(own)))):
+                rows = zip(names, converters, columns, strict=False)
+                yield {name: convert(cells) for name, convert, cells in rows}, n
             if _state(self.path) != self._state:
                 raise GLMError(f"{self.path} changed while it was being read. Try again.")
 

@@ -1,0 +1,92 @@
+"""What R's users type."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+import pyglm
+from pyglm import GLMError, cv_glm, glm, load, model_matrix
+from tests.tables import line
+
+DATA = line().assign(
+    k=np.arange(400) % 3 + 4,
+    p=np.linspace(0.1, 0.9, 400),
+    f=lambda d: pd.Categorical(d.g, list("czab")),
+)
+
+
+@pytest.mark.parametrize(
+    ("term", "column"),
+    [
+        ('factor(k, labels = c("u", "v", "w"))', DATA.k.map({4: "u", 5: "v", 6: "w"})),
+        ("as.numeric(f)", DATA.f.cat.codes + 1),
+        ("as.numeric(droplevels(f))", DATA.g.map({"c": 1, "a": 2, "b": 3})),
+        ("as.numeric(factor(k))", DATA.k - 3),
+        ("droplevels(f)", DATA.f),
+        ('paste(g, k, sep = "_")', DATA.g + "_" + DATA.k.astype(str)),
+        ("qlogis(p)", logit(DATA.p)),
+        ("asinh(x)", np.arcsinh(DATA.x)),
+        ("bs(x, knots = 0, degree = 0)", (DATA.x >= 0) * 1.0),
+        ("C(g, base = 2)", pd.Categorical(DATA.g, list("bac"))),
+    ],
+)
+def test_functions_mean_what_they_do_in_r(term, column, tmp_path):
+    fit, expected = glm(f"y ~ {term}", DATA), glm("y ~ column", DATA.assign(column=column))
+    np.testing.assert_allclose(fit.coef, expected.coef)
+    in_parts = glm(f"y ~ {term}", [DATA[:2], DATA[2:]], control=pyglm.Control(memory=0))
+    np.testing.assert_allclose(in_parts.coef, expected.coef)
+    fit.save(tmp_path / "model.json")
+    new = DATA[2:3].astype({"f": str}).astype({"f": "category"})
+    np.testing.assert_allclose(load(tmp_path / "model.json").predict(new), expected.fitted[2:3])
+
+
+def test_names_with_a_package():
+    found = model_matrix("~ splines::ns(x, 2)", DATA)
+    assert list(found)[1] == "splines::ns(x, 2)1"
+    np.testing.assert_array_equal(found, model_matrix("~ ns(x, 2)", DATA))
+
+
+def test_a_contrast_matrix_is_filled_up_as_in_r():
+    M = [1, 0, 0, -1]  # noqa: F841
+    found = model_matrix("~ C(g, M)", {"g": list("abcd")})
+    np.testing.assert_allclose(found.iloc[2, 2:], [0.8651239, -0.03950429], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda fit: fit.coefficients, r"fit\.coef\."),
+        (lambda fit: fit.predict(se=True), "se_fit="),
+        (lambda fit: fit.update(maxit=5), r"Control\(max_iter"),
+        (lambda fit: fit.update(". ~ . + later"), "data="),
+        (lambda fit: fit.update(". ~ lag(x)"), "no function 'lag'. Choose"),
+        (
+            lambda fit: fit.update(". ~ poly(x, deg = 2)"),
+            r": poly\(\) has no argument 'deg'. Write degree",
+        ),
+        (lambda fit: fit.update(". ~ log(x, 2, 3)"), r": log\(\): too many"),
+        (lambda fit: pyglm.Control(epsilon=1e-8), "tolerance="),
+        (lambda fit: pyglm.tweedie(p=1.5), "var_power="),
+        (lambda fit: cv_glm("y ~ x", DATA, nfolds=5), "Write folds="),
+        (lambda fit: cv_glm("y ~ x", DATA, alpha=0.5), "Write l1_ratio="),
+    ],
+)
+def test_errors_name_our_spelling(ask, message):
+    with pytest.raises((GLMError, AttributeError), match=message):
+        ask(glm("y ~ x", DATA))
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ .^2"])
+def test_the_folds_are_no_predictor(formula):
+    data = line().assign(fold=np.arange(400) % 4)
+    assert not cv_glm(formula, data, folds="fold").coef.index.str.contains("fold").any()
+
+
+def test_missing_as_a_level_can_be_plotted():
+    data = line().assign(g=lambda d: d.g.where(d.g != "a"))
+    fit = glm('y ~ x + ifelse(is.na(g), "missing", g)', data)
+    axis = fit.plot_terms("g").axes[0]
+    expected = fit.predict({"x": np.sort(data.x)[200], "g": ["b", "c", None]})
+    np.testing.assert_allclose(axis.lines[0].get_ydata(), expected)
+    assert fit.margins().estimate.notna().all()
