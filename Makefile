@@ -12,7 +12,7 @@ test: .venv/has-test
 
 # The GPU path, on PyTorch's CPU device, and on a GPU too if there is one.
 test-torch: .venv/has-test .venv/has-gpu
-	$(BIN)/python -m pytest -q tests/sources/test_device.py
+	$(BIN)/python -m pytest -q tests/backends/test_device.py
 
 # The oldest releases that setup.cfg allows, in an environment of their own.
 test-floors: .venv/has-dev
@@ -22,7 +22,7 @@ test-floors: .venv/has-dev
 
 # Generated problems and their tables, from fresh seeds.
 fuzz: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.solvers.harsh $(or $(SEEDS),1000)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.estimation.harsh $(or $(SEEDS),1000)
 
 docs: .venv/has-dev
 	$(BIN)/mkdocs build --strict
@@ -31,6 +31,7 @@ lint: .venv/has-test .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -99,7 +99,7 @@ def fit_statsmodels(case: Case, inputs: Callable[[], tuple[Any, Any, dict]], exa
     """At its default settings, or else iterated to the optimum."""
     (y, X, options), family = inputs(), case.family
     stop = {"atol": 1e-12, "rtol": 1e-11, "tol_criterion": "params"} if exact else {}
-    if getattr(family, "estimated", False):  # its GLM cannot estimate theta, but another class can
+    if family.estimated:  # its GLM cannot estimate theta, but another class can
         counts = sm.NegativeBinomial(y, X, offset=options.get("offset"))
         found = counts.fit(disp=0)
         if not exact:
@@ -169,7 +169,7 @@ def own_case(arguments: argparse.Namespace) -> Case:
     read = pd.read_parquet if arguments.data.suffix == ".parquet" else pd.read_csv
     given = {name: getattr(arguments, name) for name in ("link", "theta", "var_power")}
     family = type(as_family(arguments.family))(**{k: v for k, v in given.items() if v is not None})
-    if getattr(family, "estimated", False) and (arguments.weights or family.link != pyglm.log):
+    if family.estimated and (arguments.weights or family.link != pyglm.log):
         raise pyglm.GLMError("statsmodels estimates theta only unweighted and with the log link.")
     data = read(arguments.data).reset_index(drop=True)
     return Case(arguments.formula, data, family, arguments.weights, arguments.offset)

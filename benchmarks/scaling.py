@@ -12,7 +12,7 @@ from time import perf_counter
 import pyglm
 from benchmarks.timing import best_time
 from benchmarks.workloads import WORKLOADS, Workload
-from pyglm.solvers.likelihood import Likelihood
+from pyglm.estimation.likelihood import Likelihood
 
 _ROWS = (
     "import numpy as np, pandas as pd; x = np.linspace(-2, 2, 400);"
@@ -72,8 +72,10 @@ def _floor(workload: Workload) -> float:
     """Seconds for what no fit avoids: one read, one link evaluation and one X'WX."""
     fit = workload.fit()
     design, solution = fit.training.design, fit.solution
-    likelihood = Likelihood.of(design.basis(), fit.family, solution.totals)
-    return best_time(partial(likelihood.at, likelihood.basis.down(solution.coef), "expected"))[0]
+    likelihood = Likelihood.of(design.working(), fit.family, solution.totals)
+    return best_time(
+        partial(likelihood.at, likelihood.working.to_working(solution.coef), "expected")
+    )[0]
 
 
 def growth(seed: int) -> None:

@@ -7,7 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+from pyglm.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from pyglm.public import *  # noqa: F403

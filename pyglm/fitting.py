@@ -1,4 +1,4 @@
-"""The front doors: `glm`, `glm_fit` and `model_matrix`."""
+"""The front doors: `glm`, `glm_fit`, `model_matrix` and `load`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 import pandas as pd
 
 from pyglm.arrays import to_host
-from pyglm.call import Call
+from pyglm.call import Call, further_formulas
 from pyglm.control import Control
 from pyglm.data.frame import Frame
-from pyglm.estimation import estimate
 from pyglm.families import FamilyLike, as_family, gaussian
-from pyglm.fit import Fit
+from pyglm.fit import Fit, estimate, new_fit
 from pyglm.formula.scope import caller_names
-from pyglm.r_names import explaining
-from pyglm.training.sources import read_matrix, read_table
-from pyglm.training.table import from_table
-from pyglm.trouble import warn_of_fractions
+from pyglm.model_frame.dispatch import read_matrix, read_table
+from pyglm.model_frame.table import from_table
+from pyglm.r_names import check_keywords, explaining
+from pyglm.results.warnings import warn_of_fractions
+from pyglm.saving.atomic import PathLike
+from pyglm.saving.file import read_file
+from pyglm.saving.supplied import Functions
 
 _GAUSSIAN, _CONTROL = gaussian(), Control()
 
@@ -37,6 +39,7 @@ def glm(
     method: str = "iwls",
     penalty: Any = None,
     control: Control | None = None,
+    **formulas: str | None,
 ) -> Fit:
     """Fit a generalised linear model, as R's `glm` does.
 
@@ -57,14 +60,19 @@ def glm(
         method: `"iwls"`; `"firth"` for bias reduction; `"gd"`, `"sgd"` or `"lbfgs"`.
         penalty: `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
         control: Tolerance, iteration limit, threads and the like.
+        formulas: The terms of a family's further linear predictors, such as `zero="~ z"`.
 
     >>> fit = glm("Purchased ~ Age + Gender", ads, binomial())
     >>> list(fit.coef.index)
     ['(Intercept)', 'Age', 'GenderMale']
     """
+    family = as_family(family)
+    if formulas:
+        check_keywords("glm", [glm], formulas, further_formulas(family))
     call = Call(
         formula=formula,
-        family=as_family(family),
+        formulas={name: text for name, text in formulas.items() if text is not None},
+        family=family,
         control=control or _CONTROL,
         weights=weights,
         freq_weights=freq_weights,
@@ -142,3 +150,25 @@ def model_matrix(
     call = Call(formula=formula, family=_GAUSSIAN, control=_CONTROL, contrasts=contrasts)
     model, training = from_table(call, Frame(data), caller_names(), fitting=False)
     return training.by_row(training.design.matrix(), model.names)
+
+
+def load(path: PathLike, functions: Functions = None) -> Fit:
+    """Read a model that `fit.save` wrote. It predicts and prints its summary, but has no rows.
+
+    Nothing in the file is run as code: its formula may use only pyglm's functions and yours.
+
+    Args:
+        path: The file.
+        functions: Your own functions that the formula calls, and your own `Family` and `Link`
+            classes or instances: a dict by name, or a list.
+
+    >>> import tempfile
+    >>> def decades(age): return age / 10
+    >>> fit = glm("Purchased ~ decades(Age)", ads, binomial())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/model.json")
+    ...     loaded = load(f"{folder}/model.json", functions={"decades": decades})
+    >>> loaded.predict(ads).equals(fit.predict(ads))
+    True
+    """
+    return read_file(path, functions, new_fit)

@@ -1,9 +1,9 @@
 """The names that `pyglm` gives."""
 
 from pyglm.comparison.between import anova
-from pyglm.comparison.stepwise import step
 from pyglm.comparison.table import DevianceTable
 from pyglm.control import Control
+from pyglm.cross_validation import CrossValidation
 from pyglm.errors import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -13,6 +13,8 @@ from pyglm.errors import (
 )
 from pyglm.families import (
     Family,
+    Predictor,
+    VectorFamily,
     binomial,
     gamma,
     gaussian,
@@ -24,23 +26,21 @@ from pyglm.families import (
     quasibinomial,
     quasipoisson,
     tweedie,
+    zero_inflated,
 )
 from pyglm.families.link import Link
 from pyglm.families.power_links import identity, inverse, inverse_squared, log, power, sqrt
 from pyglm.families.probability_links import cauchit, cloglog, logit, loglog, probit
-from pyglm.fit import Fit
-from pyglm.fitting import glm, glm_fit, model_matrix
+from pyglm.fit import Fit, MultinomialFit, PenalisedFit
+from pyglm.fitting import glm, glm_fit, load, model_matrix
 from pyglm.inference.tweedie_power import PowerProfile
 from pyglm.inference.wald import WaldTest
-from pyglm.penalised.fit import PenalisedFit
-from pyglm.penalised.fitting import cv_glm, glm_path
-from pyglm.penalised.path import PenalisedPath
-from pyglm.penalised.penalty import Penalty, elastic_net, lasso, ridge
-from pyglm.penalised.validation import CrossValidation
+from pyglm.io.files import Files, files
+from pyglm.path import PenalisedPath
+from pyglm.path_fitting import cv_glm, glm_path
+from pyglm.penalty import Penalty, elastic_net, lasso, ridge
 from pyglm.results.summary import Summary
-from pyglm.saving.file import load
-from pyglm.softmax.fit import MultinomialFit
-from pyglm.sources.files import Files, files
+from pyglm.stepwise import step
 
 __all__ = [
     "BoundaryWarning",
@@ -59,8 +59,10 @@ __all__ = [
     "PenalisedPath",
     "Penalty",
     "PowerProfile",
+    "Predictor",
     "SeparationWarning",
     "Summary",
+    "VectorFamily",
     "WaldTest",
     "anova",
     "binomial",
@@ -96,4 +98,5 @@ __all__ = [
     "sqrt",
     "step",
     "tweedie",
+    "zero_inflated",
 ]

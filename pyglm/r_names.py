@@ -95,10 +95,14 @@ def checked_call(
 
 
 def check_keywords(
-    name: str, takers: Sequence[Callable[..., Any]], keywords: Mapping[str, Any]
+    name: str,
+    takers: Sequence[Callable[..., Any]],
+    keywords: Mapping[str, Any],
+    others: Sequence[str] = (),
 ) -> None:
-    """For a function that hands its keywords on."""
+    """For a function that hands its keywords on to these `takers`, or uses the `others` itself."""
     known = [key for taker in takers for key in inspect.signature(taker).parameters]
+    known = [key for key in (*known, *others) if key != "formulas"]
     if keywords.keys() - set(known):
         raise ArgumentError(_explanation(name, known, keywords, ""))
 

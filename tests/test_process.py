@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +53,10 @@ def test_forked_worker_agrees(data):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-def test_interrupt_stops_the_fit_and_leaves_the_process_usable(data):
+def test_interrupt_stops_the_fit_and_leaves_the_process_usable(data, request):
+    # A shell starts its background jobs with interrupts ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     calls = []
 
     class Interrupted(pyglm.binomial):
@@ -60,7 +64,7 @@ def test_interrupt_stops_the_fit_and_leaves_the_process_usable(data):
             if len(y) > 20_000:  # past the sample
                 calls.append(len(y))
                 if len(calls) == 1:
-                    os.kill(os.getpid(), 2)
+                    signal.raise_signal(signal.SIGINT)
             return super().working(y, eta, information)
 
     expected, before = digits(data), threadpool_info()

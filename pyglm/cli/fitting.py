@@ -14,13 +14,13 @@ from pyglm.cli.paths import check_output, data_files, given
 from pyglm.control import Control
 from pyglm.design.loops import uncompiled
 from pyglm.errors import GLMError
-from pyglm.estimation import estimate
 from pyglm.families import Family, as_family
 from pyglm.families.power_links import power
-from pyglm.penalised.penalty import Penalty
-from pyglm.results.distributions import two_sided_p
-from pyglm.saving.file import load
-from pyglm.training.sources import read_table
+from pyglm.fit import estimate
+from pyglm.fitting import load
+from pyglm.model_frame.dispatch import read_table
+from pyglm.penalty import Penalty
+from pyglm.results.p_values import two_sided_p
 
 _COMPILED_FROM = 10**7  # values, from which numba repays its loading
 _FAMILY_OPTIONS = {"theta": "negative_binomial", "var_power": "tweedie", "variance": "quasi"}
@@ -105,6 +105,8 @@ def _fields(result: Any, vcov: Any) -> dict[str, Any]:
     if vcov is not None:
         se[:] = np.sqrt(np.diag(result.covariance(vcov))).reshape(se.shape, order="F")
     statistic = coef / se
+    if vcov is None and result.likelihood_roots is not None:
+        statistic[:] = result.likelihood_roots
     fields = {
         "formula": result.formula,
         "family": result.family.name,
@@ -115,7 +117,7 @@ def _fields(result: Any, vcov: Any) -> dict[str, Any]:
         "statistic": statistic,
         "p_value": statistic.clip(0, 0) + two_sided_p(statistic.to_numpy(), result.df_wald),
     }
-    theta = ("theta", "theta_se") if result.family.name == "negative_binomial" else ()
+    theta = ("theta", "theta_se") if result.family.parameter_name else ()
     return fields | {name: getattr(result, name) for name in (*_FIGURES, *_FACTS, *theta)}
 
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pyglm.errors import GLMError
+from pyglm.io.files import Files, files
 from pyglm.saving.atomic import as_path
-from pyglm.sources.files import Files, files
 
 _READING: tuple[str, ...] = (
     "sep",

@@ -13,9 +13,9 @@ import pandas as pd
 from pyglm.cli.paths import check_output, data_files
 from pyglm.design.loops import uncompiled
 from pyglm.errors import GLMError, suggestion
+from pyglm.fitting import load
+from pyglm.io.files import Files
 from pyglm.saving.atomic import replacing
-from pyglm.saving.file import load
-from pyglm.sources.files import Files
 
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 

@@ -9,13 +9,13 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
 from pyglm.comparison.nested import Measure
+from pyglm.comparison.refits import submodels
 from pyglm.comparison.same_rows import check_same_rows
 from pyglm.comparison.scope import columns_of, described, labelled, response_of, terms_of
 from pyglm.comparison.significance import (
     anova_titles,
     below_blank,
     chosen_test,
-    refuse_penalised,
     tested_as_anova,
     warn_of_needless_f,
 )
@@ -23,6 +23,7 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError
 from pyglm.formula.terms import parse_formula
+from pyglm.refusals import check_offered
 
 _LIKELIHOOD_TITLES = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik."}
 _LIKELIHOOD_TITLES |= {"df": "df", "deviance": "LR stat."}
@@ -52,7 +53,7 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = chosen_test(largest, test)
     warn_of_needless_f(largest, test)
-    by_likelihood = getattr(largest.family, "estimated", False)  # thetas differ, and so deviances
+    by_likelihood = largest.family.estimated  # thetas differ, and so deviances
     ordered = sorted(fits, key=lambda fit: -fit.df_residual) if by_likelihood else list(fits)
     columns = _by_model(ordered, by_likelihood)
     df = -np.diff(columns["resid_df"])
@@ -86,7 +87,7 @@ def _by_model(fits: list[Any], by_likelihood: bool) -> dict[str, Array]:
 
 def _check_comparable(fits: tuple[Any, ...]) -> None:
     for number, fit in enumerate(fits, 1):
-        refuse_penalised(fit)
+        check_offered(fit.call, "anova")
         if _deviance_kind(fit) != _deviance_kind(fits[0]):
             raise GLMError(
                 f"Models 1 and {number} have different families, {fits[0].call.family!r} and "
@@ -104,7 +105,7 @@ def _deviance_kind(fit: Any) -> tuple[str, Any]:
     return family.name.removeprefix("quasi"), family.parameters()
 
 
-def _statistic(first: Any, second: Any, test: str) -> float:
+def _statistic(first: Any, second: Any, test: str) -> float | None:
     """Any that needs the smaller model to be found among the larger's columns."""
     small, large = sorted((first, second), key=lambda fit: fit.rank)
     if small.rank == large.rank:
@@ -112,16 +113,16 @@ def _statistic(first: Any, second: Any, test: str) -> float:
     names, whole = large.model.names, np.arange(len(large.model.names))
     columns = np.flatnonzero(names.isin(small.model.names))
     if small.family.link == large.family.link and small.model.names.isin(names).all():
-        nested = small.submodels(large.model, large.training.design)
+        nested = submodels(small, large.model, large.training.design)
         if _is(nested.measures([columns])[0], small):
-            own = large.submodels()
+            own = submodels(large)
             if test == "LRT":
                 return own.penalised_ratio(columns, whole)
             return nested.score(columns, whole) if test == "Rao" else own.wald(columns, whole)[0]
     return _in_union(small, large, test)
 
 
-def _in_union(small: Any, large: Any, test: str) -> float:
+def _in_union(small: Any, large: Any, test: str) -> float | None:
     """For models that are nested only in what they span, as `x` is within `factor(x)`."""
     if small.formula is not None and large.formula is not None:
         inner, outer = terms_of(small.model), terms_of(large.model)
@@ -130,7 +131,7 @@ def _in_union(small: Any, large: Any, test: str) -> float:
         numbers = [i for i, t in enumerate(labelled(model.terms), 1) if t in labelled(inner)]
         columns = columns_of(model, [0] * inner.intercept + numbers)
         pair = columns, np.arange(len(model.names))
-        null, alternative = (fit.submodels(model, training.design) for fit in (small, large))
+        null, alternative = (submodels(fit, model, training.design) for fit in (small, large))
         if _is(null.measures(pair[:1])[0], small) and _is(alternative.measures(pair[1:])[0], large):
             if test == "Rao":
                 return null.score(*pair)

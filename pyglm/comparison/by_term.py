@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pyglm.comparison.refits import submodels
 from pyglm.comparison.scope import (
     columns_of,
     response_of,
@@ -19,7 +20,6 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
 )
 from pyglm.comparison.table import DevianceTable
-from pyglm.results.summary import family_name
 
 RESIDUAL_TITLES = {"resid_df": "Resid. Df", "resid_deviance": "Resid. Dev"}
 CHANGE_TITLES = {"df": "Df", "deviance": "Deviance"}
@@ -37,7 +37,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
     labels = fit.model.term_labels
     models = [columns_of(fit.model, range(i + 1)) for i in range(len(labels) + 1)]
     pairs = list(zip([models[0], *models], models, strict=False))  # the first gives the NULL row
-    found = changes(fit.submodels(), pairs, test)
+    found = changes(submodels(fit), pairs, test)
     df, chisq = found.df[1:], found.chisq[1:]
     columns = below_blank({"df": df, "deviance": found.deviance[1:]})
     columns["resid_df"] = fit.df_residual + fit.rank - found.large[:, 1]
@@ -45,7 +45,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
     rao = {"rao": chisq} if test == "Rao" else {}
     columns |= below_blank(rao | tested_as_anova(fit, test, chisq, df))
     heading = (
-        f"Analysis of Deviance Table\n\nModel: {family_name(fit)}, link: {fit.family.link.name}"
+        f"Analysis of Deviance Table\n\nModel: {fit.family.title}, link: {fit.family.link.name}"
         f"\n\nResponse: {response_of(fit.model)}\n\nTerms added sequentially (first to last)\n\n"
     )
     titles = CHANGE_TITLES | RESIDUAL_TITLES | anova_titles(test)
@@ -54,7 +54,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
 
 def marginal(fit: Any, kind: int, test: str) -> DevianceTable:
     """Each term, after all the others (type III) or all that do not contain it (type II)."""
-    model, nested = fit.model, fit.submodels()
+    model, nested = fit.model, submodels(fit)
     terms = dict(enumerate(scope_of(model), 1))
     labels, numbers = list(model.term_labels), list(terms)
     if kind == 3 and test == "Wald" and model.intercept:

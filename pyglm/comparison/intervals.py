@@ -9,18 +9,21 @@ import pandas as pd
 
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
-from pyglm.comparison.profile import Profile, penalised_intervals
-from pyglm.comparison.significance import refuse_penalised
+from pyglm.comparison.profile import Profile, penalised_intervals, vector_intervals
 from pyglm.errors import GLMError, check_choice, check_level, suggestion
-from pyglm.results.distributions import critical_value
+from pyglm.model_frame.coefficients import CoefficientLayout
+from pyglm.refusals import check_offered
+from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 
 
-def confint(fit: Results, level: float, method: str | None, parm: Any) -> pd.DataFrame:
-    refuse_penalised(fit)
+def confint(
+    fit: Results, level: float = 0.95, method: str | None = None, parm: Any = None
+) -> pd.DataFrame:
+    check_offered(fit.call, "confint")
     check_level(level)
     wald_only = fit.call.method == "firth" and not fit.has_penalised_likelihood
-    method = ("wald" if wald_only else "profile") if method is None else method
+    method = ("wald" if wald_only else fit.family.default_interval) if method is None else method
     check_choice("method", method, ("profile", "wald"))
     if method == "profile" and (wald_only or not fit.converged):
         reason = "is Firth's, without a penalised likelihood" if wald_only else "did not converge"
@@ -28,23 +31,27 @@ def confint(fit: Results, level: float, method: str | None, parm: Any) -> pd.Dat
             f"A profile starts from the maximum of the likelihood, and this fit {reason}. "
             "Use method='wald'."
         )
-    columns = _columns(fit.model, parm)
+    if fit.layout.several:
+        fit.inverse_information("confint()")
+    columns = _columns(fit.layout, parm)
     z = critical_value(level, fit.df_wald if method == "wald" else inf)
     margins = z * np.sqrt(fit.dispersion * fit.unscaled_variances()[columns])
     ends = fit.solution.coef[columns, None] + margins[:, None] * [-1, 1]
     # A quadratic deviance is its own profile.
     if method == "profile" and not fit.family.linear and fit.dispersion > 0:
         estimated = columns[~fit.solution.aliased[columns]]
-        if fit.has_penalised_likelihood:
+        if fit.layout.several:
+            ends[np.isin(columns, estimated)] = vector_intervals(fit, z, estimated)
+        elif fit.has_penalised_likelihood:
             ends[np.isin(columns, estimated)] = penalised_intervals(fit, z, estimated)
         else:
             ends[np.isin(columns, estimated)] = Profile(fit, z).intervals(estimated)
-    return pd.DataFrame(ends, fit.model.names[columns], ["lower", "upper"])
+    return pd.DataFrame(ends, fit.layout.names[columns], ["lower", "upper"])
 
 
-def _columns(model: Any, parm: Any) -> Array:
+def _columns(layout: CoefficientLayout, parm: Any) -> Array:
     """The positions of coefficients that are given by name, by term or by position."""
-    names, columns = model.names, list[int]()
+    model, names, columns = layout.model, layout.names, list[int]()
     if parm is None:
         return np.arange(len(names))
     for item in one_or_more(parm):
@@ -57,7 +64,7 @@ def _columns(model: Any, parm: Any) -> Array:
         elif isinstance(item, str) and item in names:
             columns += list(np.flatnonzero(names == item))
         elif item in model.term_labels:
-            columns += list(np.flatnonzero(model.assign == 1 + model.term_labels.index(item)))
+            columns += list(np.flatnonzero(layout.assign == 1 + model.term_labels.index(item)))
         else:
             raise GLMError(f"There is no coefficient {item!r}. {suggestion(item, names)}")
     return np.array(columns, np.intp)

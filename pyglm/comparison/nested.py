@@ -1,16 +1,21 @@
 """The models that use some of a design's columns: all that a deviance table needs to know."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design.design import Design
+from pyglm.design.vector import VectorDesign
 from pyglm.errors import ConvergenceWarning, GLMError, warn
-from pyglm.inference.information import dense_root
-from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.solution import Solution
+from pyglm.estimation.iwls import expansion, iwls, with_covariance
+from pyglm.estimation.solution import Solution
+from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.optim.cholesky import Covariance
+from pyglm.results.results import Results
 
 
 class Measure(NamedTuple):
@@ -19,10 +24,38 @@ class Measure(NamedTuple):
 
 
 class Nested:
-    """Models by their columns, which are ascending positions. A subclass gives `_measure`."""
+    """Submodels of a fit, or of a larger model on the same rows, by their ascending columns."""
+
+    def __init__(self, fit: Results, model: AnyModel | None, design: Design | None) -> None:
+        self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
+        self.layout = fit.layout if model is None else CoefficientLayout.of(fit.call, model)
+        self.design, self.own = design or fit.training.design, design is None
+        self.control = replace(fit.call.control, trace=False)
+        self._solutions: dict[bytes, Solution] = {}
+        if self.own and fit.converged:
+            self._solutions[np.arange(self.design.size).tobytes()] = fit.solution
+
+    def solution(self, columns: Array) -> Solution:
+        """The whole fit of these columns."""
+        if (key := columns.tobytes()) not in self._solutions:
+            self._solutions[key] = found = self._solve(columns)
+            if np.isnan(found.least_deviance):
+                warn(
+                    "A refit did not converge, so its row of the table is NaN. Raise "
+                    "Control(max_iter=).",
+                    ConvergenceWarning,
+                )
+        return self._solutions[key]
+
+    def _selected(self, columns: Array) -> VectorDesign:
+        return self.layout.vector(self.design).select(np.flatnonzero(self.layout.within(columns)))
+
+    def _solve(self, columns: Array) -> Solution:
+        return iwls(self._selected(columns), self.family, self.control, totals=self.totals)
 
     def _measure(self, columns: Array) -> Measure:
-        raise NotImplementedError
+        solution = self.solution(columns)
+        return Measure(solution.least_deviance, solution.rank)
 
     def _measure_all(self, models: Sequence[Array]) -> list[Measure]:
         return [self._measure(columns) for columns in models]
@@ -35,11 +68,28 @@ class Nested:
 
     def score(self, small: Array, large: Array) -> float:
         """Rao's statistic, at unit dispersion."""
-        raise GLMError("test='Rao' is not available for this kind of fit. Use test='LRT'.")
+        solution, inside = (
+            self.solution(small),
+            self.layout.within(small)[self.layout.within(large)],
+        )
+        coef = np.zeros(len(inside))
+        coef[inside] = solution.coef
+        _, score, factor = expansion(self._selected(large), solution, coef)
+        usable = factor and not (factor.modified or solution.directions)
+        return float(factor.solve(score) @ score) if factor and usable else nan
 
     def wald(self, small: Array, large: Array) -> tuple[float, int]:
-        """Wald's statistic, at unit dispersion, and its degrees of freedom."""
-        raise GLMError("test='Wald' is not available for this kind of fit. Use test='LRT'.")
+        """Wald's statistic, at unit dispersion, and its degrees of freedom.
+
+        As in `car`, it is from the fit itself if that has all these columns, else from the larger.
+        """
+        columns = np.arange(self.design.size) if self.own else large
+        if self.own:
+            solution = replace(self.fit.solution, covariance=self.fit.model_covariance)
+        elif (solution := self.solution(large)).covariance is None and self.layout.several:
+            solution = with_covariance(self._selected(large), solution)
+        within = self.layout.within
+        return _wald_between(solution, *(within(own)[within(columns)] for own in (small, large)))
 
     def penalised_ratio(self, small: Array, large: Array) -> float | None:
         """The likelihood ratio statistic, where it is not the difference of two deviances."""
@@ -50,15 +100,7 @@ class Nested:
         raise GLMError("test='F' is not available for this kind of fit. Use test='LRT'.")
 
 
-def warn_if_inexact(refit: Solution) -> None:
-    if np.isnan(refit.least_deviance):
-        warn(
-            "A refit did not converge, so its row of the table is NaN. Raise Control(max_iter=).",
-            ConvergenceWarning,
-        )
-
-
-def wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
+def _wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
     """Wald's statistic and its degrees of freedom, for two masks of a solution's coefficients."""
     outside = [~model & ~solution.aliased for model in (small, large)]
     df = int(outside[0].sum() - outside[1].sum())
@@ -73,6 +115,6 @@ def _wald_distance(coef: Array, covariance: Covariance, chosen: Array) -> float:
     """b' V^-1 b for the chosen coefficients."""
     if not chosen.any():
         return 0.0
-    upper: Array = np.linalg.qr(dense_root(covariance, chosen).T, mode="r")
+    upper: Array = np.linalg.qr(covariance.dense_root(chosen).T, mode="r")
     whitened = np.linalg.solve(upper.T, coef[chosen])
     return float(whitened @ whitened)

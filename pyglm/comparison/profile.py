@@ -1,7 +1,8 @@
 """Profile-likelihood intervals: where the least deviance at a given coefficient meets a cutoff."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from math import inf, isfinite, isnan, nan, sqrt
 from types import SimpleNamespace
@@ -9,19 +10,23 @@ from types import SimpleNamespace
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.comparison.searches import Reference, Search, Sums, corrected, is_optimum, together
+from pyglm.comparison.searches import Reference, Search, Sums, is_optimum, together
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows, greatest
+from pyglm.design.vector import Predictor
 from pyglm.errors import ConvergenceWarning, GLMError, warn
+from pyglm.estimation.firth import PenalisedLikelihood
+from pyglm.estimation.iwls import iwls
 from pyglm.families import Family, gaussian
+from pyglm.families.stacked import offsets
+from pyglm.optim.bfgs import bfgs_update
+from pyglm.optim.cholesky import Covariance
+from pyglm.optim.convergence import Step
+from pyglm.optim.objective import Solver
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
-from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.convergence import Step
-from pyglm.solvers.firth import PenalisedLikelihood
-from pyglm.solvers.iwls import iwls
 
 _PASSES = 30  # after which a search gives way to refits
 _FURTHEST = 1000.0  # units of eta: a profile that is level there, under the cutoff, stays under it
@@ -64,7 +69,7 @@ class Profile:
         smooth = not (self.infinite[j] or solution.boundary or self.family.truncated)
         if not (smooth and solution.covariance):
             return None
-        information = SimpleNamespace(solve=solution.covariance.dot)
+        information: Solver = SimpleNamespace(solve=solution.covariance.dot)
         axis = np.eye(1, design.size, j)[0]
         optimum, moved, score = design.raw(solution.coef), np.zeros(design.size), 0 * axis
         along = information.solve(axis)
@@ -79,7 +84,7 @@ class Profile:
             moved, last, score = moved + step, score, design.from_raw(sums.score)
             if side * moved[j] > 1e3 * wald_margin:
                 return None
-            information = corrected(information, step, last - score)
+            information = bfgs_update(information, step, last - score)
             back, along = information.solve(score), information.solve(axis)
             room = solution.deviance + rise - deviance + back @ score
             if not along[j] > 0:
@@ -100,7 +105,7 @@ class Profile:
             np.column_stack([score, np.eye(1, design.size, j)[0]])
         ).T
         step = free - along * (free[j] / along[j])
-        size = abs(design.raw(step) * design.reach).max() / solution.totals.unit(self.family)
+        size = abs(design.raw(step) * design.max_abs).max() / solution.totals.unit(self.family)
         at_cutoff = abs(sums.deviance - solution.deviance - self.rise) < 1e-3 * self.rise
         return at_cutoff and is_optimum(Step(step, size, float(step @ score)), sums, self.rise)
 
@@ -118,7 +123,7 @@ class Profile:
         # What is left of the column after the others, which keeps the offset small.
         along = self._unweighted.dot(np.eye(1, design.size, j)[0])
         raw = design.raw(along / along[j])
-        reach = design.rows.reduce(partial(_reach, raw), greatest)
+        max_abs = design.rows.reduce(partial(_max_abs, raw), greatest)
         others = design.select([i for i in np.flatnonzero(~solution.aliased) if i != j])
 
         @cache
@@ -129,7 +134,7 @@ class Profile:
             risen = self._least_deviance(others.with_rows(rows)) - solution.deviance
             return _excess(risen, self.rise)
 
-        return excess, totals.unit(self.family) / float(reach)
+        return excess, totals.unit(self.family) / float(max_abs)
 
     def _least_deviance(self, design: Design) -> float:
         if not design.size:
@@ -157,6 +162,48 @@ def penalised_intervals(fit: Results, z: float, columns: Array) -> Array:
         excess = cache(lambda value, j=j: _excess(likelihood.at_value(j, value), z * z))
         ends.append([_crossing(excess, fit.solution.coef[j], z * se, side) for side in (-1, 1)])
     return np.reshape(ends, (-1, 2))
+
+
+def vector_intervals(fit: Results, z: float, coefficients: Array) -> Array:
+    """The same for several linear predictors: a coefficient is fixed by moving it to the offset."""
+    solution, design = fit.solution, fit.layout.vector(fit.training.design)
+    covariance, control = fit.inverse_information(), replace(fit.call.control, trace=False)
+    infinite = np.zeros(design.size) if solution.infinite is None else solution.infinite
+
+    def end(j: int, side: int) -> float:
+        if infinite[j] == side:
+            return side * inf
+        axis = np.eye(1, design.size, j)[0]
+        along = axis if infinite[j] else covariance.dot(axis) / covariance.dot(axis)[j]
+        others = np.flatnonzero(~solution.aliased & (axis == 0))
+        start = (solution.coef - solution.coef[j] * along)[others]
+
+        @cache
+        def excess(value: float) -> float:
+            shift = partial(_shifted_predictors, design.predictors, design.raw(value * along))
+            held = design.select(others).with_rows(design.rows.view(shift))
+            found = iwls(held, fit.family, control, start, warm=True, totals=solution.totals)
+            inside = found.deviance < solution.deviance + z * z
+            return _excess(
+                (found.deviance if inside else found.least_deviance) - solution.deviance, z * z
+            )
+
+        if infinite[j]:
+            return _crossing(
+                excess,
+                0.0,
+                1 / abs(design.raw(axis).T * design.max_abs).max(),
+                side,
+                excess(0.0) < 0,
+            )
+        return _crossing(excess, solution.coef[j], z * fit.standard_errors[j], side)
+
+    return np.reshape([end(int(j), side) for j in coefficients for side in (-1, 1)], (-1, 2))
+
+
+def _shifted_predictors(predictors: Sequence[Predictor], raw: Array, block: Block) -> Block:
+    eta, offset = block.matvec(raw).T, offsets(block, predictors)
+    return block.with_values(offset=eta if offset is None else eta + offset)
 
 
 def _excess(risen: float, rise: float) -> float:
@@ -187,7 +234,7 @@ def _crossing(
     return nan
 
 
-def _reach(raw: Array, block: Block) -> float:
+def _max_abs(raw: Array, block: Block) -> float:
     return float(abs(block.matvec(raw) * (block.weights > 0)).max())
 
 

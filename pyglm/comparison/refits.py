@@ -8,22 +8,29 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.comparison.nested import Measure, Nested, wald_between, warn_if_inexact
-from pyglm.comparison.searches import Reference, Search, corrected, is_optimum, together
+from pyglm.comparison.nested import Measure, Nested
+from pyglm.comparison.searches import Reference, Search, is_optimum, together
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
+from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
+from pyglm.estimation.iwls import iwls
+from pyglm.estimation.likelihood import quiet, safe_eta
+from pyglm.estimation.null import null_deviance
+from pyglm.estimation.solution import Solution
 from pyglm.families import Family, gaussian
+from pyglm.model_frame.coefficients import AnyModel
+from pyglm.optim.bfgs import bfgs_update
+from pyglm.optim.cholesky import cholesky
+from pyglm.optim.convergence import Step
 from pyglm.results import rowwise
-from pyglm.results.results import AnyModel, Results
-from pyglm.solvers.cholesky import cholesky
-from pyglm.solvers.convergence import Step
-from pyglm.solvers.firth import PenalisedLikelihood, firth, has_penalised_likelihood
-from pyglm.solvers.iwls import iwls
-from pyglm.solvers.likelihood import quiet, safe_eta
-from pyglm.solvers.solution import Solution
+from pyglm.results.results import Results
 
 _PASSES = 20  # after which a search gives way to IWLS
+
+
+def submodels(fit: Results, model: AnyModel | None = None, design: Design | None = None) -> Nested:
+    return (Nested if fit.layout.several else Refits)(fit, model, design)
 
 
 class Refits(Nested):
@@ -33,37 +40,26 @@ class Refits(Nested):
     """
 
     def __init__(self, fit: Results, model: AnyModel | None, design: Design | None) -> None:
-        self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
-        self.design, self.own = design or fit.training.design, design is None
-        self.control, self.firth = fit.call.control, fit.call.method == "firth"
+        super().__init__(fit, model, design)
+        self.firth = fit.call.method == "firth"
         self.typical_eta = self.totals.typical_eta(self.family)
         self.unit = self.totals.unit(self.family)
         self.coef = fit.solution.coef
         if model is not None:
             known = dict(zip(fit.model.names, self.coef, strict=True))
             self.coef = np.array([known.get(name, 0.0) for name in model.names])
-        self._solutions: dict[bytes, Solution] = {}
         self._penalised: dict[bytes, PenalisedLikelihood] = {}
         self._optima: dict[bytes, Array] = {}  # that searches found
-        if self.own and fit.converged:
-            self._solutions[np.arange(self.design.size).tobytes()] = fit.solution
 
-    def solution(self, columns: Array) -> Solution:
-        """The whole fit of these columns, by the fit's own method."""
-        key = columns.tobytes()
-        if key not in self._solutions:
-            design, start = self.design.select(columns), self._optima.get(key)
-            solver: Any = firth if self.firth else partial(iwls, warm=start is not None)
-            found = solver(design, self.family, self.control, start, totals=self.totals)
-            warn_if_inexact(found)
-            self._solutions[key] = found
-        return self._solutions[key]
+    def _solve(self, columns: Array) -> Solution:
+        design, start = self.design.select(columns), self._optima.get(columns.tobytes())
+        solver: Any = firth if self.firth else partial(iwls, warm=start is not None)
+        return solver(design, self.family, self.control, start, totals=self.totals)
 
     def _measure(self, columns: Array) -> Measure:
         if not len(columns):
-            return Measure(rowwise.null_deviance(self.design, self.fit.solution, False), 0)
-        solution = self.solution(columns)
-        return Measure(solution.least_deviance, solution.rank)
+            return Measure(null_deviance(self.design, self.fit.solution, False), 0)
+        return super()._measure(columns)
 
     def _measure_all(self, models: Sequence[Array]) -> list[Measure]:
         reference = Reference(self.family, self.typical_eta, self.design.raw(self.coef), "observed")
@@ -86,34 +82,37 @@ class Refits(Nested):
         if not len(columns) or columns.tobytes() in self._solutions or not self._normal_equations:
             return None
         gram, right = self._normal_equations
-        basis = self.design.select(columns).basis()
-        factor = cholesky(basis.gram(gram))
-        if not (factor and factor.sound) or (basis.column_reach() <= basis.noise).any():
+        working = self.design.select(columns).working()
+        factor = cholesky(working.gram(gram))
+        if (
+            not (factor and factor.well_conditioned)
+            or (working.column_max_abs() <= working.noise).any()
+        ):
             return None
         information = factor
-        coef, deviance, score = np.zeros(basis.size), inf, None
-        step = factor.solve(basis.from_raw(right))
+        coef, deviance, score = np.zeros(working.size), inf, None
+        step = factor.solve(working.from_raw(right))
         for _ in range(_PASSES):
-            sums = yield basis.coding @ (coef + step)
+            sums = yield working.coding @ (coef + step)
             trial = sums.deviance
             if trial == inf and score is None:
                 return None
             if trial > deviance * (1 + 1e-13):
                 step = step / 4
                 continue
-            coef, deviance, last, score = coef + step, trial, score, basis.from_raw(sums.score)
+            coef, deviance, last, score = coef + step, trial, score, working.from_raw(sums.score)
             if last is not None:
-                information = corrected(information, step, last - score)
+                information = bfgs_update(information, step, last - score)
             step = information.solve(score)
             decrement = float(step @ score)
             row_deviance = deviance / self.totals.nobs
             if decrement <= 1e-9 * row_deviance:
                 plain = factor.solve(score)
                 newton = Step(
-                    plain, basis.movement(plain, 0 * coef, self.unit), float(plain @ score)
+                    plain, working.step_norm(plain, 0 * coef, self.unit), float(plain @ score)
                 )
                 if newton.size < 1e-3:  # under separation the steps stay long
-                    self._optima[columns.tobytes()] = basis.up(coef + step)
+                    self._optima[columns.tobytes()] = working.to_model(coef + step)
                 if is_optimum(newton, sums, row_deviance):
                     return Measure(max(deviance - decrement, 0.0), len(columns))
                 if decrement <= 1e-15 * row_deviance:
@@ -135,26 +134,20 @@ class Refits(Nested):
         """What the larger model's columns explain of the smaller's working residuals."""
         if self.firth:
             raise GLMError("test='Rao' needs maximum likelihood fits, not Firth's. Use 'Wald'.")
-        eta: Any = partial(safe_eta, np.zeros(len(self.design.reach)), self.typical_eta)
+        eta: Any = partial(safe_eta, np.zeros(len(self.design.max_abs)), self.typical_eta)
         if len(small):
             if np.isnan(self.solution(small).least_deviance):
                 return nan
             eta = self.solution(small).eta(self.design.select(small))
         rows = self.design.rows.view(partial(_working_residuals, self.family, eta))
         design = self.design.select(large).with_rows(rows)
-        basis = design.basis()
+        working = design.working()
         gram, sums = rows.reduce(lambda b: (b.gram(b.weights), b.rmatvec(b.weigh(b.y))))
-        factor, score = cholesky(basis.gram(gram)), basis.from_raw(sums)
-        if factor and factor.sound:
+        factor, score = cholesky(working.gram(gram)), working.from_raw(sums)
+        if factor and factor.well_conditioned:
             return float(factor.solve(score) @ score)
         regression = iwls(design, gaussian(), self.control)
         return max(rows.reduce(lambda b: b.total(b.y * b.y)) - regression.deviance, 0.0)
-
-    def wald(self, small: Array, large: Array) -> tuple[float, int]:
-        """As in `car`: from the fit itself if it has all these columns, else from the larger."""
-        columns = np.arange(self.design.size) if self.own else large
-        solution = self.fit.solution if self.own else self.solution(large)
-        return wald_between(solution, np.isin(columns, small), np.isin(columns, large))
 
     def pearson(self, columns: Array | None = None) -> float:
         design = self.design if columns is None else self.design.select(columns)

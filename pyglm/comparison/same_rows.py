@@ -11,8 +11,8 @@ from pyglm.arrays import Array, to_host
 from pyglm.comparison.scope import terms_of
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
-from pyglm.solvers.rank import column_sizes
-from pyglm.training.training import Training
+from pyglm.estimation.rank import column_sizes
+from pyglm.model_frame.training import Training
 
 WAY_OUT = "Drop the rows that have gaps in any of the variables, and fit every model to the rest."
 
@@ -69,7 +69,9 @@ def _checksum(training: Training) -> int:
 
 def _observations(block: Block) -> Array:
     values = np.column_stack([to_host(block.y), to_host(block.weights)]) + 0.0  # no negative zero
-    return np.ascontiguousarray(values if block.idle is None else values[~to_host(block.idle)])
+    return np.ascontiguousarray(
+        values if block.zero_weight is None else values[~to_host(block.zero_weight)]
+    )
 
 
 def _labels(training: Training) -> Any:

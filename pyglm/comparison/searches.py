@@ -10,18 +10,17 @@ from collections.abc import Generator, Iterable
 from functools import partial
 from itertools import islice
 from math import inf, isfinite
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows
+from pyglm.estimation.likelihood import quiet, safe_eta
 from pyglm.families import Family
-from pyglm.families.family import Information
-from pyglm.solvers.convergence import Step, has_converged
-from pyglm.solvers.likelihood import quiet, safe_eta
-from pyglm.solvers.newton import Secant
+from pyglm.optim.convergence import Step, has_converged
+from pyglm.optim.objective import Information
 
 T = TypeVar("T")
 
@@ -44,12 +43,6 @@ class Reference(NamedTuple):
 Search: TypeAlias = Generator[Array, Sums, T]  # which yields raw coefficients
 TOLERANCE = 1e-5  # the deviance is then right to about its square
 _AT_ONCE = 32
-
-
-def corrected(information: Any, step: Array, fall: Array) -> Any:
-    """What can `solve` with X'WX, after the score fell by `fall` over `step`."""
-    curvature = float(step @ fall)
-    return Secant(information, step, fall, curvature) if curvature > 0 else information
 
 
 def is_optimum(step: Step, sums: Sums, row_deviance: float) -> bool:

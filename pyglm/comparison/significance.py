@@ -29,19 +29,10 @@ class Changes(NamedTuple):
 
 def chosen_test(fit: Any, test: str | None) -> str:
     """The test asked for; by default F where the dispersion is estimated."""
-    refuse_penalised(fit)
     if test is None:
         return "F" if fit.family.dispersion is None else "LRT"
     check_choice("test", test, ("LRT", "F", "Rao", "Wald", *_SPELLINGS))
     return _SPELLINGS.get(test, test)
-
-
-def refuse_penalised(fit: Any) -> None:
-    if fit.call.penalty is not None:
-        raise GLMError(
-            "Tests, intervals and the AIC are not valid for a penalised fit. Compare penalties "
-            "with cv_glm, or fit without one."
-        )
 
 
 def warn_of_needless_f(fit: Any, test: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.comparison.refits import submodels
 from pyglm.comparison.same_rows import WAY_OUT
 from pyglm.comparison.scope import (
     Scope,
@@ -65,7 +66,7 @@ def deletions(fit: Any, terms: Scope, test: str) -> Changes:
     numbers = term_numbers(model)
     whole = np.arange(len(model.assign))
     smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
-    return changes(fit.submodels(), [(columns, whole) for columns in (whole, *smaller)], test, True)
+    return changes(submodels(fit), [(columns, whole) for columns in (whole, *smaller)], test, True)
 
 
 def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origin: Any) -> Changes:
@@ -84,7 +85,7 @@ def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origi
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]
-        parts.append(changes(fit.submodels(model, wider.design), pairs, test, True))
+        parts.append(changes(submodels(fit, model, wider.design), pairs, test, True))
     return Changes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -92,7 +93,7 @@ def criterion(fit: Any, k: float) -> float:
     """R's `extractAIC`, in which MASS does not count theta."""
     if not (isinstance(k, Real) and 0 <= k < inf):
         raise GLMError(f"k={k!r} must be a penalty for each parameter: 2 for AIC, log(n) for BIC.")
-    return float(fit.aic + (k - 2) * fit.rank - 2 * getattr(fit.family, "estimated", False))
+    return float(fit.aic + (k - 2) * fit.rank - 2 * fit.family.estimated)
 
 
 @np.errstate(all="ignore")  # an exact fit's is infinite
@@ -104,7 +105,7 @@ def criteria(fit: Any, models: Array, k: float) -> Array:
 def _scaled(fit: Any, deviances: Array) -> Array:
     """Minus twice the log-likelihood, less that of the first model."""
     with np.errstate(all="ignore"):
-        if fit.family.name == "gaussian":
+        if fit.family.normal:
             return fit.nobs * np.log(deviances / deviances[0])
         return (deviances - deviances[0]) / fit.dispersion
 
@@ -120,7 +121,7 @@ def _table(
         df_scale = fit.df_residual + fit.rank - found.large[1:, 1]
         scale = found.pearson[1:] / np.where(df_scale > 0, df_scale, np.nan)
         columns |= below_blank(tested(chisq, df, scale, df_scale))
-    elif test == "LRT" and fit.family.name == "gaussian":
+    elif test == "LRT" and fit.family.normal:
         gain = _scaled(fit, models[:, 0])[1:] * (-1 if adding else 1)
         columns |= below_blank(tested(np.maximum(gain, 0.0), df, 1.0))
     else:

@@ -3,11 +3,11 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.call import Call
+from pyglm.call import Call, further_formulas
 from pyglm.comparison.scope import labelled, scope_of, terms_of, updated
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
@@ -16,43 +16,59 @@ from pyglm.formula.coding import Categorical
 from pyglm.formula.kinds import contrast_wishes
 from pyglm.formula.scope import caller_names
 from pyglm.formula.terms import Terms
+from pyglm.model_frame.coefficients import AnyModel
+from pyglm.model_frame.dispatch import read_table
+from pyglm.model_frame.training import Training
 from pyglm.r_names import check_keywords
-from pyglm.training.sources import read_table
-from pyglm.training.training import Training
+from pyglm.results.results import Results
 
 _SOLVING = ("method", "penalty", "control", "start")  # the arguments that leave the rows alone
 
 
-def update(fit: Any, formula: str | None, arguments: dict[str, Any]) -> Any:
-    check_keywords("glm", [lambda data: None, Call], arguments)
+class Refit(NamedTuple):
+    """All that a fit is made from."""
+
+    call: Call
+    model: AnyModel
+    training: Training
+
+
+def update(fit: Results, formula: str | None, arguments: dict[str, Any]) -> tuple[Refit, bool]:
+    """What `Fit.update` asks for, and whether the response or its weights may have changed."""
+    family = as_family(arguments.get("family", fit.call.family))
+    further = further_formulas(family)
+    check_keywords("glm", [lambda data: None, Call], arguments, further)
     if "family" in arguments:
-        arguments["family"] = as_family(arguments["family"])
+        arguments["family"] = family
     if "control" in arguments:
         arguments["control"] = arguments["control"] or Control()
-    terms = None if formula is None else updated(terms_of(fit.model), formula)
+    changed = bool(arguments.keys() - set(_SOLVING))
+    if further or fit.call.formulas:
+        given = {name: arguments.pop(name, fit.call.formulas.get(name)) for name in further}
+        if fit.formula is not None or any(given.values()):
+            arguments["formulas"] = {name: text for name, text in given.items() if text is not None}
+    old = terms_of(fit.model)
+    old = old.subset(fit.model.term_subsets[""]) if fit.model.term_subsets else old
+    terms = None if formula is None else updated(old, formula)
     names = ChainMap[str, Any](caller_names(), remembered(fit))  # type: ignore[arg-type]
-    updated_fit = refit(fit, terms, fit.training, names, **arguments)
-    if arguments.keys() - set(_SOLVING) or (
-        terms and terms.response != terms_of(fit.model).response
-    ):
-        from pyglm.trouble import warn_of_fractions
-
-        warn_of_fractions(updated_fit)
-    return updated_fit
+    request = refit(fit, terms, fit.training, names, **arguments)
+    return request, changed or bool(terms and terms.response != old.response)
 
 
 def refit(
-    fit: Any, terms: Terms | None, training: Training, names: Mapping[str, Any], **arguments: Any
-) -> Any:
-    """The fit with other terms, if they are given, and these arguments changed."""
-    from pyglm.estimation import estimate  # which makes fits, and so imports this package
-
+    fit: Results,
+    terms: Terms | None,
+    training: Training,
+    names: Mapping[str, Any],
+    **arguments: Any,
+) -> Refit:
+    """The fit's request with other terms, if they are given, and these arguments changed."""
     if fit.formula is None:
         model, training = _fewer_columns(fit, terms, training, arguments)
-        return estimate(replace(fit.call, **{"start": None, **arguments}), model, training)
+        return Refit(replace(replace(fit.call, start=None), **arguments), model, training)
     data = arguments.pop("data", None)
     call = replace(_with_terms(fit, terms), **arguments)
-    return estimate(call, *read_table(call, training.source if data is None else data, names))
+    return Refit(call, *read_table(call, training.source if data is None else data, names))
 
 
 def encode(
@@ -69,7 +85,7 @@ def remembered(fit: Any) -> dict[str, Any]:
     if fit.formula is None:
         return {}
     memory = fit.model.memory
-    constants = {name[1:]: value for name, value in memory.learnt.items() if name[0] == "$"}
+    constants = {name[1:]: value for name, value in memory.state.items() if name[0] == "$"}
     return constants | memory.objects
 
 
@@ -82,7 +98,9 @@ def _with_terms(fit: Any, terms: Terms | None) -> Call:
     if terms is None:
         return replace(fit.call, start=None)
     contrasts = fit.call.contrasts
-    if contrasts:  # those of factors that have left the formula would be refused
+    if (
+        contrasts and not fit.call.formulas
+    ):  # those of factors that have left the formula would be refused
         factors = [name for name, kind in fit.model.kinds.items() if isinstance(kind, Categorical)]
         gone = set(factors) - {variable.label for variable in terms.variables}
         contrasts = {k: v for k, v in contrast_wishes(contrasts, factors).items() if k not in gone}

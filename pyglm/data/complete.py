@@ -13,7 +13,7 @@ from pyglm.design.columns import Columns, Extent
 from pyglm.errors import GLMError
 
 
-class Seal(NamedTuple):
+class Checksum(NamedTuple):
     """A checksum of borrowed columns, by which later edits to them are noticed."""
 
     columns: Columns
@@ -37,7 +37,7 @@ class Cases(NamedTuple):
     rows: Array | None
     n: int
     ranges: dict[str, tuple[Array, Array]]  # least and greatest of each column of each variable
-    seal: Seal
+    seal: Checksum
 
     def take(self, name: str) -> Any:
         """A variable on the rows in use."""
@@ -75,7 +75,7 @@ def complete_cases(
             if np.isinf(ends).any() and not (name in offsets and ends[1][0] < np.inf):
                 _refuse_infinite(name, variables[name], frame, rows)
     ranges = _ranges(arrays, columns, extent)
-    seal = Seal(columns, _checksum(columns, extent) if frame.borrows else None)
+    seal = Checksum(columns, _checksum(columns, extent) if frame.borrows else None)
     return Cases(variables, rows, columns.n, ranges, seal)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pyglm.arrays import Array, beside, contiguous, namespace
-from pyglm.design import tiles
+from pyglm.design import loops
 
 _KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
 
@@ -18,7 +18,7 @@ class Rest(Protocol):
     @property
     def width(self) -> int: ...
     @property
-    def tail(self) -> int: ...
+    def absorbed(self) -> int: ...
     @property
     def work(self) -> int: ...
     def take(self, rows: slice | Array) -> Self: ...
@@ -53,7 +53,7 @@ class Block:
         self.wt: Array | None = values.get("wt")
         self.offset: Array | None = values.get("offset")
         # Rows of weight zero, if there are any.
-        self.idle: Array | None = None if self.wt is None or self.wt.all() else self.wt == 0
+        self.zero_weight: Array | None = None if self.wt is None or self.wt.all() else self.wt == 0
 
     @property
     def dense(self) -> Array:
@@ -95,7 +95,7 @@ class Block:
         dense = self.dense
         raw = beside(raw, dense)
         own = raw[: len(dense)]
-        out = tiles.combinations(own.T, dense).T if raw.ndim > 1 else own @ dense
+        out = (own.T @ dense).T
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
         return out
@@ -109,7 +109,7 @@ class Block:
 
     def rmatvec(self, v: Array) -> Array:
         """Z'v; v may have several columns."""
-        sums = tiles.products(self.dense, v) if v.ndim > 1 else self.dense @ v
+        sums = self.dense @ v
         return sums if self.rest is None else namespace(v).concat([sums, self.rest.rmatvec(v)])
 
     def gram(self, w: Array) -> tuple[Array, Array]:
@@ -128,7 +128,7 @@ class Block:
     def _dense_gram(self, w: Array) -> Array:
         dense = self.dense
         if type(dense) is not np.ndarray:
-            return tiles.device_gram(dense, w)
+            return loops.device_gram(dense, w)
         k = len(dense)
         if self.compiled and k <= _KERNEL_COLUMNS:
             from pyglm.design import kernels
@@ -140,4 +140,4 @@ class Block:
         if k > 32 and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
-        return tiles.products(dense, (dense * w).T)
+        return dense @ (dense * w).T

@@ -48,7 +48,7 @@ class Chunk:
         work = self.work + self.scratch
         rows = min(_BLOCK_VALUES // work, max(self.n // 16, _ROWS[0]), _ROWS[1])
         width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
-        table = width * (width - (self.rest.tail if self.rest else 0))
+        table = width * (width - (self.rest.absorbed if self.rest else 0))
         rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
         count = -(-self.n // rows) or 1
         count += count % 2 * (self.n * work > _BLOCK_VALUES // 2)  # so that two cores share it

@@ -25,11 +25,11 @@ class Codes:
     by: Array  # for each group, its row of `multipliers`, or -1
     multipliers: Array
     width: int  # cells in all
-    tail: int = 0  # cells of the last group, if it is so large that X'WX must omit its square
+    absorbed: int = 0  # cells of the last group, if it is so large that X'WX must omit its square
 
     def take(self, rows: slice | Array) -> "Codes":
         codes, multipliers = contiguous(self.codes[:, rows]), contiguous(self.multipliers[:, rows])
-        return Codes(codes, self.by, multipliers, self.width, self.tail)
+        return Codes(codes, self.by, multipliers, self.width, self.absorbed)
 
     @staticmethod
     def stack(parts: Sequence["Codes"]) -> "Codes":
@@ -83,7 +83,7 @@ class Codes:
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
         """Z'WD; Z'WZ without the tail's columns; and the tail's diagonal."""
-        head = self.width - self.tail
+        head = self.width - self.absorbed
         sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, head)
         with_dense, diagonal = sums[:, :-1], sums[:, -1]
         for g in range(1, len(self.by)):

@@ -8,13 +8,13 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.design import matrices
-from pyglm.design.basis import ROUNDING, Basis, Centring, Change, Selection
 from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows
+from pyglm.design.working import ROUNDING, Centring, ColumnChange, Selection, WorkingDesign
 
 
-class Tail(NamedTuple):
+class Absorbed(NamedTuple):
     """The columns of a large factor, whose block of X'WX is diagonal, and their raw cells."""
 
     columns: Array
@@ -28,9 +28,11 @@ class Design:
     rows: Rows
     shift: Array  # what each column holds of the ones: 1 for the intercept, or a column's centre
     coding: Matrix
-    reach: Array  # the largest |value| of each raw column
+    max_abs: Array  # the largest |value| of each raw column
     intercept: bool  # whether the first column is a constant
-    tail: Tail | None = None
+    absorbed: Absorbed | None = None
+    # A root R of a quadratic penalty |R b|^2 on the deviance. No row has two of the tail's columns.
+    penalty: Matrix | None = None
 
     @property
     def size(self) -> int:
@@ -59,37 +61,55 @@ class Design:
     def select(self, columns: Sequence[int] | Array) -> "Design":
         """The design of some of the columns, given in ascending order, on the same rows."""
         columns = np.asarray(columns, np.intp)
-        tail = self.tail
-        if tail is not None:
-            kept = np.isin(tail.columns, columns)
-            tail = Tail(np.searchsorted(columns, tail.columns[kept]), tail.cells[kept])
+        absorbed = self.absorbed
+        if absorbed is not None:
+            kept = np.isin(absorbed.columns, columns)
+            absorbed = Absorbed(
+                np.searchsorted(columns, absorbed.columns[kept]), absorbed.cells[kept]
+            )
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         coding = self.coding[:, columns]
-        return Design(self.rows, self.shift[columns], coding, self.reach, bool(intercept), tail)
+        penalty = None if self.penalty is None else self.penalty[:, columns]
+        return Design(
+            self.rows, self.shift[columns], coding, self.max_abs, bool(intercept), absorbed, penalty
+        )
 
-    def basis(self) -> Basis:
+    def working(self) -> WorkingDesign:
         """The columns to compute in: centred if there is an intercept, and the tail last."""
-        shift, changes = self.shift, list[Change]()
-        if self.intercept and np.count_nonzero(shift[1:]):
+        shift, changes = self.shift, list[ColumnChange]()
+        penalty = self.penalty
+        free = penalty is None or not abs(penalty[:, :1]).sum()  # centring changes the intercept
+        if self.intercept and free and np.count_nonzero(shift[1:]):
             ratio = shift / shift[0]
             ratio[0] = 0.0
             changes.append(Centring(ratio))
             shift = np.where(ratio == 0, shift, 0.0)
         coding, noise = matrices.stack(shift[None], self.coding), ROUNDING * abs(self.shift)
-        if self.tail is None:
-            return Basis(self.rows, coding, self.reach, np.empty(0, np.intp), noise, tuple(changes))
-        head = np.delete(np.arange(self.size), self.tail.columns)
-        order = np.concatenate([head, self.tail.columns])
+        if self.absorbed is None:
+            return WorkingDesign(
+                self.rows,
+                coding,
+                self.max_abs,
+                np.empty(0, np.intp),
+                noise,
+                tuple(changes),
+                penalty,
+            )
+        head = np.delete(np.arange(self.size), self.absorbed.columns)
+        order = np.concatenate([head, self.absorbed.columns])
         changes.append(Selection(order, self.size))
         coding, noise = coding[:, order], noise[order]
-        return Basis(self.rows, coding, self.reach, self.tail.cells, noise, tuple(changes))
+        penalty = None if penalty is None else penalty[:, order]
+        return WorkingDesign(
+            self.rows, coding, self.max_abs, self.absorbed.cells, noise, tuple(changes), penalty
+        )
 
 
 def _ones(block: Block) -> Block:
     return Block(namespace(block.y).ones_like(block.y)[None], None, block.values)
 
 
-def centre_and_reach(low: Array, high: Array) -> tuple[Array, Array]:
+def centre_and_max_abs(low: Array, high: Array) -> tuple[Array, Array]:
     """What to take off columns of these ranges, and the largest |value| that is left.
 
     The end nearest to zero is subtracted with no more error than the value carries itself,
@@ -97,3 +117,27 @@ def centre_and_reach(low: Array, high: Array) -> tuple[Array, Array]:
     """
     centre = np.minimum(np.maximum(low, 0.0), high)
     return centre, np.maximum(high - centre, centre - low)
+
+
+def narrowed(design: Design, columns: Array) -> Design:
+    """The design of some columns, on rows whose X'WX costs no more than theirs.
+
+    `select` alone would leave the sums over all the raw columns, which may be thousands.
+    """
+    design = design.select(columns)
+    if design.size > 32 and len(design.max_abs) < 4 * design.size:
+        return design
+    max_abs = (
+        matrices.column_max_abs(design.coding, design.max_abs[1:]) if design.size else np.empty(0)
+    )
+    coding = np.eye(design.size)[max_abs > 0]
+    raw = replace(design, shift=np.zeros(design.size)).raw(coding.T)
+
+    def narrow(block: Block) -> Block:
+        xp = namespace(block.y)
+        ones = xp.ones_like(block.y)[None]
+        dense = xp.concat([ones, block.matvec(raw).T]) if len(coding) else ones
+        return Block(dense, None, block.values)
+
+    max_abs = np.concatenate([[1.0], max_abs[max_abs > 0]])
+    return Design(design.rows.view(narrow), design.shift, coding, max_abs, design.intercept)

@@ -63,3 +63,13 @@ def _add_at(out: Array, positions: Array, v: Array) -> None:
         return
     for target, column in zip(np.atleast_2d(out.T), np.atleast_2d(v.T), strict=True):
         target += np.bincount(positions, column, len(out))
+
+
+def device_gram(dense: Array, w: Array) -> Array:
+    """dense W dense'. A few columns make too few tiles to fill a GPU, so the rows are split too."""
+    k, m = dense.shape
+    parts = max(min(m // 4096, 2**22 // k**2), 1)
+    even = m - m % parts
+    rows, weighted = dense.T, dense.T * w[:, None]
+    batches = weighted[:even].reshape(parts, -1, k).mT @ rows[:even].reshape(parts, -1, k)
+    return batches.sum(0) + weighted[even:].T @ rows[even:]

@@ -1,5 +1,6 @@
 """The small matrices between raw columns and coefficients: dense if tiny, else SciPy's CSR."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,12 +35,37 @@ def stack(top: Array, matrix: Matrix) -> Matrix:
     return vstack([csr_array(top), matrix], format="csr")
 
 
+def side_by_side(small: Array, parts: Sequence[Matrix]) -> Matrix:
+    """The Kronecker products of each column of `small` with its part. Parts have equal heights."""
+    height, first, found = parts[0].shape[0], 0, {}
+    entries = []
+    for weights, part in zip(small.T, parts, strict=True):
+        if id(part) not in found:
+            i, j = part.nonzero()
+            found[id(part)] = i, j, part[i, j] if len(i) else np.empty(0)
+        (i, j, values), blocks = found[id(part)], np.flatnonzero(weights)
+        rows, columns = np.add.outer(blocks * height, i), np.tile(first + j, len(blocks))
+        entries.append((rows.ravel(), columns, np.outer(weights[blocks], values).ravel()))
+        first += part.shape[1]
+    rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+    return from_entries(rows, columns, values, (len(small) * height, first))
+
+
+def like(matrix: Matrix, values: Array) -> Matrix:
+    """Dense values, stored as `matrix` is."""
+    return values if type(matrix) is np.ndarray else type(matrix)(values)
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if type(matrix) is np.ndarray else matrix.toarray()
+
+
 def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
     return matrix * factors if type(matrix) is np.ndarray else matrix.multiply(factors).tocsr()
 
 
-def column_reach(matrix: Matrix, reach: Array) -> Array:
+def column_max_abs(matrix: Matrix, max_abs: Array) -> Array:
     """The largest |entry| * reach[row] in each column."""
     if type(matrix) is np.ndarray:
-        return (abs(matrix) * reach[:, None]).max(0, initial=0.0)
-    return abs(matrix).multiply(reach[:, None]).max(0).toarray().ravel()
+        return (abs(matrix) * max_abs[:, None]).max(0, initial=0.0)
+    return abs(matrix).multiply(max_abs[:, None]).max(0).toarray().ravel()

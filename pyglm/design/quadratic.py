@@ -55,7 +55,7 @@ class RowVariance:
         """With one entry of V for each pair of a row's cells; None if these cancel too much."""
         k = len(dense)
         if self._split is None:
-            self._split = _split(self.root, k, rest.width - rest.tail)
+            self._split = _split(self.root, k, rest.width - rest.absorbed)
         near, far, diagonal = self._split
         groups = list(zip(rest.codes.astype(np.intp), rest.by, strict=True))
 

@@ -14,7 +14,7 @@ class Sparse:
     """The products of `Codes`, for a CSR array."""
 
     matrix: Any
-    tail = 0
+    absorbed = 0
 
     @property
     def width(self) -> int:

@@ -8,6 +8,9 @@ from pyglm.families.negative_binomial import negative_binomial
 from pyglm.families.power_variance import gamma, gaussian, inverse_gaussian, poisson
 from pyglm.families.quasi import quasi, quasibinomial, quasipoisson
 from pyglm.families.tweedie import tweedie
+from pyglm.families.vector import Predictor as Predictor
+from pyglm.families.vector import VectorFamily as VectorFamily
+from pyglm.families.zero_inflated import zero_inflated
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -23,6 +26,7 @@ FAMILIES: dict[str, type[Family]] = {
         quasi,
         tweedie,
         multinomial,
+        zero_inflated,
     )
 }
 

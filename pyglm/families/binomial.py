@@ -21,7 +21,8 @@ class binomial(Family):
     default_link = "logit"
     mu_range = (0.0, 1.0)
     dispersion: float | None = 1.0
-    takes_labels = True
+    takes_labels = reduces_bias = True
+    discrete = "successes"
 
     @property
     def canonical(self) -> bool:  # type: ignore[override]

@@ -11,8 +11,9 @@ from pyglm.families.link import Link
 from pyglm.families.links import LinkLike, as_link
 from pyglm.families.probing import check_elementwise, valid_range
 from pyglm.families.value import Value, is_users
+from pyglm.optim.objective import Information
 
-Information = Literal["expected", "observed"] | None
+_R_NAMES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian", "tweedie": "Tweedie"}
 
 
 class Working(NamedTuple):
@@ -65,6 +66,19 @@ class Family(Value):
     canonical: bool = False  # whether observed and expected information are the same
     concave: bool = False  # whether the log-likelihood is known to have one maximum
     linear: bool = False  # whether the information is the same at every eta
+
+    categorical: bool = False  # whether the response is one of several classes
+    discrete: Literal["counts", "successes"] | None = None  # what its likelihood takes to be whole
+    quasi: bool = False  # whether it only borrows the variance of a family of the same name
+    normal: bool = False  # whether the log-likelihood is -n/2 log(deviance), but for a constant
+    var_power: float | None = None  # p, where the variance is mu^p
+    reduces_bias: bool = False  # whether `method="firth"` can fit it
+    default_interval: str = "profile"
+
+    # A parameter besides the coefficients and the dispersion, which the outer loop can estimate.
+    parameter_name: str = ""
+    parameter_grid: tuple[float, ...] = ()  # starts to try, from the limit that a fit begins at
+    estimated: bool = False
 
     def __init__(self, link: LinkLike | None = None) -> None:
         self.link = as_link(getattr(self, "link", self.default_link) if link is None else link)
@@ -192,6 +206,38 @@ class Family(Value):
     def loglik_dispersion(self, deviance: float, nobs: float, total_weight: float) -> float:
         """The dispersion at which R evaluates the log-likelihood."""
         return self.dispersion or deviance / total_weight
+
+    @property
+    def parameter(self) -> float | None:
+        """The extra parameter's value, if there is one and it is known."""
+        return getattr(self, self.parameter_name, None)
+
+    @property
+    def pending(self) -> bool:
+        """Whether it is still to be estimated."""
+        return self.estimated and self.parameter is None
+
+    def at(self, value: float) -> "Family":
+        """This family with an estimate of it."""
+        raise NotImplementedError
+
+    def parameter_derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """Each row's first and second derivative of the log-likelihood in it."""
+        raise NotImplementedError
+
+    def parameter_moments(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """Two terms for each row: the sum of the second over that of the first estimates it."""
+        raise NotImplementedError
+
+    @property
+    def bernoulli(self) -> bool:
+        """Whether the deviance of 0s and 1s is known to be -2 times their log-likelihood."""
+        return self.discrete == "successes" and not (self.quasi or is_users(type(self)))
+
+    @property
+    def title(self) -> str:
+        """What R's reports call it."""
+        return _R_NAMES.get(self.name, self.name)
 
     def parameters(self) -> dict[str, Any]:
         """The arguments, besides the link, that build this family again."""

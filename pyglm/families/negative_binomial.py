@@ -25,6 +25,8 @@ class negative_binomial(Family):
     name = "negative_binomial"
     default_link = "log"
     mu_range = (0.0, inf)
+    discrete = "counts"
+    parameter_name, parameter_grid = "theta", (inf, 100, 30, 10, 3, 1, 0.3, 0.1)
 
     def __init__(
         self, theta: float | None = None, link: LinkLike | None = None, *, estimated: bool = False
@@ -117,6 +119,20 @@ class negative_binomial(Family):
             _trigamma_rest(floats(theta))
         )
         return first + (log_scale - gap), second + gap * gap / (y + theta)
+
+    def parameter_derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        # Where a log link overflows, the first falls as eta does.
+        beyond = namespace(eta).clip(eta - FAR_ETA, 0.0, None) if self.link.exponent == 0 else 0.0
+        first, second = self.theta_derivatives(y, self.linkinv(eta - beyond))
+        return first - beyond, second
+
+    def parameter_moments(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mu = self.linkinv(eta)
+        return (y - mu) ** 2 - y, mu * mu
+
+    @property
+    def title(self) -> str:
+        return f"Negative Binomial({round(self._theta(), 4):.7g})".replace("inf", "Inf")
 
     def parameters(self) -> dict[str, Any]:
         known = self.estimated and self.theta is not None

@@ -32,6 +32,7 @@ class PowerVariance(Family):
 
     var_power: float
     mu_range = (0.0, inf)
+    reduces_bias = True
 
     @property
     def canonical(self) -> bool:  # type: ignore[override]
@@ -103,7 +104,7 @@ class gaussian(PowerVariance):
     """
 
     name = "gaussian"
-    var_power = 0.0
+    var_power, normal = 0.0, True
     mu_range = (-inf, inf)
     extra_parameters = 1
 
@@ -127,6 +128,7 @@ class poisson(PowerVariance):
     var_power = 1.0
     default_link = "log"
     dispersion: float | None = 1.0
+    discrete = "counts"
 
     def start(self, y: Array, wt: Array) -> Array:
         return y + 0.1

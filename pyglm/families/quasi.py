@@ -19,6 +19,7 @@ class quasibinomial(binomial):
 
     name = "quasibinomial"
     dispersion = None
+    quasi, reduces_bias = True, False
     loglik = Family.loglik
 
 
@@ -31,6 +32,7 @@ class quasipoisson(poisson):
 
     name = "quasipoisson"
     dispersion = None
+    quasi, reduces_bias = True, False
     loglik = Family.loglik
 
 

@@ -27,6 +27,7 @@ class tweedie(PowerVariance):
 
     name = "tweedie"
     default_link = "log"
+    reduces_bias = False
 
     def __init__(self, var_power: float = 1.5, link: LinkLike | None = None) -> None:
         if not (isinstance(var_power, Real) and (var_power == 0 or 1 <= var_power < inf)):

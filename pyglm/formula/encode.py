@@ -9,7 +9,7 @@ from pyglm.data.complete import Cases
 from pyglm.data.variables import Multi
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
-from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.design.rows import Rows
 from pyglm.formula.layout import Group, Layout, Product
 
@@ -52,7 +52,7 @@ def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Code
     multipliers = np.empty((len(products), cases.n))
     for by, out in zip(products, multipliers, strict=True):
         out[:] = _product(by, cases) if cases.rows is None else _product(by, cases)[cases.rows]
-    return Codes(codes, layout.by, multipliers, layout.cells, layout.tail_cells)
+    return Codes(codes, layout.by, multipliers, layout.cells, layout.absorbed_cells)
 
 
 def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
@@ -63,17 +63,17 @@ def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
         np.add(out, levels[name], out=out, dtype=out.dtype, casting="unsafe")
 
 
-def multiplier_reach(codes: Codes | None) -> Array:
+def multiplier_max_abs(codes: Codes | None) -> Array:
     """The largest |value| of each multiplier."""
     return np.empty(0) if codes is None else abs(codes.multipliers).max(1, initial=0.0)
 
 
 def assemble(layout: Layout, rows: Rows, low: Array, high: Array, multipliers: Array) -> Design:
     """The design of rows whose numeric columns have these ranges and multipliers this reach."""
-    centre, reach = centre_and_reach(low, high)
+    centre, max_abs = centre_and_max_abs(low, high)
     shift = np.zeros(layout.size)
     shift[: layout.intercept], shift[layout.dense_columns] = 1.0, centre
     cells = np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)  # -1 is the 1
-    reach = np.concatenate([[1.0], reach, cells])
-    coding, tail = layout.coding()
-    return Design(rows, shift, coding, reach, layout.intercept, tail)
+    max_abs = np.concatenate([[1.0], max_abs, cells])
+    coding, absorbed = layout.coding()
+    return Design(rows, shift, coding, max_abs, layout.intercept, absorbed)

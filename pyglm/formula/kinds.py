@@ -76,7 +76,7 @@ def _label(key: object) -> str:
         return str(key)
 
 
-def as_learnt(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Any:
+def as_fitted(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Any:
     """A variable of new data, in the form that the fit had it."""
     if isinstance(kind, Numeric):
         if len(kind.suffixes) == 1:

@@ -9,13 +9,13 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import matrices
-from pyglm.design.design import Tail
+from pyglm.design.design import Absorbed
 from pyglm.formula.coding import Categorical, CodedTerm, Kind, Numeric
 from pyglm.formula.contrasts import Contrast
 
 Product = tuple[tuple[str, int], ...]  # of numeric variables, with a column number for each
 
-_TAIL_FROM = 48  # columns, from which a factor is worth eliminating
+_ABSORBED_FROM = 48  # columns, from which a factor is worth eliminating
 
 
 class _Part(NamedTuple):
@@ -51,31 +51,33 @@ class Layout:
         self.products = [part.by for part in parts if not part.term.factors]
         self.dense_columns = np.array([p.first for p in parts if not p.term.factors], np.intp)
         levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}
-        self.groups, self.has_tail = _groups([p for p in parts if p.term.factors], levels, merged)
+        self.groups, self.has_absorbed = _groups(
+            [p for p in parts if p.term.factors], levels, merged
+        )
         self.multipliers = list(dict.fromkeys(group.by for group in self.groups if group.by))
         self.by = np.array(
             [self.multipliers.index(g.by) if g.by else -1 for g in self.groups], np.intp
         )
         self.sizes = [group.cells for group in self.groups]
         self.cells = sum(self.sizes)
-        self.tail_cells = self.groups[-1].cells if self.has_tail else 0
-        self._coding: tuple[matrices.Matrix, Tail | None] | None = None
+        self.absorbed_cells = self.groups[-1].cells if self.has_absorbed else 0
+        self._coding: tuple[matrices.Matrix, Absorbed | None] | None = None
 
-    def coding(self) -> tuple[matrices.Matrix, Tail | None]:
+    def coding(self) -> tuple[matrices.Matrix, Absorbed | None]:
         """The matrix from raw columns, after the ones, to the model's; and the tail, if any."""
         if self._coding is None:
             k = len(self.products)
-            entries, tail = [(np.arange(k), self.dense_columns, np.ones(k))], None
+            entries, absorbed = [(np.arange(k), self.dense_columns, np.ones(k))], None
             for group in self.groups:
                 for part in group.parts:
                     cells, columns, values = _entries(group, part)
                     entries.append((k + cells, columns, values))
                 k += group.cells
-            if self.has_tail:
+            if self.has_absorbed:
                 order = np.argsort(columns)
-                tail = Tail(columns[order], cells[order])
+                absorbed = Absorbed(columns[order], cells[order])
             rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
-            self._coding = matrices.from_entries(rows, columns, values, (k, self.size)), tail
+            self._coding = matrices.from_entries(rows, columns, values, (k, self.size)), absorbed
         return self._coding
 
 
@@ -102,7 +104,7 @@ def _groups(parts: list[_Part], levels: dict[str, int], merged: int) -> tuple[li
     def sizes(part: _Part) -> dict[str, int]:
         return {name: levels[name] for name in part.term.factors}
 
-    plain = [part for part in parts if _is_dummies(part) and part.term.width >= _TAIL_FROM]
+    plain = [part for part in parts if _is_dummies(part) and part.term.width >= _ABSORBED_FROM]
     last = max(plain, key=lambda part: part.term.width) if plain and merged else None
     groups: list[Group] = []
     for part in sorted(parts, key=lambda part: (part.by, -prod(sizes(part).values()))):

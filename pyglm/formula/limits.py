@@ -29,7 +29,7 @@ def check_cells(coded: list[CodedTerm], kinds: dict[str, Kind]) -> None:
 
 def check_layout(layout: Layout, coded: list[CodedTerm]) -> None:
     raw = len(layout.products) + layout.cells
-    if shortfall := lacks_memory(raw, raw - layout.tail_cells):
+    if shortfall := lacks_memory(raw, raw - layout.absorbed_cells):
         raise _too_large(max(coded, key=lambda term: term.width), shortfall)
 
 

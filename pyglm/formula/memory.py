@@ -11,9 +11,9 @@ import pandas as pd
 
 @dataclass
 class Memory:
-    """`learnt` holds a caller's constant under "$name", and a call's state under "label@number"."""
+    """`state` holds a caller's constant under "$name", and a call's state under "label@number"."""
 
-    learnt: dict[str, Any] = field(default_factory=dict)  # plain data: transforms and constants
+    state: dict[str, Any] = field(default_factory=dict)  # plain data: transforms and constants
     objects: dict[str, Any] = field(default_factory=dict)  # the caller's functions and modules
     across_rows: set[str] = field(default_factory=set)  # the variables that new rows cannot have
     trusted: bool = True  # if not, the formula may reach no attribute of any object

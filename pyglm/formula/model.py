@@ -15,7 +15,7 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.expression import Expression, parse_expression
-from pyglm.formula.kinds import as_learnt
+from pyglm.formula.kinds import as_fitted
 from pyglm.formula.response import Roles, numeric, offset_values
 from pyglm.formula.scope import Memory, Scope
 from pyglm.formula.structure import Structure, structure_of
@@ -46,6 +46,8 @@ class Model:
     classes: tuple[Level, ...] = ()  # the response's labels, if it has any
     offset: str | bool = False  # the `offset=` expression, or True if it was given as values
     column_types: dict[str, ColumnType] = field(default_factory=dict)  # by which new files are read
+    # With several formulas, the numbers of each one's terms. The main formula's name is empty.
+    term_subsets: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     @cached_property
     def structure(self) -> Structure:
@@ -85,7 +87,7 @@ class Model:
         scope = Scope(frame, self.memory)
         scope.refuses_unseen = unseen == "error"
         variables = {
-            v.label: as_learnt(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)
+            v.label: as_fitted(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)
             for v in self.terms.variables
         }
         offsets = self._offsets(scope, offset)

@@ -5,38 +5,48 @@ import builtins
 from collections.abc import Callable, Mapping
 from copy import copy
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from pyglm.data.convert import as_pandas
+from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.expression import text
 from pyglm.formula.functions import FUNCTIONS, bounded_range, constant
-from pyglm.formula.memory import as_plain, is_plain
+from pyglm.formula.memory import Memory, as_plain, is_plain
 from pyglm.formula.transforms import TRANSFORMS
-
-if TYPE_CHECKING:
-    from pyglm.formula.scope import Scope
 
 _BUILT_INS = ("int", "float", "str", "bool", "len", "range", "list", "sorted")
 _OPERATIONS = (ast.UnaryOp, ast.BinOp, ast.Compare, ast.BoolOp, ast.Call)
 _EVALUATED = (ast.Constant, ast.Name, ast.List, ast.Dict, *_OPERATIONS)
 
 
+class Evaluator(Protocol):
+    """What Python's syntax asks of the formula language's `Scope`."""
+
+    frame: Frame
+    memory: Memory
+    caller: Mapping[str, Any] | None
+
+    def value(self, node: ast.expr) -> Any: ...
+    def key(self, node: ast.Call) -> str: ...
+    def is_ours(self, name: str) -> bool: ...
+
+
 class Python:
     """Evaluates as Python code expects, with columns as pandas Series. Operators stay R's."""
 
-    def __init__(self, scope: "Scope") -> None:
+    def __init__(self, scope: Evaluator) -> None:
         self.scope, self.frame, self.memory = scope, scope.frame, scope.memory
         self.caller: Mapping[str, Any] | None = scope.caller
 
     def value(self, node: ast.expr) -> Any:
         match node:
-            case ast.Name() if f"${node.id}" in self.memory.learnt:
-                return self.memory.learnt[f"${node.id}"]
+            case ast.Name() if f"${node.id}" in self.memory.state:
+                return self.memory.state[f"${node.id}"]
             case ast.Name() if node.id in self.frame:
                 return self.frame.series(node.id)
             case ast.Name() if not constant(node.id, self.caller):
@@ -87,7 +97,7 @@ class Python:
         if isinstance(value, np.generic) or is_plain(value):
             value = as_plain(value)
             if self.caller is not None:
-                self.memory.learnt[f"${name}"] = value
+                self.memory.state[f"${name}"] = value
         return value
 
     def _keep(self, name: str, value: Any) -> None:
@@ -107,8 +117,8 @@ class Python:
     def _call(self, node: ast.Call) -> Any:
         """A function that is not ours. A summary that it returns is remembered, like ours."""
         key = self.scope.key(node)
-        if key in self.memory.learnt:
-            return self.memory.learnt[key]
+        if key in self.memory.state:
+            return self.memory.state[key]
         if isinstance(self.memory.objects.get(key), pd.Series):
             return self.memory.objects[key]
         named = isinstance(node.func, ast.Name)
@@ -123,7 +133,7 @@ class Python:
         if isinstance(value, pd.Series):  # such as counts by level, to be mapped onto rows
             self.memory.objects[key] = value
         elif is_plain(plain := as_plain(value)):
-            value = self.memory.learnt[key] = plain
+            value = self.memory.state[key] = plain
         return value
 
     def _stateful(

@@ -9,7 +9,7 @@ from pyglm.data.complete import Cases, where
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Multi, Variable, label, numbers
 from pyglm.errors import GLMError, listing
-from pyglm.families import Family, multinomial
+from pyglm.families import Family
 from pyglm.formula.operators import as_factor
 
 _MOST_CLASSES = 2_000
@@ -59,7 +59,7 @@ def row_values(
 
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:
     """The labels of a response, the reference first; empty if it is numeric."""
-    if isinstance(family, multinomial):
+    if family.categorical:
         return _several_classes(as_labels(response, name, family), name)
     if not isinstance(response, Factor):
         return ()
@@ -80,7 +80,7 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
 
 def as_labels(response: Variable, name: str, family: Family) -> Variable:
     """The response, with a multinomial's whole numbers as labels."""
-    if not isinstance(family, multinomial) or isinstance(response, Factor | Multi):
+    if not family.categorical or isinstance(response, Factor | Multi):
         return response
     if response.dtype.kind == "f" and (fractions := response[response % 1 > 0]).size:
         raise GLMError(
@@ -117,7 +117,7 @@ def _response(
 ) -> dict[str, Array]:
     y = as_labels(cases.take(name), name, family)
     if isinstance(y, Multi):
-        several = isinstance(family, multinomial)
+        several = family.categorical
         if not several and (not family.takes_labels or len(y.names) != 2):
             raise GLMError(
                 f"The response {name!r} has {len(y.names)} columns. Binomial takes two, as "

@@ -60,7 +60,7 @@ class Scope:
 
     def evaluate(self, expression: Expression) -> Variable:
         name = expression.column
-        if name is not None and name in self.frame and f"${name}" not in self.memory.learnt:
+        if name is not None and name in self.frame and f"${name}" not in self.memory.state:
             return self.frame.variable(name)
         if self.caller is None and expression.label in self.memory.across_rows:
             raise not_row_wise(expression.label)
@@ -110,11 +110,11 @@ class Scope:
     def _with_learnt_levels(self, node: ast.Call, value: Any, used: bool) -> Factor:
         """For a function that numbers or relabels levels, which new rows may not all have."""
         factor, key = operators.as_factor(value), self.key(node)
-        if key not in self.memory.learnt:
+        if key not in self.memory.state:
             if self.caller is None:
                 raise GLMError("The model has no record of what this learnt from its data.")
-            self.memory.learnt[key] = self.levels(node.args[0], factor, used)
-        levels = self.memory.learnt[key]
+            self.memory.state[key] = self.levels(node.args[0], factor, used)
+        levels = self.memory.state[key]
         known = factor.recoded(levels)
         outside = (known.codes < 0) & (factor.codes >= 0)
         self._unseen.append((outside, node.args[0], factor, f"the levels {listing(levels)}"))
@@ -175,8 +175,8 @@ class Scope:
         return operators.binary(op, self.value(left), self.value(right), (text(left), text(right)))
 
     def _lookup(self, name: str, setting: bool = False) -> Any:
-        if f"${name}" in self.memory.learnt:
-            return self.memory.learnt[f"${name}"]
+        if f"${name}" in self.memory.state:
+            return self.memory.state[f"${name}"]
         if name in self.frame:
             return self.frame.variable(name)
         if constant(name, self.caller):
@@ -187,7 +187,7 @@ class Scope:
         if not setting and (python.has_rows(value) or isinstance(value, pd.Series)):
             return self.frame.aligned(value, name)
         value = python.remember(name, as_plain(value))
-        if f"${name}" in self.memory.learnt:
+        if f"${name}" in self.memory.state:
             self.memory.objects.pop(name, None)
         return value
 
@@ -244,16 +244,16 @@ class Scope:
             raise GLMError("The first argument must be a column.")
         key, (first, *rest) = self.key(node), node.args
         x = numbers(self.value(first), text(first))
-        if key not in self.memory.learnt:
+        if key not in self.memory.state:
             if self.caller is None:
                 raise GLMError("The model has no record of what this learnt from its data.")
             settings = [self._setting(argument) for argument in rest]
             keywords = {_keyword(k): self._setting(k.value) for k in node.keywords}
-            self.memory.learnt[key] = checked_call(
+            self.memory.state[key] = checked_call(
                 text(node.func), transform.learn, [self.whole(first, x), *settings], keywords
             )
         with np.errstate(all="ignore"):
-            result = transform.apply(x, **self.memory.learnt[key])
+            result = transform.apply(x, **self.memory.state[key])
         if isinstance(result, Multi):  # or an infinite value would become NaN, and pass as a gap
             result.values[np.isinf(x)] = np.inf
         elif self.refuses_unseen and transform is TRANSFORMS["cut"]:

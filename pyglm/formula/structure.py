@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from pyglm.arrays import Array
+from pyglm.backends.chunked import MemoryRows
 from pyglm.data.complete import Cases
 from pyglm.design.chunk import Chunk, few_enough_for_dummies
-from pyglm.design.design import Design, centre_and_reach
+from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical, Kind, assignment, code_terms
 from pyglm.formula.layout import Layout
 from pyglm.formula.terms import Terms
-from pyglm.sources.chunked import MemoryRows
 
 _MERGED_CELLS = 64
 
@@ -49,9 +49,9 @@ class Structure:
         columns, low, high = encode.numeric_columns(layout, cases)
         codes = encode.factor_codes(layout, cases, levels)
         rows = MemoryRows(
-            Chunk(columns, centre_and_reach(low, high)[0], codes, values, expand), threads
+            Chunk(columns, centre_and_max_abs(low, high)[0], codes, values, expand), threads
         )
-        return encode.assemble(layout, rows, low, high, encode.multiplier_reach(codes))
+        return encode.assemble(layout, rows, low, high, encode.multiplier_max_abs(codes))
 
 
 def structure_of(terms: Terms, kinds: dict[str, Kind]) -> Structure:

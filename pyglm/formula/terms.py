@@ -1,8 +1,8 @@
 """A formula's terms, in R's order."""
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from pyglm.errors import GLMError
@@ -35,6 +35,36 @@ class Terms:
         parts = [*(self.labels if labels is None else labels), *(o.label for o in self.offsets)]
         right = (" + ".join(parts) or "1") + ("" if self.intercept else " - 1")
         return f"{self.response.label} ~ {right}" if self.response else f"~ {right}"
+
+    def subset(self, numbers: Sequence[int]) -> "Terms":
+        """With the terms of these numbers, from 1; the intercept's number is 0."""
+        terms = tuple(self.terms[i - 1] for i in numbers if i)
+        return replace(self, terms=terms, intercept=0 in numbers)
+
+
+def parse_formulas(
+    formula: str, others: Mapping[str, str], columns: Sequence[str]
+) -> tuple[Terms, dict[str, tuple[int, ...]]]:
+    """The terms of all the formulas together; and if there are several, each one's numbers."""
+    main = parse_formula(formula, columns)
+    if not (others and main.response):
+        return main, {}
+    each = {"": main}
+    for name, text in others.items():
+        if not (isinstance(text, str) and text.strip().startswith("~")):
+            raise GLMError(f"{name}={text!r} must be a formula without a response, such as '~ x'.")
+        each[name] = parse_formula(f"{main.response.label} {text}", columns)
+        if each[name].offsets:
+            raise GLMError(f"{name}={text!r} has an offset, which only the main formula may have.")
+    union = replace(main, intercept=any(own.intercept for own in each.values()))
+    union = parse_formula(union.formula([label for own in each.values() for label in own.labels]))
+    mentioned = {v.label: v for own in each.values() for v in own.mentioned}
+    numbers = {frozenset(term): i for i, term in enumerate(union.terms, 1)}
+    subsets = {
+        name: (0,) * own.intercept + tuple(sorted(numbers[frozenset(term)] for term in own.terms))
+        for name, own in each.items()
+    }
+    return replace(union, mentioned=tuple(mentioned.values())), subsets
 
 
 def parse_formula(formula: str, columns: Sequence[str] = ()) -> Terms:

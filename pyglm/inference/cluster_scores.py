@@ -46,7 +46,7 @@ class ClusterScores(NamedTuple):
 
 def cluster_scores(design: Design, groups: int, score: Callable[[Block], Array]) -> ClusterScores:
     """For the rows of `Training.grouped`, given the score of one observation of each."""
-    rows, width = design.rows, len(design.reach)
+    rows, width = design.rows, len(design.max_abs)
 
     def piece(block: Block) -> _Piece:
         each, freq = score(block), block.values.get("freq")
@@ -62,7 +62,7 @@ def cluster_scores(design: Design, groups: int, score: Callable[[Block], Array])
 def _piece(block: Block, score: Array) -> _Piece:
     group = to_host(block.values["group"]).astype(np.intp)
     entries = None if block.rest is None else _entries(block.rest, group, score)
-    used = group if block.idle is None else group[~to_host(block.idle)]
+    used = group if block.zero_weight is None else group[~to_host(block.zero_weight)]
     return _Piece(group, score, to_host(block.dense), entries, used, block.compiled)
 
 

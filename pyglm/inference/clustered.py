@@ -14,31 +14,22 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, warn
 from pyglm.families.family import Working
+from pyglm.inference import vector
 from pyglm.inference.cluster_scores import ClusterScores, cluster_scores
 from pyglm.inference.contributions import contributions, exact_leverage
-from pyglm.inference.information import dense_root, unscaled_covariance
 from pyglm.inference.sandwich import TYPES, assemble
+from pyglm.optim.cholesky import Covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
-from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.solution import Solution
 
 
-def clustered(
-    fit: Results,
-    kind: str,
-    columns: Sequence[Any],
-    products: Callable[[Design, int, str], tuple[Array, int]],
-) -> Array:
-    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion.
-
-    `products` is `cluster_products` for this fit.
-    """
+def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> Array:
+    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion."""
     training, matrix = fit.training, 0.0
     for ways in range(1, len(columns) + 1):
         for crossed in combinations(columns, ways):
             rows, groups = training.grouped(crossed)
-            part, used = products(training.design.with_rows(rows), groups, kind)
+            part, used = _products(fit, training.design.with_rows(rows), groups, kind)
             if used < 2:
                 name = crossed[0] if isinstance(crossed[0], str) else "cluster="
                 raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
@@ -47,11 +38,13 @@ def clustered(
 
 
 @serial_blas()
-def cluster_products(
-    solution: Solution, design: Design, groups: int, kind: str
-) -> tuple[Array, int]:
+def _products(fit: Results, design: Design, groups: int, kind: str) -> tuple[Array, int]:
     """B M B for the rows of `Training.grouped`, and how many of their clusters have weight."""
-    bread = unscaled_covariance(solution, "vcov(cluster=)")
+    if fit.layout.several:
+        if TYPES[kind]:
+            raise GLMError(f"A {fit.family.name} fit has no clustered {kind}. Use 'HC0' or 'HC1'.")
+        return vector.cluster_products(fit, design, groups)
+    solution, bread = fit.solution, fit.inverse_information("vcov(cluster=)")
     working = contributions(design, solution)
     scores = cluster_scores(design, groups, lambda block: working(block).score)
     if not TYPES[kind]:
@@ -61,7 +54,7 @@ def cluster_products(
             f"{kind} needs a matrix for each of {groups:,} clusters, {shortfall}. Use 'HC1', "
             "which differs little when clusters are many."
         )
-    root = dense_root(bread)
+    root = bread.dense_root()
     raw = design.raw(root)
     hats = np.empty((groups, raw.shape[1], raw.shape[1]))
     for j, column in enumerate(raw.T.copy()):

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.inference.information import unscaled_covariance
 from pyglm.results.results import Results
 
 _COLUMNS = pd.Index(["gvif", "df", "adjusted"])
@@ -23,9 +22,9 @@ def vif(fit: Results) -> pd.DataFrame:
     Age      1.0   1       1.0
     Gender   1.0   1       1.0
     """
-    labels, kept = fit.model.term_labels, (fit.model.assign > 0) & ~fit.undefined
-    root, extra = (part[kept] for part in unscaled_covariance(fit.solution, "vif()"))
-    term, head = fit.model.assign[kept] - 1, extra == 0
+    labels, kept = fit.model.term_labels, (fit.layout.assign > 0) & ~fit.undefined
+    root, extra = (part[kept] for part in fit.inverse_information("vif()"))
+    term, head = fit.layout.assign[kept] - 1, extra == 0
     whole, triangle = _factored(root, extra)
     precision = np.zeros((len(term), len(triangle)))  # a root of the inverse, for the head's rows
     precision[head] = np.linalg.inv(triangle)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.estimation.solution import Solution, row_variance
 from pyglm.families.family import Working
-from pyglm.inference.information import unscaled_covariance
+from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
-from pyglm.solvers.solution import Solution, row_variance
 
 
 def contributions(design: Design, solution: Solution) -> Callable[[Block], Working]:
@@ -20,7 +20,7 @@ def contributions(design: Design, solution: Solution) -> Callable[[Block], Worki
     family, eta_of, separated = solution.family, solution.eta(design), bool(solution.directions)
 
     def of(block: Block) -> Working:
-        eta, unused = eta_of(block), block.idle
+        eta, unused = eta_of(block), block.zero_weight
         xp, parts = namespace(eta), family.working(block.y, eta, "expected")
         if family.truncated:
             parts = parts._replace(deviance=family.dev_resids(block.y, family.linkinv(eta)))
@@ -42,10 +42,10 @@ def exact_leverage(solution: Solution) -> float:
     return 1 - (1e-12 if solution.family.linear else 1e-8)
 
 
-def leverage(design: Design, solution: Solution) -> Callable[[Block, Array], Array]:
+def leverage(design: Design, fit: Results) -> Callable[[Block, Array], Array]:
     """The function from a block and its rows' information to their hat values."""
-    variance = row_variance(design, unscaled_covariance(solution, "Leverage"))
-    exact = exact_leverage(solution)
+    variance = row_variance(design, fit.inverse_information("Leverage"))
+    exact = exact_leverage(fit.solution)
 
     def of(block: Block, information: Array) -> Array:
         hat = variance(block) * information

@@ -7,21 +7,62 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.errors import GLMError, listing
-from pyglm.inference.sandwich import TYPES
+from pyglm.errors import GLMError, check_choice, listing
+from pyglm.inference.clustered import clustered
+from pyglm.inference.sandwich import TYPES, heteroscedastic
+from pyglm.refusals import check_offered
 from pyglm.results.results import Results
 
 _MOST_WAYS = 8  # each further way doubles the work
 
 
-def blanked(fit: Results, matrix: Array) -> Array:
+def robust(fit: Results, kind: str | None, cluster: Any, fix: bool) -> Array:
+    """A sandwich covariance, as `Fit.vcov` describes it."""
+    matrix = _blanked(fit, _sandwich(fit, kind, cluster))
+    return _without_negative_eigenvalues(matrix, fit.undefined) if fix else matrix
+
+
+def requested(fit: Results, vcov: Any) -> Array:
+    """The matrix that a `vcov=` argument asks for."""
+    return _blanked(fit, finite_covariance(fit, vcov))
+
+
+def finite_covariance(fit: Results, vcov: Any) -> Array:
+    """Likewise for the finite parts of the coefficients, as their combinations need it."""
+    check_offered(fit.call, "vcov")
+    if isinstance(vcov, str):
+        check_choice("vcov", vcov, TYPES)
+        return _sandwich(fit, vcov, None)
+    return _given(fit, vcov)
+
+
+def _sandwich(fit: Results, kind: str | None, cluster: Any) -> Array:
+    kind = "HC0" if kind is None else kind
+    check_choice("type", kind, TYPES)
+    if cluster is None:
+        matrix = heteroscedastic(fit, kind)
+    else:
+        columns = _cluster_columns(cluster)
+        if fit.formula is None and any(isinstance(column, str) for column in columns):
+            raise GLMError(
+                "A fit by glm_fit has no table in which to look up a cluster's name. "
+                "Pass the values, one for each row."
+            )
+        matrix = clustered(fit, kind, columns)
+        if len(columns) > 1:
+            return matrix
+    np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # sums of squares, but for rounding
+    return matrix
+
+
+def _blanked(fit: Results, matrix: Array) -> Array:
     """The matrix with NaN for the coefficients that have no finite estimate."""
     undefined = fit.undefined
     matrix[undefined], matrix[:, undefined] = nan, nan
     return matrix
 
 
-def cluster_columns(cluster: Any) -> list[Any]:
+def _cluster_columns(cluster: Any) -> list[Any]:
     """The ways of clustering, each a name or a label for every row."""
     if isinstance(cluster, str):
         return [cluster]
@@ -41,9 +82,9 @@ def cluster_columns(cluster: Any) -> list[Any]:
     return columns
 
 
-def given_vcov(fit: Results, given: Any) -> Array:
+def _given(fit: Results, given: Any) -> Array:
     """A user's matrix, in the coefficients' order. It may leave out the aliased ones, as R does."""
-    names, aliased = fit.model.names, fit.solution.aliased
+    names, aliased = fit.layout.names, fit.solution.aliased
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
         given = _by_name(given, names, names[~fit.undefined])
     try:
@@ -61,7 +102,7 @@ def given_vcov(fit: Results, given: Any) -> Array:
             f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
             f"{len(names):,} coefficients."
         )
-    _check_covariance(blanked(fit, values), names, fit.undefined)
+    _check_covariance(_blanked(fit, values), names, fit.undefined)
     return values
 
 
@@ -90,7 +131,7 @@ def _check_covariance(matrix: Array, names: Any, undefined: Array) -> None:
         raise GLMError("vcov= is not symmetric, so it is not a covariance matrix.")
 
 
-def without_negative_eigenvalues(matrix: Array, undefined: Array) -> Array:
+def _without_negative_eigenvalues(matrix: Array, undefined: Array) -> Array:
     """The nearest positive semidefinite matrix."""
     defined = np.ix_(~undefined, ~undefined)
     if np.isfinite(matrix[defined]).all():

@@ -12,10 +12,10 @@ from pyglm.arrays import Array, to_host
 from pyglm.capacity import check_table
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.inference import vector
 from pyglm.inference.contributions import contributions, leverage
-from pyglm.inference.information import unscaled_covariance
+from pyglm.results.new_data import predictions
 from pyglm.results.results import Results
-from pyglm.training.new_data import predictions
 
 _MEASURES = pd.Index(["hat", "cooks_distance", "rstandard", "rstudent", "dffits"])
 
@@ -44,8 +44,11 @@ def influence(fit: Results) -> pd.DataFrame:
 
 def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The function from a block to the columns of `influence`."""
+    if fit.layout.several:
+        return vector.measures(fit, design)
     dispersion, rank, deletion = fit.dispersion or nan, fit.rank or nan, _deletion(fit, design)
-    own_scale = fit.family.name not in ("binomial", "poisson")
+    family = fit.family  # R takes the scale as known only for the binomial and the Poisson
+    own_scale = not family.discrete or family.quasi or bool(family.parameter_name)
 
     def of(block: Block) -> Array:
         hat, inflation, residual, sigma, score, information = deletion(block)
@@ -69,10 +72,12 @@ def dfbetas(fit: Results) -> pd.DataFrame:
     >>> glm("Purchased ~ Age", ads, binomial()).dfbetas().shape
     (400, 2)
     """
-    covariance, names = unscaled_covariance(fit.solution, "dfbetas()"), fit.model.names
+    covariance, names = fit.inverse_information("dfbetas()"), fit.layout.names
 
     def changes(design: Design) -> Callable[[Block], Array]:
         check_table("dfbetas()", design.rows.n, len(names), "Use influence() instead.")
+        if fit.layout.several:
+            return vector.coefficient_changes(fit, design)
         deletion = _deletion(fit, design)
         raw = design.raw(covariance.matrix()) / np.sqrt(fit.unscaled_variances())
 
@@ -90,7 +95,7 @@ def dfbetas(fit: Results) -> pd.DataFrame:
 
 def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
     solution, family, total = fit.solution, fit.family, fit.deviance
-    working, hat_of = contributions(design, solution), leverage(design, solution)
+    working, hat_of = contributions(design, solution), leverage(design, fit)
     eta_of = solution.eta(design)
     df = fit.df_residual - 1 if fit.df_residual > 1 else nan
     falling = family.mu_eta(np.array([solution.totals.typical_eta(family)]))[0] < 0

@@ -10,7 +10,6 @@ import pandas as pd
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
-from pyglm.families import binomial, negative_binomial, poisson
 from pyglm.results.results import Results
 from pyglm.results.rowwise import residuals
 
@@ -30,7 +29,7 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
     from scipy.special import chdtrc, ndtr
 
     family, design, df = fit.family, fit.training.design, fit.df_residual
-    if family.dispersion is None and not isinstance(family, binomial | poisson | negative_binomial):
+    if family.dispersion is None and not family.discrete:
         raise GLMError(
             f"The {family.name} family has a dispersion of its own, fit.dispersion, so there is "
             "nothing to test. The test is for Poisson, binomial and negative binomial fits."
@@ -39,13 +38,13 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
         raise GLMError("No residual degree of freedom is left to test with. Use fewer terms.")
     sums = partial(_sums, fit.solution.eta(design), family)
     n, pearson, excess, squares, proportions = design.rows.reduce(sums)
-    if isinstance(family, binomial) and not proportions:
+    if family.discrete == "successes" and not proportions:
         raise GLMError(
             "A response of only 0 and 1 cannot show overdispersion. Group the rows into "
             "cbind(successes, failures), or use vcov(cluster=) for rows that belong together."
         )
     tests = {"Pearson": (pearson / df, pearson, df, chdtrc(df, pearson))}
-    if isinstance(family, poisson):
+    if family.discrete and family.var_power == 1:
         mean = excess / n
         z = mean / (sqrt(max(squares / n - mean**2, 0.0) / (n - 1)) or nan) if n > 1 else nan
         tests["Cameron-Trivedi"] = (1 + mean, z, nan, ndtr(-z))

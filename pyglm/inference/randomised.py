@@ -17,38 +17,32 @@ from pyglm.capacity import check_table
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
-from pyglm.families import Family, tweedie
-from pyglm.inference.amounts import Gamma, InverseGaussian, Normal, Tweedie
-from pyglm.inference.counts import Binomial, Counts, NegativeBinomial, Poisson, is_whole
-from pyglm.inference.distribution import Distribution, Random, normal_score
+from pyglm.estimation.linear_predictors import LinearPredictors
+from pyglm.families import VectorFamily
+from pyglm.families.distributions import distribution_of
+from pyglm.families.distributions.base import Distribution, Random, TailAreas, normal_score
+from pyglm.families.distributions.discrete import (
+    Binomial,
+    Counts,
+    NegativeBinomial,
+    Poisson,
+    is_whole,
+)
 from pyglm.parallel import ordered_map
 from pyglm.results.results import Results
 from pyglm.results.rowwise import residuals, unit_weights
 
 _RUN = 16_384  # rows that share a stream of random numbers
-_DISTRIBUTIONS: dict[str, type[Distribution]] = {
-    "gaussian": Normal,
-    "binomial": Binomial,
-    "poisson": Poisson,
-    "gamma": Gamma,
-    "inverse_gaussian": InverseGaussian,
-    "negative_binomial": NegativeBinomial,
-    "tweedie": Tweedie,
-}
-
-
-def _distribution_of(family: Family) -> type[Distribution] | None:
-    """None for a family that is known only by its variance."""
-    if isinstance(family, tweedie):
-        family = family.named() or family
-    if getattr(family, "theta", None) == np.inf:
-        return Poisson
-    return _DISTRIBUTIONS.get(family.name) if type(family).__module__.startswith("pyglm.") else None
 
 
 def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
     """Dunn and Smyth's residuals: standard normal if the model is right."""
-    training, kind, streams = fit.training, _distribution_of(fit.family), random_streams(seed)
+    training, kind, streams = fit.training, distribution_of(fit.family), random_streams(seed)
+    if isinstance(family := fit.family, VectorFamily):
+        y, eta = training.design.rows.column(lambda block: to_host(block.y)), _predictors(fit)
+        return training.by_row(
+            normal_score(TailAreas(*family.tails(y, eta)), streams(0).random(len(y)))
+        )
     design, family, eta = training.design, fit.family, fit.solution.eta(training.design)
 
     def by_deviance() -> Array:
@@ -76,7 +70,9 @@ def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
     >>> glm("Visits ~ Age", ads, poisson()).simulate(3, seed=1).shape
     (400, 3)
     """
-    training, kind = fit.training, _distribution_of(fit.family)
+    training, kind = fit.training, distribution_of(fit.family)
+    if isinstance(fit.family, VectorFamily):
+        return _vector_draws(fit, fit.family, n, random_streams(seed)(0))
     if kind is None:
         raise GLMError(
             f"The {fit.family.name} family has no distribution to simulate from. Fit one that has, "
@@ -89,6 +85,32 @@ def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
 
     values = _by_runs(fit, training.design, kind, random_streams(seed), draws, (n,))
     return training.by_row(values.T, [f"sim_{i + 1}" for i in range(n)])
+
+
+def _predictors(fit: Results) -> Array:
+    """The several linear predictors of every row."""
+    design = fit.training.design
+    predictors = LinearPredictors(fit.layout.vector(design), fit.solution)
+    return design.rows.column(lambda block: predictors.limiting(block).T).T
+
+
+def _vector_draws(fit: Results, family: VectorFamily, n: int, random: Random) -> pd.DataFrame:
+    """One draw for each row, whatever its weight."""
+    training, classes = fit.training, pd.Index(fit.model.classes)
+    check_draws(training.design.rows.n, n)
+    if training.design.rows.reduce(lambda block: int("trials" in block.values)):
+        raise GLMError(
+            "simulate() draws one class for each row, but this response is a matrix of counts. "
+            "Pass each row's total and fit.fitted to NumPy's Generator.multinomial."
+        )
+    eta = _predictors(fit)
+    draws = np.array([family.draw(eta, random) for _ in range(n)], float)
+    table = training.by_row(draws.T, [f"sim_{i + 1}" for i in range(n)])
+    if not family.categorical:
+        return table
+    codes = table.fillna(-1).astype(int)
+    columns = {name: pd.Categorical.from_codes(own, classes) for name, own in codes.items()}
+    return pd.DataFrame(columns, table.index)
 
 
 def check_draws(rows: int, n: int) -> None:
@@ -140,7 +162,9 @@ def _columns(fit: Results, design: Design, kind: type[Distribution]) -> tuple[Ar
         wt = block.values.get("trials") if binomial else None
         parts = block.y, link.linkinv(eta(block)), unit_weights(block) if wt is None else wt
         y, mu, wt = map(to_host, parts)
-        return np.array([y, mu, wt if block.idle is None else wt * ~to_host(block.idle)]).T
+        return np.array(
+            [y, mu, wt if block.zero_weight is None else wt * ~to_host(block.zero_weight)]
+        ).T
 
     y, mu, wt = design.rows.column(columns).T
     # On counts, as in R, weights only say how much each row matters. On rates they are exposures.

@@ -10,11 +10,11 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import warn
+from pyglm.inference import vector
 from pyglm.inference.contributions import contributions, leverage
-from pyglm.inference.information import unscaled_covariance
+from pyglm.optim.cholesky import Covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
-from pyglm.solvers.cholesky import Covariance
 
 TYPES = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # the power of 1 - hat that each divides by
 _WORST_CANCELLATION = 1e6
@@ -22,7 +22,15 @@ _WORST_CANCELLATION = 1e6
 
 def heteroscedastic(fit: Results, kind: str) -> Array:
     """The covariance of `sandwich::vcovHC`."""
-    bread, design = unscaled_covariance(fit.solution, f"vcov({kind!r})"), fit.training.design
+    if fit.layout.several:
+        matrix = vector.sandwich(fit, f"vcov({kind!r})", TYPES[kind] / 2)
+    else:
+        matrix = _sandwich(fit, kind)
+    return matrix * (fit.nobs / (fit.nobs - fit.rank or nan)) if kind == "HC1" else matrix
+
+
+def _sandwich(fit: Results, kind: str) -> Array:
+    bread, design = fit.inverse_information(f"vcov({kind!r})"), fit.training.design
     omega, root = _squared_scores(fit, design, TYPES[kind]), design.raw(bread.root)
 
     def sums(block: Block) -> tuple[tuple[Array, Array], int]:
@@ -45,13 +53,13 @@ def heteroscedastic(fit: Results, kind: str) -> Array:
         matrix = assemble(bread, root.T @ half, design.from_raw(half) * bread.extra[:, None])
     if bread.extra.any():
         matrix[np.diag_indices(len(matrix))] += design.from_raw(squares) * bread.extra**2
-    return matrix * (fit.nobs / (fit.df_residual or nan)) if kind == "HC1" else matrix
+    return matrix
 
 
 def _squared_scores(fit: Results, design: Design, power: int) -> Callable[[Block], Any]:
     """The function from a block to each row's weight in M, and how many have a hat value of 1."""
     working = contributions(design, fit.solution)
-    hat_of = leverage(design, fit.solution) if power else None
+    hat_of = leverage(design, fit) if power else None
 
     def of(block: Block) -> tuple[Array, int]:
         _, score, information = working(block)

@@ -11,12 +11,12 @@ import pandas as pd
 from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.errors import GLMError, check_level, warn
+from pyglm.estimation.iwls import iwls
 from pyglm.families import tweedie
 from pyglm.families.tweedie_density import log_saturated
-from pyglm.results.distributions import critical_value
+from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
-from pyglm.solvers.iwls import iwls
 
 # Nearer to 1 the density is a comb, whose likelihood has a peak for each way to fit its teeth.
 _LEAST, _MOST_WITH_ZEROS, _MOST = 1.01, 1.99, 6.0

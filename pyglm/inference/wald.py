@@ -9,11 +9,11 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, listing, suggestion
+from pyglm.inference.covariance import finite_covariance
 from pyglm.inference.hypotheses import hypothesis_text, parse_hypotheses
-from pyglm.inference.information import dense_root, unscaled_covariance
 from pyglm.results import printing
-from pyglm.results.distributions import two_sided_p
 from pyglm.results.estimability import estimates
+from pyglm.results.p_values import two_sided_p
 from pyglm.results.results import Results
 
 
@@ -74,7 +74,7 @@ def wald_test(
 
     check_choice("test", test, ("Chisq", "F"))
     matrix, target = _restrictions(fit, hypothesis, rhs)
-    names, q = list(fit.model.names), len(matrix)
+    names, q = list(fit.layout.names), len(matrix)
     gap, half = matrix @ fit.solution.coef - target, _half_covariance(fit, matrix, vcov)
     se = np.sqrt((half * half).sum(1))
     statistic, df = _squared_length(half, gap, se), fit.df_residual if test == "F" else inf
@@ -90,7 +90,7 @@ def wald_test(
 
 
 def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array]:
-    names = fit.model.names
+    names = fit.layout.names
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if _is_text(texts):
         matrix, target = parse_hypotheses(list(texts), list(names))
@@ -151,9 +151,9 @@ def _half_covariance(fit: Results, matrix: Array, vcov: Any) -> Array:
     used = matrix.any(0)
     matrix = matrix[:, used]
     if vcov is None:
-        root = dense_root(unscaled_covariance(fit.solution, "wald_test()"), used)
+        root = fit.inverse_information("wald_test()").dense_root(used)
         return matrix @ root * np.sqrt(fit.dispersion)
-    covariance = matrix @ fit.finite_covariance(vcov)[np.ix_(used, used)] @ matrix.T
+    covariance = matrix @ finite_covariance(fit, vcov)[np.ix_(used, used)] @ matrix.T
     se = np.sqrt(abs(covariance.diagonal())) + 1e-300
     values, vectors = np.linalg.eigh(np.nan_to_num(covariance / se / se[:, None]))
     return se[:, None] * vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0))

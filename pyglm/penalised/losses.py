@@ -9,8 +9,8 @@ from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError
+from pyglm.estimation.solution import Solution
 from pyglm.families.family import Family, Observations
-from pyglm.solvers.solution import Solution
 
 MEASURES = {
     "deviance": "Deviance",
@@ -52,6 +52,6 @@ def _loss(family: Family, measure: str, y: Array, eta: Array) -> Array:
         return (y - mu) ** 2 if measure == "mse" else abs(y - mu)
     if not family.admits(eta):
         return xp.full_like(y, inf)
-    if getattr(family, "estimated", False):  # deviances under different thetas do not compare
+    if family.estimated:  # deviances under different thetas do not compare
         return -2 * family.loglik(Observations(y, eta, xp.ones_like(y)), 1.0)
     return family.deviance_at(y, eta)

@@ -40,6 +40,6 @@ def _etas(block: Block, raws: Array, typical: float) -> Array:
     etas = block.matvec(raws[0])[None] if len(raws) == 1 else block.matvec(raws.T).T
     if block.offset is not None:
         etas += block.offset
-    if block.idle is not None:
-        etas[:, block.idle] = typical
+    if block.zero_weight is not None:
+        etas[:, block.zero_weight] = typical
     return etas

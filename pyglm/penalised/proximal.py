@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import inf, nan
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.control import Control
-from pyglm.families import negative_binomial
+from pyglm.estimation.iteration import Iteration
+from pyglm.estimation.likelihood import Likelihood, Point
+from pyglm.estimation.outer import optimise
+from pyglm.estimation.solution import Solution, solution_at
 from pyglm.families.family import Family, Information, Working
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic, minimise
+from pyglm.optim.cholesky import cholesky
 from pyglm.penalised.passes import many_sums
-from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
-from pyglm.solvers.ascent import Ascent
-from pyglm.solvers.cholesky import cholesky
-from pyglm.solvers.likelihood import Likelihood, Point
-from pyglm.solvers.solution import Solution
-from pyglm.solvers.theta import estimate_theta
 
 
 class Strengths(NamedTuple):
@@ -46,12 +45,12 @@ class Expansion(NamedTuple):
     quadratic: Any
 
 
-class Step(NamedTuple):
+class ProximalStep(NamedTuple):
     """The way to the penalised minimum of an expansion. It stands in for a factored X'WX."""
 
     expansion: Expansion
     step: Array
-    sound: bool = True
+    well_conditioned: bool = True
 
     def solve(self, score: Array) -> Array:
         return self.step
@@ -68,14 +67,14 @@ class Proximal(Likelihood):
     strengths: Strengths
     reuse: bool = True  # whether an old X'WX may serve once the steps are short
     latest: dict[Family, Any] = field(default_factory=dict)  # the last X'WX, by its family
-    kept: Factor | None = field(default_factory=Factor)
+    kept: ActiveFactor | None = field(default_factory=ActiveFactor)
 
     @property
     def canonical(self) -> bool:
         return True  # so that `newton` leaves the choice of information to us
 
     @property
-    def patience(self) -> float:
+    def reuse_threshold(self) -> float:
         return 0.003
 
     def at(self, coef: Array, information: Information) -> Point:
@@ -91,7 +90,7 @@ class Proximal(Likelihood):
         """The sums at `coef`, and X'WX there unless one is given."""
         if quadratic is not None:
             return super().at(coef, None), quadratic
-        plain = Likelihood(self.basis, self.family, self.totals, self.unit, self.typical_eta)
+        plain = Likelihood(self.working, self.family, self.totals, self.unit, self.typical_eta)
         point = plain.at(coef, "observed")
         if point.deviance == inf:
             return point, None
@@ -101,10 +100,10 @@ class Proximal(Likelihood):
 
     def sums(self, coefs: Array) -> tuple[Array, Array]:
         """The unpenalised deviance and score for each row of coefficients, from one pass."""
-        raws = np.ascontiguousarray((self.basis.coding @ coefs.T).T)
+        raws = np.ascontiguousarray((self.working.coding @ coefs.T).T)
         sums = partial(many_sums, self.family, raws, self.typical_eta)
-        deviances, scores = self.basis.rows.reduce(sums)
-        return deviances, np.ascontiguousarray(self.basis.from_raw(scores.T).T)
+        deviances, scores = self.working.rows.reduce(sums)
+        return deviances, np.ascontiguousarray(self.working.from_raw(scores.T).T)
 
     def _convex(self, point: Point) -> bool:
         if always_convex(self.family):
@@ -119,7 +118,7 @@ class Proximal(Likelihood):
         start, deviance, score, quadratic = expansion
         coef, gradient = start.copy(), score.copy()
         minimise(quadratic, coef, gradient, *self.strengths, self.kept)
-        step = Step(expansion, coef - start)
+        step = ProximalStep(expansion, coef - start)
         deviance += self.strengths.cost(start)
         return Point(start, deviance, score - gradient, step, "expected")
 
@@ -150,7 +149,7 @@ class Floored(Family):
         return rows._replace(weight=namespace(eta).maximum(rows.weight, 0.01 * expected.weight))
 
 
-class Descent(Ascent):
+class PenalisedIteration(Iteration):
     """A climb of a `Proximal`, which has a finite optimum whatever the rank or the separation."""
 
     def __init__(self, proximal: Proximal, point: Point, control: Control) -> None:
@@ -161,25 +160,16 @@ class Descent(Ascent):
 
 
 def optimum(
-    ascent: Ascent, strengths: Strengths, asked: Family, tolerance: float | None = None
+    iteration: Iteration, strengths: Strengths, asked: Family, tolerance: float | None = None
 ) -> Solution:
     """Climb to the optimum; to that of theta too, if `asked` has none."""
-    theta_se = nan
-    if isinstance(asked, negative_binomial) and asked.theta is None:
-        theta_se = estimate_theta(ascent, asked)
-    else:
-        ascent.run(tolerance=tolerance)
-    coef = ascent.likelihood.basis.up(ascent.coef)
-    return Solution(
-        family=ascent.likelihood.family,
-        totals=ascent.likelihood.totals,
-        coef=coef,
-        aliased=np.zeros(len(coef), bool),
-        covariance=None,
-        deviance=max(ascent.deviance - strengths.cost(ascent.coef), 0.0),
-        pearson=nan,
-        converged=ascent.converged,
-        history=tuple(ascent.history),
-        boundary=ascent.boundary,
-        theta_se=theta_se,
+    parameter_se, coef = optimise(iteration, asked, tolerance), iteration.coef
+    return solution_at(
+        iteration.likelihood,
+        coef,
+        iteration.deviance - strengths.cost(coef),
+        iteration.converged,
+        iteration.history,
+        boundary=iteration.boundary,
+        parameter_se=parameter_se,
     )

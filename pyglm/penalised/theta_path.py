@@ -11,9 +11,9 @@ from math import exp, inf, nan
 
 from pyglm.arrays import Array
 from pyglm.design.block import Block
-from pyglm.families import negative_binomial
+from pyglm.estimation.solution import Solution
+from pyglm.families import Family
 from pyglm.penalised.proximal import Proximal
-from pyglm.solvers.solution import Solution
 
 _TURNS = 8
 _NEAR = 0.2  # the longest step, in the linear predictor or in log(theta), taken on trust
@@ -26,40 +26,39 @@ def continued(
 ) -> Solution | None:
     """The optimum at `lam`, for the `proximal` of lambda = 1; None if it needs the whole search."""
     family, before = newer[1].family, older[1].family
-    assert isinstance(family, negative_binomial)
-    assert isinstance(before, negative_binomial)
-    thetas = before.theta or inf, family.theta or inf
+    thetas = before.parameter or inf, family.parameter or inf
     if inf in thetas or not family.unrestricted or not older[0] > newer[0] >= lam > 0:
         return None
-    basis, ahead = proximal.basis, min((newer[0] - lam) / (older[0] - newer[0]), 1.0)
-    coef = basis.down(newer[1].coef + ahead * (newer[1].coef - older[1].coef))
-    theta = thetas[1] * (thetas[1] / thetas[0]) ** ahead
-    proximal, reach = proximal.times(lam), basis.column_reach() / proximal.unit
+    working, prefetched = proximal.working, min((newer[0] - lam) / (older[0] - newer[0]), 1.0)
+    coef = working.to_working(newer[1].coef + prefetched * (newer[1].coef - older[1].coef))
+    theta = thetas[1] * (thetas[1] / thetas[0]) ** prefetched
+    proximal, max_abs = proximal.times(lam), working.column_max_abs() / proximal.unit
     for _ in range(_TURNS):
         family = family.at(theta)
         point = replace(proximal, family=family).at(coef, "observed")
         if point.deviance == inf:
             return None
         step = proximal.factor(point)
-        coef, size = coef + step.step, float((abs(step.step) * reach).max())
+        coef, size = coef + step.step, float((abs(step.step) * max_abs).max())
         sums = partial(_sums, family, proximal.eta(coef))
-        deviance, first, second = basis.rows.reduce(sums)
+        deviance, first, second = working.rows.reduce(sums)
         curvature = first + theta * second
         move = -first / curvature if curvature < 0 else inf
         if not (size < _NEAR and abs(move) < _NEAR):
             return None
         if max(size, abs(move)) <= tolerance:
             se = (-second) ** -0.5 if second < 0 else nan
-            found = {"coef": basis.up(coef), "deviance": deviance, "theta_se": se}
+            found = {"coef": working.to_model(coef), "deviance": deviance, "parameter_se": se}
             return replace(newer[1], family=family, converged=True, history=(), **found)
         theta *= exp(move)
     return None
 
 
-def _sums(
-    family: negative_binomial, eta: Callable[[Block], Array], block: Block
-) -> tuple[float, ...]:
+def _sums(family: Family, eta: Callable[[Block], Array], block: Block) -> tuple[float, ...]:
     """The deviance, and the first two derivatives of the log-likelihood in theta."""
-    mu = family.linkinv(eta(block))
-    rows = family.dev_resids(block.y, mu), *family.theta_derivatives(block.y, mu)
+    own = eta(block)
+    rows = (
+        family.dev_resids(block.y, family.linkinv(own)),
+        *family.parameter_derivatives(block.y, own),
+    )
     return tuple(map(block.total, rows))

@@ -5,20 +5,16 @@ from math import inf, nan
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.design import matrices
-from pyglm.design.block import Block
-from pyglm.design.design import Design
+from pyglm.design.design import Design, narrowed
 from pyglm.errors import GLMError, listing
+from pyglm.estimation.iwls import iwls
+from pyglm.estimation.null import null_deviance
+from pyglm.estimation.solution import Solution
+from pyglm.estimation.totals import Totals
 from pyglm.families import Family
-from pyglm.results.results import AnyModel
-from pyglm.results.rowwise import null_deviance
-from pyglm.solvers.iwls import first_family, iwls
-from pyglm.solvers.solution import Solution
-from pyglm.solvers.totals import Totals
-
-_FEW = 32
+from pyglm.model_frame.coefficients import AnyModel
 
 
 def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: Array) -> Solution:
@@ -32,7 +28,7 @@ def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: 
         return null
     design = narrowed(design, np.flatnonzero(free))
     if not free.any() and design.rows.reduce(lambda b: int(not family.admits(b.eta(np.zeros(1))))):
-        return Solution(family, totals, coef, aliased, None, inf, inf, False, ())
+        return Solution(family, totals, coef, inf, converged=False)
     null = iwls(design, family, replace(call.control, trace=False), totals=totals)
     if null.infinite is not None:
         if free.sum() == model.intercept:
@@ -49,33 +45,11 @@ def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: 
 def _constant_mean(family: Family, design: Design, totals: Totals, column: int) -> Solution | None:
     """The fit of an intercept alone, unless it needs care: every mean is the response's."""
     (low, high), mean = family.reachable(), np.array([totals.mean])
-    if not (low < totals.mean < high and design.shift[column] and first_family(family) is family):
+    if not (low < totals.mean < high and design.shift[column] and not family.pending):
         return None
     eta, coef = family.linkfun(mean), np.zeros(design.size)
     coef[column] = eta[0] / design.shift[column]
-    null = Solution(family, totals, coef, np.zeros(design.size, bool), None, nan, nan, True, ())
+    null = Solution(family, totals, coef, nan)
     deviance = null_deviance(design, null, intercept=True) if family.admits(eta) else nan
     varies = deviance * family.variance(mean)[0] > totals.weight * (1e-5 * totals.mean) ** 2
     return replace(null, deviance=deviance) if varies else None
-
-
-def narrowed(design: Design, columns: Array) -> Design:
-    """The design of some columns, on rows whose X'WX costs no more than theirs.
-
-    `select` alone would leave the sums over all the raw columns, which may be thousands.
-    """
-    design = design.select(columns)
-    if design.size > _FEW and len(design.reach) < 4 * design.size:
-        return design
-    reach = matrices.column_reach(design.coding, design.reach[1:]) if design.size else np.empty(0)
-    coding = np.eye(design.size)[reach > 0]
-    raw = replace(design, shift=np.zeros(design.size)).raw(coding.T)
-
-    def narrow(block: Block) -> Block:
-        xp = namespace(block.y)
-        ones = xp.ones_like(block.y)[None]
-        dense = xp.concat([ones, block.matvec(raw).T]) if len(coding) else ones
-        return Block(dense, None, block.values)
-
-    reach = np.concatenate([[1.0], reach[reach > 0]])
-    return Design(design.rows.view(narrow), design.shift, coding, reach, design.intercept)

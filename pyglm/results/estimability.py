@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.design import Design
-from pyglm.solvers.solution import Solution
+from pyglm.design.vector import AnyDesign
+from pyglm.estimation.solution import Solution
 
 _ROUNDING = 1e-7
 
@@ -46,12 +46,12 @@ def estimates(solution: Solution, combinations: Any) -> Array:
     return np.where(not_estimable(solution, combinations), np.nan, values)
 
 
-def count_not_estimable(solution: Solution, design: Design) -> int:
+def count_not_estimable(solution: Solution, design: AnyDesign) -> int:
     """The same test on the rows of a design, in its centred columns."""
     null = solution.null
     if null is None:
         return 0
-    raw = design.raw(null)
-    limit = 10 * _ROUNDING * max(1.0, (abs(raw) * design.reach)[1:].max(initial=0.0))
+    raw = design.raw(null).reshape(len(design.max_abs), -1)  # a column for each linear predictor
+    limit = 10 * _ROUNDING * max(1.0, (abs(raw).T * design.max_abs)[:, 1:].max(initial=0.0))
     limit += 1e-12 * abs(design.shift) @ abs(null)
-    return design.rows.reduce(lambda block: int((abs(block.matvec(raw)) > limit).sum()))
+    return design.rows.reduce(lambda block: int((abs(block.matvec(raw)) > limit).any(1).sum()))

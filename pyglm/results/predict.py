@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,22 @@ from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice, check_level, listing, warn
+from pyglm.estimation.solution import row_variance
 from pyglm.formula.model import NO_OFFSET
-from pyglm.results.distributions import critical_value
+from pyglm.optim.cholesky import Covariance
+from pyglm.results import vector
 from pyglm.results.estimability import count_not_estimable
-from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.solution import row_variance
-from pyglm.training.new_data import predictions
-
-if TYPE_CHECKING:
-    from pyglm.results.results import Results
+from pyglm.results.new_data import predictions
+from pyglm.results.p_values import critical_value
+from pyglm.results.residuals import check_type
+from pyglm.results.results import Results
 
 Predictor = Callable[[Block], Array]
 WITH_SE = ["fit", "se", "lower", "upper"]
 
 
 def predict(
-    fit: "Results",
+    fit: Results,
     newdata: Any = None,
     type: str = "response",
     *,
@@ -41,7 +41,9 @@ def predict(
     Args:
         newdata: Rows like those of the fit; by default the fit's own.
         type: `"response"` for the mean, `"link"` for the linear predictor, `"terms"` for each
-            term's centred share of it, or `"class"` for a binomial fit's likelier label.
+            term's centred share of it, or `"class"` for the likeliest label. With
+            several linear predictors, a column for each class or predictor; or one part by its
+            name, such as `"zero"`.
         se_fit: Whether to return a DataFrame of `fit`, `se`, `lower` and `upper`.
         interval: `"confidence"` asks for the same. It is made on the link scale.
         level: The interval's confidence level.
@@ -52,13 +54,15 @@ def predict(
     >>> list(fit.predict({"Age": [30, 50]}, interval="confidence").columns)
     ['fit', 'se', 'lower', 'upper']
     """
+    check_choice("interval", interval, (None, "confidence"))
+    check_choice("unseen", unseen, ("error", "nan"))
+    check_level(level)
+    width = critical_value(level, fit.df_wald) if se_fit or interval else None
+    if fit.layout.several:
+        return _several(fit, newdata, type, offset, unseen, width)
     check_choice("type", type, ("response", "link", "terms", "class"))
-    check_options(interval, level, unseen)
-    width = None
-    if se_fit or interval:
-        if fit.solution.covariance is None or type == "class":
-            raise GLMError("There are no standard errors for these predictions.")
-        width = critical_value(level, fit.df_wald)
+    if width is not None and (fit.solution.covariance is None or type == "class"):
+        raise GLMError("There are no standard errors for these predictions.")
     if type == "terms":
         return _terms(fit, newdata, offset, unseen, width)
     if type == "class":
@@ -74,22 +78,46 @@ def predict(
     return predictions(fit, newdata, offset, unseen, means, columns)
 
 
-def check_options(interval: str | None, level: float, unseen: str) -> None:
-    check_choice("interval", interval, (None, "confidence"))
-    check_choice("unseen", unseen, ("error", "nan"))
-    check_level(level)
+def _several(
+    fit: Results, newdata: Any, kind: str, offset: Any, unseen: str, width: float | None
+) -> pd.Series | pd.DataFrame:
+    """Of a model with several linear predictors."""
+    predictors, classes = fit.layout.predictors, list(fit.model.classes) * fit.family.categorical
+    offered = ["response", "link", *(own.name for own in predictors if own.inverse_link)]
+    check_type(fit, kind, offered + ["class"] * bool(classes), ("terms", "class"))
+    free = [own.name for own in predictors if not own.fixed]
+    names: Any = free if kind == "link" else classes if kind == "response" else []
+    root = None
+    if width is not None:
+        if kind == "class":
+            raise GLMError("There are no standard errors for classes. Ask for probabilities.")
+        root = fit.inverse_information("se_fit=").root
+        names = pd.MultiIndex.from_product([WITH_SE, names]) if names else WITH_SE
+
+    def rowwise(design: Design) -> Predictor:
+        if newdata is not None:
+            warn_if_not_estimable(fit, design)
+        model = fit.layout.vector(design), fit.solution, kind
+        if width is None:
+            return vector.predictor(*model)
+        return vector.predictor_with_interval(*model, root, width)
+
+    found = predictions(fit, newdata, offset, unseen, rowwise, names)
+    if kind == "class":
+        return class_labels(classes, found)
+    return found.to_frame(names[0]) if len(names) == 1 else found
 
 
-def warn_if_not_estimable(fit: "Results", design: Design) -> None:
+def warn_if_not_estimable(fit: Results, design: Design) -> None:
     """Such a row, in an empty cell say, has a prediction that depends on the order of terms."""
-    if count := count_not_estimable(fit.solution, design):
+    if count := count_not_estimable(fit.solution, fit.layout.design(design)):
         warn(
             f"{count:,} of the new rows are not estimable: the fit had no rows like them, and "
             f"their predictions take {listing(fit.aliased)} to be 0. Drop those terms or rows."
         )
 
 
-def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> Predictor:
+def _mean(fit: Results, design: Design, linear: bool, width: float | None) -> Predictor:
     eta_of, family = fit.solution.eta(design), fit.family
     if width is None:
         return eta_of if linear else lambda block: family.linkinv(eta_of(block))
@@ -115,7 +143,7 @@ def _mean(fit: "Results", design: Design, linear: bool, width: float | None) -> 
     return with_interval
 
 
-def _classes(fit: "Results", probability: pd.Series) -> pd.Series:
+def _classes(fit: Results, probability: pd.Series) -> pd.Series:
     if not fit.family.takes_labels:
         raise GLMError(f"type='class' needs a binomial or multinomial fit, not {fit.family.name}.")
     codes = pd.Series(np.heaviside(probability.to_numpy() - 0.5, 0), probability.index)
@@ -131,13 +159,13 @@ def class_labels(classes: Sequence[Any], codes: pd.Series) -> pd.Series:
 
 
 def _terms(
-    fit: "Results", newdata: Any, offset: Any, unseen: str, width: float | None
+    fit: Results, newdata: Any, offset: Any, unseen: str, width: float | None
 ) -> pd.DataFrame:
     """Each term's columns times their coefficients, less its mean over the fit's rows."""
     labels, solution = fit.model.term_labels, fit.solution
     members = fit.model.assign[:, None] == np.arange(1, len(labels) + 1)
     means = fit.column_means if fit.model.intercept else np.zeros(len(members))
-    unbounded = np.isinf(fit.coef.to_numpy()) @ members  # a separated term has no finite mean
+    unbounded = np.isinf(fit.estimates) @ members  # a separated term has no finite mean
 
     def shares(design: Design) -> Predictor:
         if newdata is not None:

@@ -1,33 +1,37 @@
 """The estimates of a fit, and the figures that follow from them directly."""
 
+from collections.abc import Container
 from copy import copy
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import compress
 from math import inf, log, nan
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, namespace, to_host
 from pyglm.call import Call
+from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design.block import Block
-from pyglm.errors import GLMError, check_choice
-from pyglm.families import Family, binomial
+from pyglm.errors import GLMError
+from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
+from pyglm.estimation.iwls import with_covariance
+from pyglm.estimation.null import null_deviance, vector_null_deviance
+from pyglm.estimation.solution import Solution
+from pyglm.families import Family, VectorFamily
 from pyglm.formula.limits import check_covariance
-from pyglm.formula.model import Model
+from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.model_frame.training import Training
+from pyglm.optim.cholesky import Covariance
+from pyglm.penalty import Penalty
 from pyglm.r_names import explain_methods, no_attribute
-from pyglm.results import printing, rowwise
-from pyglm.results.predict import predict
-from pyglm.results.summary import deviance_lines, fit_notes, summarise
-from pyglm.solvers.firth import PenalisedLikelihood, firth, has_penalised_likelihood
-from pyglm.solvers.solution import Solution
-from pyglm.training.matrix import MatrixModel
-from pyglm.training.new_data import stream
-from pyglm.training.training import Training
+from pyglm.refusals import check_offered
+from pyglm.results import rowwise
 
-AnyModel: TypeAlias = Model | MatrixModel
+_MOST_CARRIED = 3_000  # coefficients of several predictors whose covariance is kept without rows
 _MOST_REFITS = 100  # for a summary
 
 
@@ -39,14 +43,21 @@ class Results:
     (400, 2, 398, True)
     """
 
-    def __init_subclass__(cls) -> None:
-        explain_methods(cls)
-
     def __init__(
-        self, call: Call, model: AnyModel, solution: Solution, training: Training | None
+        self, call: Call, layout: CoefficientLayout, solution: Solution, training: Training | None
     ) -> None:
-        self.call, self.model, self.solution, self._training = call, model, solution, training
+        self.call, self.layout, self.solution, self._training = call, layout, solution, training
         self.omitted = training.omitted if training else 0  # rows left out for missing values
+
+    @property
+    def model(self) -> AnyModel:
+        """How data becomes the model matrix."""
+        return self.layout.model
+
+    @property
+    def table_columns(self) -> Container[str] | None:
+        """The names in the fit's table, if it holds one, even if that has been edited since."""
+        return None if self._training is None else self._training.frame
 
     @property
     def training(self) -> Training:
@@ -85,20 +96,85 @@ class Results:
         return self.solution.family
 
     @property
-    def coef(self) -> pd.Series:
-        """The estimates: NaN where aliased, and infinite under separation."""
+    def penalty(self) -> Penalty | None:
+        """The penalty, if there is one."""
+        return self.call.penalty
+
+    @property
+    def estimates(self) -> Array:
+        """`coef` as a vector."""
         solution = self.solution
         coef = np.where(solution.aliased, nan, solution.coef)
         if solution.infinite is not None:
             coef = np.where(solution.infinite != 0, np.copysign(inf, solution.infinite), coef)
-        return pd.Series(coef, self.model.names, copy=False)
+        return coef
 
     @property
-    def se(self) -> pd.Series:
-        """Standard errors, from the expected information."""
-        return pd.Series(
-            np.sqrt(self.dispersion * self.unscaled_variances()), self.model.names, copy=False
-        )
+    def standard_errors(self) -> Array:
+        """`se` as a vector."""
+        return np.sqrt(self.dispersion * self.unscaled_variances())
+
+    @property
+    def coef(self) -> pd.Series | pd.DataFrame:
+        """The estimates: NaN where aliased, and infinite under separation."""
+        return self._tabled(self.estimates)
+
+    @property
+    def se(self) -> pd.Series | pd.DataFrame:
+        """From the expected information; or with several linear predictors, the observed."""
+        if self.layout.several and self.penalty is None:
+            self.inverse_information("se")
+        return self._tabled(self.standard_errors)
+
+    def _tabled(self, values: Array) -> pd.Series | pd.DataFrame:
+        return pd.Series(values, self.layout.names, copy=False)
+
+    @property
+    def nonzero(self) -> list[str]:
+        """The columns, besides the intercept, with a coefficient that is not zero."""
+        used = self.layout.any_by_column(self.solution.coef != 0)
+        return list(self.model.names[used & (self.model.assign > 0)])
+
+    @property
+    def model_covariance(self) -> Covariance | None:
+        """The inverse information, if there is one. A Hessian-free fit forms it on first use."""
+        solution = self.solution
+        if solution.covariance is None and self.layout.several and not self._obstacle():
+            self.solution = with_covariance(self.layout.vector(self.training.design), solution)
+        return self.solution.covariance
+
+    @property
+    def no_covariance_reason(self) -> str:
+        """Why there is none; empty if there is one."""
+        if self.model_covariance is not None:
+            return ""
+        return self._obstacle() or "the information is singular where this fit stopped"
+
+    def _obstacle(self) -> str:
+        if self.penalty is not None:
+            return "a penalised fit has no valid one. Fit the model without a penalty"
+        if self.layout.several and not self.has_rows:
+            return "this one was too large to keep without its rows. Fit the model again"
+        shortfall = self.layout.several and lacks_memory(self.rank, self.rank)
+        return f"there are {self.rank:,} coefficients, {shortfall}" if shortfall else ""
+
+    def inverse_information(self, purpose: str = "This") -> Covariance:
+        """`model_covariance`, or an error that says what it was wanted for.
+
+        >>> glm("Purchased ~ Age", ads, binomial()).inverse_information().matrix().shape
+        (2, 2)
+        """
+        if (covariance := self.model_covariance) is None:
+            raise GLMError(
+                f"{purpose} needs the covariance of the estimates, but {self.no_covariance_reason}."
+            )
+        return covariance
+
+    @property
+    def portable_solution(self) -> Solution:
+        """For a copy without the rows: with its covariance, unless that is vast."""
+        vast = self.layout.several and self.rank > _MOST_CARRIED
+        return replace(self.solution, covariance=None if vast else self.model_covariance)
 
     @property
     def undefined(self) -> Array:
@@ -116,7 +192,7 @@ class Results:
         >>> glm("Purchased ~ Age", ads, binomial()).unscaled_variances().shape
         (2,)
         """
-        covariance = self.solution.covariance
+        covariance = self.model_covariance
         return np.where(self.undefined, nan, covariance.diagonal() if covariance else nan)
 
     def unscaled_vcov(self) -> pd.DataFrame:
@@ -125,7 +201,10 @@ class Results:
         >>> glm("Purchased ~ Age", ads, binomial()).unscaled_vcov().shape
         (2, 2)
         """
-        covariance, names, undefined = self.solution.covariance, self.model.names, self.undefined
+        check_offered(self.call, "vcov")
+        if self.layout.several:
+            self.inverse_information("vcov()")
+        covariance, names, undefined = self.model_covariance, self.layout.names, self.undefined
         check_covariance(len(names))
         matrix = covariance.matrix() if covariance else np.full((len(names), len(names)), nan)
         matrix[undefined], matrix[:, undefined] = nan, nan
@@ -147,28 +226,16 @@ class Results:
         ]
         return np.sign(self.solution.coef) * np.sqrt(ratios)
 
-    def vcov(self) -> pd.DataFrame:
-        """The covariance of the estimates."""
-        return self.unscaled_vcov() * self.dispersion
-
-    def covariance(self, vcov: Any = None) -> Array:
-        """The matrix that a `vcov=` argument asks for."""
-        return np.asarray(self.vcov() if vcov is None else vcov)
-
-    def finite_covariance(self, vcov: Any = None) -> Array:
-        """Likewise for the finite parts of the coefficients, as their combinations need it."""
-        return self.covariance(vcov)
-
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of earlier ones."""
-        return list(compress(self.model.names.tolist(), self.solution.aliased))
+        return list(compress(self.layout.names.tolist(), self.solution.aliased))
 
     @property
     def separation(self) -> list[str]:
         """The coefficients that run off to infinity."""
         infinite = self.solution.infinite
-        return [] if infinite is None else list(compress(self.model.names.tolist(), infinite))
+        return [] if infinite is None else list(compress(self.layout.names.tolist(), infinite))
 
     @property
     def boundary(self) -> bool:
@@ -203,13 +270,13 @@ class Results:
 
     @property
     def df_residual(self) -> float:
-        """Observations less the rank."""
-        return self.nobs - self.rank
+        """Observations less the rank; NaN under a penalty, which shrinks coefficients."""
+        return self.nobs - self.rank if self.penalty is None else nan
 
     @property
     def df_null(self) -> float:
         """Observations less the intercept."""
-        return self.nobs - self.model.intercept
+        return self.nobs - int(np.count_nonzero(self.layout.assign == 0))
 
     @property
     def df_wald(self) -> float:
@@ -225,13 +292,17 @@ class Results:
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         totals, intercept = self.solution.totals, self.model.intercept
+        if isinstance(self.family, VectorFamily):
+            intercepts = [not self.model.assign[own].all() for own in self.layout.columns]
+            design = self.layout.vector(self.training.design)
+            return vector_null_deviance(design, self.family, totals, intercepts)
         if intercept and self.call.method == "firth":  # which reduces the null model's bias too
             constant = self.training.design.constant()
             return firth(constant, self.family, Control(), totals=totals).least_deviance
         if totals.binary and intercept and not totals.has_offset:
             y, mu = np.array([0.0, 1.0]), np.full(2, totals.mean)
             return float(self.family.dev_resids(y, mu, totals.weight * abs(1 - y - mu)).sum())
-        return rowwise.null_deviance(self.training.design, self.solution, intercept)
+        return null_deviance(self.training.design, self.solution, intercept)
 
     @property
     def dispersion(self) -> float:
@@ -248,27 +319,30 @@ class Results:
     @property
     def theta_se(self) -> float:
         """Its standard error, if it was estimated."""
-        return self.solution.theta_se
+        return self.solution.parameter_se
 
     @cached_property
     def loglik(self) -> float:
         """R's `logLik`; NaN for a quasi-likelihood."""
         totals = self.solution.totals
-        if totals.binary and not totals.weighted and type(self.family) is binomial:
+        if isinstance(family := self.family, VectorFamily):
+            saturated = partial(rowwise.saturated, family, len(self.layout.predictors))
+            return self.training.design.rows.reduce(saturated) - self.deviance / 2
+        if totals.binary and not totals.weighted and family.bernoulli:
             return -self.deviance / 2  # the saturated model gives each row a probability of 1
         return rowwise.loglik(self.training.design, self.solution)
 
     @cached_property
     def saturated_loglik(self) -> float:
         """For a binomial fit, that of the saturated model with a row for each trial."""
-        if self.solution.totals.binary or not self.family.takes_labels:
+        if self.solution.totals.binary or self.family.categorical or not self.family.takes_labels:
             return 0.0
         return self.training.design.rows.reduce(rowwise.negative_entropy)
 
     @property
-    def df_loglik(self) -> int:
-        """How many parameters the AIC counts."""
-        return self.rank + self.family.extra_parameters
+    def df_loglik(self) -> float:
+        """How many parameters the AIC counts; NaN under a penalty."""
+        return self.rank + self.family.extra_parameters if self.penalty is None else nan
 
     @property
     def aic(self) -> float:
@@ -297,39 +371,14 @@ class Results:
         totals = self.solution.totals
         return totals.weight if self.family.takes_labels else totals.nobs
 
-    @property
-    def linear_predictors(self) -> pd.Series:
-        """The linear predictor of each row, with its offset."""
-        return self.predict(type="link")
-
-    @property
-    def fitted(self) -> pd.Series:
-        """The fitted mean of each row."""
-        return self.predict()
-
-    def residuals(self, type: str = "deviance") -> pd.Series:
-        """Residuals of `type` "deviance", "pearson", "working" or "response".
-
-        >>> fit = glm("Purchased ~ Age", ads, binomial())
-        >>> bool(np.isclose((fit.residuals() ** 2).sum(), fit.deviance))
-        True
-        """
-        check_choice("type", type, rowwise.RESIDUALS)
-        training, family = self.training, self.family
-        eta = self.solution.eta(training.design)
-        values = training.design.rows.column(lambda b: rowwise.residuals(family, type, b, eta(b)))
-        return training.by_row(values)
-
-    predict = predict
-    stream = stream
-    summary = summarise
-
     def cache_row_statistics(self) -> dict[str, Any]:
         """Compute and keep all that the summary and `save` need of the rows.
 
         >>> "null_deviance" in glm("Purchased ~ Age", ads, binomial()).cache_row_statistics()
         True
         """
+        if self.layout.several and self.rank <= _MOST_CARRIED:
+            self.solution = self.portable_solution
         names = ("null_deviance", "loglik", "column_means", "saturated_loglik", "likelihood_roots")
         return {name: getattr(self, name) for name in names}
 
@@ -347,11 +396,6 @@ class Results:
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
-
-    def __repr__(self) -> str:
-        estimates = {"Estimate": printing.format_numbers(self.coef, 4)}
-        table = printing.text_table(list(self.model.names), estimates)
-        return "\n".join([str(self.call), "", table, "", *deviance_lines(self), *fit_notes(self)])
 
 
 explain_methods(Results)

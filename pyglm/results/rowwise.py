@@ -1,18 +1,15 @@
-"""What a fit says about its own rows: residuals, the log-likelihood and the null deviance."""
+"""What a fit says about its own rows: residuals and the log-likelihood."""
 
 from functools import partial
 from math import inf
 
-import numpy as np
-
 from pyglm.arrays import Array, namespace, special
-from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.estimation.likelihood import pearson_terms
+from pyglm.estimation.solution import Solution
+from pyglm.families import VectorFamily
 from pyglm.families.family import Family, Observations
-from pyglm.solvers.iwls import iwls
-from pyglm.solvers.likelihood import pearson_terms
-from pyglm.solvers.solution import Solution
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
 _FAR = 700.0  # an infinite linear predictor, as near as the families can take it
@@ -58,7 +55,9 @@ def loglik(design: Design, solution: Solution) -> float:
         eta = eta_of(block)
         block = block.with_values(trials=unit_weights(block)) if rates else block
         parts = [block.y, eta, unit_weights(block), *map(block.values.get, ("trials", "freq"))]
-        if block.idle is not None or solution.directions:  # a row at its limit has probability 1
+        if (
+            block.zero_weight is not None or solution.directions
+        ):  # a row at its limit has probability 1
             used = (block.weights > 0) & (
                 namespace(eta).isfinite(eta) | (family.linkinv(eta) != block.y)
             )
@@ -77,25 +76,6 @@ def negative_entropy(block: Block) -> float:
     return block.total(xlogy(y, y) + xlogy(1 - y, 1 - y))
 
 
-def null_deviance(design: Design, solution: Solution, intercept: bool) -> float:
-    """The deviance with only the offset, and the intercept if the model has one."""
-    family, totals = solution.family, solution.totals
-    if intercept and totals.has_offset:
-        return iwls(design.constant(), family, Control(), totals=totals).least_deviance
-    if not (intercept or totals.has_offset):
-        with np.errstate(all="ignore"):
-            null_mean = family.linkinv(np.zeros(1))
-        if np.isfinite(null_mean).all() and not family.validmu(null_mean):  # as 0 is for Poisson
-            return inf
-
-    def total(block: Block) -> float:
-        zeros = namespace(block.y).zeros_like(block.y)
-        if totals.has_offset and not family.truncated:  # where a mean may round to its limit
-            shares = block.weigh(family.deviance_at(block.y, block.offset))
-        else:
-            eta = zeros if block.offset is None else block.offset
-            mean = zeros + totals.mean if intercept else family.linkinv(eta)
-            shares = family.dev_resids(block.y, mean, block.weights)
-        return float((shares if block.idle is None else shares[~block.idle]).sum())
-
-    return design.rows.reduce(total)
+def saturated(family: VectorFamily, count: int, block: Block) -> float:
+    """The log-likelihood at a deviance of zero, with so many linear predictors."""
+    return block.total(family.saturated(family.response(block, count)))

@@ -4,21 +4,19 @@ from dataclasses import dataclass
 from math import inf
 from numbers import Real
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pyglm.arrays import Array
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
 from pyglm.results import printing
-from pyglm.results.distributions import two_sided_p
+from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
-
-if TYPE_CHECKING:
-    from pyglm.results.results import Results
-
-_R_NAMES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian", "tweedie": "Tweedie"}
+from pyglm.results.residuals import residuals
+from pyglm.results.results import Results
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +27,7 @@ class Summary:
     ['Estimate', 'Std. Error', 'z value', 'Pr(>|z|)']
     """
 
-    fit: "Results"
+    fit: Results
     coefficients: pd.DataFrame  # without the aliased ones, as in R
     dispersion: float
     notes: tuple[str, ...] = ()
@@ -46,11 +44,11 @@ class Summary:
 
     @property
     def df(self) -> tuple[int, float, int]:
-        return self.fit.rank, self.fit.df_residual, len(self.fit.model.names)
+        return self.fit.rank, self.fit.df_residual, len(self.fit.layout.names)
 
     @property
     def deviance_resid(self) -> pd.Series:
-        return self.fit.residuals()
+        return residuals(self.fit, "deviance")
 
     @property
     def cov_unscaled(self) -> pd.DataFrame:
@@ -62,7 +60,7 @@ class Summary:
         return self.cov_unscaled * self.dispersion
 
     def __repr__(self) -> str:
-        table = printing.text_table(*self._table()) if len(self.fit.model.names) else ""
+        table = printing.text_table(*self._table()) if len(self.fit.layout.names) else ""
         return "\n".join([self._heading(), table, self._footing()])
 
     def _repr_html_(self) -> str:
@@ -70,62 +68,52 @@ class Summary:
         return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
 
     def _heading(self) -> str:
-        aliased = len(self.fit.aliased)
-        title = "Coefficients:" if len(self.fit.model.names) else "No Coefficients"
+        aliased = int(self.fit.solution.aliased.sum())
+        title = "Coefficients:" if len(self.fit.layout.names) else "No Coefficients"
         title += f" ({aliased} not defined because of singularities)" if aliased else ""
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
 
     def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
-        values = np.full((len(self.fit.model.names), 4), np.nan)
+        values = np.full((len(self.fit.layout.names), 4), np.nan)
         values[~self.fit.solution.aliased] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
-        return list(self.fit.model.names), columns, values[:, 3]
+        return list(self.fit.layout.names), columns, values[:, 3]
 
     def _footing(self) -> str:
         fit = self.fit
         dispersion = format_number(self.dispersion, 7).replace("NA", "NaN")
         lines = [
             "",
-            f"(Dispersion parameter for {family_name(fit)} family taken to be {dispersion})",
+            f"(Dispersion parameter for {fit.family.title} family taken to be {dispersion})",
         ]
         lines += ["", *deviance_lines(fit), ""]
         lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
-        if getattr(fit.family, "estimated", False):
+        if fit.family.estimated:
             lines += _theta_lines(fit)
         return "\n".join(lines + [fill(note, 100) for note in (*fit_notes(fit), *self.notes)])
 
 
-def summarise(fit: "Results", dispersion: float | None = None, vcov: Any = None) -> Summary:
-    """The table of coefficients, the deviances and the AIC.
-
-    Args:
-        dispersion: A known dispersion to use in place of the fit's; the tests are then z tests.
-        vcov: A robust covariance to take standard errors from: a type such as `"HC3"`, or a matrix.
-
-    >>> print(glm("Purchased ~ Age", ads, binomial()).summary())
-    <BLANKLINE>
-    Call:
-    glm(formula = Purchased ~ Age, family = binomial(link='logit'))
-    ...
-    """
-    coef, df, notes = fit.coef.to_numpy(), fit.df_wald, []
+def summarise(
+    fit: Results, dispersion: float | None, vcov: Array | None, vcov_name: str | None
+) -> Summary:
+    coef, df, notes = fit.estimates, fit.df_wald, []
+    if fit.layout.several and (reason := fit.no_covariance_reason):
+        notes.append(f"There are no standard errors: {reason}.")
     if vcov is not None:
-        se = np.sqrt(np.diag(fit.covariance(vcov)))
-        notes.append(
-            f"Standard errors: {vcov if isinstance(vcov, str) else 'from the vcov given'}."
-        )
+        se = np.sqrt(np.diag(vcov))
+        notes.append(f"Standard errors: {vcov_name or 'from the vcov given'}.")
     elif dispersion is not None:
         if not (isinstance(dispersion, Real) and 0 < float(dispersion) < inf):
             raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
         se, df = np.sqrt(dispersion * fit.unscaled_variances()), inf
     else:
-        se = fit.se.to_numpy()
+        se = fit.standard_errors
     roots = fit.likelihood_roots if vcov is None and dispersion is None else None
     if roots is not None:
         notes.append("Each z value is the signed root of a penalised likelihood ratio statistic.")
     elif fit.has_penalised_likelihood:
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
-    table = wald_table(coef, se, df, fit.model.names, roots)[~fit.solution.aliased]
+    table = wald_table(coef, se, df, fit.layout.names, roots)[~fit.solution.aliased]
     return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
 
 
@@ -161,13 +149,15 @@ def deviance_lines(fit: Any) -> list[str]:
     return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
 
 
-def family_name(fit: "Results") -> str:
-    if fit.theta is not None:
-        return f"Negative Binomial({format_number(round(fit.theta, 4), 7)})"
-    return _R_NAMES.get(fit.family.name, fit.family.name)
+def brief(fit: Results) -> str:
+    """What a fit prints as: the call, the estimates and the deviances."""
+    coef = pd.DataFrame({"Estimate": fit.coef}) if fit.coef.ndim == 1 else fit.coef
+    columns = {label(name): format_numbers(values, 4) for name, values in coef.items()}
+    table = printing.text_table(list(coef.index), columns)
+    return "\n".join([str(fit.call), "", table, "", *deviance_lines(fit), *fit_notes(fit)])
 
 
-def _theta_lines(fit: "Results") -> list[str]:
+def _theta_lines(fit: Results) -> list[str]:
     if fit.theta == inf:
         return ["Theta is infinite: the counts are not overdispersed, and this is the Poisson fit."]
     decimals = max(2 - int(np.floor(np.log10(fit.theta_se))), 0) if fit.theta_se > 0 else 3
@@ -178,10 +168,12 @@ def _theta_lines(fit: "Results") -> list[str]:
     return [*lines, f" 2 x log-likelihood:  {twice:.{shown}f} ", ""]
 
 
-def fit_notes(fit: "Results") -> list[str]:
+def fit_notes(fit: Results) -> list[str]:
     """What R's report would not say."""
     notes = []
-    if len(fit.model.classes) == 2:
+    if (first := fit.layout.predictors[0]).fixed:
+        notes.append(f"The coefficients are log odds against the class {label(first.name)}.")
+    elif len(fit.model.classes) == 2 and not fit.layout.several:
         other, event = map(label, fit.model.classes)
         notes.append(f"The event is {event} (against {other}).")
     if fit.separation:

@@ -1,17 +1,22 @@
 """A whole fit as the sections of a file. The manual's page on saving defines every field."""
 
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar
 
 from pyglm.call import Call
 from pyglm.control import Control
-from pyglm.families import multinomial
-from pyglm.penalised.penalty import Penalty
+from pyglm.estimation.solution import Solution
+from pyglm.model_frame.coefficients import CoefficientLayout
+from pyglm.penalty import Penalty
 from pyglm.results.results import Results
 from pyglm.saving.estimates import (
+    read_layout,
+    read_parameter_se,
     read_solution,
-    restore_figures,
+    restore_statistics,
     write_estimates,
+    write_parameters,
     write_statistics,
 )
 from pyglm.saving.families import read_family, write_family
@@ -19,6 +24,9 @@ from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
 from pyglm.saving.rowless import BY_ROW
 from pyglm.saving.supplied import Supplied
+
+F = TypeVar("F", bound=Results)
+Builder: TypeAlias = Callable[[Call, CoefficientLayout, Solution, None], F]
 
 
 def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
@@ -28,36 +36,23 @@ def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
         "family": write_family(fit.family),
         "model": write_model(fit.model, columns),
         "statistics": write_statistics(fit),
+        "parameters": write_parameters(fit),
         "coefficients": write_estimates(fit),
     }
 
 
-def read_fit(record: Record, supplied: Supplied) -> Any:
+def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     call = _read_call(record.record("call"), supplied)
     family = read_family(record.record("family"), supplied)
     model = read_model(record.record("model"), call.formula, supplied)
     estimates, statistics = record.record("coefficients"), record.record("statistics")
-    names = estimates.texts("names")
-    matching = len(names) == len(model.assign) and list(names) == model.names.tolist()
-    estimates.require(matching, "names", "those of the model's columns")
-    kind = _class_of(call)
-    size = len(names) * kind._coefficient_sets(call, model)
-    fit = kind(call, model, read_solution(estimates, statistics, family, size), None)
-    restore_figures(fit, estimates, statistics)
+    layout = read_layout(estimates, call, model)
+    solution = read_solution(estimates, statistics, family, layout.size)
+    fit = build(
+        call, layout, replace(solution, parameter_se=read_parameter_se(record, family)), None
+    )
+    restore_statistics(fit, estimates, statistics)
     return fit
-
-
-def _class_of(call: Call) -> Any:
-    # Imported late, because each has its `save` from this package.
-    from pyglm.fit import Fit
-    from pyglm.penalised.fit import PenalisedFit
-    from pyglm.softmax.fit import MultinomialFit
-    from pyglm.softmax.penalised_fit import PenalisedMultinomialFit
-
-    penalised = call.penalty is not None
-    if isinstance(call.family, multinomial):
-        return PenalisedMultinomialFit if penalised else MultinomialFit
-    return PenalisedFit if penalised else Fit
 
 
 def _write_call(call: Call) -> dict[str, Any]:
@@ -65,11 +60,12 @@ def _write_call(call: Call) -> dict[str, Any]:
     given = {name: getattr(call, name) for name in BY_ROW}
     return {
         "formula": call.formula,
+        "formulas": call.formulas,
         "family": write_family(call.family),
         **{name: x if x is None or isinstance(x, str) else True for name, x in given.items()},
         "na_action": call.na_action,
         "method": call.method,
-        "penalty": call.penalty and _write_penalty(call.penalty),
+        "penalty": call.penalty and write_penalty(call.penalty),
     }
 
 
@@ -80,16 +76,17 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
     }
     return Call(
         formula=record.optional(record.text, "formula"),
+        formulas=record.constants("formulas"),
         family=read_family(record.record("family"), supplied),
         control=Control(),
         na_action=record.text("na_action"),
         method=record.text("method"),
-        penalty=_read_penalty(record.record("penalty")) if record.has("penalty") else None,
+        penalty=read_penalty(record.record("penalty")) if record.has("penalty") else None,
         **given,
     )
 
 
-def _write_penalty(penalty: Penalty) -> dict[str, Any]:
+def write_penalty(penalty: Penalty) -> dict[str, Any]:
     by_name = isinstance(penalty.factors, dict)
     return {
         "lambda": penalty.lam,
@@ -100,7 +97,7 @@ def _write_penalty(penalty: Penalty) -> dict[str, Any]:
     }
 
 
-def _read_penalty(record: Record) -> Penalty:
+def read_penalty(record: Record) -> Penalty:
     factors = record.constant("factors")
     if record.has("factor_names"):
         names = record.texts("factor_names")

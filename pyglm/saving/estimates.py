@@ -5,26 +5,28 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.estimation.separation import Direction
+from pyglm.estimation.solution import Solution
+from pyglm.estimation.totals import Totals
 from pyglm.families import Family
+from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout, predictors_of
+from pyglm.optim.cholesky import Covariance
 from pyglm.results.results import Results
 from pyglm.saving.record import Record
-from pyglm.solvers.cholesky import Covariance
-from pyglm.solvers.separation import Direction
-from pyglm.solvers.solution import Solution
-from pyglm.solvers.totals import Totals
 
 
 def write_estimates(fit: Results) -> dict[str, Any]:
     solution = fit.solution
-    covariance = solution.covariance
     return {
         "names": fit.model.names.tolist(),
+        "predictors": _write_predictors(fit.layout),
         "values": solution.coef,
         "aliased": np.flatnonzero(solution.aliased),
         "null_vector": solution.null,
         "free_vector": solution.free,
         "likelihood_roots": fit.likelihood_roots,
-        "covariance": covariance and {"root": covariance.root, "diagonal": covariance.extra},
+        "covariance": _write_covariance(solution.covariance),
         "separation": _write_separation(solution),
         "column_means": None if np.isnan(fit.column_means).any() else fit.column_means,
     }
@@ -46,7 +48,6 @@ def write_statistics(fit: Results) -> dict[str, Any]:
         "pearson": float(solution.pearson),
         "loglik": fit.loglik,
         "saturated_loglik": fit.saturated_loglik,
-        "theta_se": fit.theta_se,
         "converged": fit.converged,
         "boundary": fit.boundary,
         "deviance_history": fit.history,
@@ -70,11 +71,10 @@ def read_solution(estimates: Record, statistics: Record, family: Family, p: int)
         infinite=infinite,
         null=estimates.array("null_vector", p) if estimates.has("null_vector") else None,
         free=estimates.array("free_vector", p) if estimates.has("free_vector") else None,
-        theta_se=statistics.number("theta_se"),
     )
 
 
-def restore_figures(fit: Results, estimates: Record, statistics: Record) -> None:
+def restore_statistics(fit: Results, estimates: Record, statistics: Record) -> None:
     """Give a fit without rows the figures that it would compute from them."""
     fit.omitted = statistics.count("omitted")
     fit.null_deviance, fit.loglik = statistics.number("null_deviance"), statistics.number("loglik")
@@ -114,10 +114,53 @@ def _mask(record: Record, key: str, size: int) -> Array:
     return mask
 
 
+def write_parameters(fit: Results) -> list[dict[str, Any]]:
+    """Those besides the coefficients and the dispersion."""
+    name, value = fit.family.parameter_name, fit.family.parameter
+    return [{"name": name, "value": value, "se": fit.theta_se}] if name else []
+
+
+def read_parameter_se(file: Record, family: Family) -> float:
+    se = np.nan
+    for entry in file.records("parameters"):
+        entry.choice("name", family.parameter_name)
+        entry.require(entry.number("value") == family.parameter, "value", "that of the family")
+        se = entry.number("se")
+    return se
+
+
+def _write_predictors(layout: CoefficientLayout) -> list[dict[str, Any]]:
+    everything = len(layout.model.assign)
+    return [
+        {"name": own.name, "columns": None if len(columns) == everything else columns}
+        for own, columns in zip(layout.predictors, layout.columns, strict=True)
+    ]
+
+
+def read_layout(estimates: Record, call: Call, model: AnyModel) -> CoefficientLayout:
+    names, size = estimates.texts("names"), len(model.assign)
+    matching = len(names) == size and list(names) == model.names.tolist()
+    estimates.require(matching, "names", "those of the model's columns")
+    predictors, entries = predictors_of(call, model), estimates.records("predictors")
+    matching = [entry.constant("name") for entry in entries] == [own.name for own in predictors]
+    estimates.require(matching, "predictors", "those of the family")
+    columns = [
+        np.array(entry.positions("columns", size) if entry.has("columns") else range(size), np.intp)
+        for entry in entries
+    ]
+    return CoefficientLayout(model, predictors, tuple(columns))
+
+
+def _write_covariance(covariance: Covariance | None) -> dict[str, Any]:
+    if covariance is None:
+        return {"type": "unavailable"}
+    return {"type": "model", "root": covariance.root, "diagonal": covariance.extra}
+
+
 def _read_covariance(estimates: Record, size: int) -> Covariance | None:
-    if not estimates.has("covariance"):
-        return None
     record = estimates.record("covariance")
+    if record.choice("type", "model", "unavailable") == "unavailable":
+        return None
     return Covariance(record.array("root", size, None), record.array("diagonal", size))
 
 

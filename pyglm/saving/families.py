@@ -19,21 +19,21 @@ _PROBES = np.array([0.125, 0.5, 0.875, 3.0])
 
 
 def write_family(family: Family) -> dict[str, Any]:
-    link = _write_link(family.link)
+    link = write_link(family.link)
     if FAMILIES.get(family.name) is type(family):
         return {"name": family.name, "parameters": family.parameters(), "link": link}
     return {**_write_own(family, family.parameters()), "link": link}
 
 
 def read_family(record: Record, supplied: Supplied) -> Family:
-    link = _read_link(record.record("link"), supplied)
+    link = read_link(record.record("link"), supplied)
     if record.has("class"):
         family: Family = _read_own(record, supplied, Family, link)
         return family
     return FAMILIES[record.choice("name", *FAMILIES)](**record.constants("parameters"), link=link)
 
 
-def _write_link(link: Link) -> dict[str, Any]:
+def write_link(link: Link) -> dict[str, Any]:
     if LINKS.get(link.name) == link:
         return {"name": link.name}
     if link.exponent is not None and power(link.exponent) == link:
@@ -41,7 +41,7 @@ def _write_link(link: Link) -> dict[str, Any]:
     return _write_own(link, {})
 
 
-def _read_link(record: Record, supplied: Supplied) -> Link:
+def read_link(record: Record, supplied: Supplied) -> Link:
     if record.has("class"):
         return as_link(_read_own(record, supplied, Link))
     name = record.choice("name", *LINKS, "power")

@@ -5,50 +5,51 @@ from hashlib import sha256
 from typing import Any
 
 from pyglm.errors import GLMError
+from pyglm.results.results import Results
 from pyglm.saving.atomic import PathLike, as_path, replacing
-from pyglm.saving.document import read_fit
+from pyglm.saving.document import Builder, F, read_fit, write_fit
+from pyglm.saving.migration import VERSION, migrated
 from pyglm.saving.record import Damaged, Record, pretty, strict
+from pyglm.saving.rowless import without_rows
 from pyglm.saving.supplied import Functions, Supplied
+from pyglm.version import __version__
 
-FORMAT, VERSION = "pyglm model", 1
+FORMAT = "pyglm model"
 
 
-def write_file(sections: dict[str, Any], path: PathLike) -> None:
-    from pyglm import __version__
+def save(fit: Results, path: PathLike) -> None:
+    """Write the model as JSON, with none of its rows. `load` reads it back.
 
-    heading = {"format": FORMAT, "version": VERSION, "written_by": f"pyglm {__version__}"}
-    content = heading | strict(sections)
+    The file appears whole or not at all: if writing fails, an earlier file is left as it was.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     glm("Purchased ~ Age", ads, binomial()).save(f"{folder}/model.json")
+    ...     load(f"{folder}/model.json").nobs
+    400
+    """
+    content = content_of(fit)
     text = pretty(content | {"sha256": checksum(content)})
     with replacing(path) as file:
         file.write(f"{text}\n".encode())
 
 
-def load(path: PathLike, functions: Functions = None) -> Any:
-    """Read a model that `fit.save` wrote. It predicts and prints its summary, but has no rows.
+def content_of(fit: Results) -> dict[str, Any]:
+    """The fields of a file, as plain values."""
+    heading = {"format": FORMAT, "version": VERSION, "written_by": f"pyglm {__version__}"}
+    return heading | strict(write_fit(without_rows(fit), fit.table_columns))
 
-    Nothing in the file is run as code: its formula may use only pyglm's functions and yours.
 
-    Args:
-        path: The file.
-        functions: Your own functions that the formula calls, and your own `Family` and `Link`
-            classes or instances: a dict by name, or a list.
+def read_file(path: PathLike, functions: Functions, build: Builder[F]) -> F:
+    return read_content(_parsed(path), repr(str(path)), functions, build)
 
-    >>> import tempfile
-    >>> def decades(age): return age / 10
-    >>> fit = glm("Purchased ~ decades(Age)", ads, binomial())
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     fit.save(f"{folder}/model.json")
-    ...     loaded = load(f"{folder}/model.json", functions={"decades": decades})
-    >>> loaded.predict(ads).equals(fit.predict(ads))
-    True
-    """
-    content, name = _parsed(path), repr(str(path))
+
+def read_content(content: object, name: str, functions: Functions, build: Builder[F]) -> F:
     if not (isinstance(content, dict) and content.get("format") == FORMAT):
         raise GLMError(f"{name} is not a model that pyglm saved. Write one with fit.save(path).")
     try:
-        record = Record(content)
-        _check_whole(record, name)
-        return read_fit(record, Supplied(functions))
+        _check_whole(Record(content), name)
+        return read_fit(Record(migrated(content)), Supplied(functions), build)
     except (Damaged, TypeError, OverflowError, RecursionError) as error:
         raise GLMError(f"{name} is damaged: {error}. Restore it, or save it again.") from None
 

@@ -14,11 +14,11 @@ from pyglm.formula.functions import LABELLING
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.terms import Terms
-from pyglm.results.results import AnyModel
-from pyglm.saving.learnt import read_learnt, write_expression
+from pyglm.model_frame.coefficients import AnyModel
+from pyglm.model_frame.matrix import MatrixModel
 from pyglm.saving.record import Record
 from pyglm.saving.supplied import Supplied
-from pyglm.training.matrix import MatrixModel
+from pyglm.saving.transform_state import read_state, write_expression
 
 
 def write_model(model: AnyModel, columns: Container[str] | None) -> dict[str, Any]:
@@ -64,7 +64,9 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
         "intercept": terms.intercept,
         "columns": [{"name": k, **v._asdict()} for k, v in model.column_types.items()],
         "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
-        "terms": [{"variables": [places[v.label] for v in term]} for term in terms.terms],
+        "terms": [
+            {"type": "fixed", "variables": [places[v.label] for v in term]} for term in terms.terms
+        ],
         "offsets": [written(o) for o in terms.offsets],
         "offset_argument": _write_offset(offset, model.memory, columns)
         if isinstance(offset, str)
@@ -101,7 +103,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
         if entry.has("column"):
             return Expression.of_column(entry.text("column"))
         expression = parse_expression(entry.text("expression"))
-        read_learnt(entry, expression, memory, supplied)
+        read_state(entry, expression, memory, supplied)
         return expression
 
     entries = record.records("variables")
@@ -143,6 +145,7 @@ def _implied_types(variables: list[Expression], kinds: dict[str, Kind]) -> dict[
 
 
 def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression, ...]:
+    record.choice("type", "fixed")
     places = record.positions("variables", len(variables))
     record.require(0 < len(places) == len(set(places)), "variables", "distinct, and not empty")
     return tuple(variables[i] for i in places)

@@ -137,9 +137,9 @@ class Record:
             raise
         if values.shape == (0,) and shape[0] == 0:
             values = values.reshape([k or 0 for k in shape])
-        sound = values.ndim == len(shape) and values.dtype.kind in "if"
-        sound = sound and all(k in (None, m) for k, m in zip(shape, values.shape, strict=True))
-        self.require(sound and np.isfinite(values).all(), key, rule)
+        valid = values.ndim == len(shape) and values.dtype.kind in "if"
+        valid = valid and all(k in (None, m) for k, m in zip(shape, values.shape, strict=True))
+        self.require(valid and np.isfinite(values).all(), key, rule)
         return values.astype(np.float64, copy=False)
 
     def record(self, key: str) -> "Record":

@@ -2,21 +2,25 @@
 
 from dataclasses import replace
 from math import nan
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pyglm.errors import GLMError, warn
+from pyglm.results.results import Results
 
 BY_ROW = ("weights", "freq_weights", "offset", "subset")  # the arguments that may hold rows
 
 
-def without_rows(fit: Any) -> Any:
+F = TypeVar("F", bound=Results)
+
+
+def without_rows(fit: F) -> F:
     """A copy that predicts and prints its summary, and holds none of the rows."""
     bare = fit.with_training(None)
     try:
-        bare.solution = fit._saved_solution()
         vars(bare).update(fit.cache_row_statistics())
+        bare.solution = fit.portable_solution
     except GLMError as error:  # the model itself is sound, and must not be lost for these
         warn(f"The model is kept without its null deviance, AIC and column means. {error}")
         vars(bare).update(
@@ -24,5 +28,6 @@ def without_rows(fit: Any) -> Any:
         )
         bare.column_means = np.full(len(fit.model.names), nan)
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
-    bare.call = replace(fit.call, **dict.fromkeys(given, ...))
+    placeholders: dict[str, Any] = dict.fromkeys(given, ...)
+    bare.call = replace(fit.call, **placeholders)
     return bare

@@ -20,16 +20,17 @@ from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError, listing
-from pyglm.estimation import estimate
 from pyglm.families import Family
+from pyglm.fit import estimate
 from pyglm.formula.terms import parse_formula
 from pyglm.formula.tokens import quoted
-from pyglm.penalised.penalty import elastic_net, ridge
-from pyglm.saving.rowless import without_rows
+from pyglm.model_frame.dispatch import read_matrix, read_table
+from pyglm.model_frame.matrix import MatrixModel
+from pyglm.model_frame.training import Training, padded
+from pyglm.penalty import elastic_net, ridge
 from pyglm.sklearn.inputs import by_position, is_plain
+from pyglm.sklearn.pickling import packed, unpacked
 from pyglm.sklearn.product import by_blocks
-from pyglm.training.sources import read_matrix, read_table
-from pyglm.training.training import Training, padded
 
 # Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
 # infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
@@ -147,7 +148,7 @@ class GLMEstimator(BaseEstimator):
     def _split(self, coef: Array) -> tuple[Array, Array]:
         """The slopes and the intercepts."""
         model = self.fit_.model
-        if model.add_intercept if self.formula is None else model.intercept:
+        if model.add_intercept if isinstance(model, MatrixModel) else model.intercept:
             return coef[:, 1:].copy(), coef[:, 0].copy()
         return coef.copy(), np.zeros(len(coef))
 
@@ -186,10 +187,13 @@ class GLMEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # As with any other estimator, a pickle does not hold the training data.
         state = dict(super().__getstate__())
-        if "fit_" in state:
-            state["fit_"] = fit = without_rows(self.fit_)
-            state["_finite"] = fit if self._finite is self.fit_ else without_rows(self._finite)
-        return state
+        if state.get("_finite") is state.get("fit_"):
+            state.pop("_finite", None)
+        return {name: packed(value) for name, value in state.items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {name: unpacked(value) for name, value in state.items()}
+        super().__setstate__({"_finite": state["fit_"]} | state if "fit_" in state else state)
 
 
 def _eta_near_edge(family: Family, y: Any, weights: Array | None) -> float | None:

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.errors import GLMError
-from pyglm.families import Family, FamilyLike, as_family, multinomial
+from pyglm.families import Family, FamilyLike, VectorFamily, as_family
 from pyglm.families.links import LinkLike
 from pyglm.sklearn.base import GLMEstimator
 from pyglm.sklearn.inputs import sample_weights
@@ -101,8 +101,10 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
 
     def _family(self) -> Family:
         family = as_family(self.family)
-        if isinstance(family, multinomial):
+        if family.categorical:
             raise GLMError("For a response of classes, use GLMClassifier.")
+        if isinstance(family, VectorFamily):
+            raise GLMError(f"The {family.name} family has several linear predictors. Use glm().")
         return family if self.link is None else type(family)(**family.parameters(), link=self.link)
 
     def __sklearn_tags__(self) -> Any:

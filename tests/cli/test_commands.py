@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose
 import pyglm
 from pyglm import glm, load
 from pyglm.cli import main, scoring
+from pyglm.data import partition
 from pyglm.datasets import simulated_ads
-from pyglm.sources import part
 
 ROOT = Path(__file__).parents[2]
 ADS = simulated_ads()
@@ -139,7 +139,7 @@ def test_a_multinomial(run):
 
 @pytest.mark.parametrize("type", ["response", "link", "class", "terms"])
 def test_predictions_stream_in_order_with_their_gaps(type, run, monkeypatch):
-    monkeypatch.setattr(part, "MOST_ROWS", 64)
+    monkeypatch.setattr(partition, "MOST_ROWS", 64)
     new = ADS.assign(Age=ADS["Age"].mask((ADS.index % 7 == 0) | (ADS.index // 64 == 2)))
     new[:150].to_csv("new1.csv", index=False), new[150:].to_csv("new2.csv", index=False)
     found = table(run(f"predict model.json 'new*.csv' --type {type}"))
@@ -147,7 +147,7 @@ def test_predictions_stream_in_order_with_their_gaps(type, run, monkeypatch):
 
 
 def test_kept_columns_stay_beside_their_rows(run, monkeypatch):
-    monkeypatch.setattr(part, "_MOST_VALUES", 110)  # runs of 55 rows to score, and 22 to keep
+    monkeypatch.setattr(partition, "_MOST_VALUES", 110)  # runs of 55 rows to score, and 22 to keep
     found = table(run("predict model.json ads.csv --keep-all"))
     pd.testing.assert_frame_equal(found, ADS.assign(prediction=load("model.json").predict(ADS)))
 
@@ -249,7 +249,7 @@ def test_no_input_is_overwritten(line, run):
 
 
 def test_a_late_failure_leaves_the_earlier_output(run, monkeypatch):
-    monkeypatch.setattr(part, "MOST_ROWS", 64)
+    monkeypatch.setattr(partition, "MOST_ROWS", 64)
     ADS.assign(Gender=ADS["Gender"].mask(ADS.index == 399, "Other")).to_csv("ads.csv", index=False)
     Path("scores.csv").write_text("earlier")
     assert "--unseen 'nan'" in run("predict model.json ads.csv -o scores.csv", 1)

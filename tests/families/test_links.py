@@ -4,7 +4,7 @@ import pytest
 
 import pyglm
 from pyglm.families.links import LINKS
-from tests.solvers.generator import MEANS
+from tests.estimation.generator import MEANS
 
 EVERY = {**{name: LINKS[name] for name in MEANS}, "cube root": pyglm.power(1 / 3)}
 PROBABILITIES = ["logit", "probit", "cloglog", "loglog", "cauchit"]

@@ -14,13 +14,13 @@ REFERENCE = json.loads((Path(__file__).parents[1] / "reference/formulas.json").r
 DATA = pd.DataFrame(REFERENCE["data"])
 
 
-@pytest.fixture(params=["dummies", "codes", "tail"])
+@pytest.fixture(params=["dummies", "codes", "absorbed"])
 def path(request, monkeypatch):
     """Sends small data the way of large: merged factor codes, and a large factor set apart."""
     if request.param != "dummies":
         monkeypatch.setattr("pyglm.design.chunk._EXPANDED_VALUES", 0)
-    if request.param == "tail":
-        monkeypatch.setattr(layout, "_TAIL_FROM", 2)
+    if request.param == "absorbed":
+        monkeypatch.setattr(layout, "_ABSORBED_FROM", 2)
     structure._structure.cache_clear()
     yield request.param
     structure._structure.cache_clear()
@@ -59,5 +59,5 @@ def test_many_rows_and_a_large_factor():
     x = data[["x"]].to_numpy()
     X = np.hstack([np.ones((n, 1)), big, a, b, x, a * b[:, :1], a * b[:, 1:2], a * b[:, 2:], b * x])
     fit = glm("y ~ factor(big) + factor(a) * factor(b) + x * factor(b)", data)
-    assert fit.training.design.tail is not None
+    assert fit.training.design.absorbed is not None
     np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X, data["y"], rcond=None)[0], atol=1e-10)

@@ -14,7 +14,7 @@ from pyglm import (
     inverse_gaussian,
     tweedie,
 )
-from pyglm.inference.counts import Binomial
+from pyglm.families.distributions.discrete import Binomial
 
 MODELS = [
     ("amount", "gaussian", "w"),

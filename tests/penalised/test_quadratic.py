@@ -5,11 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from pyglm.design.basis import Gram
-from pyglm.penalised.coarse import Coarse, Screen
-from pyglm.penalised.conjugate import ColumnQuadratic
-from pyglm.penalised.inverse import Inverse
-from pyglm.penalised.quadratic import Factor, GramQuadratic, minimise
+from pyglm.design.working import Gram
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic, minimise
+from pyglm.penalised.implicit_gram import ColumnQuadratic
+from pyglm.penalised.quantised import Quantised
 
 
 def columns(rng, p, n):
@@ -29,7 +28,7 @@ def assert_optimal(coef, gradient, l1, l2, atol):
 @pytest.mark.parametrize(("p", "n"), [(30, 12), (30, 100)])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_square_matrix_with_a_factor_kept_from_other_problems(seed, p, n, compiled):
-    rng, factor = np.random.default_rng(seed), Factor(for_path=compiled)
+    rng, factor = np.random.default_rng(seed), ActiveFactor(for_path=compiled)
     X, slopes = columns(rng, p, n), np.arange(p) > 0
     for lasso, ridge in [(1, 0), (0.01, 0), (0.5, 2), (0, 0.1), (50, 0), (0.1, 0)]:
         H, score = (X * rng.uniform(0.1, 2, n)) @ X.T, X @ rng.normal(size=n)
@@ -41,7 +40,7 @@ def test_a_square_matrix_with_a_factor_kept_from_other_problems(seed, p, n, comp
         assert_optimal(coef, gradient, l1, l2, 1e-7)
 
 
-@pytest.mark.parametrize("form", [Coarse.of, sparse.csr_array])
+@pytest.mark.parametrize("form", [Quantised.of, sparse.csr_array])
 @pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
 def test_conjugate_gradients_steer_to_the_exact_minimum(form, scale):
     rng = np.random.default_rng(0)
@@ -49,29 +48,5 @@ def test_conjugate_gradients_steer_to_the_exact_minimum(form, scale):
     quadratic = ColumnQuadratic(form(X), w, X**2 @ w, intercept=True, impatient=False)
     coef, l1, l2 = np.zeros(81), 20 * scale * (np.arange(81) > 0), np.zeros(81)
     for _ in range(7):
-        minimise(quadratic, coef, X @ (w * (y - coef @ X)), l1, l2, Factor())
+        minimise(quadratic, coef, X @ (w * (y - coef @ X)), l1, l2, ActiveFactor())
     assert_optimal(coef, X @ (w * (y - coef @ X)) / scale, l1 / scale, l2, 1e-7)
-
-
-def test_an_edited_inverse_stays_an_inverse():
-    rng = np.random.default_rng(0)
-    X, w = rng.normal(size=(90, 120)) * rng.uniform(0.01, 100, (90, 1)), rng.uniform(0.5, 2, 120)
-    coarse, inverse, H = Coarse.of(X), Inverse(90, 70), (X * w) @ X.T
-    for _ in range(30):
-        face = rng.permutation(90)[: rng.integers(1, 71)]
-        square = H[np.ix_(face, face)]
-        x = rng.normal(size=len(face)) / np.sqrt(square.diagonal())
-        solve = inverse.on(coarse[face], lambda eta: w * eta, square.diagonal())
-        assert abs((solve(square @ x) - x) * np.sqrt(square.diagonal())).max() < 0.02
-
-
-def test_the_screen_misses_no_large_product():
-    rng = np.random.default_rng(0)
-    X, v = rng.standard_t(3, (10_001, 201)), rng.normal(size=201)
-    screen, drift = Screen(Coarse.of(X)), rng.normal(0, 0.02, 201)
-    for _ in range(120):
-        v = v + drift + rng.normal(0, rng.choice([0.001, 0.1]), 201)
-        exact = abs(X @ v)
-        limit = np.sort(exact)[-300] * (1 - 1e-12)
-        over = screen.sizes(v, np.full(len(X), limit)) > limit
-        assert over[exact > limit].all() and over.sum() < 330

@@ -95,7 +95,7 @@ def test_standard_errors_with_a_large_factor():
     data["y"] = rng.poisson(3, 3000)
     X = np.c_[np.ones(3000), data["x"], np.eye(60)[data["g"], 1:]]
     fit, dense = glm("y ~ x + factor(g)", data, poisson()), glm_fit(X, data["y"], poisson())
-    assert fit.training.design.tail is not None
+    assert fit.training.design.absorbed is not None
     expected = dense.predict(X[:70], se_fit=True)
     pd.testing.assert_frame_equal(fit.predict(data[:70], se_fit=True), expected)
     centred, V = (X - X.mean(0))[:70, 2:], dense.vcov().to_numpy()[2:, 2:]

@@ -1,0 +1,206 @@
+"""Actual against expected: by any column, or by the prediction itself (lift)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arguments import check_count
+from pyglm.arrays import Array, to_host
+from pyglm.data.variables import Factor, Level, label
+from pyglm.design.block import Block
+from pyglm.effects.sample import Sample
+from pyglm.effects.which_rows import observed_sample
+from pyglm.errors import GLMError
+from pyglm.formula.response import numeric
+from pyglm.model_frame.recover import Reader, recovered
+from pyglm.results.results import Results
+
+_SORTED_ROWS = 2_000_000  # past this, the bins' edges come from a sample
+_SUMS = ["rows", "exposure", "actual", "expected"]
+
+Measure = Callable[[Block], tuple[Array, Array]]  # each row's mean and exposure
+
+
+def lift(
+    fit: Results,
+    newdata: Any = None,
+    *,
+    bins: int = 10,
+    exposure: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    y: Any = None,
+    unseen: str = "error",
+) -> pd.DataFrame:
+    """Actual against expected in bins of equal exposure, from the lowest predicted rate up.
+
+    The columns are those of `actual_expected`, and `lift`: the bin's actual rate over that of all
+    the rows. Equal predictions stay together, so there may be fewer bins than were asked for.
+
+    >>> table = glm("Purchased ~ Age", ads, binomial()).lift(bins=4)
+    >>> len(table), int(table["rows"].sum())
+    (4, 400)
+    """
+    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
+
+    def rate(block: Block) -> Array:
+        mu, size = measure(block)
+        return np.where(size > 0, mu / size, 0.0)
+
+    group, ends = _binned(sample, rate, measure, bins)
+    table = _totals(fit, sample, measure, group, pd.RangeIndex(len(ends)))
+    table.index = pd.RangeIndex(1, len(table) + 1, name="bin")
+    return table.assign(lift=table.actual_rate * table.exposure.sum() / table.actual.sum())
+
+
+def actual_expected(
+    fit: Results,
+    by: Any = None,
+    newdata: Any = None,
+    *,
+    bins: int = 10,
+    exposure: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    y: Any = None,
+    unseen: str = "error",
+) -> pd.DataFrame:
+    """The totals of the response and of the predictions, for each level or band of a column.
+
+    The columns are `rows`, `exposure`, `actual`, `expected`, `actual_rate`, `expected_rate`,
+    `ratio` (actual over expected) and `se`, the ratio's standard error if the predictions are true.
+
+    Args:
+        by: A column, in the model or not, an expression or an array. By default, all rows as one.
+        newdata: Rows with their response, such as a holdout; by default the fit's own.
+        bins: How many bands of equal exposure to cut a number with more values than this into.
+        exposure: Each row's exposure, before its weight: by default exp(offset) under a log link,
+            and otherwise 1.
+        offset: The new rows' offset, as in `predict`.
+        weights: The new rows' weights. Those that the fit had by name are re-evaluated.
+        y: The new rows' response, if the formula does not give it.
+        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
+
+    >>> fit = glm("Visits ~ Age + Gender", ads, poisson())
+    >>> fit.actual_expected("Gender")["ratio"].round(6).to_dict()
+    {'Female': 1.0, 'Male': 1.0}
+    """
+    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
+    if by is None:
+        return _totals(fit, sample, measure, lambda b: np.zeros(len(b.y), int), pd.Index(["all"]))
+    sample, read, levels = _grouping(fit, sample, by)
+    if levels is None:
+        read, ends = _binned(sample, read, measure, bins)
+        levels = _band_names(ends)
+    name = by if isinstance(by, str) else getattr(by, "name", None)
+    index = pd.Index([*levels, "(missing)"], name=name, dtype=object)
+    table = _totals(fit, sample, measure, read, index)
+    return table.set_axis(table.index.infer_objects())
+
+
+def _measured(
+    fit: Results, newdata: Any, exposure: Any, offset: Any, weights: Any, y: Any, unseen: str
+) -> tuple[Sample, Measure]:
+    sample = observed_sample(fit, newdata, offset, weights, y, unseen)
+    if exposure is not None:
+        sample = sample.with_amounts("exposure", "exposure", exposure)
+    eta_of, link = fit.solution.eta(sample.design), fit.family.link
+
+    def measure(block: Block) -> tuple[Array, Array]:
+        mu, size = to_host(link.linkinv(eta_of(block))), block.values.get("exposure")
+        if size is None and link.exponent == 0 and block.offset is not None:
+            size = np.exp(to_host(block.offset))
+        return mu, np.ones(len(mu)) if size is None else to_host(size)
+
+    return sample, measure
+
+
+def _grouping(
+    fit: Results, sample: Sample, by: Any
+) -> tuple[Sample, Reader, tuple[Level, ...] | None]:
+    """How to read `by` from a block: as numbers, or as codes of some levels."""
+    named = isinstance(by, str) and by in sample.frame
+    if not named and (found := recovered(fit.model, sample.design, by)):
+        return sample, *found
+    if not named:
+        by = values = sample.evaluate("by", by)
+    else:
+        examples = sample.examples([by], fit.model)
+        values = examples.variable(by)
+        if examples.whole.labels(by) and (labels := sample.frame.labels(by)):
+            by = values = labels.take(sample.source.rows)
+    levels = values.in_order(values.levels) if isinstance(values, Factor) else None
+    sample = sample.with_read("by", by, partial(_group_values, by, levels))
+    kind = float if levels is None else np.intp
+    return sample, lambda block: to_host(block.values["by"]).astype(kind, copy=False), levels
+
+
+def _group_values(by: Any, levels: tuple[Level, ...] | None, sample: Sample) -> Array:
+    """Numbers, or codes with one past the last for a gap. `by` is a column's name or a variable."""
+    values = sample.evaluate("by", by) if isinstance(by, str) else by
+    if levels is None:
+        return numeric(values, "by")
+    codes = values.recoded(levels).codes.astype(np.intp)
+    return np.where(codes < 0, len(levels), codes)
+
+
+def _binned(sample: Sample, read: Reader, measure: Measure, bins: int) -> tuple[Reader, Array]:
+    """Each row's bin, or one past the last if it is NaN; and each bin's range."""
+    check_count("bins", bins)
+
+    def pairs(block: Block) -> Array:
+        x, weights = read(block), to_host(block.weights)
+        return np.column_stack([np.where(weights > 0, x, np.nan), weights * measure(block)[1]])
+
+    rows = sample.design.rows
+    if rows.n > _SORTED_ROWS:
+        rows = rows.sample(min(_SORTED_ROWS, rows.largest_sample // rows.work))
+    x, size = rows.column(pairs).T
+    order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
+    x, reached = x[order], np.cumsum(size[order])
+    if not len(x) or not reached[-1] > 0:
+        raise GLMError("No rows are left to put in bins: each is missing or has no exposure.")
+    # The last row of each run of values that are equal but for rounding.
+    lasts = np.flatnonzero(np.append(x[1:] > x[:-1] + 1e-12 * abs(x[:-1]), True))
+    if len(lasts) > bins:
+        middles = (reached[lasts] + np.append(0, reached[lasts[:-1]])) / 2
+        share = np.minimum(middles * bins // reached[-1], bins - 1)
+        lasts = lasts[np.append(np.diff(share) > 0, True)]
+    ends = np.column_stack([x[np.append(0, lasts[:-1] + 1)], x[lasts]])
+    cuts = np.append(np.minimum(ends[:-1, 1] / 2 + ends[1:, 0] / 2, np.finfo(float).max), np.inf)
+    return lambda block: np.searchsorted(cuts, read(block)), ends
+
+
+def _band_names(ends: Array) -> tuple[Level, ...]:
+    if (ends[:, 0] == ends[:, 1]).all():
+        return tuple(pd.to_numeric(ends[:, 0], downcast="integer").tolist())
+    for digits in range(4, 18):
+        shown = [[label(float(f"{x:.{digits}g}")) for x in pair] for pair in ends]
+        if len({low for low, _ in shown}) == len(ends):
+            break
+    return tuple(low if low == high else f"{low} to {high}" for low, high in shown)
+
+
+def _totals(
+    fit: Results, sample: Sample, measure: Measure, group: Reader, index: Any
+) -> pd.DataFrame:
+    count, family = len(index), fit.family
+
+    def sums(block: Block) -> Array:
+        (mu, size), weights = measure(block), to_host(block.weights)
+        used = slice(None) if block.zero_weight is None else weights > 0
+        groups = np.minimum(group(block)[used], count - 1)
+        parts = (size, to_host(block.y), mu, family.variance(mu))
+        totals = [np.bincount(groups, (weights * part)[used], count) for part in parts]
+        return np.column_stack([np.bincount(groups, None, count), *totals])
+
+    found = sample.design.rows.reduce(sums)
+    table = pd.DataFrame(found[:, :4], index, _SUMS).astype({"rows": int})
+    table["actual_rate"] = table.actual / table.exposure
+    table["expected_rate"] = table.expected / table.exposure
+    table["ratio"] = table.actual / table.expected
+    table["se"] = pd.Series(fit.dispersion * found[:, 4], index) ** 0.5 / table.expected.abs()
+    return table[table.rows > 0]

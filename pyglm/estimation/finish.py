@@ -1,0 +1,96 @@
+"""From the end of an iteration to a solution: its covariance, and a last look at convergence."""
+
+from math import inf
+
+from pyglm.arrays import Array
+from pyglm.estimation.boundary import Pinned
+from pyglm.estimation.guarded_newton import conditioned
+from pyglm.estimation.iteration import Iteration
+from pyglm.estimation.likelihood import Likelihood
+from pyglm.estimation.rank import lost_in_rounding
+from pyglm.estimation.safe_start import is_stationary
+from pyglm.estimation.solution import Rank, Solution, solution_at
+from pyglm.optim.cholesky import Covariance
+from pyglm.optim.convergence import has_converged
+from pyglm.optim.newton import newton_step
+from pyglm.optim.objective import Point
+
+
+def finished(iteration: Iteration, rank: Rank, parameter_se: float) -> Solution:
+    likelihood, family, deviance = (
+        iteration.likelihood,
+        iteration.likelihood.family,
+        iteration.deviance,
+    )
+    point, covariance, saddle = _covariance(iteration)
+    if family.truncated:
+        eta = likelihood.eta(iteration.coef)
+        deviance = likelihood.working.rows.reduce(
+            lambda b: b.total(family.dev_resids(b.y, family.linkinv(eta(b))))
+        )
+    converged, flat = (
+        iteration.converged and not saddle and _trustworthy(iteration, rank, point),
+        False,
+    )
+    if not converged and likelihood.model_family is family:
+        plain = (
+            likelihood.on(iteration.plain),
+            iteration.plain.to_working(likelihood.working.to_model(iteration.coef)),
+        )
+        stalled = not iteration.converged and len(iteration.history) < iteration.max_iter
+        converged = stalled and _converged_by_observed(*plain)
+        flat = not converged and is_stationary(*plain)
+    return solution_at(
+        likelihood,
+        iteration.coef,
+        max(deviance, 0.0) + iteration.misfit.deviance,
+        converged,
+        iteration.history,
+        rank,
+        iteration.directions,
+        covariance=covariance,
+        pearson=float(deviance if family.linear else point.pearson) + iteration.misfit.pearson,
+        boundary=iteration.boundary,
+        parameter_se=parameter_se,
+        flat=flat,
+    )
+
+
+def _covariance(iteration: Iteration) -> tuple[Point, Covariance | None, bool]:
+    """The last point, the inverse information there, and whether that is indefinite."""
+    likelihood, point, factor = iteration.likelihood, iteration.point, iteration.information
+    if iteration.boundary:
+        scales = likelihood.typical_eta, likelihood.unit, likelihood.totals.mean_weight
+        likelihood, factor = conditioned(
+            likelihood.under(Pinned(likelihood.family, *scales)), iteration.coef
+        )
+    elif factor is None:
+        point = likelihood.at(point.coef, "expected")
+        factor = likelihood.factor(point) if point.deviance < inf else None
+    if factor is None or factor.modified:
+        return point, None, factor is not None
+    return point, factor.covariance(likelihood.working), False
+
+
+def _trustworthy(iteration: Iteration, rank: Rank, point: Point) -> bool:
+    """Whether a short step means the optimum, and not that rounding hides a fit that diverges."""
+    likelihood, working = iteration.likelihood, iteration.likelihood.working
+    # An intercept this large has left eta no digits to show that it still moves.
+    intercept = abs(rank.design.shift @ working.to_model(iteration.coef))
+    if not (intercept < 1e13 * likelihood.unit or likelihood.linear):
+        return False
+    if working is rank.working or iteration.boundary or point.gram is None:
+        return True
+    return not lost_in_rounding(working, point.gram)
+
+
+def _converged_by_observed(likelihood: Likelihood, coef: Array) -> bool:
+    """Fisher's weights can underflow in ill-fitting rows, whose observed ones do not."""
+    family = likelihood.family
+    if family.canonical or family.estimated or not family.unrestricted:
+        return False
+    point = likelihood.at(coef, "observed")
+    factor = likelihood.factor(point) if point.deviance < inf else None
+    if not (factor and factor.well_conditioned):
+        return False
+    return has_converged(newton_step(likelihood, point, factor), point.deviance, 1e-7)

@@ -1,0 +1,62 @@
+"""A solution's several linear predictors, on any rows."""
+
+from collections.abc import Iterator
+from math import inf
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace, to_host
+from pyglm.design.block import Block
+from pyglm.design.vector import VectorDesign
+from pyglm.estimation.solution import Solution
+from pyglm.families import VectorFamily
+from pyglm.families.stacked import offsets
+
+
+class LinearPredictors:
+    """Functions from a block of `design` to a table of predictors by rows. It holds no rows."""
+
+    def __init__(self, design: VectorDesign, solution: Solution) -> None:
+        assert isinstance(solution.family, VectorFamily)
+        self.family, self.predictors = solution.family, design.predictors
+        self.raw = design.raw(solution.coef)
+        self.cuts = [
+            (design.raw(vector), threshold + 1e-14 * abs(design.shift) @ abs(vector))
+            for vector, threshold in solution.directions
+        ]
+
+    def finite(self, block: Block) -> Array:
+        """Under separation, their finite part."""
+        eta, offset = block.matvec(self.raw).T, offsets(block, self.predictors)
+        return eta if offset is None else eta + offset
+
+    def link(self, block: Block) -> Array:
+        """Infinite where they diverge."""
+        eta = self.finite(block)
+        for move, threshold in reversed(self._moves(block)):  # an earlier one outruns the later
+            eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
+        return eta
+
+    def limiting(self, block: Block) -> Array:
+        """In a form from which the family computes its limits."""
+        return self.family.at_limit(self.finite(block), self._moves(block))
+
+    def response(self, block: Block) -> Array:
+        return self.family.response(block, len(self.predictors))
+
+    def _moves(self, block: Block) -> list[tuple[Array, float]]:
+        return [(block.matvec(raw).T, threshold) for raw, threshold in self.cuts]
+
+
+def deviations(root: Array, block: Block) -> Iterator[Array]:
+    """Arrays of predictors by rows by r, whose products add up to the covariance of each row's eta.
+
+    `root` is a root of the coefficients' covariance, as `VectorDesign.raw` gives it.
+    """
+    width, count, r = root.shape
+    step = max(2**21 // (len(block.dense[0]) * count + 1), 1)
+    for first in range(0, r, step):
+        part = to_host(
+            block.matvec(np.ascontiguousarray(root[:, :, first : first + step]).reshape(width, -1))
+        )
+        yield part.reshape(len(part), count, min(step, r - first)).transpose(1, 0, 2)

@@ -1,0 +1,127 @@
+"""What a solver hands back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.design.quadratic import RowVariance
+from pyglm.design.working import WorkingDesign
+from pyglm.estimation.boundary import onto_boundary
+from pyglm.estimation.likelihood import Likelihood
+from pyglm.estimation.rank import null_mixture
+from pyglm.estimation.separation import Direction, cleaned, free_mixture, infinite_signs, to_limits
+from pyglm.estimation.totals import Totals
+from pyglm.families import Family
+from pyglm.optim.cholesky import Covariance
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An optimum, in the design's columns. It holds no rows."""
+
+    family: Family  # with theta filled in, if it was estimated
+    totals: Totals
+    coef: Array  # always finite: 0 where aliased, and under separation the finite part
+    deviance: float
+    converged: bool = True
+    history: tuple[float, ...] = ()
+    aliased: Array = None  # by default none is
+    covariance: Covariance | None = None  # at unit dispersion, where there is a valid one
+    pearson: float = nan  # the sum of squared Pearson residuals, where the dispersion is estimated
+    boundary: bool = False
+    directions: tuple[Direction, ...] = ()
+    infinite: Array | None = None  # under separation, the sign of each coefficient that runs off
+    parameter_se: float = nan  # of the family's extra parameter, if that was estimated
+    null: Array | None = None  # if any column is aliased: x @ null != 0 where x is not estimable
+
+    free: Array | None = (
+        None  # likewise, where the unseparated rows alone do not determine x @ coef
+    )
+    flat: bool = False  # whether, though not converged, the score is zero to rounding
+
+    def __post_init__(self) -> None:
+        if self.aliased is None:
+            vars(self)["aliased"] = np.zeros(self.coef.size, bool)
+
+    @property
+    def least_deviance(self) -> float:
+        """The deviance, if it is known to be the minimum; else NaN."""
+        return self.deviance if self.converged or self.flat else nan
+
+    @property
+    def rank(self) -> int:
+        return len(self.coef) - int(np.count_nonzero(self.aliased))
+
+    def eta(self, design: Design) -> Callable[[Block], Array]:
+        """The function from a block of `design` to its linear predictor, infinite if separated."""
+        raw = design.raw(self.coef)
+        if not (self.directions or self.boundary):
+            return lambda block: block.eta(raw)
+        limit = to_limits(design, self.directions)
+        family, totals, boundary = self.family, self.totals, self.boundary
+
+        def eta(block: Block) -> Array:
+            plain = block.eta(raw)
+            return limit(block, onto_boundary(family, totals, plain) if boundary else plain)
+
+        return eta
+
+    def eta_variance(self, design: Design) -> Callable[[Block], Array]:
+        """Likewise for the variance of the linear predictor, at unit dispersion."""
+        assert self.covariance is not None
+        return row_variance(design, self.covariance)
+
+
+class Rank(NamedTuple):
+    """A design, a basis of it that has full rank, and the columns that this leaves out."""
+
+    design: Design
+    working: WorkingDesign
+    aliased: Array
+
+
+def solution_at(
+    likelihood: Likelihood,
+    coef: Array,
+    deviance: float,
+    converged: bool,
+    history: Sequence[float],
+    rank: Rank | None = None,
+    directions: Sequence[Direction] = (),
+    **others: Any,
+) -> Solution:
+    """The solution that coefficients in a likelihood's basis stand for."""
+    working = likelihood.working
+    if working.penalty is not None:
+        deviance -= float(np.square(working.penalty @ coef).sum())
+    if rank is not None:
+        null = null_mixture(*rank)
+        others |= {
+            "aliased": rank.aliased,
+            "null": None if null is None else cleaned(rank.design, null),
+        }
+    if rank is not None and directions:
+        free = free_mixture(rank.design, rank.working, working)
+        others |= {"free": free, "infinite": infinite_signs(rank.design, free, directions)}
+    return Solution(
+        likelihood.model_family,
+        likelihood.totals,
+        working.to_model(coef),
+        max(float(deviance), 0.0),
+        bool(converged),
+        tuple(history),
+        directions=tuple(directions),
+        **others,
+    )
+
+
+def row_variance(design: Design, covariance: Covariance) -> Callable[[Block], Array]:
+    """The function from a block to x'Vx for each of its rows."""
+    extra = design.raw(covariance.extra) if covariance.extra.any() else None
+    return RowVariance(design.raw(covariance.root), extra, design.rows.n)

@@ -1,0 +1,229 @@
+"""The likelihood of several linear predictors, on the stacked rows of a `VectorDesign`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf, isfinite
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.design import matrices
+from pyglm.design.one_block import OneBlock
+from pyglm.design.rows import Rows
+from pyglm.design.vector import VectorDesign
+from pyglm.design.working import Gram, WorkingDesign
+from pyglm.estimation.likelihood import Likelihood
+from pyglm.estimation.minibatches import minibatches
+from pyglm.estimation.rank import full_rank, without_aliased
+from pyglm.estimation.totals import Totals
+from pyglm.families import Family, Predictor, VectorFamily, binomial
+from pyglm.families.stacked import GramBlocks, Stacked
+from pyglm.optim.cholesky import Cholesky, cholesky, modified_cholesky
+from pyglm.optim.objective import Information, Point
+
+_STAND_IN = binomial()  # the family that the stacked rows are separated under
+_LONGEST_STEP = 10.0  # in eta
+
+
+class _PerPredictor(NamedTuple):
+    """The changes of several bases, on their coefficients end to end."""
+
+    bases: tuple[WorkingDesign, ...]
+    sizes: Array  # of their designs
+
+    def to_model(self, coef: Array) -> Array:
+        runs = np.split(coef, np.cumsum([working.size for working in self.bases])[:-1])
+        return np.concatenate([b.to_model(run) for b, run in zip(self.bases, runs, strict=True)])
+
+    def to_working(self, coef: Array) -> Array:
+        runs = np.split(coef, np.cumsum(self.sizes)[:-1])
+        return np.concatenate([b.to_working(run) for b, run in zip(self.bases, runs, strict=True)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack(WorkingDesign):
+    """A basis on `Stacked` rows."""
+
+    stacked: type[Stacked]
+    count: int  # of predictors
+
+    def gram(self, sums: Any) -> Gram:
+        matrix, none = self.stacked.assembled(GramBlocks(*sums), self.count), np.empty(0)
+        return Gram(matrix, matrix[:0], none) if self._uncoded else super().gram((matrix, none))
+
+    @cached_property
+    def _uncoded(self) -> bool:
+        """Whether these are the raw columns themselves."""
+        coding, size = self.coding, self.size
+        return bool(
+            coding.shape[0] == size == (coding != 0).sum() and (coding.diagonal() == 1).all()
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorLikelihood(Likelihood):
+    vector_family: VectorFamily
+    predictors: Sequence[Predictor]
+
+    @property
+    def model_family(self) -> Family:
+        return self.vector_family
+
+    @property
+    def reuse_threshold(self) -> float:
+        return 0.1 if self.working.size * self.working.rows.n > 10**5 else 0.003
+
+    def at(self, coef: Array, information: Information) -> Point:
+        working = self.working
+        raw, wanted = working.coding @ coef, bool(information and working.size)
+        of_block: Any = partial(_sums, raw, wanted)
+        deviance, score, gram = working.rows.reduce(of_block)
+        if not isfinite(deviance + float(score.sum())):
+            return Point(coef, inf)
+        point = self.point_from(coef, deviance, score, gram, information and "expected")
+        if not working.size:  # all is separated, and the raw Hessian may be vast
+            return point._replace(gram=Gram(np.empty((0, 0)), np.empty((0, 0)), point.score))
+        return point
+
+    def factor(self, point: Point) -> Cholesky | None:
+        if self.ridge is None and self.vector_family.concave:
+            return cholesky(point.gram)
+        factor = modified_cholesky(point.gram)
+        # Under a ridge only steps come of it, and those need few digits.
+        return factor._replace(inflation=1.0) if factor and self.ridge is not None else factor
+
+    def for_separation(self, coef: Array) -> WorkingDesign:
+        working = self.working
+        if not any(own.vanishes for own in self.predictors):
+            return working
+        return working.with_rows(
+            working.rows.view(methodcaller("vanishing", working.coding @ coef))
+        )
+
+    def damping(self, slope: Array) -> Array:
+        """What to add to the Hessian's diagonal, so that no one coefficient takes a wild step.
+
+        That of a rare column otherwise can, and all the others' steps are then cut short with it.
+        It vanishes with the `slope` of the objective, so the last steps are Newton's own.
+        """
+        return abs(slope) * self._max_abs / _LONGEST_STEP
+
+    @cached_property
+    def _max_abs(self) -> Array:
+        return self.working.column_max_abs()
+
+    def minibatches(self, size: int | None, random: np.random.Generator) -> Iterator[Rows]:
+        family, packed = self.vector_family, self.working.rows.view(Stacked.packed)  # type: ignore[arg-type]
+        for batch in minibatches(packed, size, random):
+            assert isinstance(batch, OneBlock)
+            yield batch.view(lambda b: family.stacked(family, self.predictors, b).unpacked())  # type: ignore[arg-type,return-value]
+
+
+def _sums(raw: Array, information: bool, rows: Stacked) -> tuple[float, Array, GramBlocks | None]:
+    return rows.sums(raw, information)
+
+
+class VectorProblem(NamedTuple):
+    """Sets of coefficients, each with a working design and a column of `contrasts` in eta."""
+
+    family: VectorFamily
+    predictors: Sequence[Predictor]
+    bases: tuple[WorkingDesign, ...]  # on the same rows
+    sizes: Array  # of their designs
+    contrasts: Array
+    totals: Totals
+    ridge: Array | None = None  # for each column, where the runs share one basis
+
+    @classmethod
+    def of(
+        cls, design: VectorDesign, family: VectorFamily, totals: Totals, ranked: bool
+    ) -> tuple["VectorProblem", Array]:
+        """The problem of a design, and its aliased coefficients if it is to be `ranked`."""
+        predictors = design.predictors
+        runs = [k for k, own in enumerate(predictors) if not own.fixed]
+        base = design.base.with_rows(design.rows.with_scratch(4 * len(predictors)))
+        distinct = {design.columns[k].tobytes(): design.columns[k] for k in runs}
+        found = {}
+        for key, columns in distinct.items():
+            own = base if len(columns) == base.size else base.select(columns)
+            working, aliased = (
+                full_rank(own) if ranked else (own.working(), np.zeros(own.size, bool))
+            )
+            if (
+                len(distinct) > 1 and working.rows is not own.rows
+            ):  # they must share their raw columns
+                working = without_aliased(own, aliased)
+            found[key] = working, aliased
+        bases, masks = zip(*(found[design.columns[k].tobytes()] for k in runs), strict=True)
+        sizes, contrasts = np.array(list(map(len, masks))), np.eye(len(predictors))[:, runs]
+        return cls(family, predictors, bases, sizes, contrasts, totals), np.concatenate(masks)
+
+    @property
+    def columns(self) -> WorkingDesign:
+        return self.bases[0]
+
+    @property
+    def size(self) -> int:
+        return sum(working.size for working in self.bases)
+
+    @property
+    def shared(self) -> bool:
+        return all(working is self.columns for working in self.bases)
+
+    def on(self, rows: Rows) -> "VectorProblem":
+        moved = {id(working): working.with_rows(rows) for working in self.bases}
+        return self._replace(bases=tuple(moved[id(working)] for working in self.bases))
+
+    def likelihood(self) -> VectorLikelihood:
+        family, first = self.family, self.columns
+        reduced = family.stacked.reduced(self.contrasts)
+        stack = Stack(
+            first.rows.view(partial(family.stacked, family, self.predictors)),  # type: ignore[arg-type]
+            matrices.side_by_side(reduced, [working.coding for working in self.bases]),
+            np.tile(first.max_abs, len(reduced)),
+            np.empty(0, np.intp),
+            np.concatenate([working.noise for working in self.bases]),
+            (
+                _PerPredictor(
+                    tuple(working.with_rows(Rows()) for working in self.bases), self.sizes
+                ),
+            ),
+            stacked=family.stacked,
+            count=len(self.predictors),
+        )
+        ridge = None if self.ridge is None else np.tile(self.ridge, len(self.bases))
+        return VectorLikelihood(
+            stack,
+            _STAND_IN,
+            self.totals,
+            1.0,
+            0.0,
+            ridge,
+            vector_family=family,
+            predictors=self.predictors,
+        )
+
+    def statistics(self) -> Array:
+        """The weighted sums of the family's statistics of the response."""
+        family, count = self.family, len(self.predictors)
+        return to_host(
+            self.columns.rows.reduce(
+                lambda b: family.statistics(family.response(b, count)) @ b.weights
+            )
+        )
+
+    def constant(self, statistics: Array) -> Array:
+        """Coefficients for the family's constant predictors, as far as there are intercepts."""
+        totals, reduced = self.totals, self.family.stacked.reduced
+        eta = self.family.constant(statistics / totals.weight, totals.nobs)
+        eta = eta - totals.offset * np.array([own.offset for own in self.predictors])
+        intercepts = np.linalg.lstsq(reduced(self.contrasts), reduced(eta))[0]
+        runs = [np.zeros(working.size) for working in self.bases]
+        for run, working, intercept in zip(runs, self.bases, intercepts, strict=True):
+            ones = working.coding @ np.eye(1, working.size)[0]
+            if ones[0] and not ones[1:].any():
+                run[0] = intercept / ones[0]
+        return np.concatenate(runs)

@@ -1,0 +1,84 @@
+"""The multinomial's Z'WZ as a sum over couples of classes, in which nothing cancels."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.design.block import Block
+from pyglm.families.stacked import GramBlocks
+
+_TILE_VALUES = 120_000  # which stay in the cache
+_MOST_VALUES = 2**23  # in a tile, however short that makes it
+_FEW_VALUES = 30_000  # for which picking rows by index is quicker than a loop
+
+Factors = tuple[Array, Array]
+
+
+@lru_cache(16)
+def _couples(count: int, apart: int = 1) -> tuple[Array, ...]:
+    return np.triu_indices(count, apart)
+
+
+def contests(block: Block, *factors: Factors) -> GramBlocks:
+    """Each of the `factors` is two tables a and b, and adds a[j] b[k] to the weight of j < k."""
+    xp, classes, columns = namespace(block.y), len(factors[0][0]), len(block.dense)
+    first, second = _couples(classes)
+    if block.rest is None and (columns <= len(first) or (columns < 32 and not block.compiled)):
+        sums = (_by_columns if classes > columns**2 + 16 else _by_tiles)(block.dense, factors)
+        tables = xp.empty((len(first), columns, columns), dtype=sums.dtype, device=sums.device)
+        left, right = _couples(columns, 0)
+        tables[:, left, right] = tables[:, right, left] = sums
+        return GramBlocks(tables, tables[:, 0, :0])
+    couples = zip(first, second, strict=True)
+    weights = (_summed([a[j] * b[k] for a, b in factors]) for j, k in couples)
+    return GramBlocks(*map(xp.stack, zip(*map(block.gram, weights), strict=True)))
+
+
+def _summed(parts: list[Array]) -> Array:
+    return sum(parts[1:], parts[0])
+
+
+def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
+    """The weights of every couple times the products of every two columns."""
+    (k, m), count = dense.shape, len(_couples(len(factors[0][0]))[0])
+    row = count + k * (k + 1) // 2
+    wanted = max(_TILE_VALUES // row, 512) if type(dense) is np.ndarray else m
+    step, total = max(min(wanted, _MOST_VALUES // row), 8), 0.0
+    for start in range(0, max(m, 1), step):
+        x, rows = dense[:, start : start + step], slice(start, start + step)
+        weights = _summed([_crossed(a[:, rows], b[:, rows], 1) for a, b in factors])
+        total += weights @ _crossed(x, x, 0).T
+    return total
+
+
+def _by_columns(dense: Array, factors: tuple[Factors, ...]) -> Array:
+    """The same without forming those weights, where classes are many and columns few."""
+    couples, products = _couples(len(factors[0][0])), _crossed(dense, dense, 0)
+    sums = [_summed([(a * x) @ b.T for a, b in factors])[couples] for x in products]
+    return namespace(dense).stack(sums).T
+
+
+def _crossed(a: Array, b: Array, apart: int) -> Array:
+    """a[j] b[k] for each k >= j + apart."""
+    xp, (first, second) = namespace(a), _couples(len(a), apart)
+    if len(first) * a.shape[1] <= _FEW_VALUES:
+        return a[first] * b[second]
+    out, start = xp.empty((len(first), a.shape[1]), dtype=a.dtype, device=a.device), 0
+    for j in range(len(a) - apart):
+        stop = start + len(a) - j - apart
+        xp.multiply(a[j], b[j + apart :], out=out[start:stop])
+        start = stop
+    return out
+
+
+def assembled(sums: GramBlocks, classes: int) -> Array:
+    """The matrix that the sums over couples stand for."""
+    tables, (first, second) = sums.squares(), _couples(classes)
+    width = tables.shape[1]
+    n = classes - 1  # the couples with the first class come first
+    blocks = np.zeros((n, width, n, width))
+    j, k, each = first[n:] - 1, second[n:] - 1, np.arange(n)
+    blocks[j, :, k] = blocks[k, :, j] = -tables[n:]
+    blocks[each, :, each] = tables[:n] - blocks.sum(0).swapaxes(0, 1)
+    return sums.bordered(blocks.reshape(n * width, n * width))

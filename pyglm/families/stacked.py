@@ -1,0 +1,210 @@
+"""A block with one row for each row and linear predictor: the "large" model matrix of Yee (2015).
+
+It has the products of any `Block`, so rank and separation are found as for a logistic regression.
+For that, its response is 0 where a predictor may fall for ever, 1 where it may rise, and one half
+where it may do neither. Its columns are never formed.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from pyglm.arrays import Array, beside, namespace, to_host
+from pyglm.design.block import Block
+from pyglm.design.vector import Predictor
+from pyglm.families.family import Working
+from pyglm.optim.objective import Information
+
+FAR = 700.0  # an infinite linear predictor, as near as exp() can take it
+_VANISHED = -12.0
+
+
+class RowModel(Protocol):
+    """What stacked rows ask of a `VectorFamily`."""
+
+    def response(self, block: Block, count: int) -> Array: ...
+    def working(self, y: Array, eta: Array, information: Information) -> Working: ...
+    def divergence(self, y: Array, count: int) -> Array: ...
+
+
+class GramBlocks(NamedTuple):
+    """The results of `Block.gram` for pairs of predictors, which `assembled` makes one matrix."""
+
+    tables: Array
+    diagonals: Array
+    border: Array | None = None  # the rows of any columns in front
+
+    def squares(self) -> Array:
+        """The tables, with the columns of a large factor filled in."""
+        tables, diagonals = to_host(self.tables), to_host(self.diagonals)
+        count, width, head = tables.shape
+        if head == width:
+            return tables
+        whole = np.zeros((count, width, width))
+        whole[:, :, :head], whole[:, :head] = tables, tables.mT
+        whole[:, range(head, width), range(head, width)] = diagonals
+        return whole
+
+    def bordered(self, matrix: Array) -> Array:
+        if self.border is None:
+            return matrix
+        border = to_host(self.border)
+        return np.block([[border], [border[:, len(border) :].T, matrix]])
+
+
+def gram_blocks(block: Block, count: int, weight: Callable[[int, int], Array]) -> GramBlocks:
+    """Z'WZ for each pair j <= k of so many predictors."""
+    pairs = zip(*np.triu_indices(count), strict=True)
+    parts = [block.gram(weight(int(j), int(k))) for j, k in pairs]
+    return GramBlocks(*map(namespace(block.y).stack, zip(*parts, strict=True)))
+
+
+def offsets(block: Block, predictors: Sequence[Predictor]) -> Array | None:
+    """The block's offset for each predictor. One with two axes is that already."""
+    offset = block.offset
+    if offset is None or offset.ndim == 2:
+        return offset
+    xp = namespace(offset)
+    return xp.stack([offset if own.offset else xp.zeros_like(offset) for own in predictors])
+
+
+class Stacked:
+    """The raw columns are any from `with_columns`, then the block's for each predictor.
+
+    A row of weight zero has been left out: its predictor is at its limit.
+    """
+
+    def __init__(self, family: RowModel, predictors: Sequence[Predictor], block: Block) -> None:
+        self.family, self.predictors, self.count, self.block = (
+            family,
+            predictors,
+            len(predictors),
+            block,
+        )
+        self.left_out: Array | None = None
+        self.front: Array | None = None
+
+    @staticmethod
+    def reduced(contrasts: Array) -> Array:
+        """What columns of `contrasts` add to the predictors, as what they add to the raw ones."""
+        return contrasts
+
+    @staticmethod
+    def assembled(sums: GramBlocks, count: int) -> Array:
+        tables, (first, second) = sums.squares(), np.triu_indices(count)
+        width = tables.shape[1]
+        blocks = np.empty((count, width, count, width))
+        blocks[first, :, second] = blocks[second, :, first] = tables
+        return sums.bordered(blocks.reshape(count * width, count * width))
+
+    def table(self, v: Array) -> Array:
+        return v.reshape(self.count, -1)
+
+    @cached_property
+    def y(self) -> Array:
+        response = self.family.response(self.block, self.count)
+        return (self.family.divergence(response, self.count).reshape(-1) + 1) / 2
+
+    @property
+    def zero_weight(self) -> Array | None:
+        if self.block.zero_weight is None:
+            return self.left_out
+        zero_weight = namespace(self.block.y).tile(self.block.zero_weight, (self.count,))
+        return zero_weight if self.left_out is None else zero_weight | self.left_out
+
+    @property
+    def weights(self) -> Array:
+        xp, zero_weight = namespace(self.block.y), self.zero_weight
+        return (
+            xp.ones_like(self.y) if zero_weight is None else xp.astype(~zero_weight, self.y.dtype)
+        )
+
+    def with_values(self, wt: Array) -> Self:
+        other = copy(self)
+        other.left_out = wt == 0
+        return other
+
+    def vanishing(self, raw: Array) -> Self:
+        """With a response of 0 where, at these coefficients, a predictor has nearly vanished."""
+        other, xp = copy(self), namespace(self.y)
+        may = beside(np.array([[float(own.vanishes)] for own in self.predictors]), self.y)
+        low = (may * self.table(self.matvec(raw))).reshape(-1) < _VANISHED
+        other.y = xp.where(low if self.left_out is None else low & ~self.left_out, 0.0, self.y)
+        return other
+
+    def with_columns(self, columns: Array) -> Self:
+        other, xp = copy(self), namespace(columns)
+        other.front = columns if self.front is None else xp.concat([columns, self.front])
+        return other
+
+    def packed(self) -> Block:
+        """A plain block that carries along, row by row, all that `unpacked` needs."""
+        extras = {} if self.left_out is None else {"left_out": self.table(self.left_out).T}
+        for j, column in enumerate(() if self.front is None else self.front):
+            extras[f"front{j}"] = self.table(column).T
+        return self.block.with_values(**extras)
+
+    def unpacked(self) -> Self:
+        values = self.block.values
+        if "left_out" in values:
+            self.left_out = values["left_out"].T.reshape(-1)
+        if front := [x.T.reshape(-1) for name, x in values.items() if name.startswith("front")]:
+            self.front = namespace(self.block.y).stack(front)
+        return self
+
+    def matvec(self, raw: Array, offset: Array | None = None) -> Array:
+        """Zb, plus a table of offsets."""
+        if raw.ndim == 2:
+            return namespace(self.block.y).stack([self.matvec(b) for b in raw.T]).T
+        r = 0 if self.front is None else len(self.front)
+        eta = self._matvec(raw[r:].reshape(-1, len(self.block.dense) + self._cells).T, offset)
+        return eta.reshape(-1) + beside(raw[:r], eta) @ self.front if r else eta.reshape(-1)
+
+    @property
+    def _cells(self) -> int:
+        return 0 if self.block.rest is None else self.block.rest.width
+
+    def _matvec(self, raw: Array, offset: Array | None) -> Array:
+        eta = self.block.matvec(np.ascontiguousarray(raw)).T
+        return eta if offset is None else eta + offset
+
+    def rmatvec(self, v: Array) -> Array:
+        """Z'v."""
+        sums = self.block.rmatvec(self.table(v).T).T.reshape(-1)
+        return (
+            sums if self.front is None else namespace(v).concat([self.front @ v.reshape(-1), sums])
+        )
+
+    def gram(self, w: Array) -> GramBlocks:
+        """Z'WZ for a diagonal W."""
+        w = self.table(w)
+        return self._bordered(
+            gram_blocks(self.block, self.count, lambda j, k: w[j] * (j == k)), lambda v: w * v
+        )
+
+    def _bordered(self, sums: GramBlocks, times: Callable[[Array], Array]) -> GramBlocks:
+        """With the rows of any columns in front, which need W `times` a table."""
+        if self.front is None:
+            return sums
+        rows = [self.rmatvec(times(self.table(z))) for z in self.front]
+        return sums._replace(border=namespace(self.front).stack(rows))
+
+    def sums(self, raw: Array, information: bool) -> tuple[float, Array, GramBlocks | None]:
+        """The deviance, the raw score and, if it is asked for, the raw information."""
+        block, family, xp = self.block, self.family, namespace(self.block.y)
+        eta = self.matvec(raw, offsets(block, self.predictors))
+        if (zero_weight := self.zero_weight) is not None:
+            eta = xp.where(zero_weight, FAR * (2 * self.y - 1), eta)
+        y = family.response(block, self.count)
+        deviance, score, weight = family.working(
+            y, self.table(eta), "observed" if information else None
+        )
+        total, score = block.total(deviance), self.rmatvec(block.weigh(score))
+        if not information:
+            return total, score, None
+        weight = block.weigh(weight)
+        sums = gram_blocks(block, self.count, lambda j, k: weight[j, k])
+        return total, score, self._bordered(sums, lambda v: (weight * v).sum(1))

@@ -1,0 +1,101 @@
+"""Families with several linear predictors: vector GLMs (Yee 2015).
+
+Tables here have a row for each predictor, or each mean, and a column for each row of data.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array, namespace
+from pyglm.design.block import Block
+from pyglm.design.vector import Predictor as Predictor
+from pyglm.errors import GLMError
+from pyglm.families.family import Family, Working
+from pyglm.families.link import Link
+from pyglm.families.stacked import FAR, Stacked
+from pyglm.optim.objective import Information
+
+
+class VectorFamily(Family):
+    """A likelihood in several linear predictors.
+
+    A subclass gives `name`, `predictors`, `working`, `mean` and `constant`. Standard errors come
+    from the observed information.
+    """
+
+    dispersion: float | None = 1.0
+    default_interval = "wald"  # as in nnet and pscl
+    symmetric = False  # whether adding the same to every predictor changes nothing
+    stacked: type[Stacked] = Stacked  # which a subclass may replace, to form its sums faster
+    row_hessians: Any = None  # a class that multiplies by them, for models too large for a Hessian
+
+    def _complete(self) -> None:
+        if not isinstance(getattr(self, "link", None), Link):
+            Family.__init__(self)
+
+    def predictors(
+        self, classes: Sequence[Any] = (), penalised: bool = False
+    ) -> tuple[Predictor, ...]:
+        raise GLMError(f"{type(self).__name__} must define predictors().")
+
+    def response(self, block: Block, count: int) -> Array:
+        """The `y` that the other methods take, for a model with so many predictors."""
+        return block.y
+
+    def working(self, y: Array, eta: Array, information: Information) -> Working:
+        """Each row's deviance, its K scores and, if it is asked for, its K by K information."""
+        raise GLMError(f"{type(self).__name__} must define working(y, eta, information).")
+
+    def mean(self, eta: Array) -> Array:
+        """The mean as a table of one row; or each class's probability."""
+        raise GLMError(f"{type(self).__name__} must define mean(eta).")
+
+    def mean_gradient(self, eta: Array, mu: Array, which: int) -> Array:
+        """The derivatives of one row of the means `mu` in the predictors."""
+        raise GLMError(f"{type(self).__name__} must define mean_gradient(eta, mu, which).")
+
+    def mean_changes(self, eta: Array, mu: Array, moves: Array) -> Array:
+        """The first-order change in the means, for moves of eta along a further axis."""
+        gradients = np.array([self.mean_gradient(eta, mu, which) for which in range(len(mu))])
+        return np.einsum("jki,kir->jir", gradients, moves)
+
+    def variance_at(self, eta: Array) -> Array:
+        """What Pearson residuals are scaled by."""
+        raise GLMError(f"{type(self).__name__} must define variance_at(eta).")
+
+    def statistics(self, y: Array) -> Array:
+        """A table of the responses whose means `constant` takes."""
+        return y[None] if y.ndim == 1 else y
+
+    def constant(self, means: Array, n: float) -> Array:
+        """Linear predictors to start from, the same for all `n` observations."""
+        raise GLMError(f"{type(self).__name__} must define constant(means, n).")
+
+    def null_deviance(self, totals: Array) -> float | None:
+        """That of constant predictors, if it follows from the sums of `statistics`."""
+        return None
+
+    def saturated(self, y: Array) -> Array:
+        """Each row's log-likelihood at a deviance of zero."""
+        return 0.0 * (y if y.ndim == 1 else y[0])
+
+    def divergence(self, y: Array, count: int) -> Array:
+        """+1 or -1 where a predictor can go to that infinity without lowering the likelihood."""
+        return namespace(y).tile(0.0 * y, (count, 1))
+
+    def at_limit(self, eta: Array, moves: Sequence[tuple[Array, float]]) -> Array:
+        """eta at the end of these separating directions, each with the size that counts as zero."""
+        xp = namespace(eta)
+        for move, threshold in reversed(moves):  # an earlier direction outruns the later ones
+            eta = xp.where(abs(move) > threshold, xp.sign(move) * FAR, eta)
+        return eta
+
+    def draw(self, eta: Array, random: np.random.Generator) -> Array:
+        """A response for each row."""
+        raise GLMError(f"The {self.name} family has no distribution to simulate from.")
+
+    def tails(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        """P(Y < y), P(Y > y) and P(Y = y), for quantile residuals."""
+        raise GLMError(f"The {self.name} family has no distribution function.")

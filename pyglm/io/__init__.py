@@ -1,0 +1,1 @@
+"""File readers. Each format is a subclass of `Reader`."""

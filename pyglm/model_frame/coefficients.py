@@ -1,0 +1,90 @@
+"""Which column of the model matrix, and which linear predictor, each coefficient belongs to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.design.design import Design
+from pyglm.design.vector import AnyDesign, Predictor, VectorDesign
+from pyglm.families import VectorFamily
+from pyglm.formula.model import Model
+from pyglm.model_frame.matrix import MatrixModel
+
+AnyModel: TypeAlias = Model | MatrixModel
+
+_ONLY = (Predictor("mean", offset=True),)
+
+
+def predictors_of(call: Call, model: AnyModel) -> tuple[Predictor, ...]:
+    if isinstance(call.family, VectorFamily):
+        return call.family.predictors(model.classes, call.penalty is not None)
+    return _ONLY
+
+
+@dataclass(frozen=True)
+class CoefficientLayout:
+    """Predictor k has the model's `columns[k]`. Coefficients run over the predictors in turn."""
+
+    model: AnyModel
+    predictors: tuple[Predictor, ...]
+    columns: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, call: Call, model: AnyModel) -> "CoefficientLayout":
+        def columns(predictor: Predictor) -> Array:
+            subsets = model.term_subsets
+            if predictor.fixed or not subsets:
+                return np.arange(len(model.assign) * (not predictor.fixed))
+            return np.flatnonzero(np.isin(model.assign, subsets.get(predictor.name, subsets[""])))
+
+        predictors = predictors_of(call, model)
+        return cls(model, predictors, tuple(map(columns, predictors)))
+
+    @property
+    def several(self) -> bool:
+        """Whether there is more than one linear predictor."""
+        return len(self.predictors) > 1
+
+    @property
+    def size(self) -> int:
+        return len(self.column)
+
+    @cached_property
+    def column(self) -> Array:
+        """That of each coefficient."""
+        return np.concatenate(self.columns)
+
+    @property
+    def assign(self) -> Array:
+        """The number of each coefficient's term, with 0 for an intercept."""
+        return self.model.assign[self.column]
+
+    @property
+    def names(self) -> pd.Index:
+        return self._prefixed.view() if self.several else self.model.names
+
+    @cached_property
+    def _prefixed(self) -> pd.Index:
+        names = self.model.names.tolist()
+        parts = zip(self.predictors, self.columns, strict=True)
+        return pd.Index([own.prefix + names[j] for own, columns in parts for j in columns])
+
+    def within(self, columns: Array) -> Array:
+        """Which coefficients belong to these columns."""
+        return np.isin(self.column, columns)
+
+    def any_by_column(self, flags: Array) -> Array:
+        """Which columns have a flagged coefficient."""
+        return np.bincount(self.column, flags, len(self.model.assign)) > 0
+
+    def vector(self, design: Design) -> VectorDesign:
+        return VectorDesign(design, self.predictors, self.columns)
+
+    def design(self, design: Design) -> AnyDesign:
+        """What the solver takes, for rows with the model's columns."""
+        return self.vector(design) if self.several else design

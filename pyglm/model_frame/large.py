@@ -1,0 +1,247 @@
+"""A formula on a table that is read in parts.
+
+Transforms learn first. A pass then finds a row for each level of each factor, and the model is
+learnt from those examples by the code that serves a table in memory. A last pass encodes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.backends.large import Gathered, LargeTable
+from pyglm.backends.partitions import EncodedPartition, Partitions
+from pyglm.call import Call
+from pyglm.data.complete import Cases, complete_cases, missing
+from pyglm.data.partition import Column, Partition, joined
+from pyglm.data.variables import Factor, Variable, logical, take
+from pyglm.design.chunk import Chunk
+from pyglm.design.design import centre_and_max_abs
+from pyglm.errors import GLMError
+from pyglm.formula import encode, limits
+from pyglm.formula.coding import Categorical
+from pyglm.formula.expression import Expression, columns_in, parse_expression
+from pyglm.formula.functions import CONSTANTS
+from pyglm.formula.memory import Memory
+from pyglm.formula.model import Model
+from pyglm.formula.response import Roles, as_labels, row_values
+from pyglm.formula.row_wise import agree, comparable, not_row_wise
+from pyglm.formula.scope import Scope
+from pyglm.formula.terms import Terms, parse_formulas
+from pyglm.model_frame.large_training import LargeTraining
+from pyglm.model_frame.learning import LearningScope
+from pyglm.model_frame.table import evaluate, from_table, subset_rows
+from pyglm.model_frame.training import Training
+
+_ARGUMENTS = ("weights", "freq_weights", "offset", "subset")
+_MANY_LEVELS = 500_000  # from which an identifier is refused without waiting for the other parts
+_PROBE = 101  # rows on which the formula is first evaluated
+
+
+class _Recipe(NamedTuple):
+    """What a part needs in order to be evaluated, wherever it is."""
+
+    call: Call
+    terms: Terms
+    memory: Memory
+
+    def cases(self, part: Partition) -> tuple[Cases, Roles, Array | None]:
+        scope = Scope(part.frame(), self.memory)
+        variables, roles = evaluate(self.call, self.terms, scope)
+        chosen = subset_rows(scope, self.call.subset)
+        fail = self.call.na_action == "fail"
+        return complete_cases(variables, scope.frame, chosen, fail, 1), roles, chosen
+
+
+class _Survey(NamedTuple):
+    """What a part holds."""
+
+    n: int  # rows in use
+    levels: dict[str, dict[Any, int]]  # a row in use for each level of each factor
+    checks: Partition  # a few other rows
+    values: dict[str, Array]  # the variables on those
+
+
+def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tuple[Model, Training]:
+    table.adopt(_names(call, table.columns, caller))
+    terms = parse_formulas(call.formula, call.formulas, table.columns)[0]  # type: ignore[arg-type]
+    parts, frame = table.parts(_columns(call, terms, table, caller)), Gathered(table)
+    if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
+        return from_table(call, frame, caller)
+    by_column, parts = _arrays_as_columns(call, frame, parts)
+    recipe = _Recipe(by_column, terms, _learn(by_column, terms, parts, table.columns, caller))
+    model = _model(recipe, parts, caller)
+    pieces, notes = parts.derive(partial(_encode, recipe, model))
+    sizes, omitted, works, lows, highs, maxima = zip(*notes, strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    centre = centre_and_max_abs(low, high)[0]
+    rows = pieces.rows(sizes, works[0], centre)
+    design = encode.assemble(model.structure.layout(), rows, low, high, np.max(maxima, axis=0))
+    training = LargeTraining(
+        design,
+        frame=frame,
+        omitted=sum(omitted),
+        exclude=call.na_action == "exclude",
+        pieces=pieces,
+        sizes=sizes,
+        centre=centre,
+    )
+    return (model if by_column.offset is call.offset else replace(model, offset=True)), training
+
+
+def parsed(arguments: list[Any], columns: list[str]) -> list[Expression]:
+    """Those of the arguments, such as `weights`, that are text."""
+    given = [a for a in arguments if isinstance(a, str)]
+    return [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
+
+
+def _expressions(call: Call, terms: Terms, columns: list[str]) -> list[Expression]:
+    used = [*filter(None, [terms.response]), *terms.mentioned, *terms.offsets]
+    return used + parsed([getattr(call, name) for name in _ARGUMENTS], columns)
+
+
+def _names(call: Call, columns: list[str], caller: Mapping[str, Any]) -> list[str]:
+    """Those in the call that can only mean columns, though a dot may stand for more."""
+    terms = parse_formulas(call.formula, call.formulas, ["."])[0]  # type: ignore[arg-type]
+    names = []
+    for used in _expressions(call, terms, columns):
+        heads = [head for name in used.names() for head in (name, name.partition(".")[0])]
+        names += [n for n in heads if used.column or not (n in caller or n in CONSTANTS)]
+    return names
+
+
+def _columns(call: Call, terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> list[str]:
+    """The columns to read. A mistyped one is refused before the wait."""
+    used = _expressions(call, terms, table.columns)
+    known = {*caller, *table.columns, *CONSTANTS}
+    table.check(e.column for e in used if e.column and e.column.partition(".")[0] not in known)
+    return columns_in([e.tree for e in used], table.columns)
+
+
+def _arrays_as_columns(call: Call, frame: Gathered, parts: Partitions) -> tuple[Call, Partitions]:
+    """Arguments that were given as values, dealt out among the parts."""
+    columns: dict[str, Column] = {}
+    renamed: dict[str, Any] = {}
+    for name in _ARGUMENTS:
+        given = getattr(call, name)
+        if given is not None and not np.isscalar(given):
+            columns[f"<{name}>"] = (
+                _mask(frame, given) if name == "subset" else frame.aligned(given, name)
+            )
+            renamed[name] = f"<{name}>"
+    if not columns:
+        return call, parts
+    extra = frame.table.divided(columns)
+    parts = parts.derive(lambda p, more: (replace(p, columns=p.columns | more), None), extra)[0]
+    return replace(call, **renamed), parts
+
+
+def _mask(frame: Gathered, subset: Any) -> Factor:
+    rows: Array = subset_rows(Scope(frame, Memory()), subset)
+    counts = np.bincount(rows, minlength=frame.n)
+    if counts.max() > 1:
+        raise GLMError("subset= repeats rows of data that is read in chunks. Use freq_weights=.")
+    return logical(counts)
+
+
+def _learn(
+    call: Call, terms: Terms, parts: Partitions, columns: list[str], caller: Mapping[str, Any]
+) -> Memory:
+    (probe,) = parts.only([0]).map(lambda part: part.take(np.arange(_PROBE) % part.n))
+    frame = replace(probe, index=pd.RangeIndex(_PROBE)).frame()
+    frame.keys |= {name: name for name in columns}  # for a refusal to suggest one
+    scope = LearningScope(frame, caller, parts)
+    scope.warns = False  # the examples will
+    evaluate(call, terms, scope)
+    subset_rows(scope, call.subset)
+    return scope.memory
+
+
+def _model(recipe: _Recipe, parts: Partitions, caller: Mapping[str, Any]) -> Model:
+    seen: dict[str, set[Any]] = {}
+    checks, values, picks, n = [], [], {}, 0
+    for i, survey in enumerate(parts.map(partial(_survey, recipe))):
+        checks.append(survey.checks)
+        values.append(survey.values)
+        rows, n = set[int](), n + survey.n
+        for name, levels in survey.levels.items():
+            known = seen.setdefault(name, set())
+            rows.update(row for level, row in levels.items() if level not in known)
+            known.update(levels)
+            if len(known) > _MANY_LEVELS:
+                limits.check_levels(name, len(known), n)
+        if rows:
+            picks[i] = np.array(sorted(rows))
+    examples = joined([*checks, *parts.only(picks).map(Partition.take, list(picks.values()))])
+    _check_row_wise(recipe, examples, np.arange(sum(part.n for part in checks)), values)
+    return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
+
+
+def _survey(recipe: _Recipe, part: Partition) -> _Survey:
+    cases, roles, chosen = recipe.cases(part)
+    factors = {
+        name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)
+    }
+    if roles.response and recipe.call.family.categorical:
+        factors[roles.response] = as_labels(
+            cases.take(roles.response), roles.response, recipe.call.family
+        )
+    levels = {
+        name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)
+    }
+    rows = [0, part.n // 2, part.n - 1]
+    if cases.rows is not None:  # so that the examples give the same warnings and errors
+        rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
+        rows += [missing(variable).argmax() for variable in cases.variables.values()]
+    return _Survey(
+        cases.n, levels, part.take(np.unique(rows)), _on_rows(cases.variables, np.unique(rows))
+    )
+
+
+def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:
+    k = len(factor.levels)
+    for stop in (min(50 * k, len(factor)), len(factor)):  # the first rows usually settle it
+        found = np.full(k, -1)
+        found[factor.codes[:stop]] = np.arange(stop) if rows is None else rows[:stop]
+        if found.min(initial=0) >= 0:
+            break
+    return {
+        level: row for level, row in zip(factor.levels, found.tolist(), strict=True) if row >= 0
+    }
+
+
+def _on_rows(variables: dict[str, Variable], rows: Array) -> dict[str, Array]:
+    return {name: comparable(take(variable, rows)) for name, variable in variables.items()}
+
+
+def _check_row_wise(recipe: _Recipe, examples: Partition, rows: Array, found: list[Any]) -> None:
+    """A row must have the same values among the examples as it had in its own part."""
+    variables = evaluate(recipe.call, recipe.terms, Scope(examples.frame(), recipe.memory))[0]
+    for name, here in _on_rows(variables, rows).items():
+        if not agree(here, np.concatenate([values[name] for values in found])):
+            raise not_row_wise(name)
+
+
+def _encode(
+    recipe: _Recipe, model: Model, part: Partition
+) -> tuple[EncodedPartition, tuple[Any, ...]]:
+    cases, roles, chosen = recipe.cases(part)
+    values = row_values(cases, part.frame(), roles, recipe.call.family, model.classes)
+    levels = {
+        name: cases.take(name).recoded(kind.levels).codes
+        for name, kind in model.kinds.items()
+        if isinstance(kind, Categorical)
+    }
+    for name in (name for name, codes in levels.items() if codes.min(initial=0) < 0):
+        raise not_row_wise(name)
+    layout = model.structure.layout()
+    columns, low, high = encode.numeric_columns(layout, cases)
+    codes = encode.factor_codes(layout, cases, levels)
+    chunk = Chunk(columns, np.zeros(columns.width), codes, values)
+    omitted = (part.n if chosen is None else len(chosen)) - cases.n
+    note = cases.n, omitted, chunk.work, low, high, encode.multiplier_max_abs(codes)
+    return EncodedPartition(chunk, cases.rows, chosen), note

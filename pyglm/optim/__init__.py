@@ -1,0 +1,1 @@
+"""Numerical optimisation and linear algebra, which know nothing of families."""

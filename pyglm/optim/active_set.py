@@ -1,0 +1,158 @@
+"""The penalised least squares of one Newton step, by an active-set method.
+
+Given which coefficients are nonzero and their signs (a face), the minimum is a linear solve. A
+coefficient leaves the face when it reaches zero, and joins it when its gradient exceeds its l1.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.working import Gram
+from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING, Cholesky, cholesky
+
+_FEW = 32  # columns, for which one fit is done long before numba has been imported
+MOST_COMPILED = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
+_FALL = 1e-10  # in the gain on offer, at which a step is good enough for Newton's method
+
+
+class Quadratic(Protocol):
+    """X'WX, in whatever form."""
+
+    def dot(self, v: Array) -> Array: ...
+
+    def solve(self, face: Array, l2: Array, v: Array) -> Array:
+        """(X'WX + diag(l2))^-1 v, all on the columns at the positions `face`."""
+
+
+class GramQuadratic:
+    """X'WX as a matrix: its `upper` rows, and the `diagonal` of a large factor."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.diagonal = gram.diagonal
+        whole = np.hstack([gram.dense, gram.cross.T]) if len(gram.diagonal) else gram.dense
+        self.upper = np.ascontiguousarray(whole)
+        self._factored: tuple[bytes, Cholesky | None] = b"", None  # the last face's
+
+    def squares(self) -> Array:
+        return np.concatenate([self.upper.diagonal(), self.diagonal])
+
+    def dot(self, v: Array) -> Array:
+        q = len(self.upper)
+        if q == len(v):
+            return self.upper.dot(v)
+        return np.concatenate([self.upper @ v, v[:q] @ self.upper[:, q:] + self.diagonal * v[q:]])
+
+    def solve(self, face: Array, l2: Array, v: Array) -> Array:
+        if (key := face.tobytes() + l2.tobytes()) != self._factored[0]:
+            self._factored = key, self._factor(face, l2)
+        factor = self._factored[1]
+        return factor.solve(v) if factor else np.nan * v
+
+    def _factor(self, face: Array, l2: Array) -> Cholesky | None:
+        q = face.searchsorted(len(self.upper))
+        rows = self.upper.take(face[:q], 0).take(face, 1)
+        gram = Gram(rows[:, :q], rows[:, q:].T, self.diagonal[face[q:] - len(self.upper)])
+        # Under a ridge no column depends on the others, so only rounding need be made up for.
+        extra, ridged = l2, l2.any()
+        for damping in (*[ROUNDING, 100 * ROUNDING] * int(ridged), DAMPING, 1.0, 1e8):
+            factor = cholesky(gram.plus_diagonal(extra) if extra.any() else gram)
+            if factor and (ridged or factor.inflation * DEPENDENT < 1):
+                return factor
+            squares = gram.squares() + l2
+            extra = l2 + damping * np.where(squares > 0, squares, 1.0)
+        return None
+
+
+class ActiveFactor:
+    """What the compiled solver keeps between calls: a Cholesky factor, and the face it is of."""
+
+    def __init__(self, for_path: bool = False) -> None:
+        self.for_path, self.size = for_path, 0
+        self.root, self.face = np.empty((0, 0)), np.empty(0, np.intp)
+
+    def serves(self, quadratic: Quadratic, l1: Array) -> bool:
+        if (
+            not isinstance(quadratic, GramQuadratic)
+            or len(quadratic.diagonal)
+            or len(l1) > MOST_COMPILED
+        ):
+            return False
+        return self.for_path or (len(l1) > _FEW and bool(l1.any()))
+
+    def minimise_each(
+        self, grams: Array, places: Array, problems: Array, chained: bool, fall: float
+    ) -> Array:
+        """See `active_set.minimise_each`. Returns which problems were finished."""
+        from pyglm.optim.active_set_kernels import minimise_each
+
+        p, finished = problems.shape[2], np.empty(len(places), bool)
+        if len(self.face) != p:
+            self.root, self.face, self.size = np.empty((p, p)), np.empty(p, np.intp), 0
+        kept = self.root, self.face, self.size, np.empty((3, p))
+        self.size = minimise_each(grams, places, problems, chained, fall, *kept, finished)
+        return finished
+
+
+def minimise(
+    quadratic: Quadratic,
+    coef: Array,
+    gradient: Array,
+    l1: Array,
+    l2: Array,
+    factor: ActiveFactor | None,
+) -> bool:
+    """Move `coef` by the d that minimises d'Hd / 2 - gradient'd plus the penalty at coef + d.
+
+    The penalty is sum(l1 |b| + l2 b^2 / 2). `gradient` follows, to gradient - Hd. False if the
+    search gave up on the way. Without a `factor` to keep, nothing is compiled.
+    """
+    if factor and factor.serves(quadratic, l1):
+        assert isinstance(quadratic, GramQuadratic)
+        problem = np.array([coef, gradient, l1, l2])[:, None]
+        finished = factor.minimise_each(quadratic.upper[None], np.zeros(1), problem, False, _FALL)
+        if finished[0]:
+            coef[:], gradient[:] = problem[:2, 0]
+            return True
+    free = l1 == 0
+    sign, threshold = np.where(free, 0.0, np.sign(coef)), np.where(free, np.inf, l1 * (1 + 1e-10))
+    crossed, share = True, 1.0
+    for _ in range(100 + 20 * len(coef)):
+        if share == 1:
+            joining = (abs(gradient) > threshold) & (sign == 0)
+            if joining.any():
+                sign[joining] = np.sign(gradient[joining])
+            elif not crossed:
+                return True
+        crossed, share = _across_face(quadratic, coef, gradient, l1, l2, sign)
+    return False
+
+
+def _across_face(
+    quadratic: Quadratic, coef: Array, gradient: Array, l1: Array, l2: Array, sign: Array
+) -> tuple[bool, float]:
+    """Head for the minimum with these signs. Whether any fell to zero, and the share of the way."""
+    (face,) = ((sign != 0) | (l1 == 0)).nonzero()
+    if not len(face):
+        return False, 1.0
+    slope, step = gradient - l1 * sign - l2 * coef, np.zeros(len(coef))
+    step[face] = quadratic.solve(face, l2[face], slope[face])
+    (crossing,) = ((coef + step) * sign < 0).nonzero()
+    if not len(crossing):
+        coef += step
+        gradient -= quadratic.dot(step)
+        return False, 1.0
+    maxima = -coef[crossing] / step[crossing]
+    nearest = maxima.min()
+    # Going on past the first zero often drops many at once; stopping there is sure to descend.
+    for share in [*(s for s in (1.0, 0.3, 0.1) if s > nearest), nearest]:
+        move, stopped = share * step, crossing[maxima <= share]
+        move[stopped] = -coef[stopped]
+        change = quadratic.dot(move)
+        if move @ (change + l2 * move) < 2 * (move @ slope):
+            break
+    coef += move
+    gradient -= change
+    sign[stopped] = 0.0
+    return True, share

@@ -1,0 +1,158 @@
+"""The inverse of X'WX, with a large factor's diagonal block eliminated first."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array, largest
+from pyglm.design import panels
+from pyglm.design.working import Gram, WorkingDesign
+from pyglm.parallel import serial_blas
+
+_WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
+_LAPACK_FROM = 32  # columns, below which NumPy alone is quicker than importing SciPy
+# For factors that are updated a column at a time.
+DEPENDENT = 1e-11  # of its diagonal: a column with less left over depends on the others
+DAMPING = 1e-8  # likewise, what such a column is given instead
+ROUNDING = 2e-15  # likewise, what rounding may take from a column
+
+
+class Covariance(NamedTuple):
+    """The matrix root root' + diag(extra), which need never be formed for a large factor."""
+
+    root: Array
+    extra: Array
+
+    def diagonal(self) -> Array:
+        return np.vecdot(self.root, self.root) + self.extra
+
+    def dense_root(self, chosen: Array | slice = slice(None)) -> Array:
+        """An R with R R' the covariance of the chosen coefficients. It keeps twice the digits."""
+        extra = self.extra[chosen]
+        own = np.equal.outer(np.arange(len(extra)), np.flatnonzero(extra)) * np.sqrt(extra)[:, None]
+        return np.hstack([self.root[chosen], own])
+
+    def matrix(self) -> Array:
+        matrix = self.root @ self.root.T
+        matrix[np.diag_indices(len(matrix))] += self.extra
+        return matrix
+
+    def dot(self, v: Array) -> Array:
+        return self.root @ (self.root.T @ v) + (self.extra * v.T).T
+
+
+class Cholesky(NamedTuple):
+    """The Schur complement of X'WX has the inverse root root'."""
+
+    root: Array  # upper triangular
+    cross: Array  # this and the diagonal are those of X'WX
+    diagonal: Array
+    inflation: float  # the largest variance inflation factor
+    modified: bool = False  # whether the diagonal was raised to make it positive definite
+
+    @property
+    def well_conditioned(self) -> bool:
+        return self.inflation < _WORST_INFLATION
+
+    @property
+    def slopes(self) -> Array:
+        """Of each head column on the tail's."""
+        return self.cross / self.diagonal[:, None]
+
+    def solve(self, v: Array) -> Array:
+        if not len(self.diagonal):
+            return self.root.dot(v.dot(self.root))
+        head, tail = np.split(v, [len(self.root)])
+        head = self.root @ ((head - (tail / self.diagonal) @ self.cross) @ self.root)
+        return np.concatenate([head, (tail - self.cross @ head) / self.diagonal])
+
+    def logdet(self) -> float:
+        """log det X'WX."""
+        return float(np.log(self.diagonal).sum() - 2 * np.log(abs(self.root.diagonal())).sum())
+
+    def covariance(self, working: WorkingDesign) -> Covariance:
+        """The inverse, for the design's own columns."""
+        if not len(self.diagonal):
+            root = working.to_model(self.root)
+            return Covariance(root, np.zeros(len(root)))
+
+        def panel(columns: slice) -> Array:
+            head = self.root[:, columns]
+            tail = self.cross[:, : columns.stop] @ head[: columns.stop]  # below that it is zero
+            return working.to_model(np.concatenate([head, tail / -self.diagonal[:, None]])).T
+
+        extra = working.to_model(np.concatenate([np.zeros(len(self.root)), 1 / self.diagonal]))
+        root = np.empty((len(extra), len(self.root)))
+        panels.fill(root.T, panel, working.rows.threads, least=128)
+        return Covariance(root, extra)
+
+
+class Constrained(NamedTuple):
+    """Newton steps that keep C'b as it is (Nocedal and Wright 2006, 16.2)."""
+
+    factor: Any
+    C: Array
+    gain: Array  # H^-1 C (C' H^-1 C)^-1
+
+    @classmethod
+    def of(cls, factor: Any, C: Array) -> "Constrained":
+        along = np.column_stack([factor.solve(column) for column in C.T])
+        return cls(factor, C, np.linalg.solve(C.T @ along, along.T).T)
+
+    def step_to(self, change: Array) -> Array:
+        """The step that changes C'b by this much, at the least cost in deviance."""
+        return self.gain @ change
+
+    def solve(self, v: Array) -> Array:
+        step = self.factor.solve(v - self.C @ (v @ self.gain))
+        return step - self.gain @ (step @ self.C)
+
+
+def schur(gram: Gram, threads: int | None = 1) -> Array:
+    """What is left of the head once the tail is regressed out."""
+    if not len(gram.diagonal):
+        return gram.dense
+    return gram.dense - panels.square(gram.cross, 1 / gram.diagonal, threads)
+
+
+def cholesky(gram: Gram, threads: int | None = 1) -> Cholesky | None:
+    """None unless X'WX is positive definite."""
+    if len(gram.diagonal) and not gram.diagonal.min() > 0:
+        return None
+    try:
+        root = _inverse_root(schur(gram, threads))
+    except np.linalg.LinAlgError:
+        return None
+    inflation = largest(np.vecdot(root, root) * gram.dense.diagonal()) if len(root) else 1.0
+    return Cholesky(root, gram.cross, gram.diagonal, inflation) if inflation < 1e15 else None
+
+
+def modified_cholesky(gram: Gram) -> Cholesky | None:
+    """Of an indefinite matrix plus a multiple of its diagonal (Nocedal and Wright 2006, 3.4)."""
+    for share in (0.0, *(10.0**k for k in range(-8, 4))):
+        factor = cholesky(gram.plus_diagonal(share * abs(gram.squares()) + 1e-300))
+        if factor is not None:
+            return factor._replace(inflation=1.0, modified=True) if share else factor
+    return None
+
+
+def _inverse_root(matrix: Array) -> Array:
+    q = len(matrix)
+    if q < _LAPACK_FROM:
+        # NumPy has no triangular inverse, but the factor of [[A, I], [I, inf]] holds that of A's.
+        bordered = _border(q).copy()
+        bordered[:q, :q] = matrix
+        return np.linalg.cholesky(bordered)[q:, :q].copy()
+    from scipy.linalg import lapack
+
+    with serial_blas():
+        upper, failed = lapack.dpotrf(matrix.T)
+        if failed:
+            raise np.linalg.LinAlgError
+        return lapack.dtrtri(upper, overwrite_c=True)[0]
+
+
+@cache
+def _border(q: int) -> Array:
+    return np.eye(2 * q, k=-q) + np.diag(np.full(2 * q, np.inf))

@@ -1,0 +1,70 @@
+"""What the optimisers ask of a function to minimise, and of its factored Hessian."""
+
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pyglm.arrays import Array
+
+Information = Literal["expected", "observed"] | None
+
+
+class Point(NamedTuple):
+    """The sums at some coefficients. The deviance is infinite where they are of no use."""
+
+    coef: Array
+    deviance: float
+    score: Array = None
+    gram: Any = None  # the information, in whatever form its objective's `factor` takes
+    information: Information = None  # which information that is
+    pearson: float = 0.0  # with the expected information, where the dispersion is estimated
+    outside: bool = False  # whether some mean left the family's range
+
+
+class Solver(Protocol):
+    """Anything that stands for the inverse of a Hessian."""
+
+    def solve(self, v: Array, /) -> Array: ...
+
+
+class Factorisation(Solver, Protocol):
+    @property
+    def well_conditioned(self) -> bool:
+        """Whether it is well enough conditioned to solve with."""
+
+
+class Smooth(Protocol):
+    """A deviance to minimise, with its score."""
+
+    def at(self, coef: Array, information: Information) -> Point: ...
+
+    def step_norm(self, step: Array, coef: Array) -> float:
+        """The length of a step, in units of the linear predictor."""
+
+
+class Objective(Smooth, Protocol):
+    """The same, with second derivatives."""
+
+    @property
+    def canonical(self) -> bool:
+        """Whether there is only one kind of information."""
+
+    @property
+    def linear(self) -> bool:
+        """Whether the information is the same everywhere."""
+
+    @property
+    def reuse_threshold(self) -> float:
+        """The slowest rate of convergence at which an old Hessian is cheaper than a new one."""
+
+    def factor(self, point: Point) -> Factorisation | None: ...
+
+
+class History(list[float]):
+    """The deviance by iteration, which is printed as it comes if `trace` is set."""
+
+    def __init__(self, trace: bool = False) -> None:
+        self.trace = trace
+
+    def add(self, deviance: float) -> None:
+        self.append(deviance)
+        if self.trace:
+            print(f"Deviance = {deviance:.10g} Iterations - {len(self)}")

@@ -1,0 +1,188 @@
+"""Proximal Newton steps for the multinomial lasso and elastic net.
+
+Each step minimises the penalty plus the deviance's second-order expansion in all the classes at
+once, so it converges quadratically where cycling over the classes would crawl.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from pyglm.arrays import Array, to_host
+from pyglm.capacity import lacks_memory
+from pyglm.design.working import Gram, WorkingDesign
+from pyglm.errors import GLMError
+from pyglm.estimation.likelihood import Point
+from pyglm.estimation.vector import VectorLikelihood
+from pyglm.families import Family
+from pyglm.families.multinomial.pairs import Pairs
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic, minimise
+from pyglm.optim.objective import Information
+from pyglm.penalised.materialised import coded
+from pyglm.penalised.proximal import Expansion, Proximal, ProximalStep, Strengths
+
+_NEWCOMERS = 200  # that may join the working set at once, besides half its size
+_NEAR = 0.85  # of its threshold: a score this large may soon take a coefficient from zero
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeHessian(Proximal):
+    """A `smooth` likelihood and a penalty, for the solvers that serve every other family."""
+
+    smooth: VectorLikelihood
+    loose: Array  # a row for each unpenalised column: the positions of its coefficients
+
+    @property
+    def model_family(self) -> Family:
+        return self.smooth.model_family
+
+    @property
+    def reuse_threshold(self) -> float:
+        return self.smooth.reuse_threshold
+
+    def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
+        point = self.smooth.at(coef, None if quadratic else "expected")
+        if quadratic or point.deviance == inf:
+            return point, quadratic
+        return point, _quadratic(point.gram.dense, self.loose)
+
+    def point(self, expansion: Expansion) -> Point:
+        return _unless_level(super().point(expansion), self.smooth)
+
+    def sums(self, coefs: Array) -> tuple[Array, Array]:
+        raws = np.ascontiguousarray((self.working.coding @ coefs.T).T)
+        deviances, scores = self.working.rows.reduce(methodcaller("many_sums", raws))
+        return deviances, np.ascontiguousarray(self.working.from_raw(scores.T).T)
+
+
+def _unless_level(point: Point, likelihood: VectorLikelihood) -> Point:
+    """Without its step, if that runs along a valley that is level to rounding.
+
+    Two classes that only each other can rival, with coefficients of opposite sign, make one.
+    """
+    step = point.gram.step
+    gain = (step @ point.score) / (point.deviance or inf)
+    if gain < 1e-18 and gain < 1e-14 * likelihood.step_norm(step, point.coef) ** 2:
+        return point._replace(gram=point.gram._replace(step=0 * step))
+    return point
+
+
+def _quadratic(hessian: Array, loose: Array) -> GramQuadratic:
+    """Adding the same to all of a `loose` row's coefficients changes nothing, so it is resisted."""
+    stiffness = hessian.diagonal()[loose].sum(1) / loose.shape[1] ** 2
+    hessian[loose[:, :, None], loose[:, None]] += stiffness[:, None, None]
+    return GramQuadratic(Gram(hessian, hessian[:0], np.empty(0)))
+
+
+class WorkingSet:
+    """The same for `newton`, expanded only in the coefficients that are nonzero or soon may be.
+
+    The score of its points is the Hessian times the step, as for `Proximal`.
+    """
+
+    canonical, linear, reuse_threshold = True, False, 0.03
+
+    def __init__(
+        self,
+        likelihood: VectorLikelihood,
+        columns: WorkingDesign,
+        loose: Array,
+        strengths: Strengths,
+    ) -> None:
+        self.likelihood, self.columns, self.loose = likelihood, columns, loose
+        self.strengths = strengths
+        self.working, self.factored = np.zeros(likelihood.working.size, bool), ActiveFactor()
+        self.quadratic: Any = None
+
+    def step_norm(self, step: Array, coef: Array) -> float:
+        return self.likelihood.step_norm(step, coef)
+
+    def value(self, coef: Array) -> float:
+        return self.likelihood.at(coef, None).deviance + self.strengths.cost(coef)
+
+    def factor(self, point: Point) -> ProximalStep:
+        return point.gram
+
+    def at(self, coef: Array, information: Information) -> Point:
+        point = self.likelihood.at(coef, None)
+        if point.deviance == inf:
+            return point
+        wanted = (coef != 0) | (abs(point.score) > self.strengths.l1)
+        if information == "observed" or self.quadratic is None or (wanted & ~self.working).any():
+            self.working, self.factored = self._working_set(coef, point.score), ActiveFactor()
+            chosen = np.flatnonzero(self.working)
+            self.quadratic = _quadratic(
+                self._hessian(coef, chosen), chosen.searchsorted(self.loose)
+            )
+        return self._stepped(point)
+
+    def _stepped(self, point: Point) -> Point:
+        working, (l1, l2) = self.working, self.strengths
+        slope = point.score - l2 * point.coef
+        slope -= np.where(point.coef == 0, slope.clip(-l1, l1), l1 * np.sign(point.coef))
+        damping = self.likelihood.damping(slope)  # as a ridge about the present coefficients
+        pull = (point.score + damping * point.coef)[working]
+        moved, gradient, ridge = point.coef[working], pull.copy(), (l2 + damping)[working]
+        if len(moved):
+            minimise(self.quadratic, moved, gradient, l1[working], ridge, self.factored)
+        step, score = np.zeros((2, len(working)))
+        step[working], score[working] = moved - point.coef[working], pull - gradient
+        deviance = point.deviance + self.strengths.cost(point.coef)
+        stepped: Any = ProximalStep(point, step)  # type: ignore[arg-type]
+        return _unless_level(
+            Point(point.coef, deviance, score, stepped, "expected"), self.likelihood
+        )
+
+    def _working_set(self, coef: Array, score: Array) -> Array:
+        l1 = self.strengths.l1
+        working = (coef != 0) | (l1 == 0)
+        near = np.flatnonzero(~working & (abs(score) > _NEAR * l1))
+        most = _NEWCOMERS + int(working.sum()) // 2
+        working[near[np.argsort(-abs(score[near]) / l1[near], kind="stable")[:most]]] = True
+        if shortfall := lacks_memory(size := int(working.sum()), size):
+            raise GLMError(
+                f"This penalty leaves about {size:,} coefficients nonzero, {shortfall}. "
+                "Raise lam or l1_ratio, or use ridge()."
+            )
+        return working
+
+    def _hessian(self, coef: Array, chosen: Array) -> Array:
+        from scipy.sparse import csr_array
+
+        stack, (classes, columns) = self.likelihood.working, divmod(chosen, self.columns.size)
+        coding = csr_array(self.columns.coding[:, columns].T)
+        sums: Any = partial(_hessian_among, stack.coding @ coef, coding, classes)
+        return stack.rows.reduce(sums)
+
+
+def _hessian_among(raw: Array, coding: Any, classes: Array, pairs: Pairs) -> Array:
+    """The Hessian of some coefficients, whose columns are `coding` times the raw ones."""
+    block = pairs.block
+    p, w, x = (
+        to_host(pairs.probabilities(raw)[0]),
+        to_host(block.weights),
+        coded(coding, block)[0],
+    )
+    p, root = p[:, w > 0], np.sqrt(w[w > 0])
+    bounds = np.searchsorted(classes, np.arange(len(p) + 1))
+    spans = [slice(*bounds[k : k + 2]) for k in range(len(p))]
+    own = [
+        _square(x[span] * (root * np.sqrt(q * (1 - q)))) for span, q in zip(spans, p, strict=True)
+    ]
+    if type(x) is np.ndarray:
+        for span, q in zip(spans, p, strict=True):
+            x[span] *= root * q
+    else:
+        x.data *= (root * p)[np.repeat(classes, np.diff(x.indptr)), x.indices]
+    hessian = -_square(x)
+    for span, square in zip(spans, own, strict=True):
+        hessian[span, span] = square
+    return hessian
+
+
+def _square(x: Any) -> Array:
+    return x @ x.T if type(x) is np.ndarray else (x @ x.T).toarray()

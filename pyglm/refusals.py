@@ -1,0 +1,116 @@
+"""Which options do not combine, and what to do instead."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from pyglm.call import Call
+from pyglm.errors import GLMError
+from pyglm.families import FAMILIES, VectorFamily
+
+FITTING = "fit"  # the operation of every call
+
+
+class Rule(NamedTuple):
+    applies: Callable[[Call], object]
+    message: str  # with the fields {call}, {operation} and {advice}
+    operations: Mapping[str, str] = {FITTING: ""}  # each with its advice
+
+
+def _vector(call: Call) -> bool:
+    return isinstance(call.family, VectorFamily)
+
+
+def _symmetric(call: Call) -> bool:
+    return isinstance(call.family, VectorFamily) and call.family.symmetric
+
+
+def _each(names: str, advice: str = "") -> dict[str, str]:
+    return dict.fromkeys(names.split(), advice)
+
+
+_BIAS_REDUCED = ", ".join(name for name, family in FAMILIES.items() if family.reduces_bias)
+
+RULES = (
+    Rule(
+        lambda call: call.method == "firth" and _symmetric(call),
+        "method='firth' is not available for {call.family.name}(). For finite estimates under "
+        "separation, use a penalty such as ridge(1e-3).",
+    ),
+    Rule(
+        lambda call: (
+            call.penalty is not None
+            and call.method != "iwls"
+            and (call.method == "firth" or call.penalty.l1_ratio > 0 or _vector(call))
+        ),
+        "method={call.method!r} cannot fit {call.penalty!r}: 'gd', 'sgd' and 'lbfgs' take ridge "
+        "alone, on one linear predictor, and 'firth' is a penalty of its own. Leave method= out.",
+    ),
+    Rule(
+        lambda call: call.method == "firth" and not call.family.reduces_bias,
+        "method='firth' is not available for {call.family.name}. It needs one of the families "
+        f"{_BIAS_REDUCED}; for others, use penalty=ridge(...) to keep estimates finite.",
+    ),
+    Rule(
+        lambda call: call.penalty is not None and _vector(call) and not _symmetric(call),
+        "The {call.family.name} family takes no penalty. Leave penalty= out.",
+    ),
+    Rule(
+        lambda call: call.family.categorical,
+        "{operation}() needs one mean for each row, and a {call.family.name} fit has one for each "
+        "class. Instead, {advice}.",
+        _each("relativities rate_ratios", "use odds_ratios()")
+        | _each("plot", "use plot_coefficients()")
+        | _each("plot_terms", "use margins(), or predict() along a grid")
+        | _each("profile_power", "fit an amount with tweedie()")
+        | _each(
+            "lift plot_lift actual_expected plot_actual_expected plot_calibration "
+            "overdispersion_test",
+            "fit one class against the others with binomial()",
+        ),
+    ),
+    Rule(
+        lambda call: call.penalty is not None,
+        "{operation}() would be invalid for a penalised fit: its estimates are shrunk and "
+        "selected, so the usual standard errors and tests do not hold. Fit without penalty= "
+        "for those, or compare penalties with cv_glm.",
+        _each(
+            "vcov covariance unscaled_vcov anova drop1 add1 step confint wald_test vif influence "
+            "dfbetas plot overdispersion_test"
+        ),
+    ),
+    Rule(
+        lambda call: call.penalty is not None and _symmetric(call),
+        "{operation}() would be invalid for a penalised fit, which has no reference class. "
+        "Fit without penalty=.",
+        _each("odds_ratios"),
+    ),
+    Rule(
+        lambda call: call.penalty is not None and call.family.dispersion is None,
+        "{advice} needs the {call.family.name} family's dispersion, which a penalised fit does "
+        "not estimate. Fit without penalty=.",
+        {"simulate": "simulate()", "quantile residuals": "A quantile residual"},
+    ),
+    Rule(
+        _vector,
+        "{operation}() needs one linear predictor, and a {call.family.name} fit has several. "
+        "Instead, {advice}.",
+        _each("relativities rate_ratios", "use tidy(exponentiate=True)")
+        | _each("plot overdispersion_test", "look at residuals('quantile')")
+        | _each("plot_terms", "use margins(), or predict() along a grid"),
+    ),
+    Rule(
+        lambda call: call.formulas,
+        "{operation}() cannot tell which of the model's formulas to change. Fit the other model "
+        "with update(), and compare the two with anova().",
+        _each("add1 step"),
+    ),
+)
+RESTRICTED = frozenset(name for rule in RULES for name in rule.operations)
+
+
+def check_offered(call: Call, operation: str = FITTING) -> None:
+    """Refuse an operation that is not valid for a model that was asked for in this way."""
+    for applies, message, operations in RULES:
+        if operation in operations and applies(call):
+            advice = operations[operation]
+            raise GLMError(message.format(call=call, operation=operation, advice=advice))

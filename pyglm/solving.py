@@ -1,0 +1,82 @@
+"""From a call and its rows to a solution: which solver runs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.call import Call
+from pyglm.capacity import lacks_memory
+from pyglm.design import matrices
+from pyglm.design.design import Design
+from pyglm.errors import GLMError, listing
+from pyglm.estimation.firth import firth
+from pyglm.estimation.iwls import iwls
+from pyglm.estimation.solution import Solution
+from pyglm.estimation.totals import Totals
+from pyglm.families import VectorFamily
+from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.model_frame.placement import check_scales, placed
+from pyglm.model_frame.training import Training
+from pyglm.penalised.problem import Problem
+from pyglm.penalised.symmetric import SymmetricProblem
+from pyglm.refusals import check_offered
+
+
+def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution:
+    check_offered(call)
+    check_scales(layout.model, training)
+    design = placed(training, call.control).design
+    totals = Totals.to_fit(design.rows)
+    start = None if call.start is None else _start(call, layout)
+    if call.penalty is not None:
+        if call.penalty.lam == 0 and not layout.several:
+            return _at_zero(call, layout.model, design, totals)
+        return penalised_problem(call, layout.model, design, totals).solve_one(
+            call.penalty.lam, start
+        )
+    if call.method == "firth":
+        return firth(design, call.family, call.control, start, totals=totals)
+    return iwls(
+        layout.design(design), call.family, call.control, start, totals=totals, method=call.method
+    )
+
+
+def penalised_problem(
+    call: Call, model: AnyModel, design: Design, totals: Totals | None = None
+) -> Problem:
+    check_offered(call)
+    kind = SymmetricProblem if isinstance(call.family, VectorFamily) else Problem
+    return kind(call, model, design, totals)
+
+
+def _at_zero(call: Call, model: AnyModel, design: Design, totals: Totals) -> Solution:
+    """At lambda = 0 the estimates can be aliased or infinite, which only IWLS detects."""
+    assert call.penalty is not None
+    kept = np.isfinite(call.penalty.column_factors(model))
+    if not kept.all():
+        design = replace(design, shift=design.shift * kept, absorbed=None)
+        design = replace(design, coding=matrices.scale_columns(design.coding, kept))
+    head = design.size - (0 if design.absorbed is None else len(design.absorbed.columns))
+    if shortfall := lacks_memory(design.size, head):
+        raise GLMError(f"lam=0 leaves {design.size:,} columns unpenalised, {shortfall}. Raise it.")
+    solution = iwls(design, call.family, call.control, totals=totals)
+    return replace(solution, covariance=None, aliased=solution.aliased & kept)
+
+
+def _start(call: Call, layout: CoefficientLayout) -> Array:
+    """`start=`, which has the shape of the fit's `coef`, as a vector."""
+    start, tabled = call.start, call.family.categorical
+    names = layout.model.names if tabled else layout.names
+    if isinstance(start, dict | pd.Series) and set(start.keys()) == set(names):
+        start = [start[name] for name in names]
+    elif isinstance(start, pd.DataFrame) and set(start.index) == set(names):
+        start = start.loc[names]
+    values, count = np.atleast_1d(np.asarray(start)), layout.size // max(len(names), 1)
+    if values.shape != (len(names), count)[: 1 + tabled] or values.dtype.kind not in "fiu":
+        wanted = f"{len(names)} numbers, one for"
+        if tabled:
+            wanted = f"a table like coef: {count} column(s) of numbers, with a row for"
+        raise GLMError(f"start= needs {wanted} each of {listing(names, 10)}.")
+    return np.where(np.isfinite(values), values, 0.0).T.ravel()  # an aliased estimate is NaN

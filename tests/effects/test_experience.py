@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from pyglm import GLMError, binomial, glm, glm_fit, load, poisson
+from pyglm.effects import actual_expected
+
+
+@pytest.fixture
+def fit(rows):
+    return glm("count ~ x + g", rows, poisson(), offset="log(t)")
+
+
+def test_totals_by_a_column_outside_the_model(fit, rows):
+    table = fit.actual_expected("h")
+    expected = rows.assign(mu=fit.fitted).groupby("h")[["t", "count", "mu"]].sum()
+    assert_allclose(table[["exposure", "actual", "expected"]], expected)
+    assert_allclose(table.se, expected.mu**-0.5)
+    assert list(table.index) == ["u", "v"]
+    assert_allclose(fit.actual_expected("g").ratio, 1)
+    assert_allclose(fit.actual_expected().actual, rows["count"].sum())
+
+
+def test_lift_sorts_by_rate_into_equal_exposure(fit, rows):
+    table = fit.lift(bins=5)
+    assert_allclose(table.exposure, rows.t.sum() / 5, atol=rows.t.max())
+    ordered = rows.iloc[np.argsort((fit.fitted / rows.t).to_numpy())]
+    bins = np.repeat(table.index, table.rows)
+    assert_allclose(table.actual, ordered["count"].groupby(bins).sum())
+    assert_allclose(np.average(table.lift, weights=table.exposure), 1)
+
+
+def test_exposure_as_offset_or_as_weight(fit, rows):
+    rates = glm("I(count / t) ~ x + g", rows, "quasipoisson", weights="t")
+    assert_frame_equal(rates.lift().drop(columns="se"), fit.lift().drop(columns="se"))
+    assert_frame_equal(rates.lift(rows), rates.lift())
+    covariate = glm("count ~ x + log(t)", rows, poisson())
+    assert_allclose(covariate.lift(exposure="t").exposure.sum(), rows.t.sum())
+
+
+def test_equal_predictions_stay_together(rows):
+    fit = glm("count ~ g", rows, poisson(), offset="log(t)")
+    assert sorted(fit.lift().rows) == sorted(rows.g.value_counts())
+
+
+def test_numbers_dates_and_gaps(rows):
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.d, unit="D")
+    rows.loc[:9, ["z", "h"]] = np.nan
+    fit = glm("count ~ x", rows, poisson())
+    assert list(fit.actual_expected("k").index) == [1, 2, 3, 4]
+    assert list(fit.actual_expected("day").index) == ["2024-01-01", "2024-01-02"]
+    assert list(fit.actual_expected("z", bins=5).rows) == [118] * 5 + [10]
+    assert fit.actual_expected("h").rows["(missing)"] == 10
+    assert len(fit.actual_expected("cut(x, 3)")) == 3
+    assert_allclose(fit.actual_expected(rows.g.to_numpy()), fit.actual_expected("g"))
+
+
+@pytest.mark.filterwarnings("ignore:.* left out of this result")
+def test_a_holdout_with_gaps(rows, tmp_path):
+    rows["answer"] = np.where(rows.y, "yes", "no")
+    fit = glm("answer ~ x + g", rows[:300], binomial(), weights="k")
+    new = rows[300:].copy()
+    new.loc[300:309, "x"], new.loc[305:319, "answer"] = np.nan, None
+    kept = new.dropna()
+    with pytest.warns(match="10 row.s. of newdata have"):
+        table = fit.lift(new)
+    assert table.rows.sum() == len(kept)
+    assert_allclose(table.actual.sum(), kept.y @ kept.k)
+    assert_allclose(table.expected.sum(), fit.predict(kept) @ kept.k)
+    fit.save(tmp_path / "model.json")
+    assert_frame_equal(load(tmp_path / "model.json").lift(new), table)
+    with pytest.raises(GLMError, match="'Yes', which the fit did not see"):
+        fit.lift(new.replace("yes", "Yes"))
+
+
+def test_trials_count_as_exposure(mass):
+    data = mass("menarche")
+    fit = glm("cbind(Menarche, Total - Menarche) ~ Age", data, binomial())
+    for table in (fit.lift(), fit.lift(data)):
+        assert_allclose(table[["exposure", "actual"]].sum(), data[["Total", "Menarche"]].sum())
+
+
+def test_a_matrix_fit(rows):
+    expected = glm("y ~ x + d", rows, binomial())
+    X = rows[["x", "d"]].to_numpy()
+    fit = glm_fit(X, rows.y, binomial(), add_intercept=True)
+    assert_frame_equal(fit.lift(X, y=rows.y.to_numpy()), expected.lift())
+    assert_allclose(fit.actual_expected("x2"), expected.actual_expected("d"))
+    with pytest.raises(GLMError, match="pass y="):
+        fit.lift(X)
+
+
+def test_edges_from_a_sample_still_count_every_row(fit, rows, monkeypatch):
+    monkeypatch.setattr(actual_expected, "_SORTED_ROWS", 200)
+    table = fit.lift(bins=4)
+    assert_allclose(table[["rows", "actual"]].sum(), [len(rows), rows["count"].sum()])
+    assert table.expected_rate.is_monotonic_increasing
+
+
+def test_bad_input(fit, rows):
+    with pytest.raises(GLMError, match="whole number"):
+        fit.lift(bins=0)
+    with pytest.raises(GLMError, match="no column 'region'"):
+        fit.actual_expected("region")
+    with pytest.raises(GLMError, match="no column 'count'"):
+        fit.lift(rows.drop(columns="count"))
+    with pytest.raises(GLMError, match="pass weights="):
+        glm("count ~ x", rows, poisson(), weights=rows.k).lift(rows)
