@@ -1,1 +1,1 @@
-"""Maximum likelihood: arrays in, arrays out. Nothing here knows which source of rows it has."""
+"""Maximum likelihood estimation, independent of where the rows are stored."""

@@ -1,4 +1,4 @@
-"""Links that let the mean leave its range, as the log does for a probability."""
+"""Bounds on eta, for links that let the mean leave its range, such as the log for a probability."""
 
 from copy import copy
 from math import copysign, inf
@@ -11,27 +11,29 @@ from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.totals import Totals
 from pyglm.families.family import Family, Information, Working
 
-_ON_WALL = 1e-7  # units of eta
+_ACTIVE_WITHIN = 1e-7  # units of eta
 
 
-def walls(family: Family) -> list[float]:
-    """The finite values of eta at which the mean's range ends."""
+def eta_bounds(family: Family) -> list[float]:
+    """The finite values of eta at which the mean reaches an end of its range."""
     if family.unrestricted or (family.link.exponent == -1 and family.mu_range[0] < 0):
         return []  # the second has a pole, with valid means on both sides
     return [float(edge) for edge in family.edges() if np.isfinite(edge)]
 
 
-def repels(family: Family) -> bool:
-    """Whether every row's deviance is infinite at the walls, as a gamma's is at a mean of zero."""
-    return family.open_range and bool(np.isfinite(family.linkinv(np.array(walls(family)))).all())
+def diverges_at_bounds(family: Family) -> bool:
+    """Whether every row's deviance is infinite at the bounds, as the gamma's is at mean zero."""
+    if not family.open_range:
+        return False
+    return bool(np.isfinite(family.linkinv(np.array(eta_bounds(family)))).all())
 
 
-class Modified(Family):
-    """The base of a family that stands in for another while its optimum is sought."""
+class Surrogate(Family):
+    """Base of the families that replace another during optimisation, with the same link."""
 
     def __init__(self, family: Family) -> None:
         super().__init__(family.link)
-        self.family, self.walls = family, walls(family)
+        self.family, self.eta_bounds = family, eta_bounds(family)
         self.mu_range, self.dispersion = family.mu_range, family.dispersion
 
     def variance(self, mu: Array) -> Array:
@@ -41,78 +43,80 @@ class Modified(Family):
         return self.family.dev_resids(y, mu, wt)
 
 
-class _Stiff(Modified):
-    stiffness: Array  # of the penalty on a row that is past a wall
+class _Penalised(Surrogate):
+    penalty: Array  # the weight of a squared violation of a bound
     mean_weight = 1.0
 
     def weighted(self, wt: Array | None) -> Family:
-        """A constraint binds as firmly on a light row as on any other."""
+        """Scale up the penalty of rows with small prior weights, whose bounds bind no less."""
         if wt is None:
             return self
         other, xp = copy(self), namespace(wt)
         scale = xp.where((wt > 0) & (wt < self.mean_weight), self.mean_weight / wt, 1.0)
-        vars(other)["stiffness"] = self.stiffness * scale
+        vars(other)["penalty"] = self.penalty * scale
         return other
 
     def admits(self, eta: Array) -> bool:
         return True
 
 
-class Softened(_Stiff):
-    """A family whose walls yield like springs, so that every eta is valid.
+class BoundaryPenalty(_Penalised):
+    """A family plus a quadratic penalty for violating its bounds, so that every eta is valid.
 
-    Near a wall, and beyond it, a row's deviance goes on as a parabola. The optimum tends to the
-    family's own as the softness falls to zero. A barrier's would too, but its every step must stop
-    at the first of what may be thousands of walls.
+    This is the quadratic penalty method (Nocedal and Wright 2006, 17.1), with a penalty weight
+    proportional to 1 / epsilon. Near a bound and beyond it, a row's deviance is replaced by its
+    second-order expansion. The optimum tends to the constrained one as epsilon tends to zero.
+    Unlike in a barrier method, one step can activate thousands of constraints.
 
-    Fisher's weights would pin every row that is near a wall, so the observed ones stand in for
-    them, made positive.
+    The expected information is unbounded near a bound, so the observed information, made positive,
+    is used in its place.
     """
 
     def __init__(
-        self, family: Family, typical: float, softness: float, mean_weight: float = 1.0
+        self, family: Family, typical: float, epsilon: float, mean_weight: float = 1.0
     ) -> None:
         super().__init__(family)
         self.mean_weight = mean_weight
-        self.stiffness = _typical_weight(family, typical) / softness
-        self.typical, self.room = typical, min(abs(typical - wall) for wall in self.walls)
-        self.damping = softness * self.room
-        self.outer = _valid_range(self.walls, typical, 0.0)
-        self.inner = _valid_range(self.walls, typical, softness)
+        self.penalty = _typical_weight(family, typical) / epsilon
+        self.typical, self.slack = typical, min(abs(typical - bound) for bound in self.eta_bounds)
+        self.damping = epsilon * self.slack
+        self.outer = _valid_range(self.eta_bounds, typical, 0.0)
+        self.inner = _valid_range(self.eta_bounds, typical, epsilon)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp = namespace(eta)
         inside = xp.clip(eta, *self.inner)
         deviance, score, weight = self.family.working(y, inside, "observed")
         rows = inside != eta
-        near, slope, bend = eta[rows], score[rows], xp.clip(weight[rows], 0.0, None)
-        past, through = near - inside[rows], near - xp.clip(near, *self.outer)
-        stiffness = self.stiffness[rows] if np.ndim(self.stiffness) else self.stiffness
-        deviance[rows] += past * (bend * past - 2 * slope) + stiffness * through**2
-        score[rows] = slope - bend * past - stiffness * through
-        weight[rows] = bend
+        eta_near, slope, curvature = eta[rows], score[rows], xp.clip(weight[rows], 0.0, None)
+        beyond, violation = eta_near - inside[rows], eta_near - xp.clip(eta_near, *self.outer)
+        penalty = self.penalty[rows] if np.ndim(self.penalty) else self.penalty
+        deviance[rows] += beyond * (curvature * beyond - 2 * slope) + penalty * violation**2
+        score[rows] = slope - curvature * beyond - penalty * violation
+        weight[rows] = curvature
         if information == "expected":
             weight = xp.maximum(weight, -0.1 * weight)
-        weight[rows] += stiffness * xp.sign(abs(through))
-        # Some deviances are straight lines, such as a zero count's, with no end to their step.
-        weight += self.damping * abs(score) / (self.room + abs(eta - self.typical)) ** 2
+        weight[rows] += penalty * xp.sign(abs(violation))
+        # Damping: a deviance that is linear in eta, as a zero count's is, has no finite step.
+        weight += self.damping * abs(score) / (self.slack + abs(eta - self.typical)) ** 2
         return Working(deviance, score, weight)
 
 
-class Pinned(_Stiff):
-    """A family whose information holds fixed the rows that are on a wall, for standard errors."""
+class ActiveConstraints(_Penalised):
+    """A family whose information treats rows on a bound as fixed, for standard errors."""
 
     def __init__(self, family: Family, typical: float, unit: float, mean_weight: float) -> None:
         super().__init__(family)
-        self.typical, self.near, self.mean_weight = typical, _ON_WALL * unit, mean_weight
-        self.stiffness = 1e12 * _typical_weight(family, typical)
+        self.typical, self.mean_weight = typical, mean_weight
+        self.tolerance = _ACTIVE_WITHIN * unit
+        self.penalty = 1e12 * _typical_weight(family, typical)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp, fixed = namespace(eta), eta != eta
-        for wall in self.walls:
-            fixed = fixed | ((eta - wall) * copysign(1.0, self.typical - wall) < self.near)
+        for bound in self.eta_bounds:
+            fixed = fixed | ((eta - bound) * copysign(1.0, self.typical - bound) < self.tolerance)
         weight = self.family.working(y, xp.where(fixed, self.typical, eta), "expected").weight
-        return Working(0 * weight, 0 * weight, xp.where(fixed, self.stiffness, weight))
+        return Working(0 * weight, 0 * weight, xp.where(fixed, self.penalty, weight))
 
 
 def _typical_weight(family: Family, typical: float) -> float:
@@ -120,8 +124,8 @@ def _typical_weight(family: Family, typical: float) -> float:
     return float(family.working(family.linkinv(eta), eta, "expected").weight[0])
 
 
-class Barrier(Modified):
-    """A family's log-likelihood plus `strength` times the log of each distance to a wall."""
+class LogBarrier(Surrogate):
+    """The log-likelihood plus strength * log |eta - bound| (Nocedal and Wright 2006, 19.6)."""
 
     def __init__(self, family: Family, strength: float) -> None:
         super().__init__(family)
@@ -132,28 +136,28 @@ class Barrier(Modified):
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         deviance, score, weight = self.family.working(y, eta, information)
-        for wall in self.walls:
-            gap = eta - wall
+        for bound in self.eta_bounds:
+            gap = eta - bound
             deviance = deviance - 2 * self.strength * namespace(eta).log(abs(gap))
             score, weight = score + self.strength / gap, weight + self.strength / gap**2
         return Working(deviance, score, weight)
 
 
-def _valid_range(walls: list[float], typical: float, margin: float) -> tuple[float, float]:
-    """The range of eta between the walls, narrowed by a share of `typical`'s room."""
-    inner = [wall + margin * (typical - wall) for wall in walls]
+def _valid_range(eta_bounds: list[float], typical: float, margin: float) -> tuple[float, float]:
+    """The valid range of eta, with each bound moved by the fraction `margin` towards `typical`."""
+    inner = [bound + margin * (typical - bound) for bound in eta_bounds]
     low = max((edge for edge in inner if edge < typical), default=-inf)
     return low, min((edge for edge in inner if edge > typical), default=inf)
 
 
-class Infeasibility(Modified):
-    """The squared distance of eta from the valid range, narrowed by a share of `typical`'s room."""
+class Infeasibility(Surrogate):
+    """The squared distance of eta from `_valid_range`: minimised to find a feasible start."""
 
     canonical = True
 
     def __init__(self, family: Family, typical: float, margin: float) -> None:
         super().__init__(family)
-        self.low, self.high = _valid_range(self.walls, typical, margin)
+        self.low, self.high = _valid_range(self.eta_bounds, typical, margin)
 
     def admits(self, eta: Array) -> bool:
         return True
@@ -164,46 +168,51 @@ class Infeasibility(Modified):
         return Working(excess**2, excess, xp.sign(abs(excess)) + 1e-4)
 
 
-def clearance(likelihood: Likelihood, coef: Array) -> float:
-    """The least distance of any row inside a wall, as a share of the typical row's."""
+def least_slack(likelihood: Likelihood, coef: Array) -> float:
+    """The least distance of any row's eta inside a bound, relative to that of the typical eta."""
     eta_of, typical = likelihood.eta(coef), likelihood.typical_eta
-    edges = walls(likelihood.family)
+    edges = eta_bounds(likelihood.family)
 
     def least(block: Block) -> float:
         eta = eta_of(block)
-        return min(float(((eta - wall) / (typical - wall)).min()) for wall in edges)
+        return min(float(((eta - bound) / (typical - bound)).min()) for bound in edges)
 
     return likelihood.working.rows.reduce(least, min)
 
 
-def touches_wall(likelihood: Likelihood, coef: Array) -> bool:
-    """Whether some row's mean is on the edge of its range, where steps are short whatever else.
+def has_active_bound(likelihood: Likelihood, coef: Array) -> bool:
+    """Whether some row's constraint is active, so that a short step does not imply convergence.
 
-    A tiny mean is not enough: a gamma's is as many standard errors from zero as any other.
+    The distance is measured in standard errors too: a tiny gamma mean is as many of them from zero
+    as any other.
     """
-    if clearance(likelihood, coef) > 1e-3:
+    if least_slack(likelihood, coef) > 1e-3:
         return False
-    eta_of, family, near = likelihood.eta(coef), likelihood.family, _ON_WALL * likelihood.unit
+    eta_of, family = likelihood.eta(coef), likelihood.family
+    tolerance = _ACTIVE_WITHIN * likelihood.unit
 
-    def room(eta: Array, wall: float) -> Array:
-        return (eta - wall) ** 2 * family.working(family.linkinv(eta), eta, "expected").weight
+    def z_squared(eta: Array, bound: float) -> Array:
+        return (eta - bound) ** 2 * family.working(family.linkinv(eta), eta, "expected").weight
 
     typical = np.array([likelihood.typical_eta])
-    usual = {wall: float(room(typical, wall)[0]) for wall in walls(family)}
+    usual = {bound: float(z_squared(typical, bound)[0]) for bound in eta_bounds(family)}
 
-    def touching(block: Block) -> int:
+    def count_active(block: Block) -> int:
         eta = eta_of(block)
-        close = {wall: eta[abs(eta - wall) < near] for wall in usual}
-        return sum(int((~(room(x, w) > 1e-3 * usual[w])).sum()) for w, x in close.items() if len(x))
+        close = {bound: eta[abs(eta - bound) < tolerance] for bound in usual}
+        return sum(
+            int((~(z_squared(x, w) > 1e-3 * usual[w])).sum()) for w, x in close.items() if len(x)
+        )
 
-    return likelihood.working.rows.reduce(touching) > 0
+    return likelihood.working.rows.reduce(count_active) > 0
 
 
 def onto_boundary(family: Family, totals: Totals, eta: Array) -> Array:
-    """Put back just inside a wall whatever rounding has left on either side of it."""
+    """Move each eta that is within rounding of a bound to just inside it."""
     typical, unit = totals.typical_eta(family), totals.unit(family)
-    for wall in walls(family):
-        inwards = copysign(1.0, typical - wall)
-        gap, inside = (eta - wall) * (inwards / unit), 2**-52 * max(unit, abs(wall))
-        eta = namespace(eta).where((gap > -_ON_WALL) & (gap < 1e-10), wall + inwards * inside, eta)
+    for bound in eta_bounds(family):
+        inwards = copysign(1.0, typical - bound)
+        gap, inside = (eta - bound) * (inwards / unit), 2**-52 * max(unit, abs(bound))
+        on_bound = (gap > -_ACTIVE_WITHIN) & (gap < 1e-10)
+        eta = namespace(eta).where(on_bound, bound + inwards * inside, eta)
     return eta

@@ -1,4 +1,4 @@
-"""The dispersion that goes with bias-reduced coefficients: the root of its own adjusted score."""
+"""The bias-reduced dispersion (Kosmidis, Kenne Pagui and Sartori 2020)."""
 
 from collections.abc import Callable
 from math import exp, log, nan
@@ -23,9 +23,9 @@ def adjusted_dispersion(
 
 
 class _GammaDispersion:
-    """Solves deviance = E(deviance) - adjustment by secants, in logs.
+    """Solves deviance = E(deviance) - adjustment by the secant method, on the log scale.
 
-    The right side depends on the dispersion alone, so each solution starts from the last.
+    The right side depends only on the dispersion, so each call starts from the previous solution.
     """
 
     def __init__(self, rows: Rows, nobs: float, rank: int) -> None:
@@ -55,7 +55,7 @@ class _GammaDispersion:
 
 
 def _cumulants(block: Block, dispersion: float) -> Array:
-    """The first three cumulants of the rows' deviance / dispersion, over 1, 2 and 4."""
+    """The first three cumulants of deviance / dispersion, divided by 1, 2 and 4."""
     from scipy.special import digamma, zeta
 
     wt, freq = to_host(block.weights), block.values.get("freq")
@@ -67,6 +67,6 @@ def _cumulants(block: Block, dispersion: float) -> Array:
         2 * shape * (shape * zeta(2.0, shape) - 1),
         2 * shape * (2 * shape**2 * zeta(3.0, shape) - 1),
     ]
-    r = 1 / shape  # for large shapes, series that do not cancel
+    r = 1 / shape  # asymptotic series avoid cancellation at large shapes
     series = [1 + r / 6 - r**3 / 60, 1 + r / 3 - r**3 / 15, 2 + r - r**3 / 3]
     return np.where(shape < 300, direct, series) @ np.bincount(places, counts[wt > 0])

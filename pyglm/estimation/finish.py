@@ -1,9 +1,9 @@
-"""From the end of an iteration to a solution: its covariance, and a last look at convergence."""
+"""From a finished iteration to a `Solution`: the covariance, and final checks of convergence."""
 
 from math import inf
 
 from pyglm.arrays import Array
-from pyglm.estimation.boundary import Pinned
+from pyglm.estimation.boundary import ActiveConstraints
 from pyglm.estimation.guarded_newton import conditioned
 from pyglm.estimation.iteration import Iteration
 from pyglm.estimation.likelihood import Likelihood
@@ -17,39 +17,32 @@ from pyglm.optim.objective import Point
 
 
 def finished(iteration: Iteration, rank: Rank, parameter_se: float) -> Solution:
-    likelihood, family, deviance = (
-        iteration.likelihood,
-        iteration.likelihood.family,
-        iteration.deviance,
-    )
+    likelihood, deviance = iteration.likelihood, iteration.deviance
+    family = likelihood.family
     point, covariance, saddle = _covariance(iteration)
     if family.truncated:
         eta = likelihood.eta(iteration.coef)
         deviance = likelihood.working.rows.reduce(
             lambda b: b.total(family.dev_resids(b.y, family.linkinv(eta(b))))
         )
-    converged, flat = (
-        iteration.converged and not saddle and _trustworthy(iteration, rank, point),
-        False,
-    )
+    converged = iteration.converged and not saddle and _step_is_reliable(iteration, rank, point)
+    flat = False
     if not converged and likelihood.model_family is family:
-        plain = (
-            likelihood.on(iteration.plain),
-            iteration.plain.to_working(likelihood.working.to_model(iteration.coef)),
-        )
+        original = likelihood.on(iteration.unconditioned)
+        coef = original.coef_from(likelihood, iteration.coef)
         stalled = not iteration.converged and len(iteration.history) < iteration.max_iter
-        converged = stalled and _converged_by_observed(*plain)
-        flat = not converged and is_stationary(*plain)
+        converged = stalled and _converged_by_observed(original, coef)
+        flat = not converged and is_stationary(original, coef)
     return solution_at(
         likelihood,
         iteration.coef,
-        max(deviance, 0.0) + iteration.misfit.deviance,
+        max(deviance, 0.0) + iteration.separated.deviance,
         converged,
         iteration.history,
         rank,
         iteration.directions,
         covariance=covariance,
-        pearson=float(deviance if family.linear else point.pearson) + iteration.misfit.pearson,
+        pearson=float(deviance if family.linear else point.pearson) + iteration.separated.pearson,
         boundary=iteration.boundary,
         parameter_se=parameter_se,
         flat=flat,
@@ -62,7 +55,7 @@ def _covariance(iteration: Iteration) -> tuple[Point, Covariance | None, bool]:
     if iteration.boundary:
         scales = likelihood.typical_eta, likelihood.unit, likelihood.totals.mean_weight
         likelihood, factor = conditioned(
-            likelihood.under(Pinned(likelihood.family, *scales)), iteration.coef
+            likelihood.under(ActiveConstraints(likelihood.family, *scales)), iteration.coef
         )
     elif factor is None:
         point = likelihood.at(point.coef, "expected")
@@ -72,10 +65,10 @@ def _covariance(iteration: Iteration) -> tuple[Point, Covariance | None, bool]:
     return point, factor.covariance(likelihood.working), False
 
 
-def _trustworthy(iteration: Iteration, rank: Rank, point: Point) -> bool:
-    """Whether a short step means the optimum, and not that rounding hides a fit that diverges."""
+def _step_is_reliable(iteration: Iteration, rank: Rank, point: Point) -> bool:
+    """Whether a short step implies an optimum, rather than divergence hidden by rounding."""
     likelihood, working = iteration.likelihood, iteration.likelihood.working
-    # An intercept this large has left eta no digits to show that it still moves.
+    # With an intercept this large, a change in eta is lost to rounding.
     intercept = abs(rank.design.shift @ working.to_model(iteration.coef))
     if not (intercept < 1e13 * likelihood.unit or likelihood.linear):
         return False
@@ -85,7 +78,7 @@ def _trustworthy(iteration: Iteration, rank: Rank, point: Point) -> bool:
 
 
 def _converged_by_observed(likelihood: Likelihood, coef: Array) -> bool:
-    """Fisher's weights can underflow in ill-fitting rows, whose observed ones do not."""
+    """Test with the observed information, as the expected can underflow in ill-fitting rows."""
     family = likelihood.family
     if family.canonical or family.estimated or not family.unrestricted:
         return False

@@ -1,8 +1,9 @@
-"""Firth's bias reduction: the root of the score plus X'(hat mu'' / mu') dispersion / 2.
+"""Mean bias reduction (Firth 1993; Kosmidis, Kenne Pagui and Sartori 2020).
 
-Only under a canonical link is that the gradient of anything. So the iteration needs no objective:
-it is Fisher scoring, with BFGS corrections for the slope of the hat values, which is far from
-negligible under separation, and a line search on the adjusted score itself.
+The estimates solve score + dispersion X'(h mu'' / mu') / 2 = 0, where h are the hat values. That is
+the gradient of a penalised likelihood only under a canonical link, so `newton`, which needs an
+objective, does not apply. The iteration is Fisher scoring with a line search on the adjusted score.
+BFGS updates account for the derivative of the hat values, which is large under separation.
 """
 
 from collections.abc import Callable, Iterator
@@ -37,7 +38,7 @@ from pyglm.optim.objective import History, Solver
 from pyglm.parallel import serial_blas
 
 _LONGEST_STEP = 5.0  # in units of eta
-_NOISE = 1e-7  # a step this short that has stopped shrinking is rounding
+_NOISE = 1e-7  # a step this short that has stopped shrinking is rounding error
 _MEMORY = 30  # steps that BFGS remembers
 _TRIALS = 14
 _STAGES = 200
@@ -67,16 +68,18 @@ def _with_dispersion(solution: Solution, dispersion: float) -> Solution:
 
 
 def _pilot(design: Design, family: Family, start: Array | None, totals: Totals) -> Solution:
-    """A rough fit with every hat value at its mean, which is finite under separation."""
+    """A rough fit with each hat value at its mean, which is finite even under separation."""
     rough = Control(tolerance=1e-3)
     if family.dispersion is None:
         return iwls(design, family, rough, start, totals=totals)
-    padding = partial(_padded, design.size / totals.nobs, family.discrete == "successes")
+    padding = partial(
+        _with_pseudo_counts, design.size / totals.nobs, family.discrete == "successes"
+    )
     return iwls(design.with_rows(design.rows.view(padding)), family, rough, start)
 
 
-def _padded(hat: float, trials: bool, block: Block) -> Block:
-    """The rows with hat / 2 more events each, and for trials as many more failures."""
+def _with_pseudo_counts(hat: float, trials: bool, block: Block) -> Block:
+    """Add hat / 2 events to each row, and for binomial trials as many failures."""
     xp, wt = namespace(block.y), block.weights
     added = (
         hat * block.values.get("freq", 1.0) * (1.0 if block.zero_weight is None else xp.sign(wt))
@@ -93,14 +96,14 @@ class _State(NamedTuple):
     factor: Cholesky | Constrained
     score: Array  # adjusted
     dispersion: float
-    penalised_deviance: float  # less log det X'WX
+    penalised_deviance: float  # deviance - log det X'WX
 
 
 @dataclass(frozen=True)
 class _Equations:
     likelihood: Likelihood
     dispersion: Callable[[float], float]  # from the deviance
-    held: Array | None = None  # a column for each combination of coefficients that steps keep
+    constraints: Array | None = None  # C, where steps must leave C'b unchanged
 
     def at(self, coef: Array) -> _State | None:
         """None where some mean is invalid or X'WX is singular."""
@@ -117,7 +120,7 @@ class _Equations:
         score = point.score + dispersion / 2 * working.from_raw(sums)
         if not np.isfinite(score).all():
             return None
-        solver = factor if self.held is None else Constrained.of(factor, self.held)
+        solver = factor if self.constraints is None else Constrained.of(factor, self.constraints)
         return _State(point, solver, score, dispersion, point.deviance - factor.logdet())
 
 
@@ -160,9 +163,9 @@ def has_penalised_likelihood(family: Family) -> bool:
 
 
 class PenalisedLikelihood:
-    """The rise in penalised deviance under a constraint (Heinze and Schemper 2002).
+    """The increase in penalised deviance under a constraint (Heinze and Schemper 2002).
 
-    As in `logistf`, the penalty is always that of the whole model.
+    As in `logistf`, the penalty is always that of the full model.
     """
 
     def __init__(self, design: Design, solution: Solution) -> None:
@@ -171,41 +174,42 @@ class PenalisedLikelihood:
                 design, solution.family, solution, solution.totals, lambda deviance: 1.0
             )
         self.working, self.aliased = self.equations.likelihood.working, solution.aliased
-        self.combinations = self.working.to_model(
-            np.eye(self.working.size)
-        )  # a row for each coefficient
+        self.combinations = self.working.to_model(np.eye(self.working.size))  # by coefficient
 
     def at_value(self, column: int, value: float) -> float:
-        return self._rise(self.combinations[[column]].T, np.array([value]))
+        """The increase with one coefficient fixed at `value`."""
+        return self._increase(self.combinations[[column]].T, np.array([value]))
 
     def within(self, columns: Array) -> float:
-        """With only these columns in the model."""
+        """The increase with only these columns in the model."""
         others = np.setdiff1d(np.flatnonzero(~self.aliased), columns)
-        held = self.combinations[others].T
-        if self.aliased[columns].any():  # one may stand in for a column that has left
+        constraints = self.combinations[others].T
+        if self.aliased[columns].any():  # an aliased column may replace one that was dropped
             from scipy.linalg import null_space
 
-            held = null_space(
+            constraints = null_space(
                 self.working.to_working(np.eye(len(self.aliased))[:, columns]).T, 1e-10
             )
-        return self._rise(held, np.zeros(held.shape[1])) if held.size else 0.0
+        return (
+            self._increase(constraints, np.zeros(constraints.shape[1])) if constraints.size else 0.0
+        )
 
     @serial_blas()
     @quiet()
-    def _rise(self, held: Array, values: Array) -> float:
-        """NaN if the constrained optimum is not found."""
-        equations, state = replace(self.equations, held=held), self.optimum
-        factor = Constrained.of(state.factor, held)
-        for _ in range(_STAGES):  # towards the constraint, never so far that X'WX is lost
-            step = factor.step_to(values - state.point.coef @ held)
+    def _increase(self, constraints: Array, values: Array) -> float:
+        """The increase subject to constraints'b = values; NaN if that optimum is not found."""
+        equations, state = replace(self.equations, constraints=constraints), self.optimum
+        factor = Constrained.of(state.factor, constraints)
+        for _ in range(_STAGES):  # continuation, in steps short enough that X'WX stays regular
+            step = factor.step_to(values - state.point.coef @ constraints)
             size = equations.likelihood.step_norm(step, state.point.coef)
             share = min(1.0, 2 * _LONGEST_STEP / (size or 1.0))
             if (moved := equations.at(state.point.coef + share * step)) is None:
                 return nan
             *_, (state, converged) = _until_converged(_iterates(equations, moved, 1e-6))
             if share == 1:
-                rise = state.penalised_deviance - self.optimum.penalised_deviance
-                return max(rise, 0.0) if converged else nan
+                increase = state.penalised_deviance - self.optimum.penalised_deviance
+                return max(increase, 0.0) if converged else nan
             assert isinstance(state.factor, Constrained)
             factor = state.factor
         return nan
@@ -225,7 +229,7 @@ def _first_state(
     totals: Totals,
     dispersion: Callable[[float], float],
 ) -> tuple[_Equations, _State]:
-    """The equations at the pilot's estimates, in a basis where X'WX keeps its digits."""
+    """The equations and their state at the pilot's estimates, in a well-conditioned design."""
     working = full_rank(design)[0] if pilot.aliased.any() else design.working()
     likelihood = Likelihood.of(working, family, totals)
     likelihood = conditioned(likelihood, working.to_working(pilot.coef))[0]
@@ -242,7 +246,7 @@ def _first_state(
 def _iterates(
     equations: _Equations, state: _State, tolerance: float
 ) -> Iterator[tuple[_State, bool]]:
-    """Each state and whether it is the root, until no step helps."""
+    """Yield each state and whether it has converged, until the line search fails."""
     pairs, previous, likelihood = list[tuple[Array, Array]](), inf, equations.likelihood
     while True:
         step = _direction(state, pairs)
@@ -256,21 +260,21 @@ def _iterates(
                 return
             pairs = []
             continue
-        moved, fall = found.point.coef - state.point.coef, state.score - found.score
-        pairs = [*pairs[-_MEMORY:], (moved, fall)] if moved @ fall > 0 else []
+        moved, score_change = found.point.coef - state.point.coef, state.score - found.score
+        pairs = [*pairs[-_MEMORY:], (moved, score_change)] if moved @ score_change > 0 else []
         state, previous = found, size
 
 
 def _direction(state: _State, pairs: list[tuple[Array, Array]]) -> Array:
-    """The step of limited-memory BFGS, around the inverse of X'WX."""
+    """The L-BFGS step, with X'WX as the initial Hessian (Nocedal and Wright 2006, 7.2)."""
     solver: Solver = state.factor
-    for moved, fall in pairs:
-        solver = bfgs_update(solver, moved, fall)
+    for moved, score_change in pairs:
+        solver = bfgs_update(solver, moved, score_change)
     return solver.solve(state.score)
 
 
 def _line_search(equations: _Equations, state: _State, step: Array, size: float) -> _State | None:
-    """Shorten the step until it does not overshoot the root on its line by much."""
+    """Backtrack until the directional adjusted score is at least -1/2 of its initial value."""
     share, slope = min(1.0, _LONGEST_STEP / size), step @ state.score
     for _ in range(_TRIALS):
         trial = equations.at(state.point.coef + share * step)

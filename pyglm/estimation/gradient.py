@@ -1,7 +1,7 @@
-"""`method="gd"`, `"sgd"` and `"lbfgs"`: maximum likelihood by steps that use only the score.
+"""`method="gd"`, `"sgd"` and `"lbfgs"`: maximum likelihood by first-order methods.
 
-X'WX is formed between runs of steps, to scale the columns and to tell how far the optimum is.
-Rank, separation, boundaries and theta are then handled exactly as for IWLS.
+X'WX is formed only between cycles of steps, to precondition them and to test convergence. Rank,
+separation, boundaries and theta are handled exactly as for IWLS.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,14 +24,14 @@ from pyglm.optim.newton import factored, newton_step
 Steps = Callable[[Likelihood, Point, Scaling, Proceed], None]
 
 _MOST_ITERATIONS = 5000
-_PATIENCE = 100  # iterations on standardised columns, after which they are decorrelated too
-_RUN = 20  # iterations between later looks at X'WX
+_FIRST_CYCLE = 100  # iterations on standardised columns, before they are decorrelated too
+_LATER_CYCLES = 20  # iterations between later updates of X'WX
 
 
 def gradient_iteration(
     method: str, likelihood: Likelihood, point: Point, control: Control
 ) -> Iteration:
-    """A climb by `"gd"`, `"sgd"` or `"lbfgs"` from a point, ready to `run`."""
+    """An `Iteration` by `"gd"`, `"sgd"` or `"lbfgs"`, starting at `point`."""
     random = np.random.default_rng(control.seed)
     steps: dict[str, Steps] = {
         "gd": partial(descent, rate=control.learning_rate),
@@ -62,7 +62,7 @@ def _epochs(
 
 
 class _GradientIteration(Iteration):
-    """A climb in which Newton's step only measures the distance left, and is never taken."""
+    """An iteration in which the Newton step is used only to test convergence."""
 
     def __init__(
         self, steps: Steps, likelihood: Likelihood, point: Point, control: Control
@@ -70,10 +70,10 @@ class _GradientIteration(Iteration):
         super().__init__(likelihood, point, control, ranked=True)
         self.steps, self.stalled = steps, False
 
-    def _iterate(self, tolerance: float, end: int, most_blocked: float) -> bool:
-        likelihood, previous, runs = self.likelihood, inf, 0
+    def _iterate(self, tolerance: float, end: int, max_blocked: float) -> bool:
+        likelihood, previous, cycles = self.likelihood, inf, 0
         if not self.history:
-            self._note(self.point)
+            self._accept(self.point)
         while True:
             if self.point.information != "expected":
                 self.point = likelihood.at(self.coef, "expected")
@@ -83,29 +83,30 @@ class _GradientIteration(Iteration):
             self.converged = has_converged(full, self.deviance, tolerance, previous)
             if self.converged:
                 return False
-            if runs and size > 1e-3 and (self._separate(step) or self._separate(self.coef)):
+            if cycles and size > 1e-3 and (self._separate(step) or self._separate(self.coef)):
                 return True
-            if len(self.history) >= end or runs > most_blocked:
+            if len(self.history) >= end or cycles > max_blocked:
                 return False
             was_stalled, before = self.stalled, len(self.history)
-            self._run(factor, min(0.3 * tolerance / size, 0.01), end)
+            self._cycle(factor, min(0.3 * tolerance / size, 0.01), end)
             if len(self.history) == before and previous < inf:
                 return False
-            previous, runs = size if was_stalled else inf, runs + 1
+            previous, cycles = size if was_stalled else inf, cycles + 1
 
-    def _run(self, factor: Cholesky, reduction: float, end: int) -> None:
-        """Step until the gradient has shrunk by `reduction`, or for as long as patience lasts."""
+    def _cycle(self, factor: Cholesky, reduction: float, end: int) -> None:
+        """Step until the gradient norm has shrunk by `reduction`, or the cycle ends."""
         point = self.point
         scaling = _decorrelated(factor) if self.stalled else _standardised(point.gram)
         if self.stalled and not self.likelihood.canonical:
             point, factor = factored(self.likelihood, self.likelihood.at(self.coef, "observed"))
             scaling = _decorrelated(factor)
         goal = reduction * np.linalg.norm(scaling.from_score(point.score))
-        end, reached = min(end, len(self.history) + (_RUN if self.stalled else _PATIENCE)), False
+        length = _LATER_CYCLES if self.stalled else _FIRST_CYCLE
+        end, reached = min(end, len(self.history) + length), False
 
         def proceed(point: Point) -> bool:
             nonlocal reached
-            self._note(point)
+            self._accept(point)
             reached = bool(np.linalg.norm(scaling.from_score(point.score)) <= goal)
             return not reached and len(self.history) < end
 
@@ -115,13 +116,13 @@ class _GradientIteration(Iteration):
     def _separate(self, guess: Array) -> bool:
         return self.likelihood.ridge is None and super()._separate(guess)  # a ridge keeps it finite
 
-    def _note(self, point: Point) -> None:
+    def _accept(self, point: Point) -> None:
         self.point, self.coef, self.deviance = point, point.coef, point.deviance
         self.history.add(point.deviance)
 
 
 def _standardised(gram: Gram) -> Scaling:
-    """Each column less its regression on the first, usually the intercept, at unit length."""
+    """Centre each column, by regression on the first (usually the intercept), and scale it."""
     if not len(gram.dense):
         return Scaling(*[partial(np.multiply, gram.diagonal**-0.5)] * 2)
     mean = np.concatenate([[0.0], gram.dense[1:, 0], gram.cross[:, 0]]) / gram.dense[0, 0]
@@ -136,14 +137,15 @@ def _standardised(gram: Gram) -> Scaling:
 
 
 def _decorrelated(factor: Cholesky) -> Scaling:
+    """The scaling under which this X'WX is the identity."""
     root, slopes, scale = factor.root, factor.slopes, factor.diagonal**-0.5
 
     def to_coef(z: Array) -> Array:
-        head = root @ z[: len(root)]
-        return np.concatenate([head, scale * z[len(root) :] - slopes @ head])
+        dense = root @ z[: len(root)]
+        return np.concatenate([dense, scale * z[len(root) :] - slopes @ dense])
 
     def from_score(score: Array) -> Array:
-        head, tail = np.split(score, [len(root)])
-        return np.concatenate([(head - tail @ slopes) @ root, scale * tail])
+        dense, absorbed = np.split(score, [len(root)])
+        return np.concatenate([(dense - absorbed @ slopes) @ root, scale * absorbed])
 
     return Scaling(to_coef, from_score)

@@ -1,4 +1,4 @@
-"""The one driver: rank, starts from the quickest to the safest, the iteration, the outer loop."""
+"""The fitting driver: rank, starting values from fastest to safest, iteration, outer loop."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -17,16 +17,15 @@ from pyglm.design.working import WorkingDesign
 from pyglm.errors import GLMError
 from pyglm.estimation.finish import finished
 from pyglm.estimation.gradient import gradient_iteration
-from pyglm.estimation.guesses import plain_guesses
 from pyglm.estimation.iteration import Iteration
 from pyglm.estimation.likelihood import Likelihood, quiet
-from pyglm.estimation.local_optima import highest
+from pyglm.estimation.local_optima import best_optimum
 from pyglm.estimation.outer import first_family, optimise
 from pyglm.estimation.rank import full_rank
 from pyglm.estimation.safe_start import safe_starts
 from pyglm.estimation.separation import separate
 from pyglm.estimation.solution import Rank, Solution, solution_at
-from pyglm.estimation.start import plain_start, sampled_start
+from pyglm.estimation.start import plain_guesses, plain_start, sampled_start
 from pyglm.estimation.totals import Totals
 from pyglm.estimation.vector import VectorProblem
 from pyglm.estimation.vector_start import first_point, forms_hessian, objective_of
@@ -51,8 +50,8 @@ def iwls(
 ) -> Solution:
     """Maximum likelihood, by Newton's method or by `"gd"`, `"sgd"` or `"lbfgs"`.
 
-    A `start` is used only if it is better than our own, so a bad one does no harm. A `warm` one,
-    from a neighbouring fit, is tried without looking for another.
+    A `start` is used only if it is better than the default, so a bad one does no harm. A `warm`
+    one, from a neighbouring fit, is tried first, without computing the default.
     """
     kind = _VectorFitter if isinstance(design, VectorDesign) else _Fitter
     solutions = []
@@ -72,12 +71,15 @@ def iwls(
 
 
 def _merit(found: Solution) -> float:
-    """Rounding must not let an unfinished fit beat a finished one."""
+    """The deviance, with ties to within rounding broken in favour of a converged fit."""
     return found.deviance - (2 * found.converged + found.flat) * 1e-9 * (found.deviance + 1e-9)
 
 
 class _Fitter:
-    """Rank is settled only once it is in doubt, since a first X'WX that is sound proves it full."""
+    """Fits one linear predictor.
+
+    The rank is computed only when in doubt: a well-conditioned first X'WX proves that it is full.
+    """
 
     def __init__(
         self, design: AnyDesign, family: Family, control: Control, method: str, totals: Totals
@@ -94,9 +96,8 @@ class _Fitter:
         working, aliased = (
             full_rank(design) if self.ranked else (design.working(), np.zeros(design.size, bool))
         )
-        return Likelihood.of(working, first_family(self.family), self.totals), Rank(
-            design, working, aliased
-        )
+        likelihood = Likelihood.of(working, first_family(self.family), self.totals)
+        return likelihood, Rank(design, working, aliased)
 
     def _settle_rank(self) -> None:
         if not self.ranked:
@@ -116,10 +117,10 @@ class _Fitter:
             return
         if warm:
             yield from self._from(lambda: [self._at(start)], search=False)
-        for own in (sampled_start, plain_start):
+        for default in (sampled_start, plain_start):
 
-            def starts(own: Callable[..., Point | None] = own) -> list[Point | None]:
-                point = own(self.likelihood, intercept)
+            def starts(default: Callable[..., Point | None] = default) -> list[Point | None]:
+                point = default(self.likelihood, intercept)
                 return [point, point and self._at(start)]
 
             yield from self._from(starts)
@@ -134,9 +135,8 @@ class _Fitter:
             likelihood = self.likelihood
             points = (likelihood.at(guess, None) for guess in guesses())
             valid = list(islice((point for point in points if point.deviance < inf), 1))
-            valid += (
-                [] if start is None else [likelihood.at(likelihood.working.to_working(start), None)]
-            )
+            if start is not None:
+                valid.append(likelihood.at(likelihood.working.to_working(start), None))
             found = min(valid, key=lambda point: point.deviance, default=None)
             return found and likelihood.at(found.coef, "expected")
 
@@ -160,7 +160,7 @@ class _Fitter:
         likelihood, family = self.likelihood, self.family
         try:
             if search and not family.concave and likelihood.model_family is likelihood.family:
-                iteration, parameter_se = highest(self._begin, likelihood, points, family)
+                iteration, parameter_se = best_optimum(self._begin, likelihood, points, family)
             else:
                 iteration = self._begin(likelihood, min(points, key=lambda point: point.deviance))
                 parameter_se = optimise(iteration, family)
@@ -173,6 +173,8 @@ class _Fitter:
 
 
 class _VectorFitter(_Fitter):
+    """Fits several linear predictors."""
+
     design: VectorDesign
     family: VectorFamily
 
@@ -183,7 +185,7 @@ class _VectorFitter(_Fitter):
         return likelihood, Rank(self.design.flat(), likelihood.working, aliased)
 
     def attempts(self, start: Array | None, warm: bool) -> Iterator[Solution]:
-        # Without a Hessian, or with one that may be indefinite, no factor tells the rank.
+        # Without a Hessian, or with one that may be indefinite, no factorisation shows the rank.
         if not (forms_hessian(self.problem) and self.family.concave):
             self._settle_rank()
         if self.method != "iwls":
@@ -214,7 +216,7 @@ class _VectorFitter(_Fitter):
         return iteration
 
     def _without_hessian(self, start: Array | None) -> Solution:
-        """Where that diverges, the Hessian is formed after all, if there is room."""
+        """Fit by Newton-CG. If that diverges, go on with the full Hessian, memory permitting."""
         control, likelihood = self.control, self.likelihood
         objective = objective_of(self.problem, control.tolerance)
         affordable = not lacks_memory(self.problem.size, self.problem.size)
@@ -231,20 +233,21 @@ class _VectorFitter(_Fitter):
             return solution_at(
                 likelihood, coef, self.history[-1], converged, self.history, self.rank
             )
-        if split := separate(likelihood, coef, coef):  # which may spare us the whole Hessian
-            coef, likelihood = (
-                split[0].to_working(likelihood.working.to_model(coef)),
-                likelihood.on(split[0]),
-            )
+        directions = []
+        if separation := separate(likelihood, coef, coef):  # which may shrink the Hessian
+            working, direction, _ = separation
+            reduced = likelihood.on(working)
+            likelihood, coef = reduced, reduced.coef_from(likelihood, coef)
+            directions.append(direction)
         iteration = self._begin(likelihood, likelihood.at(coef, "expected"))
-        iteration.directions += split[1:2] if split else ()
+        iteration.directions += directions
         return finished(iteration, self.rank, optimise(iteration, self.family))
 
 
 def expansion(
     design: VectorDesign, found: Solution, coef: Array
 ) -> tuple[WorkingDesign, Array, Cholesky | None]:
-    """A basis of full rank, and in it the score and the factored information at `coef`."""
+    """A working design of full rank, and its score and factored information at `coef`."""
     assert isinstance(found.family, VectorFamily)
     with quiet(), serial_blas():
         likelihood = VectorProblem.of(design, found.family, found.totals, True)[0].likelihood()
@@ -253,7 +256,7 @@ def expansion(
 
 
 def with_covariance(design: AnyDesign, found: Solution) -> Solution:
-    """For an optimum that was reached without the Hessian."""
+    """The solution with its covariance, which is missing if the Hessian was never formed."""
     if found.covariance is not None or not isinstance(design, VectorDesign):
         return found
     working, _, factor = expansion(design, found, found.coef)

@@ -1,4 +1,4 @@
-"""How much of a fit each row holds, and whether any holds enough to make another peak."""
+"""Leverage, and whether any rows have enough of it to create another local optimum."""
 
 from dataclasses import replace
 
@@ -12,50 +12,51 @@ from pyglm.estimation.likelihood import Likelihood
 from pyglm.families import Family
 from pyglm.optim.cholesky import Cholesky
 
-_GRIP = 0.5  # the leverage of one row, or of all the heavy or all the far ones together
+_HIGH_LEVERAGE = 0.5  # of one row, or summed over all the heavy or all the outlying rows
 _HEAVY = 30.0  # times the mean leverage
-_FAR = 5.0  # normal columns put about 1 row in 300 this far out
+_OUTLYING = 5.0  # for normal columns, about 1 row in 300 is this outlying
 
 
 def leverage_of(working: WorkingDesign, factor: Cholesky) -> RowVariance:
-    """The function from a block to x'(X'WX)^-1 x: a row's leverage, but for its own weight."""
+    """The function from a block to x'(X'WX)^-1 x: each row's leverage divided by its weight."""
     root, extra = factor.covariance(replace(working, changes=()))
     raw_extra = working.coding @ extra if extra.any() else None
     return RowVariance(working.coding @ root, raw_extra, working.rows.n)
 
 
 def has_high_leverage(likelihood: Likelihood, coef: Array, information: Cholesky) -> bool:
-    """Whether one row, or a few that weigh much or lie far out, hold some direction of the fit."""
+    """Whether one row, or a few heavy or outlying ones, dominate some direction of the fit."""
     working, family, eta_of = likelihood.working, likelihood.family, likelihood.eta(coef)
     variance, size = leverage_of(working, information), working.size
     root = _whitening(*working.rows.reduce(_moments), likelihood.totals.weight)
     heavy = _HEAVY * size / working.rows.n
-    far = (len(root) + _FAR * len(root) ** 0.5) / likelihood.totals.weight
+    outlying = (len(root) + _OUTLYING * len(root) ** 0.5) / likelihood.totals.weight
 
-    def grips(block: Block) -> Array:
+    def leverages(block: Block) -> Array:
         eta = eta_of(block)
         leverage = block.weigh(_potential_weight(family, block, eta) * variance(block))
         distance = ((beside(root, eta) @ block.dense) ** 2).sum(0)  # in the numeric columns alone
-        alone = float(leverage.max()) > _GRIP or _few_points(eta, size)
-        together = float(leverage[leverage > heavy].sum()), block.total(distance * (distance > far))
-        return np.array([alone, *together])
+        alone = float(leverage.max()) > _HIGH_LEVERAGE or _few_points(eta, size)
+        of_heavy = float(leverage[leverage > heavy].sum())
+        return np.array([alone, of_heavy, block.total(distance * (distance > outlying))])
 
-    return bool(working.rows.reduce(grips).max() > _GRIP)
+    return bool(working.rows.reduce(leverages).max() > _HIGH_LEVERAGE)
 
 
 def _potential_weight(family: Family, block: Block, eta: Array) -> Array:
-    """Each row's working weight. For one that is being given up, what it would have if it were not.
+    """Each row's working weight or, where its deviance is concave, the secant curvature.
 
-    That is the curvature of the parabola through its deviance here and its own response.
+    The fit treats such a row as an outlier, so its working weight understates its potential
+    leverage. The secant curvature is deviance / (link(y) - eta)^2.
     """
     deviance, _, weight = family.working(block.y, eta, "expected")
-    given_up = family.working(block.y, eta, "observed").weight < 0
+    concave = family.working(block.y, eta, "observed").weight < 0
     gap = family.linkfun(family.start(block.y, block.weights)) - eta
-    return namespace(eta).where(given_up, deviance / gap**2, weight)
+    return namespace(eta).where(concave, deviance / gap**2, weight)
 
 
 def _few_points(eta: Array, columns: int) -> bool:
-    """Whether the rows repeat a few points, each of which then has the grip of all its rows."""
+    """Whether the rows repeat a few design points, each with the leverage of all its rows."""
     some = np.sort(to_host(eta[:: max(len(eta) // 500, 1) | 1]))
     points = 1 + np.count_nonzero(some[1:] != some[:-1])
     return bool(columns < points <= min(15 * columns, len(some) // 2))
@@ -67,9 +68,9 @@ def _moments(block: Block) -> tuple[Array, Array]:
 
 
 def _whitening(moments: Array, sums: Array, weight: float) -> Array:
-    """The matrix that makes the dense columns orthonormal, and leaves out the indicators.
+    """The matrix that makes the dense columns orthonormal, leaving out indicators.
 
-    A rare level lies far out too, but has a coefficient of its own.
+    A rare level is outlying too, but has a coefficient of its own.
     """
     squares = moments.diagonal()
     kept = (abs(squares - sums) > 1e-9 * squares) | (squares > (1 - 1e-9) * weight)

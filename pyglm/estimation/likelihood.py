@@ -1,10 +1,9 @@
-"""The whole engine: from a block of rows to its deviance, score and X'WX."""
+"""The deviance, score and X'WX of a GLM, summed over blocks of rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, isfinite
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from pyglm.optim.objective import Point
 
 @dataclass(frozen=True)
 class Likelihood:
-    """A family on some columns, as `newton` needs it."""
+    """A family on a working design: the `Objective` that `newton` minimises."""
 
     working: WorkingDesign
     family: Family
@@ -35,7 +34,7 @@ class Likelihood:
         return cls(working, family, totals, totals.unit(family), totals.typical_eta(family))
 
     def for_separation(self, coef: Array) -> WorkingDesign:
-        """With responses that say which way each row may diverge from these coefficients."""
+        """The working design, with responses that show in which direction each row may diverge."""
         return self.working
 
     def on(self, working: WorkingDesign) -> "Likelihood":
@@ -43,6 +42,10 @@ class Likelihood:
 
     def under(self, family: Family) -> "Likelihood":
         return replace(self, family=family)
+
+    def coef_from(self, other: "Likelihood", coef: Array) -> Array:
+        """Coefficients of another working design of the same model, expressed in this one."""
+        return self.working.to_working(other.working.to_model(coef))
 
     @cached_property
     def canonical(self) -> bool:
@@ -58,7 +61,7 @@ class Likelihood:
         working, n = self.working, self.working.rows.n
         factoring = working.size * (working.size - len(working.cells)) ** 2
         work = working.rows.work + factoring / (n * (working.rows.work + 10) + 1)
-        # The products of a pass grow with the columns, and those of X'WX with their square.
+        # The cost of a pass is linear in the columns, and that of X'WX quadratic.
         return min(work**2 / 10**5 + work / 2000, 0.9) if work > 4 else 0.0
 
     def at(self, coef: Array, information: Information) -> Point:
@@ -76,13 +79,14 @@ class Likelihood:
         coef: Array,
         deviance: float,
         score: Array,
-        gram: Any,
+        raw_gram: tuple[Array, Array] | None,
         information: Information,
         pearson: float = 0.0,
     ) -> Point:
-        """From sums over the raw columns, with any penalties added."""
+        """The point from sums over the raw columns, with any penalties added."""
         working = self.working
-        score, gram = working.from_raw(score), gram and working.penalised(working.gram(gram))
+        score = working.from_raw(score)
+        gram = None if raw_gram is None else working.penalised(working.gram(raw_gram))
         if working.penalty is not None:
             residual = working.penalty @ coef
             deviance, score = deviance + residual @ residual, score - working.penalty.T @ residual
@@ -93,7 +97,7 @@ class Likelihood:
 
     @property
     def model_family(self) -> Family:
-        """The family that is being fitted, for which `family` may be a stand-in."""
+        """The family being fitted, for which `family` may be a surrogate."""
         return self.family
 
     def factor(self, point: Point) -> Cholesky | None:
@@ -120,7 +124,7 @@ def safe_eta(raw: Array, typical: float, block: Block) -> Array:
 
 def _sums(
     family: Family, raw: Array, typical: float, information: Information, block: Block
-) -> tuple[int, float, Array, Any, float]:
+) -> tuple[int, float, Array, tuple[Array, Array] | None, float]:
     eta = safe_eta(raw, typical, block)
     outside = not family.admits(eta)
     deviance, score, weight = family.weighted(block.wt).working(block.y, eta, information)
@@ -143,5 +147,5 @@ def pearson_terms(family: Family, y: Array, eta: Array, score: Array, weight: Ar
 
 
 def quiet() -> np.errstate:
-    """A trial step may overflow: its deviance tells, so NumPy need not."""
+    """Silence NumPy: overflow in a trial step is detected from its deviance."""
     return np.errstate(all="ignore")

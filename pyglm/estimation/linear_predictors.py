@@ -1,13 +1,13 @@
-"""A solution's several linear predictors, on any rows."""
+"""The linear predictors of a multi-predictor solution, on any rows."""
 
 from collections.abc import Iterator
-from math import inf
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace, to_host
+from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.vector import VectorDesign
+from pyglm.estimation.separation import diverged, raw_directions
 from pyglm.estimation.solution import Solution
 from pyglm.families import VectorFamily
 from pyglm.families.stacked import offsets
@@ -20,32 +20,26 @@ class LinearPredictors:
         assert isinstance(solution.family, VectorFamily)
         self.family, self.predictors = solution.family, design.predictors
         self.raw = design.raw(solution.coef)
-        self.cuts = [
-            (design.raw(vector), threshold + 1e-14 * abs(design.shift) @ abs(vector))
-            for vector, threshold in solution.directions
-        ]
+        self.directions = raw_directions(design, solution.directions)
 
     def finite(self, block: Block) -> Array:
-        """Under separation, their finite part."""
+        """The linear predictors or, under separation, their finite part."""
         eta, offset = block.matvec(self.raw).T, offsets(block, self.predictors)
         return eta if offset is None else eta + offset
 
     def link(self, block: Block) -> Array:
-        """Infinite where they diverge."""
-        eta = self.finite(block)
-        for move, threshold in reversed(self._moves(block)):  # an earlier one outruns the later
-            eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
-        return eta
+        """The linear predictors, infinite where they diverge."""
+        return diverged(self.finite(block), self._moves(block))
 
     def limiting(self, block: Block) -> Array:
-        """In a form from which the family computes its limits."""
+        """The linear predictors in the form from which the family computes limiting means."""
         return self.family.at_limit(self.finite(block), self._moves(block))
 
     def response(self, block: Block) -> Array:
         return self.family.response(block, len(self.predictors))
 
     def _moves(self, block: Block) -> list[tuple[Array, float]]:
-        return [(block.matvec(raw).T, threshold) for raw, threshold in self.cuts]
+        return [(block.matvec(raw).T, threshold) for raw, threshold in self.directions]
 
 
 def deviations(root: Array, block: Block) -> Iterator[Array]:

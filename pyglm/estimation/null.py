@@ -19,15 +19,16 @@ from pyglm.families import VectorFamily
 def vector_null_deviance(
     design: VectorDesign, family: VectorFamily, totals: Totals, intercepts: list[bool]
 ) -> float:
-    """For predictors of which these have an intercept."""
+    """The null deviance of several predictors; `intercepts` says which of them have one."""
     predictors = design.predictors
     if family.symmetric:  # as under a penalty, where no predictor is the reference
         predictors = (predictors[0]._replace(fixed=True), *predictors[1:])
     kept = [
-        own and not predictor.fixed for own, predictor in zip(intercepts, predictors, strict=True)
+        intercept and not predictor.fixed
+        for intercept, predictor in zip(intercepts, predictors, strict=True)
     ]
     base = narrowed(design.base.constant(), np.arange(int(any(kept))))
-    null = VectorDesign(base, predictors, tuple(np.arange(int(own)) for own in kept))
+    null = VectorDesign(base, predictors, tuple(np.arange(int(intercept)) for intercept in kept))
     if all(intercepts[family.symmetric :]) and not totals.has_offset:
         known = family.null_deviance(VectorProblem.of(null, family, totals, False)[0].statistics())
         if known is not None:

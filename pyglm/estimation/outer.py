@@ -1,7 +1,8 @@
 """The outer loop, for a positive parameter that is not a coefficient, such as theta.
 
-It finds a root of the profile score in the parameter's log, with the coefficients refitted at each
-trial. The family gives the derivatives, and the limit at infinity from which the search begins.
+It solves the profile score equation in the log of the parameter, refitting the coefficients at each
+trial value. The family supplies the derivatives, and the limit at infinity from which the search
+starts.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from pyglm.optim.root import Root
 
 _Terms = Callable[[Array, Array], tuple[Array, Array]]  # of y and eta
 
-_LARGEST = 1e12  # times the mean: a value that no data can tell from infinity
+_LARGEST = 1e12  # times the mean: indistinguishable from infinity
 
 
 def estimate_parameter(iteration: Iteration, family: Family, value: float | None = None) -> float:
@@ -45,26 +46,26 @@ def estimate_parameter(iteration: Iteration, family: Family, value: float | None
 
 
 def _first_value(iteration: Iteration, family: Family) -> float:
-    """The moment estimate at a rough fit of the limit."""
+    """The moment estimate, from a rough fit with the parameter at infinity."""
     iteration.run(tolerance=1e-3)
     excess, scale = _sum(iteration, iteration.likelihood.family.parameter_moments)
-    if excess < 1e-3 * scale:  # too close to call on a rough fit
+    if excess < 1e-3 * scale:  # a rough fit cannot decide the sign
         iteration.run(family.at(inf))
         excess, scale = _sum(iteration, iteration.likelihood.family.parameter_moments)
     return min(max(scale / excess, 1e-2), 1e6) if excess > 0 else _best_on_grid(iteration, family)
 
 
 def _best_on_grid(iteration: Iteration, family: Family) -> float:
-    """Infinity is a local maximum. A few large counts that fit well can hide a higher one."""
-    rivals = [family.at(value) for value in family.parameter_grid]
+    """Search a grid: infinity is a local maximum, but a few large counts can hide a higher one."""
+    candidates = [family.at(value) for value in family.parameter_grid]
     eta_of = iteration.likelihood.eta(iteration.coef)
 
     def logliks(block: Block) -> Array:
         rows = Observations(block.y, eta_of(block), block.weights)
-        return np.array([float(rival.loglik(rows, 1.0).sum()) for rival in rivals])
+        return np.array([float(candidate.loglik(rows, 1.0).sum()) for candidate in candidates])
 
     best = int(np.nan_to_num(iteration.likelihood.working.rows.reduce(logliks), nan=-inf).argmax())
-    return rivals[best].parameter or inf
+    return candidates[best].parameter or inf
 
 
 def _sum(iteration: Iteration, terms: _Terms) -> tuple[float, float]:

@@ -1,6 +1,6 @@
-"""Stand-ins for the inverse of each class's own X'WX, from the cheapest to the best.
+"""Preconditioners for Newton-CG: approximate inverses of each class's X'WX, cheapest first.
 
-Each takes rows that are `Fitted`, and gives a function of a table with a row for each class.
+Each is built from rows of `BlockHessians`, and acts on a table with a row for each class.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from pyglm.arrays import Array
 from pyglm.backends.device import solver_on
 from pyglm.design.rows import Rows
 from pyglm.design.working import Gram, WorkingDesign
-from pyglm.estimation.curvature import Kept, class_grams, class_moments, score_grams
+from pyglm.estimation.curvature import CachedRows, class_grams, class_moments, score_grams
 from pyglm.optim.cholesky import Cholesky, cholesky
+from pyglm.optim.conjugate_gradients import Operator
 from pyglm.parallel import ordered_map
 
-Operator = Callable[[Array], Array]
 Maker = Callable[[WorkingDesign, Rows, Array], Operator]
 
 _MOST_ENTRIES = 30_000_000  # in the classes' X'WX together
@@ -25,14 +25,14 @@ _COMPONENTS = 63
 
 
 def cheapest(columns: WorkingDesign, rows: Rows) -> Maker:
-    """The way to make one in the time of a few products."""
-    if isinstance(rows, Kept) and min(columns.size, rows.n) > 3 * _COMPONENTS:
+    """The builder of a preconditioner that costs only a few Hessian-vector products."""
+    if isinstance(rows, CachedRows) and min(columns.size, rows.n) > 3 * _COMPONENTS:
         return Components.of(rows, columns.max_abs).inverting
     return standardising
 
 
 def standardising(columns: WorkingDesign, rows: Rows, ridge: Array) -> Operator:
-    """Each column scaled, and centred if the first is constant."""
+    """The Jacobi preconditioner, after centring the columns if the first is constant."""
     sums, squares = class_moments(rows)
     first, coding = columns.coding @ np.eye(1, columns.size)[0], columns.coding
     squares = (coding * coding).T @ squares
@@ -52,9 +52,9 @@ def _standardised(means: Array, scales: Array, v: Array) -> Array:
 
 
 class Components(NamedTuple):
-    """Dense raw columns as loadings L times a few scores Y, plus noise of their own.
+    """A low-rank model of the dense raw columns: scores Y times loadings L, plus noise.
 
-    X'WX is then L (Y'WY) L' plus a diagonal, which Woodbury's identity inverts at little cost.
+    X'WX is then L (Y'WY) L' plus a diagonal, which the Woodbury identity inverts cheaply.
     """
 
     axes: Array  # that give the scores: a constant, and the principal components
@@ -62,8 +62,8 @@ class Components(NamedTuple):
     noise: Array  # its variance
 
     @classmethod
-    def of(cls, rows: Kept, max_abs: Array) -> "Components":
-        """By two steps of the power method, on some of the rows."""
+    def of(cls, rows: CachedRows, max_abs: Array) -> "Components":
+        """By two steps of randomised subspace iteration, on a sample of the rows."""
         step = -(-rows.n // (30 * _COMPONENTS))
         x = np.concatenate([block.dense.T[::step] for block in rows.blocks])
         x -= (mean := x.mean(0))
@@ -73,10 +73,10 @@ class Components(NamedTuple):
         for _ in range(2):
             axes = x.T @ scores * scales.astype(np.float32)[:, None]
             scores = x @ axes
-            sizes, turn = np.linalg.eigh(scores.T @ scores)
+            sizes, rotation = np.linalg.eigh(scores.T @ scores)
             kept = sizes > 1e-4 * abs(sizes[-1])
-            turn = turn[:, kept] / np.sqrt(sizes[kept])
-            axes, scores = axes @ turn, scores @ turn
+            rotation = rotation[:, kept] / np.sqrt(sizes[kept])
+            axes, scores = axes @ rotation, scores @ rotation
         loadings = (x.T @ scores).astype(np.float64)
         noise = np.maximum(squares - (loadings**2).sum(1), 1e-3 * squares) / len(x)
         axes[0] = -mean @ axes
@@ -99,14 +99,18 @@ class Components(NamedTuple):
 
 
 def factoring(columns: WorkingDesign, rows: Rows, ridge: Array) -> Operator:
-    """Cholesky factors, from a share of the rows."""
-    least, sums = class_grams(rows, _rows_needed(columns))
-    floors = ridge + 0.05 * np.outer(least, columns.column_max_abs() ** 2)  # for what was missed
+    """Each class's Cholesky factor, estimated from a sample of the rows."""
+    thresholds, sums = class_grams(rows, _rows_needed(columns))
+    floors = ridge + 0.05 * np.outer(
+        thresholds, columns.column_max_abs() ** 2
+    )  # for unsampled rows
 
     def solver(k: int) -> Operator:
         return _solver(columns.gram(sums[k]).plus_diagonal(floors[k]), rows)
 
-    solvers = list(ordered_map(solver, range(len(sums)), rows.threads if type(rows) is Kept else 1))
+    solvers = list(
+        ordered_map(solver, range(len(sums)), rows.threads if type(rows) is CachedRows else 1)
+    )
     return lambda v: np.array([solve(part) for solve, part in zip(solvers, v, strict=True)])
 
 
@@ -117,7 +121,7 @@ def _solver(gram: Gram, rows: Rows) -> Operator:
     factor = cholesky(gram)
     if factor is None:
         return partial(np.multiply, 1 / gram.squares())
-    if isinstance(rows, Kept):
+    if isinstance(rows, CachedRows):
         return partial(_single_solve, factor._replace(root=factor.root.astype(np.float32)))
     return factor.solve
 
@@ -128,15 +132,15 @@ def _single_solve(factor: Cholesky, v: Array) -> Array:
 
 
 def _rows_needed(columns: WorkingDesign) -> int:
-    """Enough to tell the columns apart, or more if they cost no more than a few products."""
+    """Enough rows for full rank, or more if they cost only a few Hessian-vector products."""
     return max(4 * (columns.size - len(columns.cells)), 20 * columns.rows.n // columns.rows.work)
 
 
 def cost_of_factoring(columns: WorkingDesign, classes: int) -> float:
-    """In products with the Hessian; infinite if there is no room for the factors."""
-    head, rows = columns.size - len(columns.cells), columns.rows
-    entries = head * columns.size
+    """The cost of `factoring`, in Hessian-vector products; infinite if it needs too much memory."""
+    dense, rows = columns.size - len(columns.cells), columns.rows
+    entries = dense * columns.size
     if classes * entries > _MOST_ENTRIES:
         return np.inf
-    work = entries * head + min(_rows_needed(columns), rows.n) * rows.work**2 / 2
+    work = entries * dense + min(_rows_needed(columns), rows.n) * rows.work**2 / 2
     return 4 + 200 / rows.work + work / (3 * rows.n * rows.work + 30 * entries)

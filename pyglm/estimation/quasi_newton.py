@@ -1,28 +1,28 @@
-"""Steps that cost one pass over the rows, where forming the Hessian would cost many."""
+"""Quasi-Newton steps, which cost one pass over the rows where the Hessian would cost many."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyglm.arrays import Array
 from pyglm.design.rows import Rows
 from pyglm.estimation.likelihood import Point
 from pyglm.estimation.vector import VectorLikelihood
 from pyglm.optim.bfgs import bfgs_update
-from pyglm.optim.objective import Information
+from pyglm.optim.objective import Information, Solver
 
-_STALE = 1.0  # a movement in eta after which the sample's Hessian is formed again
+_REFRESH_AFTER = 1.0  # a step norm after which the sample's Hessian is recomputed
 
 
 class Implicit(NamedTuple):
-    """What stands in the place of a Cholesky factor."""
+    """An inverse Hessian that is available only as a function."""
 
     solve: Callable[[Array], Array]
     well_conditioned: bool = True
 
 
 class WithoutHessian:
-    """A `VectorLikelihood` for `newton`, with a subclass whose `factor` finds the curvature."""
+    """A `VectorLikelihood` that forms no Hessian. Subclasses approximate one in `factor`."""
 
     canonical, linear, reuse_threshold = True, False, 0.0
 
@@ -43,17 +43,18 @@ class QuasiNewton(WithoutHessian):
         super().__init__(likelihood)
         working, totals = likelihood.working, likelihood.totals
         self.share = sample.n / working.rows.n
-        ridge = (
-            0.01 * totals.weight / totals.nobs * working.column_max_abs() ** 2
-        )  # for what it missed
+        # The ridge makes up for columns that are zero in the sample.
+        ridge = 0.01 * totals.weight / totals.nobs * working.column_max_abs() ** 2
         ridge += 0.0 if likelihood.ridge is None else self.share * likelihood.ridge
         self.sampled = replace(likelihood, working=working.with_rows(sample), ridge=ridge)
-        self.since: list[Point] = []  # the points from the last Hessian's on
-        self.curvature: Any = None
+        self.since: list[Point] = []  # the points since the last Hessian, inclusive
+        self.curvature: Solver  # set by the first call of `factor`
 
     def factor(self, point: Point) -> Implicit:
         since, coef = self.since, point.coef
-        if not since or (len(since) > 1 and self.step_norm(coef - since[0].coef, coef) > _STALE):
+        if not since or (
+            len(since) > 1 and self.step_norm(coef - since[0].coef, coef) > _REFRESH_AFTER
+        ):
             factor = self.sampled.factor(self.sampled.at(coef, "expected"))
             assert factor is not None  # under a ridge
             self.curvature, self.since = Implicit(lambda v: self.share * factor.solve(v)), []

@@ -1,8 +1,8 @@
-"""Collinear columns: which are aliased, and a better basis for those that only nearly are.
+"""Collinear columns: which are aliased, and a reparameterisation for those that nearly are.
 
 X'WX squares the condition number. So a column that the others nearly explain is replaced by its
 residual, computed row by row, and X'WX is formed again. This has the accuracy of a QR
-factorisation, needs only the three products, and costs nothing for the columns that were fine.
+factorisation, needs only the three products, and costs nothing for the other columns.
 """
 
 from dataclasses import replace
@@ -21,7 +21,7 @@ _ROUNDS = 12
 
 
 def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
-    """A well-conditioned basis of the design, and which columns are aliased.
+    """A well-conditioned working design of full rank, and which columns are aliased.
 
     As in R, a column is aliased if it is a combination of those to its left.
     """
@@ -29,7 +29,7 @@ def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
     aliased = _dropped(working, design.size)
     if design.absorbed is None or not aliased.any():
         return working, aliased
-    # The large factor was taken first, out of turn. The same null space gives R's choice.
+    # The absorbed factor was eliminated first. R's choice follows from the same null space.
     in_turn = _rightmost(design, working, aliased)
     if (in_turn == aliased).all():
         return working, aliased
@@ -43,17 +43,14 @@ def without_aliased(design: Design, aliased: Array) -> WorkingDesign:
 
 
 def independent(working: WorkingDesign) -> WorkingDesign:
-    """The basis without the columns that repeat others on the rows of positive weight."""
+    """The working design without columns that depend on others in the rows of positive weight."""
     for _ in range(_ROUNDS):
         sums, n = working.rows.reduce(_unweighted_gram)
-        gram, n = (
-            working.penalised(working.gram(sums)),
-            max(n, 1),
-        )  # which determines what it touches
+        gram, n = working.penalised(working.gram(sums)), max(n, 1)  # a penalty identifies columns
         empty = gram.squares() <= n * working.noise**2
         if empty.any():
             working, gram = working.without(np.flatnonzero(empty)), _without(gram, empty)
-        orthogonalisation = _shear(gram, n * working.noise[: len(gram.dense)] ** 2)
+        orthogonalisation = _orthogonalisation(gram, n * working.noise[: len(gram.dense)] ** 2)
         if orthogonalisation is None:
             break
         rms = np.sqrt(gram.squares() / n)
@@ -69,18 +66,18 @@ def independent(working: WorkingDesign) -> WorkingDesign:
 
 
 def reconditioned(working: WorkingDesign, gram: Gram) -> WorkingDesign | None:
-    """A basis in which this X'WX, ill conditioned by its weights, is better; None if none is."""
+    """A working design that improves an X'WX ill conditioned by its weights; None if none does."""
     squares = gram.squares()
     if not (np.isfinite(squares).all() and squares.min() > 0):
         return None
-    orthogonalisation = _shear(gram, np.zeros(len(gram.dense)))
+    orthogonalisation = _orthogonalisation(gram, np.zeros(len(gram.dense)))
     return orthogonalisation and working.orthogonalised(orthogonalisation, working.column_max_abs())
 
 
 def lost_in_rounding(working: WorkingDesign, gram: Gram) -> bool:
-    """Whether the weights leave some column nothing but its rounding errors in the heavy rows.
+    """Whether some column's weighted sum of squares is only rounding error from heavy rows.
 
-    Its step is then noise, and may be short while the rows that it stands for still run off.
+    Its step is then noise, and may be short although its own rows are still diverging.
     """
     squares = gram.squares()
     weight = (squares / working.column_max_abs() ** 2).max(initial=0.0)
@@ -96,12 +93,16 @@ def _unweighted_gram(block: Block) -> tuple[tuple[Array, Array], float]:
 def _without(gram: Gram, columns: Array) -> Gram:
     q = len(gram.dense)
     kept = np.delete(np.arange(q + len(gram.diagonal)), columns)
-    head, tail = kept[kept < q], kept[kept >= q] - q
-    return Gram(gram.dense[np.ix_(head, head)], gram.cross[np.ix_(tail, head)], gram.diagonal[tail])
+    dense, absorbed = kept[kept < q], kept[kept >= q] - q
+    return Gram(
+        gram.dense[np.ix_(dense, dense)],
+        gram.cross[np.ix_(absorbed, dense)],
+        gram.diagonal[absorbed],
+    )
 
 
-def _shear(gram: Gram, noise: Array) -> Orthogonalisation | None:
-    """The regressions of the suspect columns on the sound ones to their left, if any is needed."""
+def _orthogonalisation(gram: Gram, noise: Array) -> Orthogonalisation | None:
+    """The regressions of nearly dependent columns on the independent ones to their left, if any."""
     factor, squares = cholesky(gram), gram.dense.diagonal()
     if factor and factor.well_conditioned and (factor.root.diagonal() ** 2 * noise < 1).all():
         return None
@@ -116,10 +117,10 @@ def _shear(gram: Gram, noise: Array) -> Orthogonalisation | None:
 
     slopes = np.zeros((len(rest), suspect.sum()))
     if not suspect.all():
-        well_conditioned = lower[np.ix_(~suspect, ~suspect)]
-        slopes[~suspect] = solve_triangular(well_conditioned.T, lower[np.ix_(suspect, ~suspect)].T)
-    on_tail = (gram.cross[:, suspect] - gram.cross @ slopes) / gram.diagonal[:, None]
-    return Orthogonalisation(np.flatnonzero(suspect), np.concatenate([slopes, on_tail]))
+        independent_block = lower[np.ix_(~suspect, ~suspect)]
+        slopes[~suspect] = solve_triangular(independent_block.T, lower[np.ix_(suspect, ~suspect)].T)
+    on_absorbed = (gram.cross[:, suspect] - gram.cross @ slopes) / gram.diagonal[:, None]
+    return Orthogonalisation(np.flatnonzero(suspect), np.concatenate([slopes, on_absorbed]))
 
 
 def _skipping_cholesky(matrix: Array, least: Array) -> tuple[Array, Array]:
@@ -140,25 +141,22 @@ def _skipping_cholesky(matrix: Array, least: Array) -> tuple[Array, Array]:
 def _exact_copies(
     working: WorkingDesign, orthogonalisation: Orthogonalisation, rms: Array, n: float
 ) -> WorkingDesign | None:
-    """The basis without the suspects, if one random mixture of their residuals is zero.
+    """The design without the suspect columns, if a random combination of their residuals is zero.
 
     Nested factors alias hundreds of columns at once, and this settles them all in one pass.
     """
     mixture = np.zeros(working.size)
     draws = np.random.default_rng(0).uniform(1, 2, len(orthogonalisation.columns))
     mixture[orthogonalisation.columns] = draws / rms[orthogonalisation.columns]
-    raw = working.coding @ orthogonalisation.to_model(mixture)
+    coef = orthogonalisation.to_model(mixture)
+    raw = working.coding @ coef
 
     def square(block: Block) -> float:
         residual = block.matvec(raw)
         used = residual if block.zero_weight is None else residual[~block.zero_weight]
         return float(used @ used)
 
-    penalty = (
-        0.0
-        if working.penalty is None
-        else np.square(working.penalty @ orthogonalisation.to_model(mixture)).sum()
-    )
+    penalty = 0.0 if working.penalty is None else np.square(working.penalty @ coef).sum()
     if working.rows.reduce(square) + penalty > n * ROUNDING**2 * float(draws @ draws):
         return None
     return replace(working, changes=(*working.changes, orthogonalisation)).without(
@@ -167,7 +165,7 @@ def _exact_copies(
 
 
 def _selected(working: WorkingDesign, marks: Array) -> Array:
-    """A mark for each of the design's columns, carried to the basis's columns."""
+    """A mark for each of the model's columns, carried over to the working columns."""
     for change in working.changes:
         marks = change.to_working(marks) if isinstance(change, Selection) else marks
     return marks
@@ -180,7 +178,7 @@ def _dropped(working: WorkingDesign, size: int) -> Array:
 
 
 def null_part(working: WorkingDesign, coef: Array) -> Array:
-    """The part of the design's `coef` that the basis cannot see: it moves eta in no row."""
+    """The part of the model's `coef` in the working design's null space: it changes no eta."""
     return coef - working.to_model(working.to_working(coef))
 
 

@@ -1,9 +1,10 @@
-"""Proof that the maximum is at infinity.
+"""Separation: a certificate that the maximum likelihood estimate is infinite.
 
-The likelihood rises for ever along a direction d if Xd moves some rows towards the edge of the
-range on which their response sits, and moves no other row at all. Newton's steps themselves tend
-to such a direction. We clean one up and check it on every row, so that a large finite estimate is
-never mistaken for separation and no linear programme has to hold all the rows.
+The likelihood increases without a maximum along a direction d if Xd moves some rows towards the end
+of the range at which their response lies, and is zero in all other rows (Silvapulle 1981; Correia,
+Guimaraes and Zylkin 2021). Newton steps tend to such a direction. A step is projected onto the null
+space of the other rows and checked on every row, so a large finite estimate is never mistaken for
+separation, and no linear programme has to hold all the rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,14 +19,15 @@ from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import greatest
+from pyglm.design.vector import AnyDesign
 from pyglm.design.working import WorkingDesign
 from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.rank import column_sizes, independent, null_part
 from pyglm.families import Family
 from pyglm.optim.cholesky import cholesky
 
-_STILL = 1e-9  # a row that moves by less than this share of the furthest does not move
-_FADED = 1e-9  # of the typical mean's distance from a limit: too near it to bear on other rows
+_NEGLIGIBLE = 1e-9  # a change in eta below this fraction of the largest counts as zero
+_AT_LIMIT = 1e-9  # of the typical mean's distance from a limit: a mean this close has reached it
 
 
 class Direction(NamedTuple):
@@ -35,36 +37,36 @@ class Direction(NamedTuple):
     threshold: float
 
 
-class Misfit(NamedTuple):
-    """What separated rows still add, when their responses lie beyond the limits of their means."""
+class SeparatedSums(NamedTuple):
+    """The sums over separated rows: not zero if their responses lie beyond the limiting means."""
 
     deviance: float = 0.0
     pearson: float = 0.0
 
 
-class _Pull(NamedTuple):
-    """How far a direction moves each row the way that its response wants."""
+class _Margins(NamedTuple):
+    """Each row's margin along a direction: |Xd| if that moves it towards its limit, else -|Xd|."""
 
     raw: Array
     reachable: tuple[float, float]
     limits: tuple[int, int]
-    faded: Callable[[Block], Array] | None = None  # the way that a row has already run off, or 0
+    diverged_signs: Callable[[Block], Array] | None = None  # 0 where eta has not diverged
 
     def __call__(self, block: Block) -> Array:
         xp, move = namespace(block.y), block.matvec(self.raw)
-        pull = -abs(move)
+        margins = -abs(move)
         at_edges = (block.y <= self.reachable[0], block.y >= self.reachable[1])
-        for at_edge, way in zip(at_edges, self.limits, strict=True):
-            if way:
-                pull = xp.where(at_edge, way * move, pull)
-        if self.faded is not None:
-            ways = self.faded(block)
-            pull = xp.where(ways != 0, ways * move, pull)
-        return pull if block.zero_weight is None else xp.where(block.zero_weight, 0.0, pull)
+        for at_edge, sign in zip(at_edges, self.limits, strict=True):
+            if sign:
+                margins = xp.where(at_edge, sign * move, margins)
+        if self.diverged_signs is not None:
+            signs = self.diverged_signs(block)
+            margins = xp.where(signs != 0, signs * move, margins)
+        return margins if block.zero_weight is None else xp.where(block.zero_weight, 0.0, margins)
 
     def extremes(self, block: Block) -> Array:
-        pull = self(block)
-        return np.array([float(pull.max()), max(-float(pull.min()), 0.0)])
+        margins = self(block)
+        return np.array([float(margins.max()), max(-float(margins.min()), 0.0)])
 
     def leave_out(self, threshold: float, block: Block) -> Block:
         return block.with_values(wt=block.weights * (self(block) <= threshold))
@@ -72,38 +74,49 @@ class _Pull(NamedTuple):
 
 def separate(
     likelihood: Likelihood, coef: Array, guess: Array
-) -> tuple[WorkingDesign, Direction, Misfit] | None:
-    """A basis for the rows that are not separated, if `guess` is near a separating direction."""
+) -> tuple[WorkingDesign, Direction, SeparatedSums] | None:
+    """Test whether `guess` is near a direction of separation.
+
+    If so, returns a working design for the other rows, the direction, and the separated rows' sums.
+    """
     family, eta = likelihood.family, likelihood.eta(coef)
     working = likelihood.for_separation(coef)
     local = replace(working, changes=())
-    faded = partial(_faded, family, eta, likelihood.typical_eta) if family.overshoots else None
-    pull = _Pull(working.coding @ guess, family.reachable(), family.limits(), faded)
-    gain, harm = working.rows.reduce(pull.extremes, greatest)
+    diverged_signs = (
+        partial(_diverged_signs, family, eta, likelihood.typical_eta) if family.overshoots else None
+    )
+    margins = _Margins(working.coding @ guess, family.reachable(), family.limits(), diverged_signs)
+    gain, violation = working.rows.reduce(margins.extremes, greatest)
     for _ in range(4):
-        threshold = 4 * harm + _STILL * gain
+        threshold = 4 * violation + _NEGLIGIBLE * gain
         if not gain > 2 * threshold:
             return None
-        rest = independent(local.with_rows(working.rows.view(partial(pull.leave_out, threshold))))
+        rest = independent(
+            local.with_rows(working.rows.view(partial(margins.leave_out, threshold)))
+        )
         if rest.size == working.size:
             return None
         guess = null_part(rest, guess)
-        rough, pull = pull, pull._replace(raw=working.coding @ guess)
-        gain, harm = working.rows.reduce(pull.extremes, greatest)
-        if gain > 0 and harm <= 0.1 * _STILL * gain:
-            differences = partial(_differences, rough, threshold, pull, _STILL * gain)
+        rough, margins = margins, margins._replace(raw=working.coding @ guess)
+        gain, violation = working.rows.reduce(margins.extremes, greatest)
+        if gain > 0 and violation <= 0.1 * _NEGLIGIBLE * gain:
+            differences = partial(_differences, rough, threshold, margins, _NEGLIGIBLE * gain)
             if not working.rows.reduce(differences):
-                sums = partial(_at_limits, family, eta, pull, _STILL * gain)
-                slope, *misfit = working.rows.reduce(sums) if faded else (0.0,)
+                sums = partial(_at_limits, family, eta, margins, _NEGLIGIBLE * gain)
+                slope, *residual_sums = working.rows.reduce(sums) if diverged_signs else (0.0,)
                 if slope < 0:
                     return None
                 rest = replace(rest, changes=working.changes + rest.changes)
-                return rest, Direction(working.to_model(guess) / gain, _STILL), Misfit(*misfit)
+                return (
+                    rest,
+                    Direction(working.to_model(guess) / gain, _NEGLIGIBLE),
+                    SeparatedSums(*residual_sums),
+                )
     return None
 
 
-def beyond_perfect_fits(likelihood: Likelihood, coef: Array) -> Array | None:
-    """A guess at the direction: least squares that moves on the rows whose score has vanished."""
+def candidate_direction(likelihood: Likelihood, coef: Array) -> Array | None:
+    """A direction, by least squares, that moves only the rows whose score has vanished."""
     working, family, eta_of = likelihood.working, likelihood.family, likelihood.eta(coef)
     if not any(limits := family.limits()) or likelihood.model_family is not family:
         return None
@@ -111,35 +124,37 @@ def beyond_perfect_fits(likelihood: Likelihood, coef: Array) -> Array | None:
     def sums(block: Block) -> tuple[tuple[Array, Array], Array]:
         xp, used = namespace(block.y), block.weights > 0
         vanished = used & (abs(family.working(block.y, eta_of(block), None).score) < 1e-10)
-        ways = xp.zeros_like(block.y)
-        for edge, way in zip(family.reachable(), limits, strict=True):
-            ways[vanished & (block.y == edge)] = way
-        return block.gram(xp.where(ways != 0, 1.0, 1e7 + 0 * ways) * used), block.rmatvec(ways)
+        signs = xp.zeros_like(block.y)
+        for edge, sign in zip(family.reachable(), limits, strict=True):
+            signs[vanished & (block.y == edge)] = sign
+        return block.gram(xp.where(signs != 0, 1.0, 1e7 + 0 * signs) * used), block.rmatvec(signs)
 
-    gram, pull = working.rows.reduce(sums)
-    factor = cholesky(working.gram(gram)) if pull.any() else None
-    return factor and factor.solve(working.from_raw(pull))
+    gram, target = working.rows.reduce(sums)
+    factor = cholesky(working.gram(gram)) if target.any() else None
+    return factor and factor.solve(working.from_raw(target))
 
 
-def _faded(family: Family, eta_of: Callable[[Block], Array], typical: float, block: Block) -> Array:
-    """Which way each row has run off towards a limit that responses can lie beyond.
+def _diverged_signs(
+    family: Family, eta_of: Callable[[Block], Array], typical: float, block: Block
+) -> Array:
+    """The sign of each eta that has diverged towards a limit that responses can lie beyond.
 
-    Such rows need not all want the limit, as in a group of mixed signs under a log link.
+    Not all such rows need fit best at the limit, as in a group of mixed signs under a log link.
     """
     mu, usual = family.linkinv(eta_of(block)), float(family.linkinv(np.array([typical]))[0])
-    ways = namespace(mu).zeros_like(mu)
-    for way, edge, end in zip(family.limits(), family.reachable(), family.mu_range, strict=True):
-        if way and edge != end:
-            ways[abs(mu - edge) < _FADED * abs(usual - edge)] = way
-    return ways
+    signs = namespace(mu).zeros_like(mu)
+    for sign, edge, end in zip(family.limits(), family.reachable(), family.mu_range, strict=True):
+        if sign and edge != end:
+            signs[abs(mu - edge) < _AT_LIMIT * abs(usual - edge)] = sign
+    return signs
 
 
 def _at_limits(
-    family: Family, eta_of: Callable[[Block], Array], pull: _Pull, past: float, block: Block
+    family: Family, eta_of: Callable[[Block], Array], margins: _Margins, past: float, block: Block
 ) -> tuple[float, float, float]:
-    """The likelihood's slope as the rows that move near their limits, and their misfit there."""
-    xp, moves = namespace(block.y), pull(block) > past
-    y, wt, move = block.y[moves], block.weights[moves], block.matvec(pull.raw)[moves]
+    """The directional score of the rows that diverge, and their deviance and Pearson sums there."""
+    xp, moves = namespace(block.y), margins(block) > past
+    y, wt, move = block.y[moves], block.weights[moves], block.matvec(margins.raw)[moves]
     mu = family.linkinv(move * inf)
     ratio = xp.where(y == mu, 0.0, wt * (y - mu) / family.variance(mu))
     slopes = ratio * family.mu_eta(eta_of(block)[moves]) * move
@@ -148,7 +163,9 @@ def _at_limits(
     return float(slope), float(deviance.sum()), float(ratio @ (y - mu))
 
 
-def _differences(first: _Pull, past: float, second: _Pull, beyond: float, block: Block) -> int:
+def _differences(
+    first: _Margins, past: float, second: _Margins, beyond: float, block: Block
+) -> int:
     """How many rows one direction separates and the other does not."""
     return int(((first(block) > past) != (second(block) > beyond)).sum())
 
@@ -160,12 +177,12 @@ def free_mixture(design: Design, ranked: WorkingDesign, rest: WorkingDesign) -> 
 
 
 def cleaned(design: Design, vector: Array) -> Array:
-    """With zeros for the entries that are only rounding."""
+    """The vector with zeros for the entries that are only rounding error."""
     return np.where(_matters(design, vector, column_sizes(design)), vector, 0.0)
 
 
 def infinite_signs(design: Design, free: Array, found: Sequence[Direction]) -> Array:
-    """+1 or -1 for each coefficient that the unseparated rows leave free to run off, else 0."""
+    """The sign of each coefficient that the unseparated rows leave undetermined, else 0."""
     sizes = column_sizes(design)
     signs = np.zeros(design.size)
     for vector in (*(direction.vector for direction in found), free):
@@ -185,18 +202,26 @@ def _matters(design: Design, vector: Array, sizes: Array) -> Array:
     return matters
 
 
+def raw_directions(design: AnyDesign, directions: Sequence[Direction]) -> list[tuple[Array, float]]:
+    """The directions in the raw columns, with thresholds widened for rounding."""
+    return [
+        (design.raw(vector), threshold + 1e-14 * abs(design.shift) @ abs(vector))
+        for vector, threshold in directions
+    ]
+
+
+def diverged(eta: Array, moves: Sequence[tuple[Array, float]]) -> Array:
+    """eta, made infinite where |Xd| > threshold for any of these pairs (Xd, threshold)."""
+    for move, threshold in reversed(moves):  # a direction found earlier dominates later ones
+        eta = namespace(eta).where(abs(move) > threshold, move * inf, eta)
+    return eta
+
+
 def to_limits(design: Design, directions: tuple[Direction, ...]) -> "partial[Array]":
     """The function that makes a block's linear predictor infinite in its separated rows."""
-    cuts = [
-        (design.raw(d.vector), d.threshold + 1e-14 * abs(design.shift) @ abs(d.vector))
-        for d in directions
-    ]
-    return partial(_to_limits, cuts)
+    return partial(_to_limits, raw_directions(design, directions))
 
 
-def _to_limits(cuts: list[tuple[Array, float]], block: Block, eta: Array) -> Array:
-    limit = eta
-    for raw, threshold in reversed(cuts):  # a direction found earlier outruns the later ones
-        move = block.matvec(raw)
-        limit = namespace(eta).where(abs(move) > threshold, move * inf, limit)
+def _to_limits(directions: list[tuple[Array, float]], block: Block, eta: Array) -> Array:
+    limit = diverged(eta, [(block.matvec(raw), threshold) for raw, threshold in directions])
     return namespace(eta).where(eta == -inf, eta, limit)  # no exposure, whatever the rate

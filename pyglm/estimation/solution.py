@@ -1,4 +1,4 @@
-"""What a solver hands back."""
+"""The result of a fit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,13 +36,10 @@ class Solution:
     pearson: float = nan  # the sum of squared Pearson residuals, where the dispersion is estimated
     boundary: bool = False
     directions: tuple[Direction, ...] = ()
-    infinite: Array | None = None  # under separation, the sign of each coefficient that runs off
+    infinite: Array | None = None  # under separation, the sign of each infinite coefficient
     parameter_se: float = nan  # of the family's extra parameter, if that was estimated
     null: Array | None = None  # if any column is aliased: x @ null != 0 where x is not estimable
-
-    free: Array | None = (
-        None  # likewise, where the unseparated rows alone do not determine x @ coef
-    )
+    free: Array | None = None  # likewise, where the unseparated rows do not determine x @ coef
     flat: bool = False  # whether, though not converged, the score is zero to rounding
 
     def __post_init__(self) -> None:
@@ -73,13 +70,13 @@ class Solution:
         return eta
 
     def eta_variance(self, design: Design) -> Callable[[Block], Array]:
-        """Likewise for the variance of the linear predictor, at unit dispersion."""
+        """The function from a block to the variance of its linear predictor, at unit dispersion."""
         assert self.covariance is not None
         return row_variance(design, self.covariance)
 
 
 class Rank(NamedTuple):
-    """A design, a basis of it that has full rank, and the columns that this leaves out."""
+    """A design, a working design of full rank for it, and the aliased columns."""
 
     design: Design
     working: WorkingDesign
@@ -96,7 +93,7 @@ def solution_at(
     directions: Sequence[Direction] = (),
     **others: Any,
 ) -> Solution:
-    """The solution that coefficients in a likelihood's basis stand for."""
+    """The solution for coefficients in a likelihood's working design."""
     working = likelihood.working
     if working.penalty is not None:
         deviance -= float(np.square(working.penalty @ coef).sum())

@@ -1,4 +1,4 @@
-"""What the response alone says: how many rows, and the scale of the linear predictor."""
+"""Summaries of the response, weights and offset, which set the scale of the linear predictor."""
 
 from math import isfinite
 from typing import NamedTuple
@@ -29,18 +29,8 @@ class Totals(NamedTuple):
         nobs, weight, y, size, offset, weighted, has_offset, others, fractions = rows.reduce(_sums)
         y, size, offset = (total / (weight or 1.0) for total in (y, size, offset))
         binary = not others and 0 < y < 1
-        return cls(
-            nobs,
-            weight,
-            y,
-            size,
-            offset,
-            weighted > 0,
-            has_offset > 0,
-            binary,
-            rows.n,
-            fractions > 0,
-        )
+        flags = weighted > 0, has_offset > 0, binary
+        return cls(nobs, weight, y, size, offset, *flags, rows.n, fractions > 0)
 
     @classmethod
     def to_fit(cls, rows: Rows) -> "Totals":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from math import inf, isfinite
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,33 +24,37 @@ from pyglm.families.stacked import GramBlocks, Stacked
 from pyglm.optim.cholesky import Cholesky, cholesky, modified_cholesky
 from pyglm.optim.objective import Information, Point
 
-_STAND_IN = binomial()  # the family that the stacked rows are separated under
+_SURROGATE = binomial()  # the family under which stacked rows are tested for separation
 _LONGEST_STEP = 10.0  # in eta
 
 
 class _PerPredictor(NamedTuple):
-    """The changes of several bases, on their coefficients end to end."""
+    """The reparameterisations of several working designs, on their concatenated coefficients."""
 
-    bases: tuple[WorkingDesign, ...]
+    designs: tuple[WorkingDesign, ...]
     sizes: Array  # of their designs
 
     def to_model(self, coef: Array) -> Array:
-        runs = np.split(coef, np.cumsum([working.size for working in self.bases])[:-1])
-        return np.concatenate([b.to_model(run) for b, run in zip(self.bases, runs, strict=True)])
+        parts = np.split(coef, np.cumsum([working.size for working in self.designs])[:-1])
+        return np.concatenate(
+            [b.to_model(part) for b, part in zip(self.designs, parts, strict=True)]
+        )
 
     def to_working(self, coef: Array) -> Array:
-        runs = np.split(coef, np.cumsum(self.sizes)[:-1])
-        return np.concatenate([b.to_working(run) for b, run in zip(self.bases, runs, strict=True)])
+        parts = np.split(coef, np.cumsum(self.sizes)[:-1])
+        return np.concatenate(
+            [b.to_working(part) for b, part in zip(self.designs, parts, strict=True)]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stack(WorkingDesign):
-    """A basis on `Stacked` rows."""
+    """A working design on `Stacked` rows."""
 
     stacked: type[Stacked]
     count: int  # of predictors
 
-    def gram(self, sums: Any) -> Gram:
+    def gram(self, sums: tuple[Array, ...]) -> Gram:
         matrix, none = self.stacked.assembled(GramBlocks(*sums), self.count), np.empty(0)
         return Gram(matrix, matrix[:0], none) if self._uncoded else super().gram((matrix, none))
 
@@ -79,12 +83,12 @@ class VectorLikelihood(Likelihood):
     def at(self, coef: Array, information: Information) -> Point:
         working = self.working
         raw, wanted = working.coding @ coef, bool(information and working.size)
-        of_block: Any = partial(_sums, raw, wanted)
+        of_block = methodcaller("sums", raw, wanted)  # of `Stacked`
         deviance, score, gram = working.rows.reduce(of_block)
         if not isfinite(deviance + float(score.sum())):
             return Point(coef, inf)
         point = self.point_from(coef, deviance, score, gram, information and "expected")
-        if not working.size:  # all is separated, and the raw Hessian may be vast
+        if not working.size:  # every row is separated, and the raw Hessian may be huge
             return point._replace(gram=Gram(np.empty((0, 0)), np.empty((0, 0)), point.score))
         return point
 
@@ -92,7 +96,7 @@ class VectorLikelihood(Likelihood):
         if self.ridge is None and self.vector_family.concave:
             return cholesky(point.gram)
         factor = modified_cholesky(point.gram)
-        # Under a ridge only steps come of it, and those need few digits.
+        # Under a ridge the factor gives only steps, which need little accuracy.
         return factor._replace(inflation=1.0) if factor and self.ridge is not None else factor
 
     def for_separation(self, coef: Array) -> WorkingDesign:
@@ -104,10 +108,11 @@ class VectorLikelihood(Likelihood):
         )
 
     def damping(self, slope: Array) -> Array:
-        """What to add to the Hessian's diagonal, so that no one coefficient takes a wild step.
+        """Levenberg-Marquardt damping of the Hessian's diagonal, to bound each coefficient's step.
 
-        That of a rare column otherwise can, and all the others' steps are then cut short with it.
-        It vanishes with the `slope` of the objective, so the last steps are Newton's own.
+        Otherwise a rare column can take a huge step, and the line search shortens all the others
+        with it. The damping vanishes with the gradient, `slope`, so the last steps are Newton
+        steps.
         """
         return abs(slope) * self._max_abs / _LONGEST_STEP
 
@@ -122,20 +127,16 @@ class VectorLikelihood(Likelihood):
             yield batch.view(lambda b: family.stacked(family, self.predictors, b).unpacked())  # type: ignore[arg-type,return-value]
 
 
-def _sums(raw: Array, information: bool, rows: Stacked) -> tuple[float, Array, GramBlocks | None]:
-    return rows.sums(raw, information)
-
-
 class VectorProblem(NamedTuple):
     """Sets of coefficients, each with a working design and a column of `contrasts` in eta."""
 
     family: VectorFamily
     predictors: Sequence[Predictor]
-    bases: tuple[WorkingDesign, ...]  # on the same rows
+    designs: tuple[WorkingDesign, ...]  # on the same rows
     sizes: Array  # of their designs
     contrasts: Array
     totals: Totals
-    ridge: Array | None = None  # for each column, where the runs share one basis
+    ridge: Array | None = None  # for each column, where the sets share one working design
 
     @classmethod
     def of(
@@ -143,61 +144,56 @@ class VectorProblem(NamedTuple):
     ) -> tuple["VectorProblem", Array]:
         """The problem of a design, and its aliased coefficients if it is to be `ranked`."""
         predictors = design.predictors
-        runs = [k for k, own in enumerate(predictors) if not own.fixed]
+        free = [k for k, own in enumerate(predictors) if not own.fixed]
         base = design.base.with_rows(design.rows.with_scratch(4 * len(predictors)))
-        distinct = {design.columns[k].tobytes(): design.columns[k] for k in runs}
+        distinct = {design.columns[k].tobytes(): design.columns[k] for k in free}
         found = {}
         for key, columns in distinct.items():
             own = base if len(columns) == base.size else base.select(columns)
             working, aliased = (
                 full_rank(own) if ranked else (own.working(), np.zeros(own.size, bool))
             )
-            if (
-                len(distinct) > 1 and working.rows is not own.rows
-            ):  # they must share their raw columns
+            if len(distinct) > 1 and working.rows is not own.rows:  # they must share raw columns
                 working = without_aliased(own, aliased)
             found[key] = working, aliased
-        bases, masks = zip(*(found[design.columns[k].tobytes()] for k in runs), strict=True)
-        sizes, contrasts = np.array(list(map(len, masks))), np.eye(len(predictors))[:, runs]
-        return cls(family, predictors, bases, sizes, contrasts, totals), np.concatenate(masks)
+        designs, masks = zip(*(found[design.columns[k].tobytes()] for k in free), strict=True)
+        sizes, contrasts = np.array(list(map(len, masks))), np.eye(len(predictors))[:, free]
+        return cls(family, predictors, designs, sizes, contrasts, totals), np.concatenate(masks)
 
     @property
     def columns(self) -> WorkingDesign:
-        return self.bases[0]
+        return self.designs[0]
 
     @property
     def size(self) -> int:
-        return sum(working.size for working in self.bases)
+        return sum(working.size for working in self.designs)
 
     @property
     def shared(self) -> bool:
-        return all(working is self.columns for working in self.bases)
+        return all(working is self.columns for working in self.designs)
 
     def on(self, rows: Rows) -> "VectorProblem":
-        moved = {id(working): working.with_rows(rows) for working in self.bases}
-        return self._replace(bases=tuple(moved[id(working)] for working in self.bases))
+        moved = {id(working): working.with_rows(rows) for working in self.designs}
+        return self._replace(designs=tuple(moved[id(working)] for working in self.designs))
 
     def likelihood(self) -> VectorLikelihood:
         family, first = self.family, self.columns
         reduced = family.stacked.reduced(self.contrasts)
+        without_rows = tuple(working.with_rows(Rows()) for working in self.designs)
         stack = Stack(
             first.rows.view(partial(family.stacked, family, self.predictors)),  # type: ignore[arg-type]
-            matrices.side_by_side(reduced, [working.coding for working in self.bases]),
+            matrices.side_by_side(reduced, [working.coding for working in self.designs]),
             np.tile(first.max_abs, len(reduced)),
             np.empty(0, np.intp),
-            np.concatenate([working.noise for working in self.bases]),
-            (
-                _PerPredictor(
-                    tuple(working.with_rows(Rows()) for working in self.bases), self.sizes
-                ),
-            ),
+            np.concatenate([working.noise for working in self.designs]),
+            (_PerPredictor(without_rows, self.sizes),),
             stacked=family.stacked,
             count=len(self.predictors),
         )
-        ridge = None if self.ridge is None else np.tile(self.ridge, len(self.bases))
+        ridge = None if self.ridge is None else np.tile(self.ridge, len(self.designs))
         return VectorLikelihood(
             stack,
-            _STAND_IN,
+            _SURROGATE,
             self.totals,
             1.0,
             0.0,
@@ -221,9 +217,9 @@ class VectorProblem(NamedTuple):
         eta = self.family.constant(statistics / totals.weight, totals.nobs)
         eta = eta - totals.offset * np.array([own.offset for own in self.predictors])
         intercepts = np.linalg.lstsq(reduced(self.contrasts), reduced(eta))[0]
-        runs = [np.zeros(working.size) for working in self.bases]
-        for run, working, intercept in zip(runs, self.bases, intercepts, strict=True):
+        parts = [np.zeros(working.size) for working in self.designs]
+        for part, working, intercept in zip(parts, self.designs, intercepts, strict=True):
             ones = working.coding @ np.eye(1, working.size)[0]
             if ones[0] and not ones[1:].any():
-                run[0] = intercept / ones[0]
-        return np.concatenate(runs)
+                part[0] = intercept / ones[0]
+        return np.concatenate(parts)

@@ -1,4 +1,4 @@
-"""Where a fit of several predictors starts, and which Newton method its size calls for."""
+"""Starting values for several linear predictors, and the choice between Newton and Newton-CG."""
 
 from pyglm.arrays import Array
 from pyglm.control import Control
@@ -26,9 +26,9 @@ def objective_of(problem: VectorProblem, tolerance: float) -> Objective:
 def first_point(
     problem: VectorProblem, objective: Objective, control: Control, given: Array | None = None
 ) -> tuple[Point, list[float]]:
-    """Where Newton's method starts, and the deviances of any cheaper steps that led there.
+    """The start for Newton's method, and the deviances of any quasi-Newton steps that led to it.
 
-    Those are many, so they are not taken under a limit on the iterations.
+    Those steps are many, so they are skipped if the user has limited the iterations.
     """
     rows = problem.columns.rows
     size = min(max(rows.n // _SAMPLE_SHARE, 6 * problem.size), rows.largest_sample // rows.work)
@@ -49,11 +49,11 @@ def first_point(
 
 
 def _is_costly(problem: VectorProblem) -> bool:
-    """Whether the Hessian takes as long as several passes, and longer than their calls."""
+    """Whether the Hessian costs as much as several passes, and more than their fixed overhead."""
     rows, count = problem.columns.rows, len(problem.predictors)
     work = min(rows.work, problem.columns.size)
     products = count * (count - 1) * work**2 / 4
-    one_pass = 75 * count + work * (25 + 3 * count)  # as so many products
+    one_pass = 75 * count + work * (25 + 3 * count)  # in multiplications for each row
     return problem.family.concave and products > 2 * one_pass and products * rows.n > 10**7
 
 
@@ -63,7 +63,7 @@ def _best_guess(problem: VectorProblem, objective: Objective, guess: Array | Non
     plain = problem.constant(statistics)
     size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
     enough = problem.ridge is not None or size >= 30 * problem.size
-    if guess is None and rows.n >= _SAMPLE_FROM and enough and problem.size > len(problem.bases):
+    if guess is None and rows.n >= _SAMPLE_FROM and enough and problem.size > len(problem.designs):
         guess = _pilot(problem.on(rows.sample(size)), plain)
     if guess is not None:
         point, null = objective.at(guess, "expected"), problem.family.null_deviance(statistics)

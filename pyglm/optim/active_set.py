@@ -1,7 +1,8 @@
-"""The penalised least squares of one Newton step, by an active-set method.
+"""The penalised least squares problem of one proximal Newton step, by an active-set method.
 
-Given which coefficients are nonzero and their signs (a face), the minimum is a linear solve. A
-coefficient leaves the face when it reaches zero, and joins it when its gradient exceeds its l1.
+Given the active set (the nonzero coefficients) and their signs, the minimum is a linear solve. A
+coefficient leaves the set when it reaches zero, and enters when its gradient exceeds its l1
+(Nocedal and Wright 2006, 16.5).
 """
 
 from typing import Protocol
@@ -12,9 +13,9 @@ from pyglm.arrays import Array
 from pyglm.design.working import Gram
 from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING, Cholesky, cholesky
 
-_FEW = 32  # columns, for which one fit is done long before numba has been imported
-MOST_COMPILED = 2500  # columns, past which LAPACK makes a factor sooner than our loops edit one
-_FALL = 1e-10  # in the gain on offer, at which a step is good enough for Newton's method
+_FEW = 32  # columns, up to which one fit takes less time than importing numba
+MOST_COMPILED = 2500  # columns, above which LAPACK refactors faster than the kernels update
+_REDUCTION = 1e-10  # reduction in the Newton decrement at which a subproblem counts as solved
 
 
 class Quadratic(Protocol):
@@ -22,18 +23,18 @@ class Quadratic(Protocol):
 
     def dot(self, v: Array) -> Array: ...
 
-    def solve(self, face: Array, l2: Array, v: Array) -> Array:
-        """(X'WX + diag(l2))^-1 v, all on the columns at the positions `face`."""
+    def solve(self, active: Array, l2: Array, v: Array) -> Array:
+        """(X'WX + diag(l2))^-1 v, all on the columns at the positions `active`."""
 
 
 class GramQuadratic:
-    """X'WX as a matrix: its `upper` rows, and the `diagonal` of a large factor."""
+    """X'WX as a matrix: its `upper` rows, and the `diagonal` block of an absorbed factor."""
 
     def __init__(self, gram: Gram) -> None:
         self.diagonal = gram.diagonal
         whole = np.hstack([gram.dense, gram.cross.T]) if len(gram.diagonal) else gram.dense
         self.upper = np.ascontiguousarray(whole)
-        self._factored: tuple[bytes, Cholesky | None] = b"", None  # the last face's
+        self._factored: tuple[bytes, Cholesky | None] = b"", None  # of the last active set
 
     def squares(self) -> Array:
         return np.concatenate([self.upper.diagonal(), self.diagonal])
@@ -44,16 +45,16 @@ class GramQuadratic:
             return self.upper.dot(v)
         return np.concatenate([self.upper @ v, v[:q] @ self.upper[:, q:] + self.diagonal * v[q:]])
 
-    def solve(self, face: Array, l2: Array, v: Array) -> Array:
-        if (key := face.tobytes() + l2.tobytes()) != self._factored[0]:
-            self._factored = key, self._factor(face, l2)
+    def solve(self, active: Array, l2: Array, v: Array) -> Array:
+        if (key := active.tobytes() + l2.tobytes()) != self._factored[0]:
+            self._factored = key, self._factor(active, l2)
         factor = self._factored[1]
         return factor.solve(v) if factor else np.nan * v
 
-    def _factor(self, face: Array, l2: Array) -> Cholesky | None:
-        q = face.searchsorted(len(self.upper))
-        rows = self.upper.take(face[:q], 0).take(face, 1)
-        gram = Gram(rows[:, :q], rows[:, q:].T, self.diagonal[face[q:] - len(self.upper)])
+    def _factor(self, active: Array, l2: Array) -> Cholesky | None:
+        q = active.searchsorted(len(self.upper))
+        rows = self.upper.take(active[:q], 0).take(active, 1)
+        gram = Gram(rows[:, :q], rows[:, q:].T, self.diagonal[active[q:] - len(self.upper)])
         # Under a ridge no column depends on the others, so only rounding need be made up for.
         extra, ridged = l2, l2.any()
         for damping in (*[ROUNDING, 100 * ROUNDING] * int(ridged), DAMPING, 1.0, 1e8):
@@ -66,11 +67,11 @@ class GramQuadratic:
 
 
 class ActiveFactor:
-    """What the compiled solver keeps between calls: a Cholesky factor, and the face it is of."""
+    """The compiled solver's state between calls: an active set and its Cholesky factor."""
 
     def __init__(self, for_path: bool = False) -> None:
         self.for_path, self.size = for_path, 0
-        self.root, self.face = np.empty((0, 0)), np.empty(0, np.intp)
+        self.root, self.active = np.empty((0, 0)), np.empty(0, np.intp)
 
     def serves(self, quadratic: Quadratic, l1: Array) -> bool:
         if (
@@ -82,16 +83,16 @@ class ActiveFactor:
         return self.for_path or (len(l1) > _FEW and bool(l1.any()))
 
     def minimise_each(
-        self, grams: Array, places: Array, problems: Array, chained: bool, fall: float
+        self, grams: Array, places: Array, problems: Array, chained: bool, reduction: float
     ) -> Array:
-        """See `active_set.minimise_each`. Returns which problems were finished."""
+        """See `active_set_kernels.minimise_each`. Returns which problems were finished."""
         from pyglm.optim.active_set_kernels import minimise_each
 
         p, finished = problems.shape[2], np.empty(len(places), bool)
-        if len(self.face) != p:
-            self.root, self.face, self.size = np.empty((p, p)), np.empty(p, np.intp), 0
-        kept = self.root, self.face, self.size, np.empty((3, p))
-        self.size = minimise_each(grams, places, problems, chained, fall, *kept, finished)
+        if len(self.active) != p:
+            self.root, self.active, self.size = np.empty((p, p)), np.empty(p, np.intp), 0
+        kept = self.root, self.active, self.size, np.empty((3, p))
+        self.size = minimise_each(grams, places, problems, chained, reduction, *kept, finished)
         return finished
 
 
@@ -105,13 +106,15 @@ def minimise(
 ) -> bool:
     """Move `coef` by the d that minimises d'Hd / 2 - gradient'd plus the penalty at coef + d.
 
-    The penalty is sum(l1 |b| + l2 b^2 / 2). `gradient` follows, to gradient - Hd. False if the
-    search gave up on the way. Without a `factor` to keep, nothing is compiled.
+    The penalty is sum(l1 |b| + l2 b^2 / 2). `gradient` is updated to gradient - Hd. Returns False
+    if the iteration limit was reached. The compiled solver is used only if a `factor` is given.
     """
     if factor and factor.serves(quadratic, l1):
         assert isinstance(quadratic, GramQuadratic)
         problem = np.array([coef, gradient, l1, l2])[:, None]
-        finished = factor.minimise_each(quadratic.upper[None], np.zeros(1), problem, False, _FALL)
+        finished = factor.minimise_each(
+            quadratic.upper[None], np.zeros(1), problem, False, _REDUCTION
+        )
         if finished[0]:
             coef[:], gradient[:] = problem[:2, 0]
             return True
@@ -120,34 +123,34 @@ def minimise(
     crossed, share = True, 1.0
     for _ in range(100 + 20 * len(coef)):
         if share == 1:
-            joining = (abs(gradient) > threshold) & (sign == 0)
-            if joining.any():
-                sign[joining] = np.sign(gradient[joining])
+            entering = (abs(gradient) > threshold) & (sign == 0)
+            if entering.any():
+                sign[entering] = np.sign(gradient[entering])
             elif not crossed:
                 return True
-        crossed, share = _across_face(quadratic, coef, gradient, l1, l2, sign)
+        crossed, share = _subspace_step(quadratic, coef, gradient, l1, l2, sign)
     return False
 
 
-def _across_face(
+def _subspace_step(
     quadratic: Quadratic, coef: Array, gradient: Array, l1: Array, l2: Array, sign: Array
 ) -> tuple[bool, float]:
-    """Head for the minimum with these signs. Whether any fell to zero, and the share of the way."""
-    (face,) = ((sign != 0) | (l1 == 0)).nonzero()
-    if not len(face):
+    """Step towards the minimum with these signs. Whether any reached zero, and the step length."""
+    (active,) = ((sign != 0) | (l1 == 0)).nonzero()
+    if not len(active):
         return False, 1.0
     slope, step = gradient - l1 * sign - l2 * coef, np.zeros(len(coef))
-    step[face] = quadratic.solve(face, l2[face], slope[face])
+    step[active] = quadratic.solve(active, l2[active], slope[active])
     (crossing,) = ((coef + step) * sign < 0).nonzero()
     if not len(crossing):
         coef += step
         gradient -= quadratic.dot(step)
         return False, 1.0
-    maxima = -coef[crossing] / step[crossing]
-    nearest = maxima.min()
+    breakpoints = -coef[crossing] / step[crossing]
+    nearest = breakpoints.min()
     # Going on past the first zero often drops many at once; stopping there is sure to descend.
     for share in [*(s for s in (1.0, 0.3, 0.1) if s > nearest), nearest]:
-        move, stopped = share * step, crossing[maxima <= share]
+        move, stopped = share * step, crossing[breakpoints <= share]
         move[stopped] = -coef[stopped]
         change = quadratic.dot(move)
         if move @ (change + l2 * move) < 2 * (move @ slope):

@@ -1,8 +1,8 @@
-"""`quadratic.minimise` for a square H, compiled. Import this lazily: it needs numba.
+"""`active_set.minimise` for a dense H, compiled. Import this lazily: it needs numba.
 
-It keeps U, the Cholesky factor of H + diag(l2) on the face, and edits it as columns come and go.
-U outlives the call. For a later H or l2 it is only a guide, which repeated steps correct, and it
-is made again once they stop doing so quickly.
+U, the Cholesky factor of H + diag(l2) on the active set, is updated as columns enter and leave, and
+is kept between calls. For a later H or l2 it serves as a preconditioner in iterative refinement,
+and is recomputed when that converges slowly.
 """
 
 import numba
@@ -25,8 +25,8 @@ _inner = numba.njit(
 )
 
 _NOISE = 1e-14  # of the gradient
-_TINY = 24  # columns, whose factor is made sooner than an old one is corrected for
-_STRONG = 0.5  # of the largest gain on offer: columns that promise less wait to join
+_TINY = 24  # columns, up to which refactoring is faster than iterative refinement
+_STRONG = 0.5  # of the largest scaled KKT violation: columns with less do not enter yet
 
 
 @_inner
@@ -50,14 +50,14 @@ def _backward(U: Array, k: int, z: Array) -> None:
 
 
 @_inner
-def _remove(U: Array, face: Array, k: int, place: int) -> None:
-    """Close up a column of U, and rotate pairs of rows until it is triangular again."""
+def _remove(U: Array, active: Array, k: int, place: int) -> None:
+    """Delete a column of U, and restore its triangular form by Givens rotations."""
     for i in range(k):
         row = U[i, max(place, i - 1) : k]
         for j in range(len(row) - 1):
             row[j] = row[j + 1]
     for i in range(place, k - 1):
-        face[i] = face[i + 1]
+        active[i] = active[i + 1]
         upper, lower = U[i, i : k - 1], U[i + 1, i : k - 1]
         length = np.sqrt(upper[0] * upper[0] + lower[0] * lower[0])
         c, s = upper[0] / length, lower[0] / length
@@ -66,11 +66,11 @@ def _remove(U: Array, face: Array, k: int, place: int) -> None:
 
 
 @_inner
-def _append(H: Blend, l2: Array, U: Array, face: Array, k: int, j: int, z: Array) -> bool:
+def _append(H: Blend, l2: Array, U: Array, active: Array, k: int, j: int, z: Array) -> bool:
     """Border U with column j. False if that depends on the others."""
     A, B, t = H
     for i in range(k):
-        z[i] = A[j, face[i]] + t * (B[j, face[i]] - A[j, face[i]])
+        z[i] = A[j, active[i]] + t * (B[j, active[i]] - A[j, active[i]])
     _forward(U, k, z)
     pivot = square = A[j, j] + t * (B[j, j] - A[j, j]) + l2[j]
     for i in range(k):
@@ -80,7 +80,7 @@ def _append(H: Blend, l2: Array, U: Array, face: Array, k: int, j: int, z: Array
     well_conditioned = pivot > (ROUNDING if l2[j] > 0 else DEPENDENT) * square
     if not well_conditioned:
         pivot = (10 * ROUNDING if l2[j] > 0 else DAMPING) * (square if square > 0 else 1.0)
-    face[k], U[k, k] = j, np.sqrt(pivot)
+    active[k], U[k, k] = j, np.sqrt(pivot)
     return well_conditioned
 
 
@@ -92,46 +92,46 @@ def _add_column(H: Blend, j: int, amount: float, out: Array) -> None:
 
 
 @_inner
-def _signs(H: Blend, state: State, least: float, sign: Array, gain: Array) -> bool:
-    """Sign the zeros that promise the most gain, and more than `least`. True if there are any."""
+def _signs(H: Blend, state: State, least: float, sign: Array, violation: Array) -> bool:
+    """Sign the zeros with the largest scaled KKT violations above `least`. True if any is."""
     coef, gradient, l1, l2 = state
     best = 0.0
     for j in range(len(coef)):
         excess, square = abs(gradient[j]) - l1[j], H[0][j, j] + l2[j]
         wanted = sign[j] == 0 and l1[j] > 0 and excess > 1e-10 * l1[j] and square > 0
-        gain[j] = excess / np.sqrt(square) if wanted else 0.0  # a root, which cannot overflow
-        best = gain[j] if gain[j] > best else best
+        violation[j] = excess / np.sqrt(square) if wanted else 0.0  # a root, which cannot overflow
+        best = violation[j] if violation[j] > best else best
     for j in range(len(coef)):
-        if gain[j] > least and gain[j] > _STRONG * best:
+        if violation[j] > least and violation[j] > _STRONG * best:
             sign[j] = 1.0 if gradient[j] > 0 else -1.0
     return best > least
 
 
 @_inner
-def _match(
-    H: Blend, state: State, U: Array, face: Array, k: int, scratch: Array, swap: bool
+def _update_factor(
+    H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, swap: bool
 ) -> tuple[int, bool]:
-    """Edit U until its face is the columns that are signed or free; its size, and if all is sound.
+    """Update U to the signed and unpenalised columns. Returns its size, and if it is regular.
 
-    A zero that depends on the face joins only if `swap`, and alone, to push another column out.
+    A zero that depends on the active columns enters only if `swap`, and alone, to replace one.
     """
     (coef, _, l1, l2), sign, inside, z = state, scratch[0], scratch[1], scratch[2]
     for j in range(len(coef)):
         inside[j] = 0.0
     for place in range(k - 1, -1, -1):
-        inside[face[place]] = 1.0
-        if sign[face[place]] == 0 and l1[face[place]] > 0:
-            _remove(U, face, k, place)
+        inside[active[place]] = 1.0
+        if sign[active[place]] == 0 and l1[active[place]] > 0:
+            _remove(U, active, k, place)
             k -= 1
     well_conditioned = True
     for j in range(len(coef)):
         if not inside[j] and (coef[j] != 0 or l1[j] == 0):
-            well_conditioned &= _append(H, l2, U, face, k, j, z)
+            well_conditioned &= _append(H, l2, U, active, k, j, z)
             k += 1
     room = True
     for j in range(len(coef)):
         if not inside[j] and coef[j] == 0 and sign[j] != 0:
-            fits = room and _append(H, l2, U, face, k, j, z)
+            fits = room and _append(H, l2, U, active, k, j, z)
             if fits or swap:
                 k += 1
             else:
@@ -142,72 +142,73 @@ def _match(
 
 @_inner
 def _move(
-    H: Blend, state: State, face: Array, scratch: Array, promise: float
+    H: Blend, state: State, active: Array, scratch: Array, decrement: float
 ) -> tuple[float, float]:
-    """Follow the step to the least value on its line, or to the first zero.
+    """Step to the minimum along the search direction, or to the first zero if that is nearer.
 
-    Returns the shares of the step at which each of those lies.
+    Returns the step lengths of that minimum and of that zero.
     """
     (coef, gradient, _, l2), sign, change, step = state, scratch[0], scratch[1], scratch[2]
-    max_abs, first = np.inf, 0
-    for i in range(len(face)):
-        if step[i] * sign[face[i]] < 0 and -coef[face[i]] / step[i] < max_abs:
-            max_abs, first = -coef[face[i]] / step[i], face[i]
-    if max_abs <= 0:
+    to_zero, first = np.inf, 0
+    for i in range(len(active)):
+        if step[i] * sign[active[i]] < 0 and -coef[active[i]] / step[i] < to_zero:
+            to_zero, first = -coef[active[i]] / step[i], active[i]
+    if to_zero <= 0:
         coef[first] = sign[first] = 0.0
         return 1.0, 0.0
     for j in range(len(coef)):
         change[j] = 0.0
-    for i in range(len(face)):
-        _add_column(H, face[i], step[i], change)
+    for i in range(len(active)):
+        _add_column(H, active[i], step[i], change)
     curvature = 0.0
-    for i in range(len(face)):
-        curvature += step[i] * (change[face[i]] + l2[face[i]] * step[i])
-    best = promise / curvature if promise < 2 * curvature else 2.0
-    share = max_abs if max_abs < best else best
-    for i in range(len(face)):
-        coef[face[i]] += share * step[i]
+    for i in range(len(active)):
+        curvature += step[i] * (change[active[i]] + l2[active[i]] * step[i])
+    best = decrement / curvature if decrement < 2 * curvature else 2.0
+    share = to_zero if to_zero < best else best
+    for i in range(len(active)):
+        coef[active[i]] += share * step[i]
     for j in range(len(coef)):
         gradient[j] -= share * change[j]
-    if max_abs <= best:
+    if to_zero <= best:
         coef[first] = sign[first] = 0.0
-    return best, max_abs
+    return best, to_zero
 
 
 @numba.njit(inline="always")  # or it would be optimised twice
 def _minimise(
-    H: Blend, state: State, U: Array, face: Array, k: int, scratch: Array, fall: float
+    H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, reduction: float
 ) -> tuple[int, bool]:
-    """Step until the gain on offer has shrunk by `fall`. The face's new size, and if it has."""
+    """Step until the Newton decrement shrinks by `reduction`. Returns U's size, and if it did."""
     (coef, gradient, l1, l2), sign, step = state, scratch[0], scratch[2]
     for j in range(len(coef)):
         sign[j] = 0.0 if coef[j] == 0 or l1[j] == 0 else 1.0 if coef[j] > 0 else -1.0
     k = k if k > _TINY else 0
-    # Zeros wait to join until a step has gone all the way, after which most no longer want to.
+    # Zeros enter only after a full step, which removes most KKT violations.
     fresh, settled, waiting, enough, last = k == 0, False, True, 0.0, np.inf
     for _ in range(100 + 20 * len(coef)):
-        joining = not waiting and _signs(H, state, np.sqrt(enough), sign, step)
-        if settled and not joining:
+        entering = not waiting and _signs(H, state, np.sqrt(enough), sign, step)
+        if settled and not entering:
             return k, True
-        before, (k, well_conditioned) = k, _match(H, state, U, face, k, scratch, settled and fresh)
+        before = k
+        k, well_conditioned = _update_factor(H, state, U, active, k, scratch, settled and fresh)
         if not (well_conditioned or fresh):
             k, fresh, settled = 0, True, False
             continue
-        promise, noise = 0.0, 0.0
+        decrement, noise = 0.0, 0.0
         for i in range(k):
-            j = face[i]
+            j = active[i]
             step[i] = gradient[j] - l1[j] * sign[j] - l2[j] * coef[j]
             noise += _NOISE * abs(gradient[j]) / U[i, i]
         _forward(U, k, step)
         for i in range(k):
-            promise += step[i] * step[i]
-        rate, last = promise / last if k == before else 0.0, promise
-        settled, waiting = not promise > enough + noise * noise or (fresh and rate > 0.25), False
+            decrement += step[i] * step[i]
+        rate, last = decrement / last if k == before else 0.0, decrement
+        settled, waiting = not decrement > enough + noise * noise or (fresh and rate > 0.25), False
         if not settled:
             _backward(U, k, step)
-            best, max_abs = _move(H, state, face[:k], scratch, promise)
-            waiting = max_abs <= best
-            enough += fall * promise * (max_abs if waiting else best)
+            best, to_zero = _move(H, state, active[:k], scratch, decrement)
+            waiting = to_zero <= best
+            enough += reduction * decrement * (to_zero if waiting else best)
             last = np.inf if waiting else last
             if not fresh and (rate > 0.01 or abs(best - 1) > 0.2):
                 k, fresh = 0, True
@@ -220,17 +221,17 @@ def minimise_each(
     places: Array,
     problems: Array,
     chained: bool,
-    fall: float,
+    reduction: float,
     U: Array,
-    face: Array,
+    active: Array,
     k: int,
     scratch: Array,
     finished: Array,
 ) -> int:
-    """Solve problems whose H lies at a fractional place among `grams`. Returns the face's size.
+    """Solve problems whose H is interpolated at `places` among `grams`. Returns U's size.
 
-    `problems` holds the coef, gradient, l1 and l2 of each. If `chained`, each search starts where
-    the last one ended.
+    `problems` holds the coef, gradient, l1 and l2 of each. If `chained`, each is started at the
+    solution of the one before.
     """
     for i in range(len(places)):
         a = int(places[i])
@@ -241,5 +242,5 @@ def minimise_each(
                 _add_column(H, j, coef[j] - problems[0, i - 1, j], gradient)
                 coef[j] = problems[0, i - 1, j]
         state = coef, gradient, problems[2, i], problems[3, i]
-        k, finished[i] = _minimise(H, state, U, face, k, scratch, fall)
+        k, finished[i] = _minimise(H, state, U, active, k, scratch, reduction)
     return k

@@ -8,7 +8,7 @@ from pyglm.optim.objective import Solver
 
 
 class BFGS(NamedTuple):
-    """(I - s y' / s'y) old (I - y s' / s'y) + s s' / s'y, for a step s and a fall in score y."""
+    """(I - s y' / s'y) old (I - y s' / s'y) + s s' / s'y, for a step s and a gradient change y."""
 
     old: Solver
     step: Array

@@ -1,25 +1,26 @@
-"""The inverse of X'WX, with a large factor's diagonal block eliminated first."""
+"""The Cholesky factorisation of X'WX, with an absorbed factor's diagonal block eliminated first."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array, largest
 from pyglm.design import panels
 from pyglm.design.working import Gram, WorkingDesign
+from pyglm.optim.objective import Solver
 from pyglm.parallel import serial_blas
 
 _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
 _LAPACK_FROM = 32  # columns, below which NumPy alone is quicker than importing SciPy
 # For factors that are updated a column at a time.
-DEPENDENT = 1e-11  # of its diagonal: a column with less left over depends on the others
-DAMPING = 1e-8  # likewise, what such a column is given instead
-ROUNDING = 2e-15  # likewise, what rounding may take from a column
+DEPENDENT = 1e-11  # of its diagonal: a column with a smaller pivot depends on the others
+DAMPING = 1e-8  # likewise, the pivot that such a column is given instead
+ROUNDING = 2e-15  # likewise, the rounding error of a pivot
 
 
 class Covariance(NamedTuple):
-    """The matrix root root' + diag(extra), which need never be formed for a large factor."""
+    """The matrix root root' + diag(extra), which need never be formed for an absorbed factor."""
 
     root: Array
     extra: Array
@@ -28,7 +29,7 @@ class Covariance(NamedTuple):
         return np.vecdot(self.root, self.root) + self.extra
 
     def dense_root(self, chosen: Array | slice = slice(None)) -> Array:
-        """An R with R R' the covariance of the chosen coefficients. It keeps twice the digits."""
+        """An R with R R' the covariance of the chosen coefficients. Using R avoids cancellation."""
         extra = self.extra[chosen]
         own = np.equal.outer(np.arange(len(extra)), np.flatnonzero(extra)) * np.sqrt(extra)[:, None]
         return np.hstack([self.root[chosen], own])
@@ -57,15 +58,15 @@ class Cholesky(NamedTuple):
 
     @property
     def slopes(self) -> Array:
-        """Of each head column on the tail's."""
+        """The coefficients of each dense column's regression on the absorbed factor."""
         return self.cross / self.diagonal[:, None]
 
     def solve(self, v: Array) -> Array:
         if not len(self.diagonal):
             return self.root.dot(v.dot(self.root))
-        head, tail = np.split(v, [len(self.root)])
-        head = self.root @ ((head - (tail / self.diagonal) @ self.cross) @ self.root)
-        return np.concatenate([head, (tail - self.cross @ head) / self.diagonal])
+        dense, absorbed = np.split(v, [len(self.root)])
+        dense = self.root @ ((dense - (absorbed / self.diagonal) @ self.cross) @ self.root)
+        return np.concatenate([dense, (absorbed - self.cross @ dense) / self.diagonal])
 
     def logdet(self) -> float:
         """log det X'WX."""
@@ -78,9 +79,10 @@ class Cholesky(NamedTuple):
             return Covariance(root, np.zeros(len(root)))
 
         def panel(columns: slice) -> Array:
-            head = self.root[:, columns]
-            tail = self.cross[:, : columns.stop] @ head[: columns.stop]  # below that it is zero
-            return working.to_model(np.concatenate([head, tail / -self.diagonal[:, None]])).T
+            dense = self.root[:, columns]
+            # `root` is upper triangular, so its later rows are zero in these columns.
+            absorbed = self.cross[:, : columns.stop] @ dense[: columns.stop]
+            return working.to_model(np.concatenate([dense, absorbed / -self.diagonal[:, None]])).T
 
         extra = working.to_model(np.concatenate([np.zeros(len(self.root)), 1 / self.diagonal]))
         root = np.empty((len(extra), len(self.root)))
@@ -89,14 +91,14 @@ class Cholesky(NamedTuple):
 
 
 class Constrained(NamedTuple):
-    """Newton steps that keep C'b as it is (Nocedal and Wright 2006, 16.2)."""
+    """Newton steps that leave C'b unchanged (Nocedal and Wright 2006, 16.2)."""
 
-    factor: Any
+    factor: Solver
     C: Array
     gain: Array  # H^-1 C (C' H^-1 C)^-1
 
     @classmethod
-    def of(cls, factor: Any, C: Array) -> "Constrained":
+    def of(cls, factor: Solver, C: Array) -> "Constrained":
         along = np.column_stack([factor.solve(column) for column in C.T])
         return cls(factor, C, np.linalg.solve(C.T @ along, along.T).T)
 
@@ -110,7 +112,7 @@ class Constrained(NamedTuple):
 
 
 def schur(gram: Gram, threads: int | None = 1) -> Array:
-    """What is left of the head once the tail is regressed out."""
+    """The Schur complement of the absorbed factor's diagonal block."""
     if not len(gram.diagonal):
         return gram.dense
     return gram.dense - panels.square(gram.cross, 1 / gram.diagonal, threads)

@@ -18,7 +18,7 @@ def conjugate_gradients(
 ) -> tuple[Array, bool]:
     """The x for which product(x) = v, and whether it was found in at `most` products.
 
-    `enough` is asked of each x, with the share of the preconditioned residual's norm that is left.
+    It stops when enough(x, r) is true, where r is the relative norm of the preconditioned residual.
     """
     x, residual = np.zeros(len(v)), v.copy()
     direction = precondition(residual)

@@ -1,7 +1,7 @@
-"""The one test of convergence. Every optimum that is reported has passed it.
+"""The convergence test, which every reported optimum has passed.
 
-It looks at the Newton step H^-1 g. The score g and the information H must be those of the point
-itself: a step from an earlier or a quasi-Newton H can be short far from the optimum.
+It uses the Newton step H^-1 g. The score g and the information H must be those of the point itself:
+a step from an earlier or a quasi-Newton H can be short far from the optimum.
 """
 
 from math import inf
@@ -15,7 +15,7 @@ UNSEEN_STEP = 1e-6  # so short that rounding can hide what it does to the devian
 class Step(NamedTuple):
     vector: Array
     size: float  # its effect on the linear predictor, in units of eta
-    decrement: float  # g' H^-1 g, the fall in deviance that it promises
+    decrement: float  # g' H^-1 g, the predicted decrease in deviance
 
 
 def has_converged(step: Step, deviance: float, tolerance: float, previous: float = inf) -> bool:

@@ -1,7 +1,7 @@
-"""Gradient descent, minibatch descent and L-BFGS, on anything with a deviance and a score.
+"""Gradient descent, minibatch descent and L-BFGS, for any objective with a deviance and a score.
 
-Each starts at a point and hands every better one to `proceed`, until that says False or no step
-helps. None of them sees X'WX.
+Each passes every improved point to `proceed`, until that returns False or no step lowers the
+deviance. None of them uses X'WX.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,12 +13,12 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.optim.objective import Point, Smooth
 
-_LONGEST_STEP = 10.0  # in units of eta: further out the likelihood is too flat to come back from
+_LONGEST_STEP = 10.0  # in units of eta: further out the likelihood is too flat to recover
 _HALVINGS = 40
 
 
 class Scaling(NamedTuple):
-    """Coordinates in which the information about each is near 1: a matrix T, and its transpose."""
+    """A preconditioner: a matrix T for which T'HT has a diagonal near 1, and its transpose."""
 
     to_coef: Callable[[Array], Array]
     from_score: Callable[[Array], Array]
@@ -35,14 +35,14 @@ Batches = Callable[[], Iterable[tuple[float, Smooth]]]  # one epoch's, with thei
 def descent(
     objective: Smooth, point: Point, scaling: Scaling, proceed: Proceed, rate: float | None = None
 ) -> None:
-    """Steepest descent. After the first, each rate is one of Barzilai and Borwein's two."""
+    """Steepest descent, with Armijo backtracking from the rates of Barzilai and Borwein (1988)."""
     rate = rate or 1.0
     while True:
         direction = scaling.direction(point.score)
         rate = min(rate, _LONGEST_STEP / (objective.step_norm(direction, point.coef) or 1.0))
         for _ in range(_HALVINGS):
             trial = objective.at(point.coef + rate * direction, None)
-            if _fall(point, trial) > 1e-4 * rate * float(direction @ point.score):
+            if _decrease(point, trial) > 1e-4 * rate * float(direction @ point.score):
                 break
             rate /= 2
         else:
@@ -69,18 +69,18 @@ def stochastic(
 ) -> None:
     """Minibatch descent, an epoch at a time. One that does not lower the deviance is undone.
 
-    Each batch's score is corrected by its error at the start of the epoch (SVRG), so the noise
-    dies out near the optimum and the rate need not.
+    Each batch's score is corrected by its error at the start of the epoch (SVRG: Johnson and Zhang
+    2013), so the variance vanishes at the optimum and the rate need not decay.
     """
     rate, growth, failures = rate or 0.1, 2.0, 0
     while failures < _HALVINGS:
         trial = _epoch(objective, point, scaling, rate, batches)
-        fall = _fall(point, trial)
-        # On a quadratic, an epoch free of noise gains at least half of what the slope promised.
-        steady = fall > 0 and fall > 0.9 * float((trial.coef - point.coef) @ point.score)
+        decrease = _decrease(point, trial)
+        # On a quadratic, a noiseless epoch achieves at least half of the first-order decrease.
+        steady = decrease > 0 and decrease > 0.9 * float((trial.coef - point.coef) @ point.score)
         rate, growth = (rate * growth, growth) if steady else (rate / 2, 1.2)
-        failures = 0 if fall > 0 else failures + 1
-        if fall > 0 and not proceed(point := trial):
+        failures = 0 if decrease > 0 else failures + 1
+        if decrease > 0 and not proceed(point := trial):
             return
 
 
@@ -113,14 +113,14 @@ def limited_memory(objective: Smooth, point: Point, scaling: Scaling, proceed: P
         near = objective.step_norm(coef - point.coef, point.coef) <= 3 * _LONGEST_STEP
         latest = origin if not z.any() else objective.at(coef, None) if near else Point(coef, inf)
         if latest.deviance == inf:  # its line search needs a number, and backs off from this one
-            promised = abs(float((coef - point.coef) @ point.score)) / length**2
-            return value + promised, scaling.from_score(point.score) / length
-        latest_value = value - _fall(point, latest) / (2 * length**2)
+            predicted = abs(float((coef - point.coef) @ point.score)) / length**2
+            return value + predicted, scaling.from_score(point.score) / length
+        latest_value = value - _decrease(point, latest) / (2 * length**2)
         return latest_value, -scaling.from_score(latest.score) / length
 
     def accept(_: Array) -> None:
         nonlocal point, value
-        if not _fall(point, latest) > 0 or not proceed(latest):
+        if not _decrease(point, latest) > 0 or not proceed(latest):
             raise StopIteration
         point, value = latest, latest_value
 
@@ -129,9 +129,9 @@ def limited_memory(objective: Smooth, point: Point, scaling: Scaling, proceed: P
     minimize(change, start, method="L-BFGS-B", jac=True, callback=accept, options=options)
 
 
-def _fall(point: Point, trial: Point) -> float:
-    """How much lower the deviance is at `trial`: from the scores, where rounding would hide it."""
-    fall = point.deviance - trial.deviance
-    if abs(fall) > 1e-11 * abs(point.deviance):
-        return fall
+def _decrease(point: Point, trial: Point) -> float:
+    """The decrease in deviance; by the trapezoidal rule on the scores if rounding would hide it."""
+    decrease = point.deviance - trial.deviance
+    if abs(decrease) > 1e-11 * abs(point.deviance):
+        return decrease
     return float((trial.coef - point.coef) @ (point.score + trial.score))

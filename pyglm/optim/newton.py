@@ -1,4 +1,4 @@
-"""The IWLS loop: Newton's method with step halving, on anything that can sum its rows."""
+"""IWLS: Newton's method with a backtracking line search (Nocedal and Wright 2006, 3.1 and 3.3)."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,11 +12,11 @@ from pyglm.optim.cholesky import Cholesky
 from pyglm.optim.convergence import UNSEEN_STEP, Step, has_converged
 from pyglm.optim.objective import History, Information, Objective, Point, Solver
 
-_LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to come back from
+_LONGEST_STEP = 30.0  # in units of eta: further out the likelihood is too flat to recover
 _HALVINGS = 50
 MOST_STEPS = 200
-_RUNAWAY_STEPS = 10
-_CRAWL = 12  # steps of one length, after which longer ones are tried
+_DIVERGING_STEPS = 10
+_STEADY_STEPS = 12  # steps of nearly equal length, after which longer ones are tried
 
 
 class Iterate(NamedTuple):
@@ -24,27 +24,31 @@ class Iterate(NamedTuple):
     step: Array
     size: float  # of the step, in units of eta
     rate: float  # that size over the size of the step before
-    decrement: float  # the fall in deviance that the step promises
+    decrement: float  # the predicted decrease in deviance
     information: Any  # the factored expected information, if it was formed at this point
     converged: bool
-    blocked: bool  # whether the way here was cut short by the edge of the means' range
+    blocked: bool  # whether the step to this point was shortened to keep the means valid
 
 
 class IllConditioned(Exception):
-    """X'WX at `point` has too few digits left to solve with."""
+    """X'WX at `point` is too ill conditioned to solve with."""
 
     def __init__(self, point: Point) -> None:
         self.point = point
 
 
 def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Iterate]:
-    """Yield iterates, from a point with X'WX, until one converges or no step helps."""
+    """Yield iterates, from a point with X'WX, until one converges or the line search fails.
+
+    While convergence is fast enough, an earlier X'WX is reused with BFGS updates. The expected
+    information is formed at the point that is predicted to be the last.
+    """
     curvature: Solver | None = None
     information = None
-    crawl = 0
-    previous, was_fresh, blocked, closing = inf, False, False, False
+    steady = 0
+    previous, was_fresh, blocked, last_step = inf, False, False, False
     while True:
-        fresh = point.gram is not None and (objective.canonical or not closing)
+        fresh = point.gram is not None and (objective.canonical or not last_step)
         if point.gram is not None:
             point, factor = factored(objective, point)
             information = factor if point.information == "expected" else None
@@ -55,16 +59,12 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
         full = newton_step(objective, point, curvature)
         settled = has_converged(full, point.deviance, tolerance, previous)
         converged = settled and information is not None
-        if (
-            information and converged and not (fresh or objective.linear)
-        ):  # an old X'WX proves nothing
+        # A short step from an earlier X'WX does not prove convergence.
+        if information and converged and not (fresh or objective.linear):
             fisher = newton_step(objective, point, information)
             if not has_converged(fisher, point.deviance, tolerance, previous):
-                curvature, fresh = (
-                    factored(objective, objective.at(point.coef, "observed"))[1],
-                    True,
-                )
-                full = newton_step(objective, point, curvature)
+                _, curvature = factored(objective, objective.at(point.coef, "observed"))
+                full, fresh = newton_step(objective, point, curvature), True
                 converged = settled = has_converged(full, point.deviance, tolerance, previous)
         step, size, decrement = full
         rate = size / previous if previous else 1.0
@@ -73,17 +73,16 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
             return
 
         next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
-        caution = (
-            1 + 20 * objective.reuse_threshold
-        )  # closing too soon wastes an X'WX, which may be dear
-        closing = settled or caution * size * next_rate <= tolerance
-        wanted = _wanted(objective, closing, next_rate, size * next_rate * next_rate <= tolerance)
+        # Predicting the last step too early wastes an X'WX, so wait longer if that is costly.
+        caution = 1 + 20 * objective.reuse_threshold
+        last_step = settled or caution * size * next_rate <= tolerance
+        wanted = _wanted(objective, last_step, next_rate, size * next_rate * next_rate <= tolerance)
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)
         if found is None:
             return
-        crawl = crawl + 1 if 0.9 < rate < 1.1 and size > 0.1 and not blocked else 0
-        if crawl >= _CRAWL:
-            found, crawl = _lengthened(objective, point, found), _CRAWL - 2
+        steady = steady + 1 if 0.9 < rate < 1.1 and size > 0.1 and not blocked else 0
+        if steady >= _STEADY_STEPS:
+            found, steady = _lengthened(objective, point, found), _STEADY_STEPS - 2
         if found.gram is None and isinstance(curvature, Cholesky | BFGS) and not objective.linear:
             curvature = bfgs_update(
                 curvature, found.coef - point.coef, point.score - found.score, 5
@@ -106,10 +105,10 @@ def descend(
     *,
     stop_if_diverging: bool = False,
 ) -> Descent:
-    """Newton's method alone.
+    """Newton's method, without the handling of rank, separation or boundaries.
 
-    It can stop at what looks like separation: long steps that gain little, or a deviance near
-    zero. It then hands back the point where those steps began.
+    With `stop_if_diverging` it stops at signs of separation (long steps that gain little, or a
+    deviance near zero), and returns the point at which those steps began.
     """
     history, diverging, coef = History(trace), list[Array](), point.coef
     for iterate in islice(newton(objective, point, tolerance), most or MOST_STEPS):
@@ -120,13 +119,13 @@ def descend(
         if stop_if_diverging:
             if iterate.size > 1e-2 and iterate.decrement < 1e-3 * history[-1]:
                 diverging.append(coef)
-            if len(diverging) >= _RUNAWAY_STEPS or history[-1] < 1e-5 * history[0]:
+            if len(diverging) >= _DIVERGING_STEPS or history[-1] < 1e-5 * history[0]:
                 return Descent(diverging[0] if diverging else coef, history, False)
     return Descent(coef, history, False)
 
 
 def rough_optimum(objective: Objective, point: Point) -> tuple[Array, float] | None:
-    """Coefficients within a tenth of a unit of the optimum or so, and about their deviance."""
+    """Coefficients within about 0.1 in eta of the optimum, and approximately their deviance."""
     found = None
     with suppress(IllConditioned):
         for iterate in islice(newton(objective, point, 1e-6), 12 if point.deviance < inf else 0):
@@ -139,7 +138,7 @@ def rough_optimum(objective: Objective, point: Point) -> tuple[Array, float] | N
 
 
 def factored(objective: Objective, point: Point) -> tuple[Point, Any]:
-    """Factor X'WX; Fisher's if the observed one is indefinite, as it can be far out."""
+    """Factor the information: the expected, if the observed is indefinite or ill conditioned."""
     factor = objective.factor(point)
     if factor is not None and factor.well_conditioned:
         return point, factor
@@ -155,16 +154,17 @@ def newton_step(objective: Objective, point: Point, factor: Solver) -> Step:
 
 
 def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh: bool) -> float:
-    """By how much the next step should be smaller than this one."""
+    """The predicted ratio of the next step's norm to this one's."""
     if not fresh:
         return 2 * rate if was_fresh else rate
     return size * (rate / previous if was_fresh else 0.1)  # quadratic convergence
 
 
-def _wanted(objective: Objective, closing: bool, next_rate: float, nearly: bool) -> Information:
+def _wanted(objective: Objective, last_step: bool, next_rate: float, nearly: bool) -> Information:
+    """Which information to form at the next point, if any."""
     if objective.linear:
         return None
-    if closing:
+    if last_step:
         return "expected"  # which the standard errors need
     return None if next_rate < max(objective.reuse_threshold, 0.05 * nearly) else "observed"
 
@@ -177,25 +177,25 @@ def _line_search(
     decrement: float,
     information: Information,
 ) -> tuple[Point | None, bool]:
-    """Halve the step until the deviance falls. Also says whether a trial left the valid range."""
+    """Halve the step until the Armijo condition holds. Also says if a trial was infeasible."""
     share = 1.0 if objective.linear or size <= _LONGEST_STEP else _LONGEST_STEP / size
     rounding, blocked = 1e-13 * abs(point.deviance), False
     asked = information
     for _ in range(_HALVINGS):
         trial = objective.at(point.coef + share * step, asked)
         blocked |= trial.outside
-        falls = trial.deviance <= point.deviance - 0.01 * share * decrement + rounding
-        if falls or (trial.deviance < inf and size <= UNSEEN_STEP):
+        sufficient = trial.deviance <= point.deviance - 0.01 * share * decrement + rounding
+        if sufficient or (trial.deviance < inf and size <= UNSEEN_STEP):
             return trial if asked == information else objective.at(trial.coef, information), blocked
         share /= 2
         if not objective.linear:
-            information = information or "observed"  # the old X'WX has just proved a poor guide
+            information = information or "observed"  # the earlier X'WX has just given a poor step
         asked = None if objective.reuse_threshold >= 0.1 else information  # a costly one can wait
     return None, blocked
 
 
 def _lengthened(objective: Objective, point: Point, found: Point) -> Point:
-    """Double a step while the deviance falls: down an exponential, Newton's are all 1 long."""
+    """Double a step while the deviance falls: on an exponential, every Newton step has length 1."""
     for _ in range(8):
         trial = objective.at(2 * found.coef - point.coef, "observed")
         if not trial.deviance < found.deviance - 1e-9 * abs(found.deviance):

@@ -1,4 +1,4 @@
-"""What the optimisers ask of a function to minimise, and of its factored Hessian."""
+"""The interfaces of an objective function and of its factored Hessian."""
 
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ Information = Literal["expected", "observed"] | None
 
 
 class Point(NamedTuple):
-    """The sums at some coefficients. The deviance is infinite where they are of no use."""
+    """The deviance and its derivatives at `coef`. The deviance is infinite if `coef` is invalid."""
 
     coef: Array
     deviance: float
@@ -20,7 +20,7 @@ class Point(NamedTuple):
 
 
 class Solver(Protocol):
-    """Anything that stands for the inverse of a Hessian."""
+    """An inverse Hessian, exact or approximate."""
 
     def solve(self, v: Array, /) -> Array: ...
 
@@ -41,11 +41,11 @@ class Smooth(Protocol):
 
 
 class Objective(Smooth, Protocol):
-    """The same, with second derivatives."""
+    """A deviance with second derivatives too."""
 
     @property
     def canonical(self) -> bool:
-        """Whether there is only one kind of information."""
+        """Whether the observed and the expected information coincide."""
 
     @property
     def linear(self) -> bool:

@@ -86,7 +86,7 @@ def draw(seed):
     if rng.random() < 0.15:
         plain[0, 1] *= 10 ** rng.uniform(1, 3)  # an outlier
     return Problem(
-        _spoilt(plain, k, rng), y, getattr(pyglm, name)(link=link), weights, offset, plain
+        _ill_conditioned(plain, k, rng), y, getattr(pyglm, name)(link=link), weights, offset, plain
     )
 
 
@@ -103,7 +103,7 @@ def _response(name, mu, rng):
     }[name]().astype(float)
 
 
-def _spoilt(plain, k, rng):
+def _ill_conditioned(plain, k, rng):
     """The same model in columns that are nearly parallel, far from zero, or of any size."""
     X = plain.copy()
     if k > 1 and rng.random() < 0.3:
@@ -189,17 +189,17 @@ def check(problem, fit):
 
 
 def check_boundary(problem, fit, used):
-    """The score is a combination of the active walls' normals, each pushing outwards."""
+    """The KKT conditions: -score is a non-negative combination of the active bounds' normals."""
     eta = fit.linear_predictors.to_numpy()[: len(used)][used]
     X, y, family = problem.plain[used], problem.y[used], fit.family
     score = problem.weights[used] * family.working(y, eta, None).score
-    walls = [edge for edge in family.edges() if np.isfinite(edge)]
-    gaps = np.array([eta - wall for wall in walls])
+    bounds = [edge for edge in family.edges() if np.isfinite(edge)]
+    gaps = np.array([eta - bound for bound in bounds])
     active = abs(gaps) < 1e-6 * abs(gaps).max() + 1e-9 * (family.name == "binomial")
     assert active.any()
     normals = np.vstack([np.sign(g[a])[:, None] * X[a] for g, a in zip(gaps, active, strict=True)])
-    misfit = optimize.nnls(normals.T, -X.T @ score)[1]
-    assert misfit <= 1e-6 * np.linalg.norm(abs(X.T) @ abs(score))
+    residual = optimize.nnls(normals.T, -X.T @ score)[1]
+    assert residual <= 1e-6 * np.linalg.norm(abs(X.T) @ abs(score))
 
 
 def _check_theta(problem, fit, used):
@@ -210,5 +210,5 @@ def _check_theta(problem, fit, used):
             return wt @ stats.poisson.logpmf(y, mu)
         return wt @ stats.nbinom.logpmf(y, theta, theta / (theta + mu))
 
-    rivals = [*(10.0 ** np.arange(-2, 5)), 0.999 * fit.theta, 1.001 * fit.theta]
-    assert loglik(fit.theta) >= max(map(loglik, rivals)) - 1e-8 * wt.sum()
+    candidates = [*(10.0 ** np.arange(-2, 5)), 0.999 * fit.theta, 1.001 * fit.theta]
+    assert loglik(fit.theta) >= max(map(loglik, candidates)) - 1e-8 * wt.sum()

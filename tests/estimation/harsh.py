@@ -65,27 +65,27 @@ def check_tables(problem, fit):
         assert fit.null_deviance == _near(in_turn[0], fit)
     if fit.aliased or not 1e-9 * fit.deviance < fit.dispersion < np.inf:
         return
-    ends, rise = fit.confint().to_numpy(), fit.dispersion * stats.chi2.ppf(0.95, 1)
+    ends, cutoff = fit.confint().to_numpy(), fit.dispersion * stats.chi2.ppf(0.95, 1)
     assert (ends[:, 0] <= fit.coef).all() and (fit.coef <= ends[:, 1]).all()
     for j, side in np.ndindex(ends.shape):
-        _check_end(problem, fit, j, ends[j, side], 2 * side - 1, rise)
+        _check_end(problem, fit, j, ends[j, side], 2 * side - 1, cutoff)
 
 
-def _check_end(problem, fit, j, end, side, rise):
-    def risen(value):
-        held = problem._replace(offset=problem.offset + value * problem.X[:, j])
-        return (_deviance(held, np.delete(np.arange(len(fit.coef)), j)) - fit.deviance) / rise
+def _check_end(problem, fit, j, end, side, cutoff):
+    def increase(value):
+        fixed = problem._replace(offset=problem.offset + value * problem.X[:, j])
+        return (_deviance(fixed, np.delete(np.arange(len(fit.coef)), j)) - fit.deviance) / cutoff
 
     if np.isinf(end):
         assert fit.separation or fit.family.overshoots
     elif fit.boundary or not fit.family.unrestricted:  # the means may leave their range first
         nudge = 1e-4 * side * np.ptp(fit.confint(parm=j).to_numpy())
         if abs(nudge) < 1e-12:  # or allow it no other value
-            assert risen(end + side * 1e-6) > 1
+            assert increase(end + side * 1e-6) > 1
         elif np.isfinite(nudge):
-            assert risen(end - nudge) < 1 < risen(end + nudge)
+            assert increase(end - nudge) < 1 < increase(end + nudge)
     else:
-        assert risen(end) == pytest.approx(1, abs=1e-4)
+        assert increase(end) == pytest.approx(1, abs=1e-4)
 
 
 def check_variances(problem, fit):

@@ -10,7 +10,7 @@ GROUPS = list("aaaabbbbcccc")
 
 
 @pytest.mark.parametrize("low", [[-1, -2, -3, -1], [2, -3, 1, -2], [1, -1, 2, -2]])
-def test_a_group_that_a_log_link_cannot_reach_has_mean_zero_and_keeps_its_misfit(low):
+def test_a_group_that_a_log_link_cannot_reach_has_mean_zero_and_keeps_its_deviance(low):
     y = np.array([1, 2, 3, 4, *low, 5, 7, 6, 8], float)
     with pytest.warns(SeparationWarning, match="'gb'"):
         fit = glm("y ~ g", {"y": y, "g": GROUPS}, gaussian("log"))

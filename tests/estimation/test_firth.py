@@ -122,7 +122,7 @@ def test_estimates_do_not_depend_on_the_columns_chosen():
     assert raw.se["x"] == pytest.approx(tame.se["x"], rel=1e-7)
 
 
-def test_starts_storage_and_idle_rows_change_nothing():
+def test_starts_storage_and_zero_weight_rows_change_nothing():
     data = separated(60)
     fit = glm("y ~ x + z", data, "binomial", method="firth")
     padded = pd.concat([data.assign(w=1.0), data.assign(w=0.0, x=-1e4 * data["x"])])

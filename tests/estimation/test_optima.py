@@ -45,7 +45,7 @@ def test_identity_poisson_on_the_boundary(copies):
     x, y = np.tile([0, 1, 2, 3.0], copies), np.tile([0, 0, 3, 9], copies)
     with pytest.warns(pyglm.BoundaryWarning):
         fit = glm("y ~ x", {"x": x, "y": y}, poisson("identity"))
-    # With the intercept held at zero, the slope is sum(y) / sum(x), of variance slope / sum(x).
+    # With the intercept fixed at zero, the slope is sum(y) / sum(x), of variance slope / sum(x).
     assert fit.coef.tolist() == pytest.approx([0, 2], abs=1e-8)
     assert fit.se["x"] == pytest.approx((2 / x.sum()) ** 0.5, rel=1e-5)
     assert fit.converged and fit.boundary and (fit.fitted >= 0).all() and np.isfinite(fit.aic)
@@ -73,7 +73,7 @@ def test_no_valid_coefficients():
 
 
 @pytest.mark.parametrize("family", [binomial("log"), poisson("identity")], ids=str)
-def test_hundreds_of_walls_take_no_more_steps_than_a_few(family):
+def test_hundreds_of_active_bounds_take_no_more_steps_than_a_few(family):
     rng = np.random.default_rng(0)
     x, g = rng.uniform(size=6000), np.arange(6000) % 150
     X = np.column_stack([x, g[:, None] == np.arange(150)])
@@ -87,7 +87,7 @@ def test_hundreds_of_walls_take_no_more_steps_than_a_few(family):
     check_boundary(Problem(X, y * 1.0, family, np.ones(6000), np.zeros(6000), X), fit, x >= 0)
 
 
-def test_a_fit_that_runs_off_is_not_called_converged():
+def test_a_fit_that_diverges_is_not_called_converged():
     """One group's mean is zero, which the inverse link nears from either side."""
     rows = {"g": list("aaaabbbb"), "y": [1, 2, 3, 4, 1, -1, 2, -2]}
     with pytest.warns(pyglm.ConvergenceWarning):

@@ -32,7 +32,7 @@ def test_zero_level_leaves_the_fit_of_the_other_rows(family, n, levels):
     assert fit.rank == levels + 1 and "Separation" in str(fit.summary())
 
 
-def test_zero_reference_level_sends_every_level_off():
+def test_zero_reference_level_makes_every_level_diverge():
     data = counts(200, 3)
     data.loc[data.g == 0, "y"] = 0
     with pytest.warns(SeparationWarning):

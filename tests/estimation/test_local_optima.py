@@ -1,4 +1,4 @@
-"""Likelihoods with several peaks."""
+"""Likelihoods with several local optima."""
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def miscoded(family, n, levels=30, share=0.005):
 
 
 @pytest.mark.parametrize("seed", [5093, 5173, 5421, 5497, 5782, 5979, 52338, 52763, 52908])
-def test_no_fit_to_half_of_the_rows_leads_higher(seed):
+def test_no_start_from_half_of_the_rows_gives_a_better_optimum(seed):
     problem, rng = draw(seed), np.random.default_rng(0)
     fit, n = problem.fit(), len(problem.y)
     check(problem, fit)
@@ -60,7 +60,7 @@ def test_a_mean_beyond_the_pole_is_found_however_often_the_rows_repeat(copies):
 
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 @pytest.mark.parametrize("n", [1000, 30_000])
-def test_a_cluster_of_far_rows_does_not_pin_the_slope(family, n):
+def test_a_cluster_of_outliers_does_not_determine_the_slope(family, n):
     data = miscoded(family, n)
     start = glm("y ~ x + z + g", data, family, subset="x < 2").coef
     fit = glm("y ~ x + z + g", data, family)
@@ -88,12 +88,12 @@ def test_the_search_works_wherever_the_rows_are(way):
 
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_a_well_behaved_fit_is_not_searched(family, monkeypatch):
-    monkeypatch.setattr(local_optima, "miniature", lambda *_: pytest.fail("searched"))
+    monkeypatch.setattr(local_optima, "importance_subsample", lambda *_: pytest.fail("searched"))
     assert glm("y ~ x + z + g", miscoded(family, 1000, 4, 0), family).converged
 
 
 @pytest.mark.parametrize("seed", [3, 46, 84, 115])
-def test_cauchit_finds_the_higher_peak(seed):
+def test_cauchit_finds_the_better_optimum(seed):
     rng = np.random.default_rng(seed)
     X = np.column_stack([np.ones(50), rng.normal(size=(50, 2))])
     y = rng.random(50) < pyglm.cauchit.linkinv(X @ [0.5, 3, 1])
@@ -108,20 +108,20 @@ def test_cauchit_finds_the_higher_peak(seed):
 
 
 def test_a_rare_level_is_no_reason_to_search(monkeypatch):
-    monkeypatch.setattr(local_optima, "miniature", lambda *_: pytest.fail("searched"))
+    monkeypatch.setattr(local_optima, "importance_subsample", lambda *_: pytest.fail("searched"))
     data = miscoded(gaussian("log"), 1000, 4, 0).assign(rare=np.arange(1000) < 30)
     assert glm("y ~ x + z + rare", data, gaussian("log")).converged
 
 
 @pytest.mark.parametrize("seed", [0, 1, 33])
 @pytest.mark.filterwarnings("ignore::pyglm.BoundaryWarning")
-def test_zeros_with_a_cusp_at_the_wall_touch_it_in_the_best_way(seed):
+def test_the_best_active_set_is_found_for_zeros_with_a_cusp_at_the_bound(seed):
     rng = np.random.default_rng(seed)
     X = np.column_stack([np.ones(2000), rng.normal(size=2000), rng.random((2000, 2))])
     y = rng.gamma(2 * rng.poisson(np.exp(0.5 * X[:, 1] + 0.3 * np.log(X[:, 2]))))
     family = pyglm.tweedie(1.5, "identity")
     fit = pyglm.glm_fit(X, y, family)
-    # Three rows on the wall fix the coefficients but for a scale, whose best value is known.
+    # Three rows on the bound fix the coefficients but for a scale, whose best value is known.
     means = np.clip(-ConvexHull(X[:, 1:]).equations[:, [3, 0, 1, 2]] @ X.T, 1e-30, None)
     scales = (y / means**0.5).sum(1) / (means**0.5).sum(1)
     corners = [
