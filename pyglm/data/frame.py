@@ -202,7 +202,7 @@ def _snapshot(data: Any) -> Any:
         n = len(next(sized, [0]))
         return {k: [v] * n if k in scalars else v for k, v in data.items()}
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        return pd.DataFrame(data)
+        return _from_records(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if library(data) == "polars" and hasattr(data, "lazy"):
@@ -213,6 +213,14 @@ def _snapshot(data: Any) -> Any:
         f"The data is a {type(data).__name__}. Pass a pandas or polars frame, an Arrow table or a "
         "dict of columns; for a matrix use glm_fit(X, y)."
     )
+
+
+def _from_records(rows: list[Mapping[Any, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    for name, column in table.select_dtypes(float).items():
+        if (column.abs() >= 2**53).any():  # one None makes pandas round long integers to floats
+            table[name] = pd.Series([row.get(name) for row in rows], dtype=object)
+    return table
 
 
 def _common_rows(columns: dict[Any, Any]) -> tuple[int, Any]:

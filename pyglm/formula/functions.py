@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.arrays import special
+from pyglm.arrays import Array, special
 from pyglm.data.complete import missing
 from pyglm.data.convert import as_variable, text_factor
 from pyglm.data.variables import Factor, Level, Multi, crossed, label, logical, numbers
@@ -47,6 +47,29 @@ def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
         return like(function(*(numbers(value, "the argument") for value in values)), *values)
 
     return apply
+
+
+def _unary(function: Callable[[Array], Array]) -> Callable[[Any], Any]:
+    """NumPy would take a second argument for an array to overwrite."""
+    return lambda x: _elementwise(function)(x)
+
+
+def _probability(cdf: str, *arguments: Any) -> Any:
+    """F((q - location) / scale), where F is named as in `scipy.special`."""
+    apply = _elementwise(lambda q, m, s: getattr(special(q), cdf)((q - m) / _positive(s)))
+    return apply(*arguments)
+
+
+def _quantile(inverse: str, *arguments: Any) -> Any:
+    """location + scale F^-1(p)."""
+    apply = _elementwise(lambda p, m, s: m + _positive(s) * getattr(special(p), inverse)(p))
+    return apply(*arguments)
+
+
+def _positive(scale: Array) -> Array:
+    if (scale <= 0).any():
+        raise GLMError(f"The scale must be positive, but it is {np.nanmin(scale):g}.")
+    return scale
 
 
 def _log(x: Any, base: float | None = None) -> Any:
@@ -150,9 +173,10 @@ def _paste(*values: Any, sep: str = " ") -> Any:
     columns = [as_factor(value) for value in values if isinstance(value, np.ndarray | Factor)]
     if not columns:
         return sep.join(map(label, values))
-    codes, _ = crossed([replace(f, codes=f.codes.clip(0)) for f in columns if f.levels] or columns)
+    filled = [replace(f, codes=f.codes.clip(0)) for f in columns]
+    codes, _ = crossed(filled)
     firsts = np.unique(codes, return_index=True)[1]
-    parts = iter(np.array([*map(label, f.levels), ""])[f.codes[firsts]] for f in columns)
+    parts = iter(np.array([*map(label, f.levels), ""])[f.codes[firsts]] for f in filled)
     words = [
         next(parts) if isinstance(v, np.ndarray | Factor) else [label(v)] * len(firsts)
         for v in values
@@ -182,19 +206,27 @@ def cbind(columns: list[Any], names: list[str]) -> Multi:
     return Multi(np.array(values).T, tuple(names if any(names) else numbered))
 
 
-_UFUNCS = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tan", "tanh")
-_ROUNDINGS = ("floor", "sign", "trunc")
-_INVERSES = ("asin", "acos", "atan", "asinh", "acosh", "atanh", "sinh", "cosh")
-_DISTRIBUTIONS = {"qlogis": "logit", "plogis": "expit", "qnorm": "ndtri", "pnorm": "ndtr"}
-_DISTRIBUTIONS |= {"lgamma": "gammaln"}
+_UFUNCS: tuple[str, ...] = (
+    "log2",
+    "log10",
+    "log1p",
+    "exp",
+    "expm1",
+    "sqrt",
+    "abs",
+    "floor",
+    "sign",
+    "trunc",
+)
+_UFUNCS += tuple(a + f + h for f in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h"))
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _elementwise(getattr(np, name)) for name in (*_UFUNCS, *_ROUNDINGS)},
-    **{name: _elementwise(getattr(np, name)) for name in _INVERSES},
-    **{
-        name: _elementwise(lambda x, own=own: getattr(special(x), own)(x))
-        for name, own in _DISTRIBUTIONS.items()
-    },
+    **{name: _unary(getattr(np, name)) for name in _UFUNCS},
+    "lgamma": _unary(lambda x: special(x).gammaln(x)),
+    "pnorm": lambda q, mean=0, sd=1: _probability("ndtr", q, mean, sd),
+    "qnorm": lambda p, mean=0, sd=1: _quantile("ndtri", p, mean, sd),
+    "plogis": lambda q, location=0, scale=1: _probability("expit", q, location, scale),
+    "qlogis": lambda p, location=0, scale=1: _quantile("logit", p, location, scale),
     **CONTRAST_CALLS,
     "I": _same,
     "offset": _same,
@@ -203,7 +235,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "seq": _seq,
     "log": _log,
     "round": _round,
-    "ceiling": _elementwise(np.ceil),
+    "ceiling": _unary(np.ceil),
     "pmin": _elementwise(lambda *values: reduce(np.minimum, values)),
     "pmax": _elementwise(lambda *values: reduce(np.maximum, values)),
     "ifelse": _ifelse,

@@ -46,14 +46,17 @@ def is_row_wise(
         row for variable in (whole, *map(frame.variable, series)) for row in _extremes(variable)
     }
     some = np.unique(np.linspace(0, frame.n - 1, min(_SOME, frame.n // 2)).astype(int))[::-1]
-    for rows in (some, *(np.array([row]) for row in alone)):
+    trials = [some, *(np.array([row]) for row in alone)]
+    for rows in trials:
         try:
             found = evaluate(
                 Frame(
                     {k: x.iloc[rows] if hasattr(x, "iloc") else x[rows] for k, x in series.items()}
                 )
             )
-        except GLMError:  # as it would be for new rows
+        except GLMError:
+            if rows is some:  # it may hold the fit's own values, and so need as many rows
+                trials.append(np.roll(np.arange(frame.n), 1))
             continue
         if not agree(comparable(found), comparable(take(whole, rows))):
             return False

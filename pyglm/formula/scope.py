@@ -3,6 +3,8 @@
 import ast
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,8 +34,6 @@ from pyglm.formula.transforms import TRANSFORMS, Transform
 from pyglm.formula.whole import Whole
 from pyglm.r_names import checked_call
 
-_DROPPING = ("factor", "droplevels")  # which keep only the levels that occur
-
 
 def caller_names() -> Mapping[str, Any]:
     """The variables of the code that called into pyglm, which a formula may use."""
@@ -59,7 +59,7 @@ class Scope:
         self._ran_python, self._unseen = False, list[tuple[Array, ast.expr, Any, str]]()
 
     def evaluate(self, expression: Expression) -> Variable:
-        name = expression.column
+        name, tree = expression.column, expression.tree
         if name is not None and name in self.frame and f"${name}" not in self.memory.state:
             return self.frame.variable(name)
         if self.caller is None and expression.label in self.memory.across_rows:
@@ -79,6 +79,8 @@ class Scope:
         if self.caller is None:
             self._check_reads_a_column(expression)
         variable = self.frame.aligned(value, expression.label)
+        if isinstance(variable, Factor) and text(getattr(tree, "func", tree)) in BY_VALUE:
+            variable = replace(variable, text=False)  # as.character(id) asks for labels
         chosen = slice(None) if self.chosen is None else self.chosen
         if invalid and self.warns and self.caller is not None and missing(variable)[chosen].any():
             warn(f"{expression.label} is undefined for some values. Those rows count as missing.")
@@ -207,7 +209,9 @@ class Scope:
         if name in TRANSFORMS:
             return self._transform(TRANSFORMS[name], node)
         first = rest = self._setting if name == "c" or name in CONTRAST_CALLS else self.value
-        if name in LABELLING:
+        if name in ("as.numeric", "as.integer"):
+            first = partial(self._to_number, node)
+        elif name in LABELLING:
             first, rest = self.labels, self._contrast if name == "C" else self._setting
         elif name in BY_VALUE:
             first = rest = self.labels
@@ -216,12 +220,8 @@ class Scope:
         if name == "cbind":
             names = [a.id if isinstance(a, ast.Name) else "" for a in node.args]
             return cbind([*arguments, *keywords.values()], [*names, *keywords])
-        if name in ("factor", "ordered") and "labels" in keywords and len(arguments) == 1:
-            if "levels" not in keywords:
-                keywords["levels"] = self._with_learnt_levels(node, arguments[0], True).levels
-        elif name in ("as.numeric", "as.integer") and _is_coded(*arguments[:1]):
-            dropped = isinstance(node.args[0], ast.Call) and text(node.args[0].func) in _DROPPING
-            arguments[0] = self._with_learnt_levels(node, arguments[0], dropped)
+        if name in ("factor", "ordered") and "labels" in keywords and _drops_unused_levels(node):
+            keywords["levels"] = self._with_learnt_levels(node, arguments[0], True).levels
         try:
             return checked_call(
                 name, FUNCTIONS.get(name) or numpy_function(name), arguments, keywords
@@ -229,6 +229,17 @@ class Scope:
         except GLMError as error:
             subject = text(node.args[0]) if node.args else "the argument"
             raise GLMError(str(error).replace("the argument", subject)) from None
+
+    def _to_number(self, call: ast.Call, node: ast.expr) -> Any:
+        """The argument of as.numeric(). The fit's data decides between codes and values."""
+        if self.key(call) in self.memory.state:
+            return self._with_learnt_levels(call, self.labels(node), False)
+        value = self.value(node)
+        if not isinstance(value, Factor) or value.text or value.logical:
+            return value
+        if self.caller is None:
+            return replace(value, text=True)
+        return self._with_learnt_levels(call, value, _drops_unused_levels(node))
 
     def labels(self, node: ast.expr) -> Any:
         """What is about to become a factor: dates as dates, and long integers exactly."""
@@ -271,8 +282,13 @@ class Scope:
             )
 
 
-def _is_coded(value: Any = None) -> bool:
-    return isinstance(value, Factor) and not (value.text or value.logical)
+def _drops_unused_levels(node: ast.expr) -> bool:
+    """Whether R would keep only the levels that occur: factor(x), but not factor(x, levels)."""
+    if not (isinstance(node, ast.Call) and node.args):
+        return False
+    if text(node.func) in ("factor", "ordered", "droplevels"):
+        return len(node.args) == 1 and all(keyword.arg != "levels" for keyword in node.keywords)
+    return text(node.func) in LABELLING and _drops_unused_levels(node.args[0])
 
 
 def _keyword(keyword: ast.keyword) -> str:

@@ -123,13 +123,16 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         return self._predicted(X, offset, self._logarithms)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy of `predict`.
+        """The accuracy of `predict`; NaN if `unseen="nan"` leaves a row without a prediction.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
         >>> model.score(ads[["Age"]], ads["Purchased"]) > 0.75
         True
         """
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset)
+        if pd.isna(predicted).any():
+            return np.nan
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _scores(self, eta: Array) -> Array:
         if self._seen.sum() == 2:

@@ -72,6 +72,7 @@ IDS = [1_700_000_000_000_000_000 + i % 100 for i in range(399)] + [None]
         "object",
         "decimal",
         "list",
+        "records",
         "polars",
         "csv",
         "long csv",
@@ -87,6 +88,8 @@ def test_long_identifiers_with_a_gap(form, tmp_path):
     if form in ("list", "polars"):
         source = {"y": data.y.to_numpy(), "x": data.x.to_numpy(), "id": ids}
         source = pl.DataFrame(source) if form == "polars" else source
+    elif form == "records":
+        source = data.to_dict("records")
     elif "csv" in form or form == "parquet":
         source = tmp_path / f"a.{form.split()[-1]}"
         data.to_parquet(source) if form == "parquet" else data.to_csv(source, index=False)
@@ -105,6 +108,21 @@ def test_functions_that_look_across_rows_are_refused_for_new_rows(term):
     fit = glm(f"y ~ {term}", line())
     with pytest.raises(GLMError, match="depends on other rows"):
         fit.predict(line()[:1])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "pd.factorize(g)[0]",
+        "np.unique(g, return_inverse=True)[1]",
+        "np.append(0, np.diff(x))",
+        "I(x + pd.factorize(g)[0])",
+    ],
+)
+def test_the_training_values_are_not_replayed_for_as_many_new_rows(term):
+    fit = glm(f"y ~ {term}", line())
+    with pytest.raises(GLMError, match="depends on other rows"):
+        fit.predict(line()[::-1])
 
 
 def test_a_link_with_a_value_for_each_row_is_refused():

@@ -1,6 +1,7 @@
 """The estimators keep scikit-learn's contract, and agree with its own on the same model."""
 
 import pickle
+import pickletools
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pyglm import GLMError, SeparationWarning, glm, lasso, load
+from pyglm import Control, GLMError, SeparationWarning, glm, lasso, load, poisson, probit
 from pyglm.datasets import simulated_ads
 from pyglm.sklearn import GLMClassifier, GLMRegressor
 
@@ -234,3 +235,32 @@ def test_blocks_give_what_the_whole_matrix_gives(monkeypatch, classes):
     X[-1, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (GLMRegressor(poisson()), VISITS),
+        (GLMClassifier(link=probit), BOUGHT),
+        (GLMClassifier(), BANDS),
+    ],
+)
+def test_a_pickle_names_no_module_but_the_estimators(model, y):
+    options = {"penalty": lasso(0.01), "control": Control(max_iter=50)}
+    model.set_params(formula="~ ns(Age, 3) + Gender", **options).fit(ADS, y)
+    pickled = pickle.dumps(model)
+    words = {word for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
+    assert {word for word in words if word.startswith("pyglm.")} == {type(model).__module__}
+    restored = pickle.loads(pickled)
+    assert restored.get_params() == model.get_params()
+    method = "predict_proba" if isinstance(model, GLMClassifier) else "predict"
+    np.testing.assert_array_equal(getattr(restored, method)(ADS), getattr(model, method)(ADS))
+
+
+@pytest.mark.parametrize(
+    ("kind", "y"), [(GLMRegressor, VISITS), (GLMClassifier, BOUGHT), (GLMClassifier, BANDS)]
+)
+def test_the_score_is_nan_if_a_prediction_is(kind, y):
+    model = kind(formula="~ Gender", unseen="nan").fit(ADS, y)
+    assert np.isnan(model.score({"Gender": ["Male", "Other", "Female"]}, y[:3]))
+    assert np.isfinite(model.score(ADS, y))

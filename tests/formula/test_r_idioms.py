@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import logit
 
 import pyglm
@@ -41,6 +42,67 @@ def test_functions_mean_what_they_do_in_r(term, column, tmp_path):
     np.testing.assert_allclose(load(tmp_path / "model.json").predict(new), expected.fitted[2:3])
 
 
+@pytest.mark.parametrize("levels", [[10, 20, 50], ["1", "5", "20"]])
+@pytest.mark.parametrize("function", ["as.numeric", "as.integer"])
+def test_a_fit_on_codes_predicts_on_codes(function, levels, tmp_path):
+    data = pd.DataFrame({"s": pd.Categorical(levels * 2, levels), "y": [1, 2, 3.0] * 2})
+    fit = glm(f"y ~ {function}(s)", data)
+    fit.save(tmp_path / "model.json")
+    data[:3].to_csv(tmp_path / "new.csv", index=False)
+    for model in (fit, load(tmp_path / "model.json")):
+        for new in ({"s": levels}, {"s": list(map(int, levels))}, tmp_path / "new.csv"):
+            np.testing.assert_allclose(model.predict(new), [1, 2, 3])
+        with pytest.raises(GLMError, match="outside the levels"):
+            model.predict({"s": [2]})
+
+
+@pytest.mark.parametrize("values", [[10, 20, 50], ["10", "20", "50"]])
+def test_a_fit_on_values_predicts_on_values(values):
+    fit = glm("y ~ as.numeric(s)", {"s": values, "y": [10, 20, 50]})
+    np.testing.assert_allclose(fit.predict({"s": pd.Categorical(values[1:])}), [20, 50])
+
+
+@pytest.mark.parametrize(
+    ("factor", "codes"),
+    [
+        ("factor(y, levels = 1:4)", [1, 2, 4]),
+        ("factor(y, 1:4)", [1, 2, 4]),
+        ("f", [1, 2, 4]),
+        ("factor(f)", [1, 2, 3]),
+        ("ordered(f)", [1, 2, 3]),
+        ("droplevels(factor(y, levels = 1:4))", [1, 2, 3]),
+        ('relevel(factor(f), "2")', [2, 1, 3]),
+    ],
+)
+def test_codes_count_unused_levels_as_in_r(factor, codes):
+    data = pd.DataFrame({"y": [1, 2, 4], "f": pd.Categorical([1, 2, 4], range(1, 5))})
+    assert model_matrix(f"~ as.integer({factor})", data).iloc[:, 1].tolist() == codes
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("pnorm(x, 1, 2)", stats.norm.cdf(DATA.x, 1, 2)),
+        ("pnorm(1, x, sd = p)", stats.norm.cdf(1, DATA.x, DATA.p)),
+        ("qnorm(p, mean = 1, sd = 2)", stats.norm.ppf(DATA.p, 1, 2)),
+        ("plogis(x, 1)", stats.logistic.cdf(DATA.x, 1)),
+        ("qlogis(p, 1, scale = 3)", stats.logistic.ppf(DATA.p, 1, 3)),
+    ],
+)
+def test_distributions_take_a_location_and_a_scale(term, expected):
+    np.testing.assert_allclose(model_matrix(f"~ {term}", DATA).iloc[:, 1], expected)
+
+
+@pytest.mark.parametrize("count", [4, 100])
+@pytest.mark.parametrize("function", ["paste", "as.character"])
+def test_numbers_with_a_missing_value_as_text(function, count):
+    data = DATA.assign(id=pd.array([None, *np.arange(399) % count], "Int64"))
+    term = f"{function}(id)"
+    fit = glm(f"y ~ 0 + {term}", data)
+    means = data.groupby("id").y.mean()
+    assert fit.coef.to_dict() == pytest.approx({f"{term}{k}": mean for k, mean in means.items()})
+
+
 def test_names_with_a_package():
     found = model_matrix("~ splines::ns(x, 2)", DATA)
     assert list(found)[1] == "splines::ns(x, 2)1"
@@ -66,6 +128,8 @@ def test_a_contrast_matrix_is_filled_up_as_in_r():
             r": poly\(\) has no argument 'deg'. Write degree",
         ),
         (lambda fit: fit.update(". ~ log(x, 2, 3)"), r": log\(\): too many"),
+        (lambda fit: fit.update(". ~ exp(x, p)"), r": exp\(\): too many"),
+        (lambda fit: fit.update(". ~ pnorm(x, 0, -1)"), "scale must be positive, but it is -1"),
         (lambda fit: pyglm.Control(epsilon=1e-8), "tolerance="),
         (lambda fit: pyglm.tweedie(p=1.5), "var_power="),
         (lambda fit: cv_glm("y ~ x", DATA, nfolds=5), "Write folds="),
