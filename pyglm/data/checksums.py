@@ -23,7 +23,7 @@ def edited() -> GLMError:
     )
 
 
-def is_exposed(data: Any) -> bool:
+def is_exposed(data: object) -> bool:
     """Whether the owner's edits would reach this shallow copy of a table."""
     if isinstance(data, pd.DataFrame):
         return pd.__version__ < "3" and pd.options.mode.copy_on_write is not True
@@ -31,7 +31,7 @@ def is_exposed(data: Any) -> bool:
 
 
 def small_copy(data: Any, n: int) -> Any:
-    """A copy of an exposed table's values; None if that would be dear."""
+    """A copy of an exposed table's values; None if the table is large."""
     if n * len(data.keys()) > _COPIED_VALUES:
         return None
     if isinstance(data, pd.DataFrame):
@@ -40,7 +40,7 @@ def small_copy(data: Any, n: int) -> Any:
     return {k: v.copy() if isinstance(v, editable) else v for k, v in data.items()}
 
 
-def checksum(column: Any) -> Any:
+def checksum(column: object) -> object:
     """A value that changes with the column's contents and their order."""
     values = getattr(column, "array", column)
     if isinstance(values, pd.arrays.ArrowExtensionArray):  # an edit replaces Arrow's buffers
@@ -61,6 +61,6 @@ def checksum(column: Any) -> Any:
     data = np.frombuffer(
         values.tobytes() if values.dtype.kind in "OMm" else np.ascontiguousarray(values), np.uint8
     )
-    whole = len(data) - len(data) % (8 * _WIDTH)
-    table = data[:whole].view(np.uint64).reshape(-1, _WIDTH)
-    return crc32(table.sum(0)), crc32(table.sum(1)), crc32(data[whole:].data)
+    aligned = len(data) - len(data) % (8 * _WIDTH)
+    table = data[:aligned].view(np.uint64).reshape(-1, _WIDTH)
+    return crc32(table.sum(0)), crc32(table.sum(1)), crc32(data[aligned:].data)

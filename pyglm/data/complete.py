@@ -1,4 +1,4 @@
-"""The rows that can be used, and the range of each numeric variable on them."""
+"""Complete cases, and the range of each numeric variable on them."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ from pyglm.errors import GLMError
 
 
 class Checksum(NamedTuple):
-    """A checksum of borrowed columns, by which later edits to them are noticed."""
+    """A checksum of columns that share the caller's memory, to detect later edits."""
 
     columns: Columns
-    checksum: int | None  # None if nothing is borrowed
+    checksum: int | None  # None if every column was copied
 
     def check(self) -> None:
         if self.checksum is not None and _checksum(self.columns) != self.checksum:
@@ -37,7 +37,7 @@ class Cases(NamedTuple):
     rows: Array | None
     n: int
     ranges: dict[str, tuple[Array, Array]]  # least and greatest of each column of each variable
-    seal: Checksum
+    checksum: Checksum
 
     def take(self, name: str) -> Any:
         """A variable on the rows in use."""
@@ -54,7 +54,7 @@ def complete_cases(
 ) -> Cases:
     """Leave out the rows with a missing value, or `fail` on them.
 
-    Infinite values are refused, but for the log of no exposure in these `offsets`.
+    Infinite values are refused, except -inf, the log of zero exposure, in these `offsets`.
     """
     arrays = {
         name: variable.values if isinstance(variable, Multi) else variable
@@ -63,20 +63,22 @@ def complete_cases(
     }
     columns = Columns(list(arrays.values()), frame.n, rows)
     extent = columns.extent(threads)
-    gaps = [name for name, v in variables.items() if _has_missing_level(v)]
-    if gaps or not np.isfinite(extent[:2]).all():
+    incomplete = [name for name, v in variables.items() if _has_missing_level(v)]
+    if incomplete or not np.isfinite(extent[:2]).all():
         ranges = _ranges(arrays, columns, extent)
-        gaps += [name for name, ends in ranges.items() if np.isnan(ends).any()]
-        if gaps:
-            rows = _without_missing({name: variables[name] for name in gaps}, frame, rows, fail)
+        incomplete += [name for name, ends in ranges.items() if np.isnan(ends).any()]
+        if incomplete:
+            rows = _without_missing(
+                {name: variables[name] for name in incomplete}, frame, rows, fail
+            )
             columns = Columns(columns.arrays, frame.n, rows)
             extent = columns.extent(threads)
         for name, ends in _ranges(arrays, columns, extent).items() if columns.n else ():
             if np.isinf(ends).any() and not (name in offsets and ends[1][0] < np.inf):
                 _refuse_infinite(name, variables[name], frame, rows)
     ranges = _ranges(arrays, columns, extent)
-    seal = Checksum(columns, _checksum(columns, extent) if frame.borrows else None)
-    return Cases(variables, rows, columns.n, ranges, seal)
+    checksum = Checksum(columns, _checksum(columns, extent) if frame.borrows else None)
+    return Cases(variables, rows, columns.n, ranges, checksum)
 
 
 def _has_missing_level(variable: Variable) -> bool:
@@ -108,7 +110,7 @@ def _without_missing(
         if fail and found.any():
             raise GLMError(
                 f"{_column(name, variable, np.isnan)!r} is missing {where(found, frame, rows)}. "
-                "Fill the gaps, or leave those rows out with na_action='omit'."
+                "Fill in the missing values, or leave those rows out with na_action='omit'."
             )
         absent |= found
     if not absent.any():
@@ -133,7 +135,7 @@ def _column(name: str, variable: Variable, test: np.ufunc) -> str:
 
 
 def where(found: Array, frame: Frame, rows: Array | None) -> str:
-    """Words for the rows in use that are marked in `found`."""
+    """For a message: how many rows `found` marks, and the label of the first."""
     first, count = int(found.argmax()), int(found.sum())
     row = frame.index[first if rows is None else rows[first]]
     return f"in row {row}" if count == 1 else f"in {count:,} rows, first in row {row}"

@@ -1,8 +1,8 @@
-"""Any column that users have, as a variable."""
+"""Conversion of a column of any library to a variable."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,9 @@ import pandas as pd
 from pyglm.arrays import Array, to_host
 from pyglm.data.variables import Factor, Level, Multi, Variable, code_type, logical
 from pyglm.errors import GLMError, listing
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 LABEL_ARRAYS = (pd.Categorical, pd.arrays.ArrowStringArray)  # which are read without a Series
@@ -52,7 +55,7 @@ def as_variable(values: Any, name: str) -> Variable:
 
 
 def exact_integers(values: Any, rounded: Variable) -> Array | None:
-    """Python's integers and None, if the column has whole numbers that floats have `rounded`."""
+    """The column as Python integers and None, if it has integers that floats have `rounded`."""
     if not (isinstance(rounded, np.ndarray) and rounded.dtype.kind == "f"):
         return None
     if getattr(getattr(values, "dtype", None), "kind", "") == "f":
@@ -71,7 +74,7 @@ def integer_labels(integers: Array) -> Factor:
     return Factor(codes, tuple(levels))
 
 
-def widened(column: Any) -> Any:
+def widened(column: pd.Series) -> pd.Series:
     """A pandas column in 64 bits, so that arithmetic on it does not wrap round or overflow."""
     dtype = column.dtype
     if dtype.kind not in "iuf" or dtype in ("int64", "float64", "Int64", "Float64"):
@@ -97,7 +100,7 @@ def _from_matrix(values: Any, name: str) -> Variable:
         raise GLMError(f"The columns of {name!r} must all be numeric: {error}.") from None
 
 
-def _from_pandas(series: Any, name: str) -> Variable:
+def _from_pandas(series: pd.Series, name: str) -> Variable:
     dtype = series.dtype
     if dtype.kind in "fiu":
         if isinstance(dtype, np.dtype):
@@ -131,7 +134,7 @@ def _from_arrow_text(text: Any) -> Variable:
     return found if found.levels else np.full(len(found), np.nan)  # an empty column has no type
 
 
-def _from_objects(series: Any, name: str) -> Variable:
+def _from_objects(series: pd.Series, name: str) -> Variable:
     try:
         codes, distinct = _factorize(series)
     except (TypeError, NotImplementedError):
@@ -161,11 +164,9 @@ def is_real(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, str)
 
 
-def _factorize(series: Any) -> tuple[Array, Any]:
-    if len(series) > 10_000 and getattr(series.dtype, "storage", series.dtype) in (
-        "python",
-        object,
-    ):
+def _factorize(series: pd.Series) -> tuple[Array, Array]:
+    storage = getattr(series.dtype, "storage", series.dtype)
+    if len(series) > 10_000 and storage in ("python", object):
         # Equal labels are usually one object, and its address is much quicker to hash.
         objects = np.asarray(series, object)
         addresses = np.frombuffer(objects.tobytes(), np.intp)
@@ -175,8 +176,7 @@ def _factorize(series: Any) -> tuple[Array, Any]:
             examples[codes] = np.arange(len(codes))
             merged, values = pd.factorize(objects[examples])
             return merged.astype(code_type(len(values))).take(codes), values
-    codes, values = pd.factorize(series.to_numpy() if series.dtype == object else series.array)
-    return codes, values
+    return pd.factorize(series.to_numpy() if series.dtype == object else series.array)
 
 
 def text_factor(codes: Array, labels: list[str]) -> Factor:
@@ -185,7 +185,7 @@ def text_factor(codes: Array, labels: list[str]) -> Factor:
 
 
 def as_pandas(column: Any, categorical: bool = False) -> Any:
-    """A factor as truth values, as the text that it was, or as a Categorical. The rest as is."""
+    """A factor as booleans, as the text that it was, or as a Categorical; others unchanged."""
     if not isinstance(column, Factor):
         return column
     values = pd.Categorical.from_codes(column.codes, column.levels)
@@ -210,11 +210,11 @@ def as_levels(categories: Iterable[object]) -> tuple[Level, ...]:
 
 def _level(value: object) -> Level:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return int(value)  # so that a gap, which makes floats of integers, changes no label
+        return int(value)  # a missing value makes floats of integers, but must change no label
     return value if isinstance(value, str | int | float) else str(value).removesuffix(" 00:00:00")
 
 
-def _days(series: Any) -> Array:
+def _days(series: pd.Series) -> Array:
     if isinstance(series.dtype, pd.ArrowDtype):
         series = series.array.__arrow_array__().to_pandas(date_as_object=False)
     if isinstance(series.dtype, pd.DatetimeTZDtype):
@@ -223,7 +223,7 @@ def _days(series: Any) -> Array:
     return (values if values.dtype.kind == "m" else values - np.datetime64(0, "D")) / _DAY
 
 
-def _from_polars(series: Any, name: str) -> Variable:
+def _from_polars(series: "pl.Series", name: str) -> Variable:
     import polars as pl
 
     dtype = series.dtype
@@ -240,7 +240,7 @@ def _from_polars(series: Any, name: str) -> Variable:
     return as_variable(series.to_numpy(), name)
 
 
-def _enum_codes(series: Any) -> Array:
+def _enum_codes(series: "pl.Series") -> Array:
     import polars as pl
 
     return series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()

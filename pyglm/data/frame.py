@@ -22,22 +22,22 @@ from pyglm.errors import GLMError, suggestion
 from pyglm.parallel import ordered_map
 
 _THREADED_ROWS = 50_000
-_COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they are only borrowed
+_COPIED_BYTES = 4 * 2**20  # columns are copied up to this total; past it they share memory
 
 
 class Frame:
     """A pandas or polars frame, an Arrow table, records or a dict of columns."""
 
     _repeated: Container[str] = ()  # names that several columns have
-    _thinned = False  # whether a pickle has left some columns behind
-    _checksums: dict[str, Any] | None = None  # of the columns, once a fit keeps the table
+    _thinned = False  # whether pickling dropped the unused columns
+    _checksums: dict[str, object] | None = None  # of the columns, once a fit keeps the table
 
-    def __init__(self, data: Any, index: Any = None) -> None:
+    def __init__(self, data: Any, index: pd.Index | None = None) -> None:
         self.data, self._index = _snapshot(data), index
         self.variables: dict[str, Variable] = {}  # the columns read so far
         self.used: set[str] = set()  # those that the user's own functions read
-        self.borrows = False  # whether any values are still their owner's
-        self._spare = _COPIED_BYTES
+        self.borrows = False  # whether any variable shares the caller's memory
+        self._copy_budget = _COPIED_BYTES
         if isinstance(self.data, dict):
             self.keys = {str(key): key for key in self.data}
             self.n, found = _common_rows(self.data)
@@ -54,21 +54,21 @@ class Frame:
             self._index = self.data.index
 
     @property
-    def index(self) -> Any:
+    def index(self) -> pd.Index:
         return pd.RangeIndex(self.n) if self._index is None else self._index
 
     def __contains__(self, name: object) -> bool:
         return name in self.keys
 
     def column(self, name: str) -> Any:
-        """The column as its owner has it."""
+        """The column in its original type."""
         column = self.data[self._key(name)]
         if self._checksums and checksums.checksum(column) != self._checksums[name]:
             raise checksums.edited()
         return column
 
     def protect(self) -> None:
-        """From now on, an edit by the table's owner is either not seen or refused."""
+        """Guard against later edits by the caller: copy a small table, checksum a large one."""
         if self._checksums is not None:
             return
         self._checksums = {}
@@ -107,7 +107,7 @@ class Frame:
         return self.variables[name]
 
     def read_text(self, expressions: Iterable[str], threads: int | None) -> None:
-        """Read the columns of text among these side by side, as hashing is much of a large fit."""
+        """Factorise the text columns among these in parallel: hashing is much of a large fit."""
         if self.n < _THREADED_ROWS:
             return
         unread = (name for name in expressions if name in self.keys and name not in self.variables)
@@ -125,7 +125,7 @@ class Frame:
         return None
 
     def labels(self, name: str) -> Factor | None:
-        """A column whose numbers would make poor labels, as a factor; None for any other."""
+        """Dates or long integers, which floats would mislabel, as a factor; else None."""
         return self.dates(name) or self.long_integers(name)
 
     def dates(self, name: str) -> Factor | None:
@@ -150,7 +150,7 @@ class Frame:
         return widened(pd.Series(values, self.index, name=name, copy=True))
 
     def aligned(self, values: Any, name: str, exact: bool = False) -> Variable:
-        """Values from outside the table, matched to its rows. `exact` ones will be labels."""
+        """Values from outside the table, matched to its rows. `exact` keeps long integers."""
         if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(self.index):
             values = self._reindexed(values, name)
         variable = as_variable(values, name)
@@ -161,7 +161,7 @@ class Frame:
             raise GLMError(f"{name!r} has {rows:,} values, but the data has {self.n:,} rows.")
         return self.kept(variable)
 
-    def _reindexed(self, values: Any, name: str) -> Any:
+    def _reindexed(self, values: pd.Series, name: str) -> pd.Series:
         index = self._index
         if index is not None and values.index.is_unique and index.isin(values.index).all():
             return values.reindex(index)
@@ -175,14 +175,14 @@ class Frame:
         if isinstance(variable, Multi):
             return Multi(self.kept(variable.values), variable.names)
         if isinstance(variable, np.ndarray):
-            if variable.nbytes <= self._spare:
-                self._spare -= variable.nbytes
+            if variable.nbytes <= self._copy_budget:
+                self._copy_budget -= variable.nbytes
                 return variable.copy("K")
             self.borrows = True
         return variable
 
     def __getstate__(self) -> dict[str, Any]:
-        # Only the columns that were read travel: the others may be private, large or unpicklable.
+        # Keep only the columns that were read: the others may be private, large or unpicklable.
         read = {
             name: self.column(name)
             for name in self.keys
@@ -223,7 +223,7 @@ def _from_records(rows: list[Mapping[Any, Any]]) -> pd.DataFrame:
     return table
 
 
-def _common_rows(columns: dict[Any, Any]) -> tuple[int, Any]:
+def _common_rows(columns: dict[Any, Any]) -> tuple[int, pd.Index | None]:
     """The length of a dict's columns, and the index of those that have one."""
     lengths = {name: len(column) for name, column in columns.items() if hasattr(column, "__len__")}
     if len(set(lengths.values())) > 1:

@@ -27,12 +27,13 @@ _NO_BREAK = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]")
 
 
 def tidied(label: str) -> str:
-    """The one spelling of labels that look the same."""
+    """The label stripped and in Unicode form NFC, with no-break spaces as plain ones."""
     label = label.strip()
     return label if label.isascii() else _NO_BREAK.sub(" ", unicodedata.normalize("NFC", label))
 
 
 def is_unusual(label: str) -> bool:
+    """Whether a file reader would change the label, or take it for a missing value."""
     return label in MISSING or tidied(label) != label
 
 
@@ -52,25 +53,31 @@ def _looks_numeric(word: str) -> bool:
 def refuse_numbers_as_text(
     levels: Sequence[object], n: int, name: str, strict: bool = False
 ) -> None:
-    """Stop a column of numbers, spoilt by a stray mark or decimal commas, becoming a factor."""
-    some = [str(level) for level in levels[:: len(levels) // 200 + 1]]
-    if 4 * sum(map(_looks_numeric, some)) < len(some):
+    """Raise if a factor looks like numbers with a missing-value mark or decimal commas."""
+    sample = [str(level) for level in levels[:: len(levels) // 200 + 1]]
+    if 4 * sum(map(_looks_numeric, sample)) < len(sample):
         return
     words = [str(level) for level in levels]
-    odd = [word for word in words if not is_number(word)]
-    strays = [word for word in odd if not _looks_numeric(word)]
-    count = len(words) - len(strays)
-    if count < max(2, len(strays)):
+    unparsed = [word for word in words if not is_number(word)]
+    non_numbers = [word for word in unparsed if not _looks_numeric(word)]
+    count = len(words) - len(non_numbers)
+    if count < max(2, len(non_numbers)):
         return
-    many = count > _MANY_LEVELS and count >= 4 * len(strays)
-    marked = bool(strays) and all(word.strip().lower() in _MISSING_MARKS for word in strays)
-    commas = sum("," in word for word in odd) > len(strays) + 1
-    if odd:
-        spoilt = many or (count > 2 and (marked or commas))
+    many = count > _MANY_LEVELS and count >= 4 * len(non_numbers)
+    marked = bool(non_numbers) and all(
+        word.strip().lower() in _MISSING_MARKS for word in non_numbers
+    )
+    commas = sum("," in word for word in unparsed) > len(non_numbers) + 1
+    if unparsed:
+        is_numeric = many or (count > 2 and (marked or commas))
     else:  # whole numbers that repeat, such as postcodes, are labels
-        spoilt = many and (count > n / 5 or any("." in word for word in words))
-    if spoilt or strict:
-        cause = f"because of {listing(strays or odd)}" if odd else f"such as {listing(words, 3)}"
+        is_numeric = many and (count > n / 5 or any("." in word for word in words))
+    if is_numeric or strict:
+        cause = (
+            f"because of {listing(non_numbers or unparsed)}"
+            if unparsed
+            else f"such as {listing(words, 3)}"
+        )
         raise GLMError(
             f"{name!r} holds numbers that arrived as text, {cause}. For a file, pass "
             "files(..., na=) or files(..., decimal=','); for a frame, convert it with "

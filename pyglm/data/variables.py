@@ -19,9 +19,9 @@ PADDED = 2  # a file's whole numbers with leading zeros, which may be codes or a
 class Factor:
     codes: Array  # each row's position in `levels`, or -1 if missing
     levels: tuple[Level, ...]
-    contrast: Any = None  # as the user asked for it
+    contrast: object = None  # as the user asked for it
     text: int = False  # whether it is a factor only because it arrived as text; or PADDED
-    unsorted: bool = False  # whether its levels are text that is still to be put in order
+    unsorted: bool = False  # whether its levels are text in order of appearance, not yet sorted
     first: Level | None = None  # the level that the user asked to have first
 
     def __len__(self) -> int:
@@ -45,7 +45,7 @@ class Factor:
         return found
 
     def recoded(self, levels: Sequence[Level]) -> "Factor":
-        """The same values under other levels; missing where they have none."""
+        """The same values coded by other levels; missing where they are not among them."""
         levels = tuple(levels)
         codes = self.codes
         if levels != self.levels:
@@ -59,7 +59,7 @@ class Factor:
         for codes in (self.codes[:: max(len(self) // (50 * k + 1000), 1)], self.codes):
             seen = np.zeros(k + 1, bool)
             seen[codes] = True
-            if seen[:k].all():  # a sample usually settles it
+            if seen[:k].all():  # a sample usually has them all
                 return self.levels
         return tuple(self.levels[i] for i in np.flatnonzero(seen[:k]))
 
@@ -70,7 +70,7 @@ class Factor:
         return tuple(sorted(levels, key=lambda x: x != first)) if first in levels else levels
 
     def reference(self) -> Level | None:
-        """The level that `first` means. As in R a number is a place, from 1, if it can be one."""
+        """The level that `first` names. As in R, a number is a position from 1 if it can be."""
         first = self.first
         if first is None:
             return None
@@ -96,13 +96,14 @@ class Multi(NamedTuple):
 
 
 class ColumnType(NamedTuple):
-    """What a data column held in a fit. Text that it is read from later must mean the same."""
+    """A data column's type in the fit, by which text files are read for prediction."""
 
     kind: str  # "numbers", "dates" or "labels"
     labels: tuple[str, ...] = ()  # those that a file's reader would change, or take for missing
 
 
 Variable: TypeAlias = Array | Factor | Multi
+Operand: TypeAlias = Variable | Level | list[Level]  # in a formula: a variable, or constants
 
 
 def take(variable: Variable, rows: Array | slice | None) -> Any:
@@ -117,7 +118,7 @@ def take(variable: Variable, rows: Array | slice | None) -> Any:
 
 
 def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
-    """A number, from 0, for each combination of levels that occurs; and how many do."""
+    """Each row's code, from 0, among the combinations of levels that occur; and their count."""
     codes = np.zeros(len(factors[0]), np.intp)
     for factor in factors:
         codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
@@ -144,7 +145,7 @@ def refuse_padded(factor: Factor, name: str) -> None:
         )
 
 
-def numbers(value: Any, name: str) -> Any:
+def numbers(value: object, name: str) -> Array:
     """A variable or a constant as floats; TRUE counts as 1."""
     if isinstance(value, Factor):
         if not value.logical:

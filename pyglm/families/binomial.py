@@ -49,14 +49,14 @@ class binomial(Family):
         if binary and self.canonical:
             return _logistic(y, eta)
         tails = self.link.tails(eta)
-        up, down = y * tails.up, (1 - y) * tails.down
+        success, failure = y * tails.up, (1 - y) * tails.down
         if information == "observed" and not self.canonical:
             curvature = self.link.curvature(eta)
-            weight = up * (tails.up - curvature) + down * (tails.down + curvature)
+            weight = success * (tails.up - curvature) + failure * (tails.down + curvature)
         else:
             weight = tails.up * tails.down
         deviance = -2 * _log_kernel(y, tails) if binary else _proportion_deviance(y, tails)
-        return Working(deviance, up - down, weight)
+        return Working(deviance, success - failure, weight)
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         # As in R, weights stand for the trials unless `cbind` gave them, and counts are rounded.
@@ -78,14 +78,14 @@ def _logistic(y: Array, eta: Array) -> Working:
     odds = xp.exp(-abs(eta))  # of the less likely outcome
     total = 1.0 + odds
     smaller = odds / total
-    miss = y - 1.0
-    miss += xp.signbit(eta)  # y less the likelier outcome
+    residual = y - 1.0
+    residual += xp.signbit(eta)  # y less the likelier outcome
     deviance = xp.log1p(odds)
-    deviance -= miss * eta
+    deviance -= residual * eta
     deviance += deviance
-    miss += xp.copysign(smaller, eta)
+    residual += xp.copysign(smaller, eta)
     smaller /= total
-    return Working(deviance, miss, smaller)
+    return Working(deviance, residual, smaller)
 
 
 def _log_kernel(y: Array, tails: Tails) -> Array:
@@ -93,8 +93,8 @@ def _log_kernel(y: Array, tails: Tails) -> Array:
 
 
 def _deviance(y: Array, mu: Array, complement: Array) -> Array:
-    gap = namespace(mu).where(mu < 0.5, y - mu, complement - (1 - y))
-    return 2 * (x_log_ratio(y, gap, mu) + x_log_ratio(1 - y, -gap, complement))
+    difference = namespace(mu).where(mu < 0.5, y - mu, complement - (1 - y))
+    return 2 * (x_log_ratio(y, difference, mu) + x_log_ratio(1 - y, -difference, complement))
 
 
 def _proportion_deviance(y: Array, tails: Tails) -> Array:

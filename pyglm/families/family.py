@@ -1,4 +1,4 @@
-"""What a family is."""
+"""The base class of families."""
 
 from math import inf, isnan, nan
 from typing import Any, Literal, NamedTuple
@@ -17,7 +17,7 @@ _R_NAMES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian", "tweedie":
 
 
 class Working(NamedTuple):
-    """What each row of unit weight gives to one step of IWLS."""
+    """Each row's contribution, at unit weight, to one step of IWLS."""
 
     deviance: Array
     score: Array  # the derivative of -deviance / 2 in eta
@@ -62,14 +62,14 @@ class Family(Value):
     extra_parameters: int = 0  # what the AIC counts besides the coefficients
     open_range: bool = False  # whether the response, like the mean, must avoid the range's ends
     takes_labels: bool = False  # whether the response may be labels or a matrix of counts
-    truncated: bool = False  # whether `dev_resids` is cut off where the working deviance is not
+    truncated: bool = False  # whether `dev_resids` is clipped at 0, unlike the working deviance
     canonical: bool = False  # whether observed and expected information are the same
     concave: bool = False  # whether the log-likelihood is known to have one maximum
     linear: bool = False  # whether the information is the same at every eta
 
     categorical: bool = False  # whether the response is one of several classes
-    discrete: Literal["counts", "successes"] | None = None  # what its likelihood takes to be whole
-    quasi: bool = False  # whether it only borrows the variance of a family of the same name
+    discrete: Literal["counts", "successes"] | None = None  # what must be whole numbers
+    quasi: bool = False  # whether it is the quasi-likelihood version of another family
     normal: bool = False  # whether the log-likelihood is -n/2 log(deviance), but for a constant
     var_power: float | None = None  # p, where the variance is mu^p
     reduces_bias: bool = False  # whether `method="firth"` can fit it
@@ -77,14 +77,14 @@ class Family(Value):
 
     # A parameter besides the coefficients and the dispersion, which the outer loop can estimate.
     parameter_name: str = ""
-    parameter_grid: tuple[float, ...] = ()  # starts to try, from the limit that a fit begins at
+    parameter_grid: tuple[float, ...] = ()  # starting values, of which the first is the default
     estimated: bool = False
 
     def __init__(self, link: LinkLike | None = None) -> None:
         self.link = as_link(getattr(self, "link", self.default_link) if link is None else link)
 
     def __init_subclass__(cls) -> None:
-        # A built-in family's shortcuts would ignore what a user's subclass of it redefines.
+        # A built-in family's closed forms would ignore what a user's subclass of it redefines.
         if is_users(cls) and {"variance", "dev_resids"} & set(vars(cls)):
             for name in ("working", "variance_slope", "canonical", "concave", "linear"):
                 if name not in vars(cls):
@@ -145,14 +145,14 @@ class Family(Value):
             return False
         if self.validmu(mu := self.linkinv(eta)):
             return True
-        # A mean that has only rounded to the edge, far out in a tail, is still valid.
+        # A mean that has only rounded to the boundary, far out in a tail, is still valid.
         ends = [end for end, limit in zip(self.mu_range, self.limits(), strict=True) if limit]
         for end in ends:
             mu = mu[mu != end]
         return self.validmu(mu)
 
     def limits(self) -> tuple[int, int]:
-        """Which way eta runs off (-1 or +1, else 0) as the mean nears its lowest and highest."""
+        """The sign of eta's divergence (0 if finite) as the mean nears its lowest and highest."""
         low, high = self.edges()
         return (low == inf) - (low == -inf), (high == inf) - (high == -inf)
 
@@ -172,7 +172,7 @@ class Family(Value):
         return y + 0.1 * (y == self.mu_range[0]) - 0.1 * (y == self.mu_range[1])
 
     def variance_slope(self, mu: Array) -> Array:
-        """dV / dmu. It only steers the iteration, so a central difference will do."""
+        """dV / dmu. It affects only the Hessian, so a central difference is enough."""
         h = 1e-6 * abs(mu) + 1e-300
         slope = (self.variance(mu + h) - self.variance(mu - h)) / (2 * h)
         return namespace(mu).where(namespace(mu).isfinite(slope), slope, 0.0)
@@ -188,11 +188,11 @@ class Family(Value):
         xp = namespace(eta)
         if xp.isfinite(ratio).all():
             return working
-        on_edge = (mu == y) & ~xp.isfinite(ratio)  # far out in a tail, where the variance is 0
-        return Working(*(xp.where(on_edge, 0.0, part) for part in working))
+        on_boundary = (mu == y) & ~xp.isfinite(ratio)  # far out in a tail, where the variance is 0
+        return Working(*(xp.where(on_boundary, 0.0, part) for part in working))
 
     def weighted(self, wt: Array | None) -> "Family":
-        """The family for rows of these prior weights, on which only a solver's stand-ins depend."""
+        """The family for rows of these prior weights. Only surrogate families depend on them."""
         return self
 
     def deviance_at(self, y: Array, eta: Array) -> Array:
@@ -214,19 +214,19 @@ class Family(Value):
 
     @property
     def pending(self) -> bool:
-        """Whether it is still to be estimated."""
+        """Whether the extra parameter is still to be estimated."""
         return self.estimated and self.parameter is None
 
     def at(self, value: float) -> "Family":
-        """This family with an estimate of it."""
+        """This family with an estimate of the extra parameter."""
         raise NotImplementedError
 
     def parameter_derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        """Each row's first and second derivative of the log-likelihood in it."""
+        """Each row's first and second derivative of the log-likelihood in the extra parameter."""
         raise NotImplementedError
 
     def parameter_moments(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        """Two terms for each row: the sum of the second over that of the first estimates it."""
+        """Terms a and b for each row, such that sum(b) / sum(a) is its moment estimate."""
         raise NotImplementedError
 
     @property

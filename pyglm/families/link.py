@@ -1,4 +1,4 @@
-"""What a link is."""
+"""The base class of links."""
 
 from math import inf
 from typing import NamedTuple
@@ -7,10 +7,10 @@ import numpy as np
 
 from pyglm.arrays import Array, floats, namespace
 from pyglm.errors import GLMError
-from pyglm.families.probing import check_elementwise, tail
+from pyglm.families.probing import check_elementwise, mean_limit
 from pyglm.families.value import Value, is_users
 
-_SHORTCUTS = ("mean", "curvature", "tails", "mu_range", "any_eta", "exponent", "log_concave")
+_CLOSED_FORMS = ("mean", "curvature", "tails", "mu_range", "any_eta", "exponent", "log_concave")
 
 
 class Tails(NamedTuple):
@@ -39,13 +39,13 @@ class Link(Value):
     any_eta: bool = False  # whether every eta is known to be valid
     exponent: float | None = None  # k where eta = mu^k, and 0 for the log
     log_concave: bool = False  # whether log(mu) and log(1 - mu) are known to be concave in eta
-    _span: tuple[float, float] = (-inf, inf)  # beyond which the mean has settled and may turn NaN
+    _span: tuple[float, float] = (-inf, inf)  # of eta; beyond it `linkinv` may give NaN
 
     def __init_subclass__(cls) -> None:
-        # A built-in link's shortcuts would ignore what a user's subclass of it redefines.
+        # A built-in link's closed forms would ignore what a user's subclass of it redefines.
         if is_users(cls) and "linkinv" in vars(cls):
             for base in (base for base in cls.__mro__ if not is_users(base)):
-                for name in _SHORTCUTS:
+                for name in _CLOSED_FORMS:
                     if name in vars(base) and getattr(cls, name) is vars(base)[name]:
                         setattr(cls, name, vars(Link)[name])
 
@@ -53,14 +53,14 @@ class Link(Value):
         check_elementwise(self, "linkinv")
         if not self.valideta(np.array([-30.0, 0.0, 30.0])):
             return
-        left, right = (tail(self.linkinv, self.mu_eta, way) for way in (-1, 1))
+        left, right = (mean_limit(self.linkinv, self.mu_eta, sign) for sign in (-1, 1))
         if left and right and left[0] != right[0]:
             self._span = left[1], right[1]
             if self.mu_range == Link.mu_range:
                 self.mu_range = min(left[0], right[0]), max(left[0], right[0])
 
     def safe(self, eta: Array) -> Array:
-        """eta, brought in from so far out that the link's own formulas would give NaN."""
+        """eta, clipped to the interval on which the link's formulas do not give NaN."""
         return eta if self._span == Link._span else namespace(floats(eta)).clip(eta, *self._span)
 
     def linkfun(self, mu: Array) -> Array:
@@ -86,7 +86,7 @@ class Link(Value):
         return self.linkinv(eta), self.mu_eta(eta)
 
     def curvature(self, eta: Array) -> Array:
-        """mu'' / mu'. It only steers the iteration, so a central difference will do."""
+        """mu'' / mu'. It affects only the Hessian, so a central difference is enough."""
         xp = namespace(eta)
         h = 1e-5 * (abs(eta) + 1e-3 * abs(eta).mean())
         above, below = self.mu_eta(eta + h), self.mu_eta(eta - h)

@@ -1,5 +1,6 @@
 """The negative binomial family."""
 
+from collections.abc import Callable
 from math import inf
 from numbers import Real
 from typing import Any
@@ -65,8 +66,8 @@ class negative_binomial(Family):
             return 2 * floats(wt) * half_deviance(y, mu, 1)
         # The binomial deviance of y successes in y + theta trials, whose two logs stay small.
         total = mu + theta
-        gap, scale = (y - mu) / total * theta, (y + theta) / total
-        half = x_log_ratio(y, gap, mu * scale) + _theta_log_ratio(theta, gap, scale)
+        difference, scale = (y - mu) / total * theta, (y + theta) / total
+        half = x_log_ratio(y, difference, mu * scale) + _theta_log_ratio(theta, difference, scale)
         return 2 * floats(wt) * half
 
     def start(self, y: Array, wt: Array) -> Array:
@@ -76,7 +77,7 @@ class negative_binomial(Family):
         if self.link.exponent != 0:
             return super().working(y, eta, information)
         if (abs(eta) > FAR_ETA).any():
-            return self._far_out(y, eta, information)
+            return self._working_at_extremes(y, eta, information)
         alpha = 1 / self._theta()
         mu = self.linkinv(eta)
         ratio = 1 / (1 + alpha * mu)
@@ -85,15 +86,15 @@ class negative_binomial(Family):
             weight *= (1 + alpha * y) * ratio
         return Working(self.dev_resids(y, mu), (y - mu) * ratio, weight)
 
-    def _far_out(self, y: Array, eta: Array, information: Information) -> Working:
-        """Where mu leaves the floats, the deviance goes on as a straight line."""
-        xp, near = namespace(eta), eta.clip(-FAR_ETA, FAR_ETA)
-        deviance, score, weight = self.working(y, near, information)
-        fade = xp.exp((eta - near).clip(None, 0.0))  # with mu, as do a zero's deviance and score
+    def _working_at_extremes(self, y: Array, eta: Array, information: Information) -> Working:
+        """Where exp(eta) would overflow or underflow, extend the deviance linearly in eta."""
+        xp, clipped = namespace(eta), eta.clip(-FAR_ETA, FAR_ETA)
+        deviance, score, weight = self.working(y, clipped, information)
+        decay = xp.exp((eta - clipped).clip(None, 0.0))  # a zero's deviance and score decay as mu
         deviance = xp.where(
-            (y == 0) & (eta < 0), deviance * fade, deviance - 2 * score * (eta - near)
+            (y == 0) & (eta < 0), deviance * decay, deviance - 2 * score * (eta - clipped)
         )
-        return Working(deviance, xp.where(y == 0, score * fade, score), weight * fade)
+        return Working(deviance, xp.where(y == 0, score * decay, score), weight * decay)
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         theta, xp = self._theta(), namespace(rows.y)
@@ -101,8 +102,10 @@ class negative_binomial(Family):
         def saturated(y: Array) -> Array:
             if theta == inf:
                 return -stirling_rest(y)
-            ways = stirling_rest(y + theta) - float(stirling_rest(floats(theta))) - stirling_rest(y)
-            return ways - xp.log1p(y / theta)
+            log_choose = (
+                stirling_rest(y + theta) - float(stirling_rest(floats(theta))) - stirling_rest(y)
+            )
+            return log_choose - xp.log1p(y / theta)
 
         deviance = self.deviance_at(rows.y, rows.eta)
         return rows.wt * (by_table(saturated, rows.y) - 0.5 * deviance)
@@ -110,18 +113,19 @@ class negative_binomial(Family):
     def theta_derivatives(self, y: Array, mu: Array) -> tuple[Array, Array]:
         """Each row's first and second derivative of the log-likelihood in theta."""
         theta, xp = self._theta(), namespace(y)
-        gap = (y - mu) / (mu + theta)
-        log_scale = xp.where(gap > -0.5, xp.log1p(gap), xp.log((y + theta) / (mu + theta)))
-        first = by_table(lambda y: _digamma_rest(y + theta), y) - float(
-            _digamma_rest(floats(theta))
+        difference = (y - mu) / (mu + theta)
+        log_scale = xp.where(
+            difference > -0.5, xp.log1p(difference), xp.log((y + theta) / (mu + theta))
         )
-        second = by_table(lambda y: _trigamma_rest(y + theta), y) - float(
-            _trigamma_rest(floats(theta))
-        )
-        return first + (log_scale - gap), second + gap * gap / (y + theta)
+
+        def increment(function: Callable[[Array], Array]) -> Array:
+            return by_table(lambda y: function(y + theta), y) - float(function(floats(theta)))
+
+        first, second = increment(_digamma_remainder), increment(_trigamma_remainder)
+        return first + (log_scale - difference), second + difference * difference / (y + theta)
 
     def parameter_derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        # Where a log link overflows, the first falls as eta does.
+        # Where a log link overflows, the first derivative is linear in eta with slope -1.
         beyond = namespace(eta).clip(eta - FAR_ETA, 0.0, None) if self.link.exponent == 0 else 0.0
         first, second = self.theta_derivatives(y, self.linkinv(eta - beyond))
         return first - beyond, second
@@ -139,23 +143,23 @@ class negative_binomial(Family):
         return {"theta": self.theta, **({"estimated": True} if known else {})}
 
 
-def _theta_log_ratio(theta: float, gap: Array, scale: Array) -> Array:
-    """-theta log(scale), where scale = 1 + gap / theta."""
-    xp = namespace(gap)
+def _theta_log_ratio(theta: float, difference: Array, scale: Array) -> Array:
+    """-theta log(scale), where scale = 1 + difference / theta."""
+    xp = namespace(difference)
     if scale.min() > 1e-3:
-        return -theta * xp.log1p(gap / theta)
-    near = xp.log1p(xp.clip(gap / theta, -0.5, None))
-    return -theta * xp.where(scale > 0.5, near, xp.log(scale))
+        return -theta * xp.log1p(difference / theta)
+    clipped = xp.log1p(xp.clip(difference / theta, -0.5, None))
+    return -theta * xp.where(scale > 0.5, clipped, xp.log(scale))
 
 
-def _digamma_rest(x: Array) -> Array:
+def _digamma_remainder(x: Array) -> Array:
     """digamma(x) - log(x), by its series where the two nearly cancel."""
     xp, r = namespace(x), 1 / x**2
     series = -0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
     return xp.where(x < 30, special(x).digamma(x) - xp.log(x), series)
 
 
-def _trigamma_rest(x: Array) -> Array:
+def _trigamma_remainder(x: Array) -> Array:
     """trigamma(x) - 1 / x, likewise."""
     r = 1 / x**2
     series = r * (0.5 + (1 / 6 - r * (1 / 30 - r * (1 / 42 - r / 30))) / x)

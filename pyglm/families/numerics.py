@@ -1,4 +1,4 @@
-"""Pieces of deviances and densities, in forms that do not cancel."""
+"""Parts of deviances and densities, in forms that avoid cancellation."""
 
 from collections.abc import Callable
 from math import pi
@@ -11,17 +11,17 @@ FAR_ETA = 600.0  # past this, a response over exp(eta) may overflow
 _ABOVE_MINUS_ONE = -1 + 2**-53
 
 
-def x_log_ratio(x: Array, gap: Array, base: Array) -> Array:
-    """x log(x / base), given gap = x - base; 0 at x = 0.
+def x_log_ratio(x: Array, difference: Array, base: Array) -> Array:
+    """x log(x / base), given difference = x - base; 0 at x = 0.
 
-    With log1p of the gap, counts near 1e12 keep the digits that log(x / base) would lose.
+    With log1p of the difference, counts near 1e12 keep the digits that log(x / base) would lose.
     """
-    ratio = (gap / (base + 1e-308)).clip(_ABOVE_MINUS_ONE, 1e308)
-    return x * namespace(gap).log1p(ratio)
+    ratio = (difference / (base + 1e-308)).clip(_ABOVE_MINUS_ONE, 1e308)
+    return x * namespace(difference).log1p(ratio)
 
 
 def stirling_rest(x: Array) -> Array:
-    """log(x!) - (x log x - x), which stays small where its parts are huge."""
+    """log(x!) - (x log x - x), by Stirling's series for large x."""
     xp, functions = namespace(x), special(x)
     direct = functions.gammaln(x + 1) - functions.xlogy(x, x) + x
     big = xp.clip(x, 100.0, None)

@@ -13,8 +13,8 @@ def half_deviance(y: Array, mu: Array, p: float) -> Array:
     if p == 0:
         return 0.5 * (y - mu) ** 2
     if p == 1:
-        gap = y - mu
-        return x_log_ratio(y, gap, mu) - gap
+        difference = y - mu
+        return x_log_ratio(y, difference, mu) - difference
     ratio = y / mu
     if p == 2:
         return ratio - 1 - xp.log(ratio)
@@ -64,8 +64,8 @@ class PowerVariance(Family):
         if self.link.exponent != 0:
             return super().working(y, eta, information)
         if (abs(eta) > FAR_ETA).any():
-            return self._far_out(y, eta, information)
-        # Under the log link the powers of mu cancel on paper, before they can overflow.
+            return self._working_at_extremes(y, eta, information)
+        # Under the log link the powers of mu are cancelled analytically, so they cannot overflow.
         xp, p = namespace(eta), self.var_power
         mu = xp.exp(eta)
         score, weight = y - mu, mu
@@ -76,19 +76,19 @@ class PowerVariance(Family):
                 weight += (p - 1) * score
         return Working(self.dev_resids(y, mu), score, weight)
 
-    def _far_out(self, y: Array, eta: Array, information: Information) -> Working:
-        """Where mu leaves the floats, go on by integrating the score, y mu^(1 - p) - mu^(2 - p)."""
+    def _working_at_extremes(self, y: Array, eta: Array, information: Information) -> Working:
+        """Where exp(eta) is out of range, integrate the score y mu^(1 - p) - mu^(2 - p) in eta."""
         xp, p = namespace(eta), self.var_power
-        near = eta.clip(-FAR_ETA, FAR_ETA)
+        clipped = eta.clip(-FAR_ETA, FAR_ETA)
 
         def integral(k: float) -> Array:
-            return xp.exp(k * near) * xp.expm1(k * (eta - near)) / k if k else eta - near
+            return xp.exp(k * clipped) * xp.expm1(k * (eta - clipped)) / k if k else eta - clipped
 
         def times_y(x: Array) -> Array:
             return xp.where(y == 0, 0.0, y * x)
 
         rest = integral(2 - p) - times_y(integral(1 - p))
-        deviance = self.dev_resids(y, xp.exp(near)) + 2 * xp.where(eta == near, 0.0, rest)
+        deviance = self.dev_resids(y, xp.exp(clipped)) + 2 * xp.where(eta == clipped, 0.0, rest)
         weight = xp.exp((2 - p) * eta)
         score = times_y(xp.exp((1 - p) * eta)) - weight
         return Working(
@@ -157,8 +157,8 @@ class gamma(PowerVariance):
     def loglik(self, rows: Observations, dispersion: float) -> Array:
         shape = 1 / dispersion
         constant = log(shape) - float(stirling_rest(floats(shape)))
-        misfit = 0.5 * shape * self.deviance_at(rows.y, rows.eta)
-        return rows.wt * (constant - namespace(misfit).log(rows.y) - misfit)
+        half_scaled = 0.5 * shape * self.deviance_at(rows.y, rows.eta)
+        return rows.wt * (constant - namespace(half_scaled).log(rows.y) - half_scaled)
 
 
 class inverse_gaussian(PowerVariance):
@@ -175,6 +175,6 @@ class inverse_gaussian(PowerVariance):
     extra_parameters = 1
 
     def loglik(self, rows: Observations, dispersion: float) -> Array:
-        misfit = 0.5 * self.deviance_at(rows.y, rows.eta) / dispersion
-        spread = log(2 * pi * dispersion) + 3 * namespace(misfit).log(rows.y)
-        return -rows.wt * (0.5 * spread + misfit)
+        half_scaled = 0.5 * self.deviance_at(rows.y, rows.eta) / dispersion
+        spread = log(2 * pi * dispersion) + 3 * namespace(half_scaled).log(rows.y)
+        return -rows.wt * (0.5 * spread + half_scaled)

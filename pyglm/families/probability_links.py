@@ -25,15 +25,15 @@ class _Symmetric(_Distribution):
 
     def tails(self, eta: Array) -> Tails:
         xp = namespace(eta)
-        log_small, steep = self.lower_tail(-abs(eta))
+        log_small, ratio_small = self.lower_tail(-abs(eta))
         small = xp.exp(log_small)
-        log_large, flat = xp.log1p(-small), steep * small / (1 - small)
+        log_large, ratio_large = xp.log1p(-small), ratio_small * small / (1 - small)
         low = eta < 0
         return Tails(
             xp.where(low, log_small, log_large),
             xp.where(low, log_large, log_small),
-            xp.where(low, steep, flat),
-            xp.where(low, flat, steep),
+            xp.where(low, ratio_small, ratio_large),
+            xp.where(low, ratio_large, ratio_small),
         )
 
 
@@ -91,17 +91,17 @@ class Probit(_Symmetric):
     def lower_tail(self, x: Array) -> tuple[Array, Array]:
         xp, functions = namespace(x), special(x)
         small = 0.5 * functions.erfc(x * -(0.5**0.5)) + 1e-300
-        log_small, steep = xp.log(small), self.mu_eta(x) / small
+        log_small, ratio_small = xp.log(small), self.mu_eta(x) / small
         far = x < -30  # where the tail nears underflow; the scaled form is three times slower
         if far.any():
             scaled = functions.erfcx(x[far] * -(0.5**0.5))
             log_small[far] = xp.log(0.5 * scaled) - 0.5 * x[far] ** 2
-            steep[far] = (2 / pi) ** 0.5 / scaled
-        return log_small, steep
+            ratio_small[far] = (2 / pi) ** 0.5 / scaled
+        return log_small, ratio_small
 
 
 class Cauchit(_Symmetric):
-    """eta is the Cauchy quantile of mu, which forgives outliers.
+    """eta is the Cauchy quantile of mu, whose heavy tails resist outliers.
 
     >>> float(cauchit.linkinv(1))
     0.75

@@ -1,4 +1,4 @@
-"""What a user's family or link leaves unsaid about its range, found by calling it."""
+"""Numerical probes for the ranges that a user's family or link does not declare."""
 
 from collections.abc import Callable
 from math import inf
@@ -29,20 +29,20 @@ def check_elementwise(owner: object, method: str) -> None:
 
 @np.errstate(all="ignore")
 def valid_range(valid: Callable[[Array], bool]) -> tuple[float, float]:
-    """The interval of valid means around the plainest of them."""
+    """The interval of valid means that lies nearest to 0.5."""
     flags = [valid(np.array([mu])) for mu in _MEANS]
     inside = [k for k, flag in enumerate(flags) if flag]
     if not inside:
         return -inf, inf
-    seed = min(inside, key=lambda k: abs(_MEANS[k] - 0.5))
-    below = [k for k in range(seed) if not flags[k]]
-    above = [k for k in range(seed, len(flags)) if not flags[k]]
-    low = _edge(valid, _MEANS[below[-1] + 1], _MEANS[below[-1]]) if below else -inf
-    high = _edge(valid, _MEANS[above[0] - 1], _MEANS[above[0]]) if above else inf
+    start = min(inside, key=lambda k: abs(_MEANS[k] - 0.5))
+    below = [k for k in range(start) if not flags[k]]
+    above = [k for k in range(start, len(flags)) if not flags[k]]
+    low = _bisect(valid, _MEANS[below[-1] + 1], _MEANS[below[-1]]) if below else -inf
+    high = _bisect(valid, _MEANS[above[0] - 1], _MEANS[above[0]]) if above else inf
     return low, high
 
 
-def _edge(valid: Callable[[Array], bool], inside: float, outside: float) -> float:
+def _bisect(valid: Callable[[Array], bool], inside: float, outside: float) -> float:
     for _ in range(60):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if valid(np.array([middle])) else (inside, middle)
@@ -50,15 +50,15 @@ def _edge(valid: Callable[[Array], bool], inside: float, outside: float) -> floa
 
 
 @np.errstate(all="ignore")
-def tail(
-    linkinv: Callable[[Array], Array], mu_eta: Callable[[Array], Array], way: int
+def mean_limit(
+    linkinv: Callable[[Array], Array], mu_eta: Callable[[Array], Array], sign: int
 ) -> tuple[float, float] | None:
-    """The mean at one end of the line of eta, and the furthest eta to use on the way there.
+    """The limit of the mean as eta goes to `sign` * infinity, and the furthest usable eta.
 
-    That eta is finite where a formula such as exp(eta) / (1 + exp(eta)) would turn NaN after the
-    mean has settled. None if the mean is not seen to tend to a limit.
+    That eta is finite where a formula such as exp(eta) / (1 + exp(eta)) gives NaN after the mean
+    has converged. The result is None if the mean is not seen to have a limit.
     """
-    eta = way * _TAIL
+    eta = sign * _TAIL
     mu = linkinv(eta)
     usable = ~np.isnan(mu + mu_eta(eta))
     count = len(eta) if usable.all() else int(usable.argmin())
@@ -67,4 +67,4 @@ def tail(
         return None
     if count == len(eta) or abs(changes[-1]) < 1e-15:
         return round(float(mu[count - 1]), 12) + 0.0, float(eta[count - 1])
-    return None if np.isnan(mu[-1]) else (float(mu[-1]), way * inf)
+    return None if np.isnan(mu[-1]) else (float(mu[-1]), sign * inf)

@@ -1,8 +1,8 @@
 """A block with one row for each row and linear predictor: the "large" model matrix of Yee (2015).
 
 It has the products of any `Block`, so rank and separation are found as for a logistic regression.
-For that, its response is 0 where a predictor may fall for ever, 1 where it may rise, and one half
-where it may do neither. Its columns are never formed.
+For that, its response is 0 where a predictor can go to -inf without lowering the likelihood, 1
+where it can go to +inf, and 1/2 where it can do neither. Its columns are never formed.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,8 +18,8 @@ from pyglm.design.vector import Predictor
 from pyglm.families.family import Working
 from pyglm.optim.objective import Information
 
-FAR = 700.0  # an infinite linear predictor, as near as exp() can take it
-_VANISHED = -12.0
+FAR = 700.0  # stands for an infinite linear predictor: exp(FAR) is still finite
+_VANISHED = -12.0  # the eta below which a predictor that may vanish is taken to diverge
 
 
 class RowModel(Protocol):
@@ -35,18 +35,18 @@ class GramBlocks(NamedTuple):
 
     tables: Array
     diagonals: Array
-    border: Array | None = None  # the rows of any columns in front
+    border: Array | None = None  # the Gram matrix's rows for any prepended columns
 
     def squares(self) -> Array:
-        """The tables, with the columns of a large factor filled in."""
+        """The blocks as square matrices, with an absorbed factor's columns filled in."""
         tables, diagonals = to_host(self.tables), to_host(self.diagonals)
-        count, width, head = tables.shape
-        if head == width:
+        count, width, dense = tables.shape
+        if dense == width:
             return tables
-        whole = np.zeros((count, width, width))
-        whole[:, :, :head], whole[:, :head] = tables, tables.mT
-        whole[:, range(head, width), range(head, width)] = diagonals
-        return whole
+        full = np.zeros((count, width, width))
+        full[:, :, :dense], full[:, :dense] = tables, tables.mT
+        full[:, range(dense, width), range(dense, width)] = diagonals
+        return full
 
     def bordered(self, matrix: Array) -> Array:
         if self.border is None:
@@ -78,18 +78,14 @@ class Stacked:
     """
 
     def __init__(self, family: RowModel, predictors: Sequence[Predictor], block: Block) -> None:
-        self.family, self.predictors, self.count, self.block = (
-            family,
-            predictors,
-            len(predictors),
-            block,
-        )
+        self.family, self.predictors, self.block = family, predictors, block
+        self.count = len(predictors)
         self.left_out: Array | None = None
         self.front: Array | None = None
 
     @staticmethod
     def reduced(contrasts: Array) -> Array:
-        """What columns of `contrasts` add to the predictors, as what they add to the raw ones."""
+        """Changes to every predictor, as changes to those that have raw columns."""
         return contrasts
 
     @staticmethod
@@ -128,10 +124,10 @@ class Stacked:
         return other
 
     def vanishing(self, raw: Array) -> Self:
-        """With a response of 0 where, at these coefficients, a predictor has nearly vanished."""
+        """A copy with response 0 where a predictor that may vanish is far below zero at `raw`."""
         other, xp = copy(self), namespace(self.y)
-        may = beside(np.array([[float(own.vanishes)] for own in self.predictors]), self.y)
-        low = (may * self.table(self.matvec(raw))).reshape(-1) < _VANISHED
+        can_vanish = beside(np.array([[float(own.vanishes)] for own in self.predictors]), self.y)
+        low = (can_vanish * self.table(self.matvec(raw))).reshape(-1) < _VANISHED
         other.y = xp.where(low if self.left_out is None else low & ~self.left_out, 0.0, self.y)
         return other
 
@@ -141,7 +137,7 @@ class Stacked:
         return other
 
     def packed(self) -> Block:
-        """A plain block that carries along, row by row, all that `unpacked` needs."""
+        """A plain block whose row values hold all that `unpacked` needs."""
         extras = {} if self.left_out is None else {"left_out": self.table(self.left_out).T}
         for j, column in enumerate(() if self.front is None else self.front):
             extras[f"front{j}"] = self.table(column).T
@@ -186,7 +182,7 @@ class Stacked:
         )
 
     def _bordered(self, sums: GramBlocks, times: Callable[[Array], Array]) -> GramBlocks:
-        """With the rows of any columns in front, which need W `times` a table."""
+        """Add the rows for any prepended columns. `times` multiplies a table by W."""
         if self.front is None:
             return sums
         rows = [self.rmatvec(times(self.table(z))) for z in self.front]

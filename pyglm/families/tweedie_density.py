@@ -1,7 +1,7 @@
 """The Tweedie density, for powers between 1 and 2 and above 2.
 
 It factors as f(y; mu, phi) = c(phi y^(p - 2)) / y * exp(-deviance / (2 phi)), where c(xi) is the
-density at y = mu = 1 and phi = xi. Only c is hard: a series below p = 2 and an integral above.
+density at y = mu = 1 and phi = xi. c is a series below p = 2 and an integral above.
 It is a smooth function of one variable, so for many rows it is interpolated.
 """
 
@@ -22,7 +22,7 @@ _TO_POWERS = np.linalg.inv(np.vander(_NODES))
 _MOST_PANELS = 4096
 # The Taylor coefficients of -log(sin(u) / u) in u^2.
 _LOG_SINC = (1 / 6, 1 / 180, 1 / 2835, 1 / 37800, 1 / 467775, 691 / 3831077250)
-_AT_ONCE = 1024  # values of xi, each with hundreds of terms
+_BATCH = 1024  # values of xi, each with hundreds of terms
 
 
 def log_density(y: Array, mu: Array, dispersion: Array, p: float) -> Array:
@@ -41,11 +41,11 @@ def log_saturated(y: Array, dispersion: Array, p: float) -> Array:
 
 def log_unit_density(log_xi: Array, p: float) -> Array:
     """log c(xi)."""
-    width = min(p - 1, 0.5) / 2  # near p = 1 the density has a peak at each count
+    width = min(p - 1, 0.5) / 2  # near p = 1 the density has a mode at each count
     place = log_xi / width
     span = np.ptp(place) if len(place) else np.inf
     if not span < min(len(place) / len(_NODES), _MOST_PANELS):
-        parts = np.array_split(log_xi, 1 + len(log_xi) // _AT_ONCE)
+        parts = np.array_split(log_xi, 1 + len(log_xi) // _BATCH)
         return np.concatenate([_exact(part, p) for part in parts])
     panel = np.floor(place)
     t, first = 2 * (place - panel) - 1, int(panel.min())
@@ -67,26 +67,26 @@ def _polynomial(p: float, width: float, panel: int) -> Array:
 
 
 def _exact(log_xi: Array, p: float) -> Array:
-    hard = (_series if p < 2 else _integral)(np.maximum(log_xi, _SADDLEPOINT_BELOW)[:, None], p)
-    return np.where(log_xi < _SADDLEPOINT_BELOW, -0.5 * (log(2 * pi) + log_xi), hard)
+    computed = (_series if p < 2 else _integral)(np.maximum(log_xi, _SADDLEPOINT_BELOW)[:, None], p)
+    return np.where(log_xi < _SADDLEPOINT_BELOW, -0.5 * (log(2 * pi) + log_xi), computed)
 
 
 def _log_sum(terms: Array) -> Array:
-    top = terms.max(1, keepdims=True)
-    return top[:, 0] + np.log(np.exp(terms - top).sum(1))
+    largest = terms.max(1, keepdims=True)
+    return largest[:, 0] + np.log(np.exp(terms - largest).sum(1))
 
 
 def count_stride(count: Array, p: float) -> Array:
-    """How many terms of a series over the Poisson count one term near `count` can stand for.
+    """The step by which a series over the Poisson count can be thinned, near `count`.
 
-    The terms make a smooth bell, whose sum the trapezoid rule finds from two to a standard
+    The terms follow a smooth bell curve, which the trapezoid rule sums from two terms per standard
     deviation. So the work does not grow as the dispersion falls.
     """
     return np.maximum(np.floor(np.sqrt(count * (p - 1)) / 2), 1.0)
 
 
 def _series(log_xi: Array, p: float) -> Array:
-    """The sum over j of the chance of j claims times the gamma density of their total."""
+    """The sum over j of the probability of j claims times the gamma density of their total."""
     shape, mean = (2 - p) / (p - 1), np.exp(-log_xi) / (2 - p)
     stride = count_stride(mean, p)
     j = np.maximum(np.round(mean) - 40 * stride, 1.0) + stride * _TERMS
@@ -98,7 +98,7 @@ def _integral(log_xi: Array, p: float) -> Array:
     """Zolotarev's integral for a positive stable density, tilted: its integrand is positive.
 
     c = (p - 2) / pi times the integral of K B(u) exp(-K (B(u) - 1)) from 0 to pi. With
-    u = pi tanh(t) it is even and dies quickly in t, so the midpoint rule converges geometrically.
+    u = pi tanh(t) it is even and decays quickly in t, so the midpoint rule converges geometrically.
     """
     log_k = -log_xi - log((p - 1) * (p - 2))
     grid = np.geomspace(1e-12, 300, 256)
@@ -116,7 +116,7 @@ def _log_b(t: Array, p: float) -> Array:
     """log B(pi tanh t), in a form that keeps its digits at both ends and as p nears 2."""
     alpha, u, gap = (p - 2) / (p - 1), pi * np.tanh(t), 2 * pi / (1 + np.exp(2 * t))
     sine = np.sin(np.minimum(u, gap))
-    # log(sinc((1 - alpha) u) / sinc(u)), with the ratio of the sines less one taken on paper
+    # log(sinc((1 - alpha) u) / sinc(u)), where `change` is the ratio of the sines, less one
     change = -2 * np.sin(alpha * u / 2) * np.cos(u - alpha * u / 2) / sine
     second = np.log1p(change) - np.log1p(-alpha)
     direct = (p - 2) * np.log(np.sin(alpha * u) / (alpha * sine)) + second

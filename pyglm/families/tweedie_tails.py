@@ -30,29 +30,29 @@ def _by_series(y: Array, dispersion: Array, p: float) -> Array:
     stride = count_stride(centre, p)
     total = np.where(upper, 0.0, np.exp(-mean) / stride)
     for side, area in ((upper, gammaincc), (~upper, gammainc)):
-        for way in (1, -1):
+        for sign in (1, -1):
             rows = np.flatnonzero(side)
-            j = centre[rows] - (way < 0) * stride[rows]
+            j = centre[rows] - (sign < 0) * stride[rows]
             while len(rows := rows[j >= 1]):
                 j = j[j >= 1]
-                chance = np.exp(-stirling_rest(j) - half_deviance(j, mean[rows], 1))
-                term = chance * area(j * shape, x[rows])
+                probability = np.exp(-stirling_rest(j) - half_deviance(j, mean[rows], 1))
+                term = probability * area(j * shape, x[rows])
                 total[rows] += term
-                j = np.where(term > _NEGLIGIBLE * total[rows], j + way * stride[rows], 0.0)
+                j = np.where(term > _NEGLIGIBLE * total[rows], j + sign * stride[rows], 0.0)
     return total * stride
 
 
 def _by_quadrature(y: Array, dispersion: Array, p: float) -> Array:
     """Integrate the density over log y, from y to where it is negligible."""
-    way, one = np.where(y > 1, 1.0, -1.0), np.ones_like(y)
-    enough = half_deviance(y, one, p) + _DEPTH * dispersion
+    sign, one = np.where(y > 1, 1.0, -1.0), np.ones_like(y)
+    cutoff = half_deviance(y, one, p) + _DEPTH * dispersion
     log_span = np.full_like(y, -6.0)
     for halving in range(12):
-        far = half_deviance(y * np.exp(way * np.exp(log_span)), one, p) > enough
+        far = half_deviance(y * np.exp(sign * np.exp(log_span)), one, p) > cutoff
         log_span += np.where(far, -6.0, 6.0) / 2**halving
     span, total = np.exp(log_span), np.zeros_like(y)
     for node, weight in zip(*np.polynomial.legendre.leggauss(_NODES), strict=True):
         v = (node + 1) / 2  # squared, so that the nodes crowd where the density is largest
-        t = y * np.exp(way * span * v * v)
+        t = y * np.exp(sign * span * v * v)
         total += weight * v * t * np.exp(log_density(t, one, dispersion, p))
     return total * span

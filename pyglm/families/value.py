@@ -1,4 +1,4 @@
-"""Objects that cannot change once built, and compare by content."""
+"""Immutable objects that compare by value."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from pyglm.r_names import checked_call
 
 
 def is_users(cls: type) -> bool:
+    """Whether a class was defined outside pyglm."""
     return not cls.__module__.startswith("pyglm.")
 
 
@@ -22,7 +23,7 @@ class _FrozenOnceBuilt(type):
 
 class Value(metaclass=_FrozenOnceBuilt):
     def _complete(self) -> None:
-        """Fill in what a user's subclass left unsaid."""
+        """Infer the attributes that a user's subclass did not set."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if "_frozen" in vars(self):

@@ -74,7 +74,7 @@ class VectorFamily(Family):
         raise GLMError(f"{type(self).__name__} must define constant(means, n).")
 
     def null_deviance(self, totals: Array) -> float | None:
-        """That of constant predictors, if it follows from the sums of `statistics`."""
+        """The deviance of constant predictors, if it follows from the sums of `statistics`."""
         return None
 
     def saturated(self, y: Array) -> Array:
@@ -86,9 +86,9 @@ class VectorFamily(Family):
         return namespace(y).tile(0.0 * y, (count, 1))
 
     def at_limit(self, eta: Array, moves: Sequence[tuple[Array, float]]) -> Array:
-        """eta at the end of these separating directions, each with the size that counts as zero."""
+        """The limit of eta along these separating directions, each with its zero threshold."""
         xp = namespace(eta)
-        for move, threshold in reversed(moves):  # an earlier direction outruns the later ones
+        for move, threshold in reversed(moves):  # an earlier direction dominates the later ones
             eta = xp.where(abs(move) > threshold, xp.sign(move) * FAR, eta)
         return eta
 

@@ -55,17 +55,22 @@ class zero_inflated(VectorFamily):
         deviance, score, mu = _POISSON.working(y, count, "expected")
         # Given a zero, the log odds that it is an excess one are zero + mu.
         prior, posterior = logit.tails(zero), logit.tails(xp.where(y == 0, zero + mu, -inf))
-        excess, rest = posterior.down, posterior.up
+        excess, sampling = posterior.down, posterior.up
         mixed = xp.where(
             excess > 0.5,
             prior.log_mu - posterior.log_mu,
             prior.log_complement - posterior.log_complement - deviance / 2,
         )
-        scores = xp.stack([rest * score, excess * prior.up - rest * prior.down])
+        scores = xp.stack([sampling * score, excess * prior.up - sampling * prior.down])
         if not information:
             return Working(-2 * mixed, scores, None)
-        doubt = excess * rest
-        rows = [rest * mu - doubt * mu * mu, -doubt * mu, prior.up * prior.down - doubt]
+        # The complete-data information, less the variance of its score (Louis 1982).
+        posterior_variance = excess * sampling
+        rows = [
+            sampling * mu - posterior_variance * mu * mu,
+            -posterior_variance * mu,
+            prior.up * prior.down - posterior_variance,
+        ]
         return Working(-2 * mixed, scores, xp.stack([xp.stack(rows[:2]), xp.stack(rows[1:])]))
 
     def mean(self, eta: Array) -> Array:

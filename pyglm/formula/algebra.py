@@ -1,4 +1,4 @@
-"""The operators of a formula, expanded into terms: patsy's products, in R's dialect and order."""
+"""Expansion of a formula's operators into terms (Wilkinson and Rogers 1973), as R does it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ class Algebra:
         self.numbers: dict[Expression, int] = {response: 0} if response else {}
 
     def sum(self, tokens: Tokens, outer: bool = False) -> Sum:
-        """The parts between + and -, taken one by one so that thousands overflow no stack."""
+        """Expand the summands in a loop, so that thousands of them cannot overflow the stack."""
         terms: dict[frozenset[int], None] = {}
         for sign, part in _summands(tokens):
             if outer and len(part) == 1 and part[0].text in ("0", "1"):
@@ -65,7 +65,7 @@ class Algebra:
     def _operand(self, tokens: Tokens) -> Sum:
         first, end = tokens[0], _operand_end(tokens)
         if end < len(tokens):
-            raise refuse(_stray(tokens[end]), tokens[end])
+            raise refuse(_unexpected_token(tokens[end]), tokens[end])
         if first.text == ".":
             if not self.dot:
                 raise refuse("There are no other columns for . to stand for.", first)
@@ -96,6 +96,7 @@ class Algebra:
 
 
 def _summands(tokens: Tokens) -> Iterator[tuple[int, Tokens]]:
+    """Each operand of + and -, with its sign."""
     start, sign = 0, 1
     for i, token in outermost(tokens):
         if token.text in ("+", "-"):
@@ -139,7 +140,7 @@ def _product(operands: list[Sum], signs: list[str], tokens: Tokens, repeats: int
 
 
 def _code(terms: Sum) -> str:
-    """A sum in patsy's words, halved until it is short, to keep patsy's recursion shallow."""
+    """A sum as a patsy formula, bracketed in halves to keep patsy's recursion shallow."""
     if len(terms) > _MOST_OPERANDS:
         return f"({_code(terms[: len(terms) // 2])} + {_code(terms[len(terms) // 2 :])})"
     return f"({' + '.join(':'.join(f'v{i}' for i in term) for term in terms)})"
@@ -158,7 +159,7 @@ def _operand_end(tokens: Tokens) -> int:
     return end
 
 
-def _stray(token: Token) -> str:
+def _unexpected_token(token: Token) -> str:
     if token.kind == "operator":
         return "This has no meaning among terms. Put arithmetic and comparisons inside I(...)."
     return "Is a + missing here? A name with spaces needs `backticks`."

@@ -42,6 +42,7 @@ class CodedTerm(NamedTuple):
         return tuple(name for name, coding in pairs if isinstance(coding, Contrast))
 
     def strides(self) -> list[int]:
+        """How many columns apart the successive columns of each variable lie."""
         widths = [len(coding.suffixes) for coding in self.codings]
         return [prod(widths[:i]) for i in range(len(widths))]
 
@@ -59,7 +60,7 @@ def code_terms(terms: Terms, kinds: dict[str, Kind]) -> list[CodedTerm]:
     Otherwise it gets a full set of dummies, as does the first factor when there is no intercept.
     """
     coded, spanned = [], terms.intercept
-    holding: dict[str, list[set[str]]] = {}  # the earlier terms that hold each variable
+    terms_with: dict[str, list[set[str]]] = {}  # the earlier terms with each variable
     for term in terms.terms:
         names = tuple(variable.label for variable in term)
         codings: list[Numeric | Contrast] = []
@@ -68,13 +69,13 @@ def code_terms(terms: Terms, kinds: dict[str, Kind]) -> list[CodedTerm]:
             if isinstance(kind, Numeric):
                 codings.append(kind)
                 continue
-            earlier = holding.get(min(rest), []) if rest else [rest]
+            earlier = terms_with.get(min(rest), []) if rest else [rest]
             margin = spanned and any(rest <= other for other in earlier)
             codings.append(kind.contrast if margin else dummies(kind.levels))
             spanned = True
         coded.append(CodedTerm(names, tuple(codings)))
         for name in names:
-            holding.setdefault(name, []).append(set(names))
+            terms_with.setdefault(name, []).append(set(names))
     return coded
 
 

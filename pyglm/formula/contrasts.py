@@ -1,13 +1,15 @@
-"""How a factor's levels become columns."""
+"""Contrast matrices: how a factor's levels become columns."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from pyglm.arrays import Array
 from pyglm.data.convert import is_real
 from pyglm.data.variables import Factor, Level, label
 from pyglm.errors import GLMError, check_choice, listing
@@ -17,14 +19,14 @@ _MOST_POLYNOMIAL_LEVELS = 20  # past this the powers are too collinear to orthog
 
 
 class Contrast(NamedTuple):
-    """Columns with these suffixes: a matrix by level, or else dummies for all but a reference."""
+    """A matrix with a row for each level; or, if it is None, dummies for all but `reference`."""
 
     suffixes: tuple[str, ...]
     matrix: tuple[tuple[float, ...], ...] | None = None
     reference: int | None = None
 
 
-class Request(NamedTuple):
+class BuiltIn(NamedTuple):
     """A built-in contrast, before the levels are known."""
 
     kind: str
@@ -32,27 +34,28 @@ class Request(NamedTuple):
 
 
 class Base(NamedTuple):
-    """R's reference level, by its place from 1."""
+    """R's `base=`: the position of the reference level, from 1."""
 
     number: int
 
 
-class Widened(NamedTuple):
-    """R's C(): a contrast cut or filled up to so many columns; by default, one less than levels."""
+class Completed(NamedTuple):
+    """R's C(f, contr, how.many): a contrast cut or extended to `columns`, by default k - 1."""
 
-    wish: Any
+    spec: object
     columns: int | None = None
 
 
-def _request(kind: str) -> Callable[..., Request]:
-    return lambda reference=None, omit=None, scores=None: Request(
+def _patsy_call(kind: str) -> Callable[..., BuiltIn]:
+    """patsy's Treatment(reference), Sum(omit), Poly(scores) and the like."""
+    return lambda reference=None, omit=None, scores=None: BuiltIn(
         kind, next((given for given in (reference, omit, scores) if given is not None), None)
     )
 
 
-def _sized(kind: str, n: int, scores: Any = None) -> Request:
+def _r_call(kind: str, n: int, scores: ArrayLike | None = None) -> BuiltIn:
     """R's contr.sum(n) and the like. The factor itself says how many levels there are."""
-    return Request(kind, scores)
+    return BuiltIn(kind, scores)
 
 
 def _treatment_matrix(n: int, base: int = 1) -> pd.DataFrame:
@@ -66,13 +69,13 @@ def _treatment_matrix(n: int, base: int = 1) -> pd.DataFrame:
 
 
 _KINDS = ("treatment", "sum", "helmert", "poly", "diff", "sdif", "sas")
-CONTRAST_CALLS: dict[str, Callable[..., Any]] = {
-    kind.title(): _request(kind) for kind in _KINDS[:5]
+CONTRAST_CALLS: dict[str, Callable[..., object]] = {
+    kind.title(): _patsy_call(kind) for kind in _KINDS[:5]
 }
-CONTRAST_CALLS |= {f"contr.{kind}": partial(_sized, kind) for kind in ("sum", "helmert", "poly")}
+CONTRAST_CALLS |= {f"contr.{kind}": partial(_r_call, kind) for kind in ("sum", "helmert", "poly")}
 CONTRAST_CALLS["contr.treatment"] = _treatment_matrix
 CONTRAST_NAMES = {
-    name: Request(kind)
+    name: BuiltIn(kind)
     for kind in _KINDS
     for spelling in ("SAS" if kind == "sas" else kind,)
     for name in (spelling, f"contr.{spelling}", kind.title())
@@ -85,7 +88,7 @@ def dummies(levels: Sequence[Level], reference: int | None = None) -> Contrast:
 
 
 def position(level: Level, levels: Sequence[Level], name: str) -> int:
-    """Where a level is, given by its value or else, as in patsy, by its place from 0."""
+    """The position of a level, given by its value or else, as in patsy, by its index."""
     found = int(Factor(np.empty(0), (level,)).positions(levels)[0])
     if found < 0 and isinstance(level, int) and -len(levels) <= level < len(levels):
         return level % len(levels)
@@ -96,29 +99,29 @@ def position(level: Level, levels: Sequence[Level], name: str) -> int:
     return found
 
 
-def contrast(wish: Any, levels: Sequence[Level], name: str) -> Contrast:
-    """The coding that `wish` asks for: a name, a patsy contrast, or a matrix by level."""
-    if isinstance(wish, Widened):
-        return _widened(contrast(wish.wish, levels, name), wish.columns, len(levels), name)
-    wish = _as_request(wish)
-    if isinstance(wish, Request):
-        if wish.kind in ("treatment", "sas"):
-            if isinstance(wish.option, Base):
-                if wish.option.number not in range(1, len(levels) + 1):
+def contrast(spec: Any, levels: Sequence[Level], name: str) -> Contrast:
+    """The coding that `spec` asks for: a name, a patsy contrast, or a matrix by level."""
+    if isinstance(spec, Completed):
+        return _completed(contrast(spec.spec, levels, name), spec.columns, len(levels), name)
+    spec = _as_built_in(spec)
+    if isinstance(spec, BuiltIn):
+        if spec.kind in ("treatment", "sas"):
+            if isinstance(spec.option, Base):
+                if spec.option.number not in range(1, len(levels) + 1):
                     raise GLMError(
                         f"base= must be from 1 to {len(levels)}, the levels of {name!r}."
                     )
-                return dummies(levels, int(wish.option.number) - 1)
-            default = 0 if wish.kind == "treatment" else len(levels) - 1
-            given = wish.option
+                return dummies(levels, int(spec.option.number) - 1)
+            default = 0 if spec.kind == "treatment" else len(levels) - 1
+            given = spec.option
             return dummies(levels, default if given is None else position(given, levels, name))
-        return _built_in(wish, levels, name)
-    if hasattr(wish, "code_without_intercept"):
-        wish = wish.code_without_intercept(list(levels))
-    suffixes = getattr(wish, "column_suffixes", getattr(wish, "columns", None))
-    if hasattr(wish, "loc") and set(wish.index) >= set(levels):
-        wish = wish.loc[list(levels)]
-    matrix = np.asarray(getattr(wish, "matrix", wish), object)
+        return _built_in(spec, levels, name)
+    if hasattr(spec, "code_without_intercept"):
+        spec = spec.code_without_intercept(list(levels))
+    suffixes = getattr(spec, "column_suffixes", getattr(spec, "columns", None))
+    if hasattr(spec, "loc") and set(spec.index) >= set(levels):
+        spec = spec.loc[list(levels)]
+    matrix = np.asarray(getattr(spec, "matrix", spec), object)
     matrix = matrix.astype(np.float64) if all(map(is_real, matrix.flat)) else np.empty(0)
     if matrix.ndim not in (1, 2) or len(matrix) != len(levels) or not np.isfinite(matrix).all():
         raise GLMError(
@@ -127,7 +130,7 @@ def contrast(wish: Any, levels: Sequence[Level], name: str) -> Contrast:
     return _of_matrix(matrix.reshape(len(levels), -1), suffixes)
 
 
-def _widened(coding: Contrast, count: int | None, k: int, name: str) -> Contrast:
+def _completed(coding: Contrast, count: int | None, k: int, name: str) -> Contrast:
     """Further columns are orthonormal, and orthogonal to the given ones and to a constant."""
     given = len(coding.suffixes)
     count = max(k - 1, given) if count is None else count
@@ -138,44 +141,44 @@ def _widened(coding: Contrast, count: int | None, k: int, name: str) -> Contrast
     matrix = (
         np.delete(np.eye(k), coding.reference or 0, 1) if coding.matrix is None else coding.matrix
     )
-    whole = np.column_stack([np.ones(k), matrix])
-    if np.linalg.matrix_rank(whole) <= given:
+    with_constant = np.column_stack([np.ones(k), matrix])
+    if np.linalg.matrix_rank(with_constant) <= given:
         raise GLMError(f"The contrasts of {name!r} repeat each other, or a constant.")
-    matrix = np.column_stack([matrix, np.linalg.qr(whole, "complete").Q[:, 1 + given :]])
+    matrix = np.column_stack([matrix, np.linalg.qr(with_constant, "complete").Q[:, 1 + given :]])
     suffixes = [*coding.suffixes, *map(str, range(given + 1, k))]
     return _of_matrix(matrix[:, : int(count)], suffixes[: int(count)])
 
 
-def _as_request(wish: Any) -> Any:
-    if wish is None:
-        return Request("treatment")
-    if isinstance(wish, str):
-        kind = wish.lower().removeprefix("contr.")
+def _as_built_in(spec: Any) -> Any:
+    if spec is None:
+        return BuiltIn("treatment")
+    if isinstance(spec, str):
+        kind = spec.lower().removeprefix("contr.")
         check_choice("contrasts", kind, _KINDS)
-        return Request(kind)
-    wish = wish() if isinstance(wish, type) else wish
-    if type(wish).__module__ == "patsy.contrasts" and type(wish).__name__ in CONTRAST_CALLS:
-        return CONTRAST_CALLS[type(wish).__name__](**vars(wish))
-    return wish
+        return BuiltIn(kind)
+    spec = spec() if isinstance(spec, type) else spec
+    if type(spec).__module__ == "patsy.contrasts" and type(spec).__name__ in CONTRAST_CALLS:
+        return CONTRAST_CALLS[type(spec).__name__](**vars(spec))
+    return spec
 
 
-def _built_in(wish: Request, levels: Sequence[Level], name: str) -> Contrast:
+def _built_in(spec: BuiltIn, levels: Sequence[Level], name: str) -> Contrast:
     import patsy
 
     k = len(levels)
-    most = _MOST_POLYNOMIAL_LEVELS if wish.kind == "poly" else _MOST_DENSE_LEVELS
+    most = _MOST_POLYNOMIAL_LEVELS if spec.kind == "poly" else _MOST_DENSE_LEVELS
     if k > most:
         raise GLMError(
-            f"{name!r} has {k:,} levels, and {wish.kind} contrasts allow {most:,}. "
+            f"{name!r} has {k:,} levels, and {spec.kind} contrasts allow {most:,}. "
             "Use the default, treatment contrasts."
         )
     suffixes = None
-    if wish.kind == "sum":
-        coder = patsy.Sum(None if wish.option is None else position(wish.option, levels, name))
-    elif wish.kind == "poly":
-        coder = patsy.Poly(wish.option)
+    if spec.kind == "sum":
+        coder = patsy.Sum(None if spec.option is None else position(spec.option, levels, name))
+    elif spec.kind == "poly":
+        coder = patsy.Poly(spec.option)
         suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, k))][: k - 1]
-    elif wish.kind == "helmert":
+    elif spec.kind == "helmert":
         coder = patsy.Helmert()
     else:
         coder = patsy.Diff()
@@ -183,6 +186,6 @@ def _built_in(wish: Request, levels: Sequence[Level], name: str) -> Contrast:
     return _of_matrix(coder.code_without_intercept(list(range(k))).matrix, suffixes)
 
 
-def _of_matrix(matrix: Any, suffixes: Any) -> Contrast:
+def _of_matrix(matrix: Array, suffixes: Iterable[object] | None) -> Contrast:
     suffixes = range(1, matrix.shape[1] + 1) if suffixes is None else suffixes
     return Contrast(tuple(map(str, suffixes)), tuple(map(tuple, matrix.tolist())))

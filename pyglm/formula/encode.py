@@ -56,6 +56,7 @@ def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Code
 
 
 def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
+    """Write into `out` each row's index in the cross-classification of the group's factors."""
     slowest, *others = reversed(group.sizes)
     out[:] = levels[slowest]
     for name in others:
@@ -69,11 +70,11 @@ def multiplier_max_abs(codes: Codes | None) -> Array:
 
 
 def assemble(layout: Layout, rows: Rows, low: Array, high: Array, multipliers: Array) -> Design:
-    """The design of rows whose numeric columns have these ranges and multipliers this reach."""
+    """The design of `rows`, given each numeric column's range and each multiplier's max |x|."""
     centre, max_abs = centre_and_max_abs(low, high)
     shift = np.zeros(layout.size)
     shift[: layout.intercept], shift[layout.dense_columns] = 1.0, centre
-    cells = np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)  # -1 is the 1
+    cells = np.concatenate([multipliers, [1.0]])[layout.by].repeat(layout.sizes)  # index -1: none
     max_abs = np.concatenate([[1.0], max_abs, cells])
     coding, absorbed = layout.coding()
     return Design(rows, shift, coding, max_abs, layout.intercept, absorbed)

@@ -10,7 +10,7 @@ from pyglm.data.variables import label
 from pyglm.errors import GLMError
 from pyglm.formula.tokens import Token, quoted, refuse, tokenize
 
-# Python's words for these have the precedence that R gives its signs.
+# R's operators, as Python operators of the same precedence.
 _PYTHON = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
 _PYTHON |= {"%%": "%", "%/%": "//", "%in%": "@"}
 _SPACED = {"+", "-", "*", "=", "==", "!=", "<", ">", "<=", ">=", "&", "&&", "|", "||", "%in%", "%"}
@@ -24,7 +24,7 @@ class Expression:
 
     @property
     def column(self) -> str | None:
-        """The name, if the expression is nothing more."""
+        """The name, if the expression is a bare name."""
         return self.tree.id if isinstance(self.tree, ast.Name) else None
 
     def names(self) -> list[str]:
@@ -40,21 +40,30 @@ class Expression:
 
 
 def text(node: ast.expr) -> str:
-    """Part of an expression, for a message."""
+    """The source of a node: a name as it is, without Python's quoting."""
     return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
+def calls_in(tree: ast.AST) -> list[ast.Call]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def prefixes(name: str) -> list[str]:
+    """a.b.c, a.b and a: a dot may be part of a name, as in R, or take an attribute."""
+    return [name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1)]
 
 
 def columns_in(trees: Iterable[ast.AST], columns: Iterable[str]) -> list[str]:
     """The columns that expressions mention, also as in `date.dt.year`."""
     nodes = [node for tree in trees for node in ast.walk(tree)]
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    heads = {
-        node.id.rsplit(".", cut)[0]
+    mentioned = {
+        name
         for node in nodes
         if isinstance(node, ast.Name)
-        for cut in range(id(node) in called, node.id.count(".") + 1)
+        for name in prefixes(node.id)[id(node) in called :]
     }
-    return [name for name in columns if name in heads]
+    return [name for name in columns if name in mentioned]
 
 
 @lru_cache(256)

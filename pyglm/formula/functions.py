@@ -1,4 +1,4 @@
-"""The functions of a formula that need nothing but each row's own values."""
+"""The functions of a formula that act on each row alone."""
 
 from collections.abc import Callable, Container
 from dataclasses import replace
@@ -11,15 +11,25 @@ import pandas as pd
 from pyglm.arrays import Array, special
 from pyglm.data.complete import missing
 from pyglm.data.convert import as_variable, text_factor
-from pyglm.data.variables import Factor, Level, Multi, crossed, label, logical, numbers
+from pyglm.data.variables import (
+    Factor,
+    Level,
+    Multi,
+    Operand,
+    Variable,
+    crossed,
+    label,
+    logical,
+    numbers,
+)
 from pyglm.errors import GLMError, listing
-from pyglm.formula.contrasts import CONTRAST_CALLS, Base, Request, Widened
+from pyglm.formula.contrasts import CONTRAST_CALLS, Base, BuiltIn, Completed
 from pyglm.formula.operators import as_factor, like
 
-_LONGEST = 1_000_000  # values or levels that a function may spell out
+_MAX_LENGTH = 1_000_000  # of a sequence, or of the levels of an interaction
 
 
-def _same(x: Any) -> Any:
+def _identity(x: Operand) -> Operand:
     return x
 
 
@@ -37,30 +47,30 @@ def _seq(first: float, last: float, by: float = 1) -> list[float]:
 
 def bounded_range(*arguments: int) -> range:
     values = range(*arguments)
-    if values[_LONGEST:]:
-        raise GLMError(f"A sequence in a formula may have at most {_LONGEST:,} values.")
+    if values[_MAX_LENGTH:]:
+        raise GLMError(f"A sequence in a formula may have at most {_MAX_LENGTH:,} values.")
     return values
 
 
-def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(*values: Any) -> Any:
+def _elementwise(function: Callable[..., Array]) -> Callable[..., Operand]:
+    def apply(*values: Operand) -> Operand:
         return like(function(*(numbers(value, "the argument") for value in values)), *values)
 
     return apply
 
 
-def _unary(function: Callable[[Array], Array]) -> Callable[[Any], Any]:
-    """NumPy would take a second argument for an array to overwrite."""
+def _unary(function: Callable[[Array], Array]) -> Callable[[Operand], Operand]:
+    """A function of exactly one argument: NumPy would overwrite a second."""
     return lambda x: _elementwise(function)(x)
 
 
-def _probability(cdf: str, *arguments: Any) -> Any:
+def _probability(cdf: str, *arguments: Operand) -> Operand:
     """F((q - location) / scale), where F is named as in `scipy.special`."""
     apply = _elementwise(lambda q, m, s: getattr(special(q), cdf)((q - m) / _positive(s)))
     return apply(*arguments)
 
 
-def _quantile(inverse: str, *arguments: Any) -> Any:
+def _quantile(inverse: str, *arguments: Operand) -> Operand:
     """location + scale F^-1(p)."""
     apply = _elementwise(lambda p, m, s: m + _positive(s) * getattr(special(p), inverse)(p))
     return apply(*arguments)
@@ -72,16 +82,16 @@ def _positive(scale: Array) -> Array:
     return scale
 
 
-def _log(x: Any, base: float | None = None) -> Any:
+def _log(x: Operand, base: float | None = None) -> Operand:
     logs = np.log(numbers(x, "the argument"))
     return like(logs if base is None else logs / np.log(base), x)
 
 
-def _round(x: Any, digits: int = 0) -> Any:
+def _round(x: Operand, digits: int = 0) -> Operand:
     return like(np.round(numbers(x, "the argument"), int(digits)), x)
 
 
-def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
+def _factor(x: Variable, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
     factor = as_factor(x)
     if levels is not None:
         factor = factor.recoded(list(levels))
@@ -95,19 +105,19 @@ def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = Fals
     return replace(factor, contrast="poly") if ordered else factor
 
 
-def _relevel(x: Any, ref: Level) -> Factor:
+def _relevel(x: Variable, ref: Level) -> Factor:
     factor = as_factor(x)
     if factor.first is not None:
         raise GLMError("To move several levels, give their order: factor(x, levels = c(...)).")
     return replace(factor, first=ref)
 
 
-def _coded(
-    x: Any,
-    contrast: Any = None,
+def _with_contrast(
+    x: Variable,
+    contrast: object = None,
     levels: Any = None,
     *,
-    contr: Any = None,
+    contr: object = None,
     how_many: int | None = None,
     base: int | None = None,
 ) -> Factor:
@@ -116,11 +126,11 @@ def _coded(
     if isinstance(levels, int | float):
         how_many, levels = int(levels), None
     if base is not None:
-        if contrast not in (None, Request("treatment")):
+        if contrast not in (None, BuiltIn("treatment")):
             raise GLMError("base= chooses the reference level of treatment contrasts alone.")
-        contrast = Request("treatment", Base(base))
+        contrast = BuiltIn("treatment", Base(base))
     if how_many is not None or isinstance(contrast, list | pd.DataFrame):
-        contrast = Widened(contrast, how_many)
+        contrast = Completed(contrast, how_many)
     factor = _factor(x, levels)
     if levels is not None and (others := (factor.codes < 0) & ~missing(x)).any():
         raise GLMError(
@@ -130,31 +140,31 @@ def _coded(
     return factor if contrast is None else replace(factor, contrast=contrast)
 
 
-def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+def _ifelse(test: Operand, yes: Operand, no: Operand) -> Operand:
     truth = numbers(test, "the test")
-    if not (_is_label(yes) or _is_label(no) or all(map(_is_truth, (yes, no)))):
+    if not (_is_label(yes) or _is_label(no) or all(map(_is_logical, (yes, no)))):
         chosen = np.where(truth != 0, numbers(yes, "yes"), numbers(no, "no"))
         return like(np.where(np.isnan(truth), np.nan, chosen), test, yes, no)
-    labels = np.where(truth != 0, _objects(yes), _objects(no))
+    labels: Array = np.where(truth != 0, _objects(yes), _objects(no))
     result = as_variable(np.where(np.isnan(truth), None, labels), "ifelse")
     return as_factor(result) if isinstance(result, Factor) else result
 
 
-def _is_label(value: Any) -> bool:
+def _is_label(value: Operand) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and not value.logical)
 
 
-def _is_truth(value: Any) -> bool:
+def _is_logical(value: Operand) -> bool:
     return isinstance(value, bool | Factor) or value is CONSTANTS["NA"]
 
 
-def _objects(value: Any) -> Any:
+def _objects(value: Operand) -> Array:
     if isinstance(value, Factor):
         return np.array([*value.levels, None], object)[value.codes]
     return np.asarray(value, object)
 
 
-def _as_numeric(x: Any) -> Any:
+def _as_numeric(x: Operand) -> Array:
     if not isinstance(x, Factor) or x.logical:
         return like(numbers(x, "the argument"), x)
     if not x.text:  # as in R, a factor's codes, from 1
@@ -168,27 +178,27 @@ def _as_numeric(x: Any) -> Any:
         ) from None
 
 
-def _paste(*values: Any, sep: str = " ") -> Any:
-    """Unlike R's, it is missing where any part is."""
+def _paste(*values: Any, sep: str = " ") -> Factor | str:
+    """R's paste(), except that the result is missing where any part is."""
     columns = [as_factor(value) for value in values if isinstance(value, np.ndarray | Factor)]
     if not columns:
         return sep.join(map(label, values))
     filled = [replace(f, codes=f.codes.clip(0)) for f in columns]
     codes, _ = crossed(filled)
-    firsts = np.unique(codes, return_index=True)[1]
-    parts = iter(np.array([*map(label, f.levels), ""])[f.codes[firsts]] for f in filled)
+    first_rows = np.unique(codes, return_index=True)[1]
+    parts = iter(np.array([*map(label, f.levels), ""])[f.codes[first_rows]] for f in filled)
     words = [
-        next(parts) if isinstance(v, np.ndarray | Factor) else [label(v)] * len(firsts)
+        next(parts) if isinstance(v, np.ndarray | Factor) else [label(v)] * len(first_rows)
         for v in values
     ]
     codes = np.where(np.any([f.codes < 0 for f in columns], axis=0), -1, codes)
     return text_factor(codes, [sep.join(row) for row in zip(*words, strict=True)])
 
 
-def _interaction(*variables: Any) -> Factor:
+def _interaction(*variables: Variable) -> Factor:
     def cross(a: Factor, b: Factor) -> Factor:
-        if len(a.levels) * len(b.levels) > _LONGEST:
-            raise GLMError(f"These factors have more than {_LONGEST:,} combinations of levels.")
+        if len(a.levels) * len(b.levels) > _MAX_LENGTH:
+            raise GLMError(f"These factors have more than {_MAX_LENGTH:,} combinations of levels.")
         levels = tuple(f"{label(x)}.{label(y)}" for y in b.levels for x in a.levels)
         codes = a.codes + len(a.levels) * b.codes.astype(np.intp)
         return Factor(np.where((a.codes < 0) | (b.codes < 0), -1, codes), levels)
@@ -196,7 +206,7 @@ def _interaction(*variables: Any) -> Factor:
     return reduce(cross, (f.recoded(f.in_order(f.levels)) for f in map(as_factor, variables)))
 
 
-def cbind(columns: list[Any], names: list[str]) -> Multi:
+def cbind(columns: list[Operand], names: list[str]) -> Multi:
     values = np.broadcast_arrays(
         *(numbers(c, n or "a column") for c, n in zip(columns, names, strict=True))
     )
@@ -228,8 +238,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "plogis": lambda q, location=0, scale=1: _probability("expit", q, location, scale),
     "qlogis": lambda p, location=0, scale=1: _quantile("logit", p, location, scale),
     **CONTRAST_CALLS,
-    "I": _same,
-    "offset": _same,
+    "I": _identity,
+    "offset": _identity,
     "c": _c,
     ":": _seq,
     "seq": _seq,
@@ -252,14 +262,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.ordered": partial(_factor, ordered=True),
     "relevel": _relevel,
     "interaction": _interaction,
-    "C": _coded,
+    "C": _with_contrast,
 }
 LABELLING = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C", "droplevels")
-BY_VALUE = (*LABELLING, "interaction", "paste", "paste0", "as.character")  # not by magnitude
+BY_VALUE = (*LABELLING, "interaction", "paste", "paste0", "as.character")  # these take labels
 
 
-_CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "True": True, "False": False}
-CONSTANTS: dict[str, Any] = {**_CONSTANTS, "NULL": None, "None": None, "NA": np.nan}
+CONSTANTS: dict[str, float | None] = {"NULL": None, "None": None, "NA": np.nan}
+CONSTANTS |= {"TRUE": True, "FALSE": False, "T": True, "F": False, "True": True, "False": False}
 CONSTANTS |= {"Inf": np.inf, "pi": np.pi, "np.inf": np.inf, "np.pi": np.pi, "np.nan": np.nan}
 
 
@@ -268,8 +278,8 @@ def constant(name: str, caller: Container[str] | None) -> bool:
     return name in CONSTANTS and name not in (caller or ())
 
 
-def numpy_function(name: str) -> Any:
-    """NumPy's functions of single rows, with missing values kept missing; else None."""
+def numpy_function(name: str) -> Callable[..., Operand] | None:
+    """NumPy's elementwise function of this name, made to propagate missing values; or None."""
     module, _, name = name.partition(".")
     if module != "np":
         return None
@@ -278,10 +288,10 @@ def numpy_function(name: str) -> Any:
     function = vars(np).get(name)
     if isinstance(function, np.ufunc):
         return _elementwise(lambda *values: _ufunc(function, values))
-    return {"clip": _elementwise(np.clip), "round": _round}.get(name)
+    return _elementwise(np.clip) if name == "clip" else _round if name == "round" else None
 
 
-def _ufunc(function: np.ufunc, values: tuple[Any, ...]) -> Any:
+def _ufunc(function: np.ufunc, values: tuple[Array, ...]) -> Array:
     if len(values) != function.nin:  # one more would be an array to write the result over
         raise GLMError(f"np.{function.__name__} takes {function.nin} argument(s).")
     return function(*values)

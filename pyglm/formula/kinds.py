@@ -1,4 +1,4 @@
-"""What kind of variable each is: learnt from the fit's rows, and imposed on new ones."""
+"""Whether each variable is numeric or a factor: inferred in the fit, and imposed on new data."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def single(variable: Variable) -> Variable:
     )
 
 
-def learn_kind(variable: Variable, name: str, n: int, wish: Any = None) -> Kind:
+def infer_kind(variable: Variable, name: str, n: int, spec: object = None) -> Kind:
     """How to code a variable, given its values on the `n` rows in use."""
     if not isinstance(variable, Factor):
         return Numeric(variable.names) if isinstance(variable, Multi) else Numeric()
@@ -42,7 +42,7 @@ def learn_kind(variable: Variable, name: str, n: int, wish: Any = None) -> Kind:
     levels = variable.in_order(levels)
     if variable.first is not None and variable.reference() is None:
         raise GLMError(f"{name!r} has no level {variable.first!r}, only {listing(levels, 10)}.")
-    return Categorical(levels, contrast(variable.contrast if wish is None else wish, levels, name))
+    return Categorical(levels, contrast(variable.contrast if spec is None else spec, levels, name))
 
 
 def contrast_wishes(
@@ -56,16 +56,16 @@ def contrast_wishes(
         return {}
     if not isinstance(contrasts, Mapping):
         raise GLMError("contrasts= must map factors to their coding, such as {'Gender': 'sum'}.")
-    wishes = {}
-    for key, wish in contrasts.items():
+    specs = {}
+    for key, spec in contrasts.items():
         spellings = (key, f"`{key}`", f"factor({key})", f"C({key})", f"as.factor({key})")
         name = next((s for s in (*spellings, _label(key)) if s in factors), None)
         if name is not None:
-            wishes[name] = wish
+            specs[name] = spec
         elif not any(s in others for s in spellings):
             hint = suggestion(key, factors) if factors else "The model has none."
             raise GLMError(f"contrasts= names {key!r}, which is not a factor here. {hint}")
-    return wishes
+    return specs
 
 
 def _label(key: object) -> str:
@@ -76,7 +76,7 @@ def _label(key: object) -> str:
         return str(key)
 
 
-def as_fitted(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Any:
+def as_fitted(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Variable:
     """A variable of new data, in the form that the fit had it."""
     if isinstance(kind, Numeric):
         if len(kind.suffixes) == 1:

@@ -15,10 +15,10 @@ from pyglm.formula.contrasts import Contrast
 
 Product = tuple[tuple[str, int], ...]  # of numeric variables, with a column number for each
 
-_ABSORBED_FROM = 48  # columns, from which a factor is worth eliminating
+_ABSORBED_FROM = 48  # the fewest columns at which a factor is worth absorbing
 
 
-class _Part(NamedTuple):
+class _Subterm(NamedTuple):
     """The columns of a term that share one product of numeric columns."""
 
     term: CodedTerm
@@ -32,7 +32,7 @@ class Group:
 
     sizes: dict[str, int]  # levels of each factor; the first varies fastest
     by: Product
-    parts: list[_Part] = field(default_factory=list)
+    subterms: list[_Subterm] = field(default_factory=list)
 
     @property
     def cells(self) -> int:
@@ -40,19 +40,19 @@ class Group:
 
 
 class Layout:
-    """The raw columns for some terms. Small factors share a code of up to `merged` cells."""
+    """The raw columns of some terms. Small factors are crossed into groups of <= `merged` cells."""
 
     def __init__(
         self, coded: list[CodedTerm], kinds: dict[str, Kind], intercept: bool, merged: int
     ) -> None:
         self.intercept = intercept
         self.size = intercept + sum(term.width for term in coded)
-        parts = _parts(coded, intercept)
-        self.products = [part.by for part in parts if not part.term.factors]
-        self.dense_columns = np.array([p.first for p in parts if not p.term.factors], np.intp)
+        subterms = _subterms(coded, intercept)
+        self.products = [subterm.by for subterm in subterms if not subterm.term.factors]
+        self.dense_columns = np.array([p.first for p in subterms if not p.term.factors], np.intp)
         levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}
         self.groups, self.has_absorbed = _groups(
-            [p for p in parts if p.term.factors], levels, merged
+            [p for p in subterms if p.term.factors], levels, merged
         )
         self.multipliers = list(dict.fromkeys(group.by for group in self.groups if group.by))
         self.by = np.array(
@@ -64,13 +64,13 @@ class Layout:
         self._coding: tuple[matrices.Matrix, Absorbed | None] | None = None
 
     def coding(self) -> tuple[matrices.Matrix, Absorbed | None]:
-        """The matrix from raw columns, after the ones, to the model's; and the tail, if any."""
+        """The matrix from the raw columns (less the ones) to the model's; any absorbed factor."""
         if self._coding is None:
             k = len(self.products)
             entries, absorbed = [(np.arange(k), self.dense_columns, np.ones(k))], None
             for group in self.groups:
-                for part in group.parts:
-                    cells, columns, values = _entries(group, part)
+                for subterm in group.subterms:
+                    cells, columns, values = _entries(group, subterm)
                     entries.append((k + cells, columns, values))
                 k += group.cells
             if self.has_absorbed:
@@ -81,8 +81,8 @@ class Layout:
         return self._coding
 
 
-def _parts(coded: list[CodedTerm], first: int) -> list[_Part]:
-    parts = []
+def _subterms(coded: list[CodedTerm], first: int) -> list[_Subterm]:
+    subterms = []
     for term in coded:
         choices = [
             [((name, j), j * stride) for j in range(len(coding.suffixes))]
@@ -93,42 +93,60 @@ def _parts(coded: list[CodedTerm], first: int) -> list[_Part]:
         ]
         for choice in product(*reversed(choices)):
             by = tuple(column for column, _ in reversed(choice))
-            parts.append(_Part(term, by, first + sum(shift for _, shift in choice)))
+            subterms.append(_Subterm(term, by, first + sum(shift for _, shift in choice)))
         first += term.width
-    return parts
+    return subterms
 
 
-def _groups(parts: list[_Part], levels: dict[str, int], merged: int) -> tuple[list[Group], bool]:
-    """Fewer groups mean fewer sums for each row. A large plain factor goes last, by itself."""
+def _groups(
+    subterms: list[_Subterm], levels: dict[str, int], merged: int
+) -> tuple[list[Group], bool]:
+    """Pack subterms into groups by first-fit decreasing, and say whether the last is absorbed.
 
-    def sizes(part: _Part) -> dict[str, int]:
-        return {name: levels[name] for name in part.term.factors}
+    Each group costs one sum for each row. The largest treatment-coded factor, if it is large
+    enough, gets the last group to itself.
+    """
 
-    plain = [part for part in parts if _is_dummies(part) and part.term.width >= _ABSORBED_FROM]
-    last = max(plain, key=lambda part: part.term.width) if plain and merged else None
+    def sizes(subterm: _Subterm) -> dict[str, int]:
+        return {name: levels[name] for name in subterm.term.factors}
+
+    candidates = [
+        subterm
+        for subterm in subterms
+        if _is_dummies(subterm) and subterm.term.width >= _ABSORBED_FROM
+    ]
+    absorbed = (
+        max(candidates, key=lambda subterm: subterm.term.width) if candidates and merged else None
+    )
     groups: list[Group] = []
-    for part in sorted(parts, key=lambda part: (part.by, -prod(sizes(part).values()))):
-        if part is last:
+    for subterm in sorted(
+        subterms, key=lambda subterm: (subterm.by, -prod(sizes(subterm).values()))
+    ):
+        if subterm is absorbed:
             continue
-        for group in (g for g in groups if g.by == part.by):
-            if prod((group.sizes | sizes(part)).values()) <= max(merged, group.cells):
-                group.sizes |= sizes(part)
-                group.parts.append(part)
+        for group in (g for g in groups if g.by == subterm.by):
+            if prod((group.sizes | sizes(subterm)).values()) <= max(merged, group.cells):
+                group.sizes |= sizes(subterm)
+                group.subterms.append(subterm)
                 break
         else:
-            groups.append(Group(sizes(part), part.by, [part]))
-    return (groups, False) if last is None else ([*groups, Group(sizes(last), (), [last])], True)
+            groups.append(Group(sizes(subterm), subterm.by, [subterm]))
+    return (
+        (groups, False)
+        if absorbed is None
+        else ([*groups, Group(sizes(absorbed), (), [absorbed])], True)
+    )
 
 
-def _is_dummies(part: _Part) -> bool:
-    return all(isinstance(c, Contrast) and c.matrix is None for c in part.term.codings)
+def _is_dummies(subterm: _Subterm) -> bool:
+    return all(isinstance(c, Contrast) and c.matrix is None for c in subterm.term.codings)
 
 
-def _entries(group: Group, part: _Part) -> tuple[Array, Array, Array]:
-    """The cell, column and value of each nonzero entry of a part's coding."""
+def _entries(group: Group, subterm: _Subterm) -> tuple[Array, Array, Array]:
+    """The cell, column and value of each nonzero entry of a subterm's coding."""
     cells = np.arange(group.cells)
-    columns, values = np.full(group.cells, part.first), np.ones(group.cells)
-    names, term = list(group.sizes), part.term
+    columns, values = np.full(group.cells, subterm.first), np.ones(group.cells)
+    names, term = list(group.sizes), subterm.term
     for name, coding, stride in zip(term.variables, term.codings, term.strides(), strict=True):
         if isinstance(coding, Numeric):
             continue

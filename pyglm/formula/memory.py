@@ -1,4 +1,4 @@
-"""What a formula took from outside each row, kept so that new rows are treated alike."""
+"""A formula's fitted state: all that it took from outside each row, for use on new data."""
 
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -15,7 +15,7 @@ class Memory:
 
     state: dict[str, Any] = field(default_factory=dict)  # plain data: transforms and constants
     objects: dict[str, Any] = field(default_factory=dict)  # the caller's functions and modules
-    across_rows: set[str] = field(default_factory=set)  # the variables that new rows cannot have
+    across_rows: set[str] = field(default_factory=set)  # variables that depend on other rows
     trusted: bool = True  # if not, the formula may reach no attribute of any object
 
     def __getstate__(self) -> dict[str, Any]:
@@ -28,7 +28,7 @@ class Memory:
         vars(self).update(state)
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: object) -> bool:
     """Whether the value is a constant, or a list of them, that JSON can hold."""
     if isinstance(value, list):
         return all(map(is_plain, value))

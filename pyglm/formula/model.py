@@ -1,4 +1,4 @@
-"""Everything learnt about a formula from its data, without the data."""
+"""A fitted formula: its terms, levels and transforms, without the data."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases, complete_cases
@@ -16,8 +17,9 @@ from pyglm.errors import GLMError, listing
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.expression import Expression, parse_expression
 from pyglm.formula.kinds import as_fitted
+from pyglm.formula.memory import Memory
 from pyglm.formula.response import Roles, numeric, offset_values
-from pyglm.formula.scope import Memory, Scope
+from pyglm.formula.scope import Scope
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import Terms
 
@@ -34,7 +36,7 @@ class Encoded(NamedTuple):
 
     design: Design
     rows: Array | None
-    index: Any  # of all the new rows
+    index: pd.Index  # of all the new rows
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Model:
         return structure_of(self.terms, self.kinds)
 
     @property
-    def names(self) -> Any:
-        """The coefficients' names. Each result gets its own, or naming one would name them all."""
+    def names(self) -> pd.Index:
+        """The column names, as a view, so that setting one Index's name affects no other."""
         return self.structure.names.view()
 
     @property
@@ -71,6 +73,14 @@ class Model:
     def intercept(self) -> bool:
         return self.terms.intercept
 
+    def codes(self, cases: Cases) -> dict[str, Array]:
+        """For each factor, the position of each row's value among the fitted levels."""
+        return {
+            name: cases.take(name).recoded(kind.levels).codes
+            for name, kind in self.kinds.items()
+            if isinstance(kind, Categorical)
+        }
+
     def design(
         self, cases: Cases, levels: dict[str, Array], values: dict[str, Array], threads: int | None
     ) -> Design:
@@ -80,7 +90,7 @@ class Model:
     def encode(
         self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
     ) -> Encoded:
-        """New data, with the levels and transforms that were learnt."""
+        """The design of new data, under the fitted levels and transforms."""
         data = data.to_frame().T if isinstance(data, pd.Series) else data  # one row
         frame = data if isinstance(data, Frame) else Frame(data)
         frame.read_text(self.kinds, threads)
@@ -92,12 +102,12 @@ class Model:
         }
         offsets = self._offsets(scope, offset)
         cases = complete_cases(variables | offsets, frame, threads=threads, offsets=offsets)
-        factors = [name for name, kind in self.kinds.items() if isinstance(kind, Categorical)]
-        levels = {name: variables[name].take(cases.rows).codes for name in factors}
         values = offset_values(cases, Roles(offsets=tuple(offsets)))
-        return Encoded(self.design(cases, levels, values, threads), cases.rows, frame.index)
+        return Encoded(
+            self.design(cases, self.codes(cases), values, threads), cases.rows, frame.index
+        )
 
-    def _offsets(self, scope: Scope, given: Any) -> dict[str, Variable]:
+    def _offsets(self, scope: Scope, given: str | ArrayLike | None) -> dict[str, Variable]:
         """An offset that is given replaces the fit's `offset=`, or failing that the formula's."""
         if given is None and self.offset is True:
             raise GLMError(
@@ -122,7 +132,7 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "structure"}
 
 
-def argument(scope: Scope, role: str, given: Any) -> tuple[str, Variable]:
+def argument(scope: Scope, role: str, given: str | ArrayLike) -> tuple[str, Variable]:
     """`weights`, `offset` or `subset`, as a name for messages and a variable."""
     frame = scope.frame
     if isinstance(given, str):

@@ -13,10 +13,10 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.convert import as_levels, as_variable
-from pyglm.data.variables import Factor, Multi, logical, numbers
+from pyglm.data.variables import Factor, Multi, Operand, logical, numbers
 from pyglm.errors import GLMError
 
-_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+_ARITHMETIC: dict[type, Callable[[Array, Array], Array]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -25,7 +25,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.FloorDiv: operator.floordiv,
 }
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+_COMPARISONS: dict[type, Callable[[Array, Array], Array]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -35,7 +35,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 }
 
 
-def binary(op: ast.AST, left: Any, right: Any, names: tuple[str, str]) -> Any:
+def binary(op: ast.AST, left: Operand, right: Operand, names: tuple[str, str]) -> Operand:
     if type(op) in _COMPARISONS:
         return _compare(_COMPARISONS[type(op)], left, right, names)
     a, b = numbers(left, names[0]), numbers(right, names[1])
@@ -44,8 +44,8 @@ def binary(op: ast.AST, left: Any, right: Any, names: tuple[str, str]) -> Any:
     return like(_ARITHMETIC[type(op)](a, b), left, right)
 
 
-def like(result: Array, *sources: Any) -> Any:
-    """The result as the kind of thing its sources were: a matrix, a column, a list or a number."""
+def like(result: Array, *sources: Operand) -> Operand:
+    """The result in the form of its operands: a matrix, a column, a list or a number."""
     for source in sources:
         if isinstance(source, Multi):
             return Multi(result, source.names)
@@ -54,13 +54,15 @@ def like(result: Array, *sources: Any) -> Any:
     return result.tolist()
 
 
-def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tuple[str, str]) -> Any:
+def _compare(
+    test: Callable[[Array, Array], Array], left: Any, right: Any, names: tuple[str, str]
+) -> Any:
     labelled = [isinstance(side, Factor) and not side.logical for side in (left, right)]
     for side, other in ((left, right), (right, left)):
         if isinstance(other, str) and isinstance(side, np.ndarray) and np.isnan(side).all():
             return logical(np.zeros(len(side)), np.isnan(side))  # an empty column has no type
-    if _is_whole(left) and _is_whole(right) and np.ndim(left) + np.ndim(right):
-        return logical(test(left, right))  # exactly, however long they are
+    if _is_integer(left) and _is_integer(right) and np.ndim(left) + np.ndim(right):
+        return logical(test(left, right))  # exact, also beyond 2^53
     if not any(labelled):
         a, b = numbers(_date(left), names[0]), numbers(_date(right), names[1])
         return (
@@ -74,11 +76,11 @@ def _compare(test: Callable[[Any, Any], Any], left: Any, right: Any, names: tupl
     if test not in (operator.eq, operator.ne):
         constant = right if labelled[0] else left
         if factor.text or isinstance(constant, Factor) or constant not in factor.levels:
-            numbers(factor, names[labelled.index(True)])  # which explains why not
+            numbers(factor, names[labelled.index(True)])  # raises: labels have no order
     return logical(test(a, b), absent)
 
 
-def _is_whole(value: Any) -> bool:
+def _is_integer(value: Operand) -> bool:
     return type(value) is int or (isinstance(value, np.ndarray) and value.dtype.kind in "iu")
 
 
@@ -101,14 +103,14 @@ def _date(value: Any) -> Any:
         raise GLMError(f"A number cannot be compared with the text {value!r}.") from None
 
 
-def among(x: Any, options: Any) -> Factor:
+def among(x: Operand, options: Operand) -> Factor:
     """`x %in% options`, which is never missing."""
     factor = as_factor(x)
     options = list(options) if isinstance(options, list | tuple | np.ndarray) else [options]
     return logical(factor.recoded(options).codes >= 0)
 
 
-def as_factor(x: Any) -> Factor:
+def as_factor(x: object) -> Factor:
     if isinstance(x, Factor):
         return replace(x, text=False)
     if not isinstance(x, np.ndarray):
@@ -123,7 +125,7 @@ def as_factor(x: Any) -> Factor:
     return Factor(codes, as_levels(levels.tolist()))
 
 
-def unary(op: ast.unaryop, x: Any, name: str) -> Any:
+def unary(op: ast.unaryop, x: Operand, name: str) -> Operand:
     if isinstance(op, ast.UAdd):
         return x
     value = numbers(x, name)
@@ -132,8 +134,8 @@ def unary(op: ast.unaryop, x: Any, name: str) -> Any:
     return logical(value == 0, np.isnan(value)) if value.ndim else not value
 
 
-def connective(op: ast.boolop, operands: list[Any], names: list[str]) -> Factor:
-    """`&` and `|`: one operand can decide the matter although another is missing."""
+def connective(op: ast.boolop, operands: list[Operand], names: list[str]) -> Factor:
+    """`&` and `|` in three-valued logic: NA & FALSE is FALSE, and NA | TRUE is TRUE."""
     values = np.broadcast_arrays(*map(numbers, operands, names))
     is_or = isinstance(op, ast.Or)
     decided = np.any([(abs(v) > 0) if is_or else (v == 0) for v in values], axis=0)

@@ -14,7 +14,7 @@ from pyglm.data.convert import as_pandas
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi
 from pyglm.errors import GLMError, suggestion
-from pyglm.formula.expression import text
+from pyglm.formula.expression import prefixes, text
 from pyglm.formula.functions import FUNCTIONS, bounded_range, constant
 from pyglm.formula.memory import Memory, as_plain, is_plain
 from pyglm.formula.transforms import TRANSFORMS
@@ -33,7 +33,7 @@ class Evaluator(Protocol):
 
     def value(self, node: ast.expr) -> Any: ...
     def key(self, node: ast.Call) -> str: ...
-    def is_ours(self, name: str) -> bool: ...
+    def is_built_in(self, name: str) -> bool: ...
 
 
 class Python:
@@ -61,7 +61,7 @@ class Python:
                 return slice(*(end and self.scope.value(end) for end in ends))
             case ast.Tuple():
                 return tuple(map(self.value, node.elts))
-            case ast.Call() if not self.scope.is_ours(text(node.func)):
+            case ast.Call() if not self.scope.is_built_in(text(node.func)):
                 return self._call(node)
         if not isinstance(node, _EVALUATED):
             raise GLMError(f"{text(node)} cannot be used in this formula.")
@@ -69,16 +69,15 @@ class Python:
 
     def find(self, name: str, kind: str = "column") -> Any:
         """One of the caller's objects, or with dots an attribute of one or of a column."""
-        parts = name.split(".")
         modules = {"np": np, "pd": pd} if self.memory.trusted else {}
-        for count in range(len(parts), 0, -1):
-            head, rest = ".".join(parts[:count]), parts[count:]
-            if rest and head in self.frame and head not in self.memory.objects:
-                return self._attributes(self.frame.series(head), rest)
+        for prefix in prefixes(name):
+            rest = name.removeprefix(prefix).split(".")[1:]
+            if rest and prefix in self.frame and prefix not in self.memory.objects:
+                return self._attributes(self.frame.series(prefix), rest)
             for names in (self.memory.objects, self.caller or {}, modules):
-                if head in names and (rest or _may_be(kind, names[head])):
-                    self._keep(head, names[head])
-                    return self._attributes(names[head], rest)
+                if prefix in names and (rest or _may_be(kind, names[prefix])):
+                    self._store(prefix, names[prefix])
+                    return self._attributes(names[prefix], rest)
         if name in _BUILT_INS and kind != "column":
             return bounded_range if name == "range" else getattr(builtins, name)
         if kind == "function":
@@ -93,14 +92,15 @@ class Python:
         return sized and not isinstance(value, str | dict | type) and len(value) == self.frame.n
 
     def remember(self, name: str, value: Any) -> Any:
-        """A caller's constant, as it is now: a later change must not reach predictions."""
+        """Store a caller's constant, so that a later change to it cannot affect predictions."""
         if isinstance(value, np.generic) or is_plain(value):
             value = as_plain(value)
             if self.caller is not None:
                 self.memory.state[f"${name}"] = value
         return value
 
-    def _keep(self, name: str, value: Any) -> None:
+    def _store(self, name: str, value: object) -> None:
+        """Keep a caller's function, module or container for prediction; a copy if it is mutable."""
         if self.caller is None or name in self.memory.objects:
             return
         if not (isinstance(value, np.generic) or self.has_rows(value) or is_plain(value)):
@@ -115,7 +115,7 @@ class Python:
         return value
 
     def _call(self, node: ast.Call) -> Any:
-        """A function that is not ours. A summary that it returns is remembered, like ours."""
+        """Call a user's function. A result without a value for each row becomes fitted state."""
         key = self.scope.key(node)
         if key in self.memory.state:
             return self.memory.state[key]
@@ -139,6 +139,7 @@ class Python:
     def _stateful(
         self, function: Any, key: str, arguments: list[Any], keywords: dict[str, Any]
     ) -> Callable[..., Any]:
+        """Fit a transform that follows patsy's stateful protocol, once."""
         if key not in self.memory.objects:
             self.memory.objects[key] = transform = function.__patsy_stateful_transform__()
             transform.memorize_chunk(*arguments, **keywords)
@@ -146,14 +147,14 @@ class Python:
         return self.memory.objects[key].transform
 
 
-def _may_be(kind: str, value: Any) -> bool:
+def _may_be(kind: str, value: object) -> bool:
     """A function is never taken for a column, nor a variable for a function."""
     if kind == "column":
         return not (callable(value) or isinstance(value, ModuleType))
     return kind != "function" or callable(value)
 
 
-def _for_python(value: Any, index: Any) -> Any:
+def _for_python(value: Any, index: pd.Index) -> Any:
     if isinstance(value, Factor):
         return pd.Series(as_pandas(value, categorical=True), index)
     if isinstance(value, Multi):

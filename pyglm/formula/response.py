@@ -1,4 +1,4 @@
-"""The response, weights and offset: what they may hold, and what the engine gets of them."""
+"""Validation and encoding of the response, the weights and the offset."""
 
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def row_values(
 
 
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:
-    """The labels of a response, the reference first; empty if it is numeric."""
+    """The classes of the response, the reference first; empty if it is numeric."""
     if family.categorical:
         return _several_classes(as_labels(response, name, family), name)
     if not isinstance(response, Factor):
@@ -66,7 +66,7 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
     if response.logical:
         return response.levels
     if not family.takes_labels:
-        numbers(response, name)  # which explains why not
+        numbers(response, name)  # raises, naming the labels
     declared = len(response.levels) == 2 and not response.unsorted
     classes = _in_order(response, response.levels if declared else response.used())
     if len(classes) != 2:
@@ -117,8 +117,8 @@ def _response(
 ) -> dict[str, Array]:
     y = as_labels(cases.take(name), name, family)
     if isinstance(y, Multi):
-        several = family.categorical
-        if not several and (not family.takes_labels or len(y.names) != 2):
+        multinomial = family.categorical
+        if not multinomial and (not family.takes_labels or len(y.names) != 2):
             raise GLMError(
                 f"The response {name!r} has {len(y.names)} columns. Binomial takes two, as "
                 "cbind(successes, failures), and multinomial a count for each class."
@@ -126,7 +126,7 @@ def _response(
         _check_range(cases, frame, name, (0, np.inf), False, "counts must not be negative")
         trials = y.values.sum(1)
         divisor = np.where(trials > 0, trials, 1.0)
-        if not several:
+        if not multinomial:
             return {"y": y.values[:, 0] / divisor, "trials": trials}
         shares = {f"share{k}": counts / divisor for k, counts in enumerate(y.values.T)}
         return {"y": y.values.argmax(1), "trials": trials, **shares}
@@ -135,11 +135,12 @@ def _response(
         if family.open_range:
             raise GLMError(f"The response {name!r} is TRUE or FALSE. Use binomial().")
         return {"y": codes}
-    _check_range(cases, frame, name, family.mu_range, family.open_range, _rule(family))
+    _check_range(cases, frame, name, family.mu_range, family.open_range, _range_rule(family))
     return {"y": y}
 
 
-def _rule(family: Family) -> str:
+def _range_rule(family: Family) -> str:
+    """The family's valid responses, in words."""
     low, high = family.mu_range
     if high < np.inf:
         rule = f"{family.name} needs a response from {low:g} to {high:g}"

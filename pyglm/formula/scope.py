@@ -2,7 +2,7 @@
 
 import ast
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,8 +16,9 @@ from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Multi, Variable, numbers
 from pyglm.errors import GLMError, calling_frame, listing, warn
 from pyglm.formula import operators
+from pyglm.formula.column_statistics import ColumnStatistics
 from pyglm.formula.contrasts import CONTRAST_CALLS, CONTRAST_NAMES
-from pyglm.formula.expression import Expression, columns_in, text
+from pyglm.formula.expression import Expression, calls_in, columns_in, prefixes, text
 from pyglm.formula.functions import (
     BY_VALUE,
     CONSTANTS,
@@ -30,8 +31,7 @@ from pyglm.formula.functions import (
 from pyglm.formula.memory import Memory, as_plain
 from pyglm.formula.python import Python
 from pyglm.formula.row_wise import is_row_wise, not_row_wise
-from pyglm.formula.transforms import TRANSFORMS, Transform
-from pyglm.formula.whole import Whole
+from pyglm.formula.transforms import TRANSFORMS, State, Transform
 from pyglm.r_names import checked_call
 
 
@@ -42,12 +42,13 @@ def caller_names() -> Mapping[str, Any]:
 
 
 class Scope:
-    """Columns first, then the `caller`'s names. With a caller it learns; without, it recalls."""
+    """Looks names up among the columns, then among the `caller`'s variables.
 
-    warns = True  # of values that are undefined
-    refuses_unseen = (
-        False  # whether a value outside the bands or levels that were learnt is an error
-    )
+    With a caller it is fitting, and stores state in `memory`. Without one it only reads it.
+    """
+
+    warns = True  # whether undefined values, such as log(-1), give a warning
+    refuses_unseen = False  # whether a value outside the fitted levels or bands is an error
 
     def __init__(
         self, frame: Frame, memory: Memory, caller: Mapping[str, Any] | None = None
@@ -56,7 +57,8 @@ class Scope:
         self.chosen: Array | None = None  # the rows that `subset` keeps, if that is known
         self._label = ""
         self._calls: list[ast.Call] = []
-        self._ran_python, self._unseen = False, list[tuple[Array, ast.expr, Any, str]]()
+        self._ran_python = False
+        self._unseen: list[tuple[Array, ast.expr, Variable, str]] = []  # see `_refuse_unseen`
 
     def evaluate(self, expression: Expression) -> Variable:
         name, tree = expression.column, expression.tree
@@ -66,7 +68,7 @@ class Scope:
             raise not_row_wise(expression.label)
         self._label, invalid = expression.label, []
         self._ran_python, self._unseen = False, []
-        self._calls = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
+        self._calls = calls_in(tree)
         try:
             with np.errstate(all="ignore", invalid="call", call=lambda *_: invalid.append(True)):
                 value = self.value(expression.tree)
@@ -91,54 +93,60 @@ class Scope:
         return variable
 
     def _refuse_unseen(self, variable: Variable) -> None:
+        """Raise if a row is missing only because it lies outside the fitted levels or bands."""
         for outside, node, values, known in self._unseen:
-            if (lost := outside & missing(variable)).any():
+            if (unseen := outside & missing(variable)).any():
                 raise GLMError(
-                    f"{text(node)!r} is {listing(operators.as_factor(values).take(lost).used())} "
-                    f"{where(lost, self.frame, None)}, outside {known} of {self._label}. "
+                    f"{text(node)!r} is {listing(operators.as_factor(values).take(unseen).used())} "
+                    f"{where(unseen, self.frame, None)}, outside {known} of {self._label}. "
                     "Pass unseen='nan' to predict NaN there."
                 )
 
     def _test_row_wise(self, expression: Expression, variable: Variable) -> None:
         columns = columns_in([expression.tree], self.frame.keys)
-        recalled = lambda frame: Scope(frame, self.memory).evaluate(expression)  # noqa: E731
-        if columns and not is_row_wise(recalled, self.frame, columns, variable):
+        on_new_rows = lambda frame: Scope(frame, self.memory).evaluate(expression)  # noqa: E731
+        if columns and not is_row_wise(on_new_rows, self.frame, columns, variable):
             self.memory.across_rows.add(expression.label)
 
     def levels(self, node: ast.expr, factor: Factor, used: bool) -> list[Level]:
-        """The levels of the whole column of which this is our rows' part, or those `used`."""
+        """The levels of the factor over the whole data, or only those that are `used`."""
         return list(factor.in_order(factor.used() if used or factor.unsorted else factor.levels))
 
-    def _with_learnt_levels(self, node: ast.Call, value: Any, used: bool) -> Factor:
-        """For a function that numbers or relabels levels, which new rows may not all have."""
-        factor, key = operators.as_factor(value), self.key(node)
+    def _fitted_state(self, node: ast.Call, fit: Callable[[], Any]) -> Any:
+        """The state of a call, which `fit` computes the first time."""
+        key = self.key(node)
         if key not in self.memory.state:
             if self.caller is None:
-                raise GLMError("The model has no record of what this learnt from its data.")
-            self.memory.state[key] = self.levels(node.args[0], factor, used)
-        levels = self.memory.state[key]
+                raise GLMError("The model has no fitted state for this call.")
+            self.memory.state[key] = fit()
+        return self.memory.state[key]
+
+    def _with_fitted_levels(self, node: ast.Call, value: Variable, used: bool) -> Factor:
+        """The factor under the fit's levels, of which new data may have only some."""
+        factor = operators.as_factor(value)
+        levels = self._fitted_state(node, lambda: self.levels(node.args[0], factor, used))
         known = factor.recoded(levels)
         outside = (known.codes < 0) & (factor.codes >= 0)
         self._unseen.append((outside, node.args[0], factor, f"the levels {listing(levels)}"))
         return known
 
-    def whole(self, node: ast.expr, values: Any) -> Whole:
-        """All of the column of which these are the `values` on our rows."""
-        return Whole(values)
+    def statistics(self, node: ast.expr, values: Array) -> ColumnStatistics:
+        """The statistics of the argument `node` over the whole data; `values` are on our rows."""
+        return ColumnStatistics(values)
 
     def key(self, node: ast.Call) -> str:
-        """The name under which what a call learns is remembered."""
+        """The key of a call's fitted state."""
         return f"{self._label}@{self._calls.index(node)}"
 
-    def is_ours(self, name: str) -> bool:
-        """Whether a call means our function: only one that the caller wrote takes its place."""
+    def is_built_in(self, name: str) -> bool:
+        """Whether a name is a formula function that the calling module has not redefined."""
         if not (name in FUNCTIONS or name in TRANSFORMS or name == "cbind" or numpy_function(name)):
             return False
         if self.caller is None or name not in self.caller:
             return not callable(self.memory.objects.get(name))
-        rival = self.caller[name]
-        home = getattr(rival, "__module__", "")
-        return not (callable(rival) and home == self.caller.get("__name__"))
+        own = self.caller[name]
+        module = getattr(own, "__module__", "")
+        return not (callable(own) and module == self.caller.get("__name__"))
 
     def value(self, node: ast.expr) -> Any:
         """A variable, or a constant."""
@@ -155,7 +163,7 @@ class Scope:
             case ast.UnaryOp():
                 return operators.unary(node.op, self.value(node.operand), text(node.operand))
             case ast.BinOp(op=ast.MatMult()):
-                return operators.among(self._exact(node.left), self._setting(node.right))
+                return operators.among(self._exact(node.left), self._parameter(node.right))
             case ast.BinOp():
                 return self._binary(node.op, node.left, node.right)
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()]):
@@ -167,7 +175,7 @@ class Scope:
             case ast.BoolOp():
                 values = [self.value(operand) for operand in node.values]
                 return operators.connective(node.op, values, list(map(text, node.values)))
-            case ast.Call(func=ast.Name(id=name)) if self.is_ours(name):
+            case ast.Call(func=ast.Name(id=name)) if self.is_built_in(name):
                 return self._call(name, node)
         python, self._ran_python = Python(self), True
         value = python.value(node)
@@ -176,7 +184,7 @@ class Scope:
     def _binary(self, op: ast.AST, left: ast.expr, right: ast.expr) -> Any:
         return operators.binary(op, self.value(left), self.value(right), (text(left), text(right)))
 
-    def _lookup(self, name: str, setting: bool = False) -> Any:
+    def _lookup(self, name: str, parameter: bool = False) -> Any:
         if f"${name}" in self.memory.state:
             return self.memory.state[f"${name}"]
         if name in self.frame:
@@ -185,34 +193,34 @@ class Scope:
             return CONSTANTS[name]
         python = Python(self)
         self._ran_python |= "." in name
-        value = python.find(name, "object" if setting else "column")
-        if not setting and (python.has_rows(value) or isinstance(value, pd.Series)):
+        value = python.find(name, "object" if parameter else "column")
+        if not parameter and (python.has_rows(value) or isinstance(value, pd.Series)):
             return self.frame.aligned(value, name)
         value = python.remember(name, as_plain(value))
         if f"${name}" in self.memory.state:
             self.memory.objects.pop(name, None)
         return value
 
-    def _setting(self, node: ast.expr) -> Any:
+    def _parameter(self, node: ast.expr) -> Any:
         """An argument such as knots or levels, which is no column even if it is as long as one."""
         if isinstance(node, ast.Name):
-            return self._lookup(node.id, setting=True)
+            return self._lookup(node.id, parameter=True)
         return self.value(node)
 
     def _contrast(self, node: ast.expr) -> Any:
         """An argument of C(), where a name such as Sum is a contrast whatever else it names."""
         if not (isinstance(node, ast.Name) and node.id in CONTRAST_NAMES):
-            return self._setting(node)
+            return self._parameter(node)
         return CONTRAST_NAMES[node.id]
 
     def _call(self, name: str, node: ast.Call) -> Any:
         if name in TRANSFORMS:
             return self._transform(TRANSFORMS[name], node)
-        first = rest = self._setting if name == "c" or name in CONTRAST_CALLS else self.value
+        first = rest = self._parameter if name == "c" or name in CONTRAST_CALLS else self.value
         if name in ("as.numeric", "as.integer"):
             first = partial(self._to_number, node)
         elif name in LABELLING:
-            first, rest = self.labels, self._contrast if name == "C" else self._setting
+            first, rest = self.labels, self._contrast if name == "C" else self._parameter
         elif name in BY_VALUE:
             first = rest = self.labels
         arguments = [(rest if i else first)(argument) for i, argument in enumerate(node.args)]
@@ -221,11 +229,9 @@ class Scope:
             names = [a.id if isinstance(a, ast.Name) else "" for a in node.args]
             return cbind([*arguments, *keywords.values()], [*names, *keywords])
         if name in ("factor", "ordered") and "labels" in keywords and _drops_unused_levels(node):
-            keywords["levels"] = self._with_learnt_levels(node, arguments[0], True).levels
+            keywords["levels"] = self._with_fitted_levels(node, arguments[0], True).levels
         try:
-            return checked_call(
-                name, FUNCTIONS.get(name) or numpy_function(name), arguments, keywords
-            )
+            return checked_call(name, numpy_function(name) or FUNCTIONS[name], arguments, keywords)
         except GLMError as error:
             subject = text(node.args[0]) if node.args else "the argument"
             raise GLMError(str(error).replace("the argument", subject)) from None
@@ -233,49 +239,49 @@ class Scope:
     def _to_number(self, call: ast.Call, node: ast.expr) -> Any:
         """The argument of as.numeric(). The fit's data decides between codes and values."""
         if self.key(call) in self.memory.state:
-            return self._with_learnt_levels(call, self.labels(node), False)
+            return self._with_fitted_levels(call, self.labels(node), False)
         value = self.value(node)
         if not isinstance(value, Factor) or value.text or value.logical:
             return value
         if self.caller is None:
             return replace(value, text=True)
-        return self._with_learnt_levels(call, value, _drops_unused_levels(node))
+        return self._with_fitted_levels(call, value, _drops_unused_levels(node))
 
     def labels(self, node: ast.expr) -> Any:
-        """What is about to become a factor: dates as dates, and long integers exactly."""
+        """An argument that becomes a factor, with dates as dates and long integers exact."""
         found = isinstance(node, ast.Name) and node.id in self.frame and self.frame.labels(node.id)
         return found or self.value(node)
 
     def _exact(self, node: ast.expr) -> Any:
+        """An operand of an equality test, with integers beyond 2^53 not rounded."""
         named = isinstance(node, ast.Name) and node.id in self.frame
         return (named and self.frame.long_integers(text(node))) or self.value(node)
 
     def _transform(self, transform: Transform, node: ast.Call) -> Any:
         if not node.args:
             raise GLMError("The first argument must be a column.")
-        key, (first, *rest) = self.key(node), node.args
+        first, *rest = node.args
         x = numbers(self.value(first), text(first))
-        if key not in self.memory.state:
-            if self.caller is None:
-                raise GLMError("The model has no record of what this learnt from its data.")
-            settings = [self._setting(argument) for argument in rest]
-            keywords = {_keyword(k): self._setting(k.value) for k in node.keywords}
-            self.memory.state[key] = checked_call(
-                text(node.func), transform.learn, [self.whole(first, x), *settings], keywords
-            )
+
+        def fit() -> State:
+            parameters = [self._parameter(argument) for argument in rest]
+            keywords = {_keyword(k): self._parameter(k.value) for k in node.keywords}
+            column = self.statistics(first, x)
+            return checked_call(text(node.func), transform.fit, [column, *parameters], keywords)
+
+        state = self._fitted_state(node, fit)
         with np.errstate(all="ignore"):
-            result = transform.apply(x, **self.memory.state[key])
-        if isinstance(result, Multi):  # or an infinite value would become NaN, and pass as a gap
+            result = transform.apply(x, **state)
+        if isinstance(result, Multi):  # else infinity would become NaN, and count as missing
             result.values[np.isinf(x)] = np.inf
         elif self.refuses_unseen and transform is TRANSFORMS["cut"]:
             self._unseen.append((missing(result) & ~np.isnan(x), first, x, "the bands"))
         return result
 
     def _check_reads_a_column(self, expression: Expression) -> None:
-        """Values such as d["x"], from the caller's own `d`, would be the fit's rows again."""
+        """Refuse the likes of d["x"], which would give the training rows again."""
         names = (node.id for node in ast.walk(expression.tree) if isinstance(node, ast.Name))
-        heads = (name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1))
-        if not any(head in self.frame for head in heads):
+        if not any(prefix in self.frame for name in names for prefix in prefixes(name)):
             raise GLMError(
                 f"{expression.label} uses no column of the new data, so it cannot be evaluated "
                 "for new rows. Write the formula with the names of columns."

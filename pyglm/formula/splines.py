@@ -1,5 +1,6 @@
 """Spline bases: R's `bs` and `ns`, and patsy's `cr` and `cc`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.variables import Multi
 from pyglm.errors import GLMError
-from pyglm.formula.whole import Whole
+from pyglm.formula.column_statistics import ColumnStatistics
 
 _MOST_COLUMNS = 1_000
 
@@ -16,17 +17,18 @@ def numbered(values: Array) -> Multi:
     return Multi(values, tuple(str(j + 1) for j in range(values.shape[1])))
 
 
-def learn_bs(
-    x: Whole,
+def fit_bs(
+    x: ColumnStatistics,
     df: int | None = None,
-    knots: Any = None,
+    knots: Sequence[float] | None = None,
     degree: int = 3,
     intercept: bool = False,
-    Boundary_knots: Any = None,
+    Boundary_knots: Sequence[float] | None = None,
     include_intercept: bool = False,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
 ) -> dict[str, Any]:
+    """The knots of a B-spline basis. The last three arguments are patsy's spellings."""
     if degree not in range(21):
         raise GLMError(f"degree={degree} must be a whole number from 0 to 20.")
     intercept = bool(intercept or include_intercept)
@@ -37,19 +39,20 @@ def learn_bs(
     return {"ends": ends, "inner": inner, "degree": int(degree), "intercept": intercept}
 
 
-def learn_ns(
-    x: Whole,
+def fit_ns(
+    x: ColumnStatistics,
     df: int | None = None,
-    knots: Any = None,
+    knots: Sequence[float] | None = None,
     intercept: bool = False,
-    Boundary_knots: Any = None,
+    Boundary_knots: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     ends = _ends(x, *sorted(Boundary_knots or ()))
     inner = _inner_knots(x, df, knots, 1 + intercept, ends)
     return {"ends": ends, "inner": inner, "intercept": bool(intercept)}
 
 
-def _ends(x: Whole, low: float | None = None, high: float | None = None) -> list[float]:
+def _ends(x: ColumnStatistics, low: float | None = None, high: float | None = None) -> list[float]:
+    """The boundary knots: by default, the range of x."""
     least, greatest = x.range()
     ends = [least if low is None else float(low), greatest if high is None else float(high)]
     if not ends[0] < ends[1]:
@@ -57,8 +60,8 @@ def _ends(x: Whole, low: float | None = None, high: float | None = None) -> list
     return ends
 
 
-def _shares(df: int | None, fewest: int) -> list[float]:
-    """Where in the distribution the inner knots go, to give `df` columns."""
+def _knot_probabilities(df: int | None, fewest: int) -> list[float]:
+    """The equally spaced probabilities whose quantiles, as inner knots, give `df` columns."""
     df = fewest if df is None else int(df)
     if not fewest <= df <= _MOST_COLUMNS:
         raise GLMError(f"df={df} must be from {fewest} to {_MOST_COLUMNS:,}.")
@@ -66,14 +69,18 @@ def _shares(df: int | None, fewest: int) -> list[float]:
 
 
 def _inner_knots(
-    x: Whole, df: int | None, knots: Any, fewest: int, ends: list[float]
+    x: ColumnStatistics,
+    df: int | None,
+    knots: Sequence[float] | None,
+    fewest: int,
+    ends: list[float],
 ) -> list[float]:
     if knots is not None:
         inner = np.sort(np.atleast_1d(np.asarray(knots, np.float64)))
         if ((inner < ends[0]) | (inner > ends[1])).any():
             raise GLMError(f"The knots {inner.tolist()} must lie within the boundary, {ends}.")
         return list(inner.tolist())
-    inner = np.array(x.quantiles(_shares(df, fewest), ends))
+    inner = np.array(x.quantiles(_knot_probabilities(df, fewest), ends))
     # Tied values can put a knot on the boundary. R moves it an eighth of the way to the next.
     for end in ends:
         others = inner[inner != end]
@@ -96,30 +103,33 @@ def bs(x: Array, ends: list[float], inner: list[float], degree: int, intercept: 
 
 
 def ns(x: Array, ends: list[float], inner: list[float], intercept: bool) -> Multi:
-    """The cubic splines with no curvature at the boundary, continued beyond it as lines."""
+    """Natural cubic splines: zero second derivative at the boundary, and linear beyond it."""
     spline = _b_splines(ends, inner, 3, intercept)
-    free = np.linalg.qr(spline(ends, nu=2).T, mode="complete").Q[:, 2:]
-    natural = type(spline)(spline.t, spline.c @ free, 3)
+    null_space = np.linalg.qr(spline(ends, nu=2).T, mode="complete").Q[:, 2:]
+    natural = type(spline)(spline.t, spline.c @ null_space, 3)
     inside = np.clip(x, ends[0], ends[1])
     values, beyond = natural(inside), np.flatnonzero(x != inside)
     values[beyond] += natural(inside[beyond], nu=1) * (x - inside)[beyond, None]
     return numbered(values)
 
 
-def learn_cubic(
+def fit_cubic(
     kind: str,
-    x: Whole,
+    x: ColumnStatistics,
     df: int | None = None,
-    knots: Any = None,
+    knots: Sequence[float] | None = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     constraints: Any = None,
 ) -> dict[str, Any]:
+    """The knots of a cubic regression spline, natural (cr) or cyclic (cc), as in patsy."""
     ends, centred = _ends(x, lower_bound, upper_bound), constraints == "center"
     if knots is None:
         if df is None:
             raise GLMError(f"{kind}() needs df= or knots=.")
-        knots = x.quantiles(_shares(df, (kind == "cr") + 1 - centred), ends, distinct=True)
+        knots = x.quantiles(
+            _knot_probabilities(df, (kind == "cr") + 1 - centred), ends, distinct=True
+        )
     state = {"kind": kind, "ends": ends, "inner": [float(knot) for knot in knots]}
     if centred:
         constraints = (x.sum(lambda x: cubic(x, **state).values.sum(0)) / x.count()).tolist()  # type: ignore[arg-type]
@@ -127,7 +137,7 @@ def learn_cubic(
 
 
 def cubic(
-    x: Array, kind: str, ends: list[float], inner: list[float], constraints: Any = None
+    x: Array, kind: str, ends: list[float], inner: list[float], constraints: Array = None
 ) -> Multi:
     import patsy
 

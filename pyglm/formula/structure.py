@@ -1,7 +1,6 @@
 """The columns of a model matrix, and the design that holds them for some rows."""
 
 from functools import cached_property, lru_cache
-from typing import Any
 
 import pandas as pd
 
@@ -29,7 +28,7 @@ class Structure:
         self._layouts: dict[int, Layout] = {}
 
     @cached_property
-    def names(self) -> Any:
+    def names(self) -> pd.Index:
         names = [name for term in self.coded for name in term.names()]
         return pd.Index(["(Intercept)"] * self.intercept + names)
 
@@ -55,9 +54,9 @@ class Structure:
 
 
 def structure_of(terms: Terms, kinds: dict[str, Kind]) -> Structure:
-    """The structure, shared among fits, since for a small one it is most of the work."""
+    """The structure, cached, since building it is most of the work of a small fit."""
     # 1, 1.0 and True are equal as keys but are printed differently.
-    types: Any = tuple(type(k.levels[-1]) for k in kinds.values() if isinstance(k, Categorical))
+    types: object = tuple(type(k.levels[-1]) for k in kinds.values() if isinstance(k, Categorical))
     return _structure(terms, tuple(kinds.items()), types)
 
 

@@ -19,7 +19,7 @@ class Terms:
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Expression, ...]
-    mentioned: tuple[Expression, ...]  # every variable on the right, also of terms taken out again
+    mentioned: tuple[Expression, ...]  # every variable on the right, even of removed terms
 
     @property
     def labels(self) -> list[str]:
@@ -45,7 +45,7 @@ class Terms:
 def parse_formulas(
     formula: str, others: Mapping[str, str], columns: Sequence[str]
 ) -> tuple[Terms, dict[str, tuple[int, ...]]]:
-    """The terms of all the formulas together; and if there are several, each one's numbers."""
+    """The union of the formulas' terms; and, if there are several, each one's term numbers."""
     main = parse_formula(formula, columns)
     if not (others and main.response):
         return main, {}

@@ -1,4 +1,4 @@
-"""The words of a formula."""
+"""The tokeniser of formulas."""
 
 import re
 from collections.abc import Iterator, Sequence

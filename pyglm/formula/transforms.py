@@ -1,6 +1,6 @@
-"""Functions that learn from the whole column, and apply what they learnt to any rows.
+"""Stateful transforms: fitted to a whole column, then applied to any rows.
 
-What is learnt is plain data, so that it serves prediction, pickling and saving alike.
+The fitted state is plain data, so that it serves prediction, pickling and saving alike.
 """
 
 import itertools
@@ -11,45 +11,53 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.data.variables import Factor, Multi
+from pyglm.data.variables import Factor, Multi, Variable
 from pyglm.errors import GLMError
 from pyglm.formula import splines
-from pyglm.formula.whole import Whole
+from pyglm.formula.column_statistics import ColumnStatistics
 
 State = dict[str, Any]
 
 
 class Transform(NamedTuple):
-    learn: Callable[..., State]  # from the whole column and the call's other arguments
-    apply: Callable[..., Any]  # from some rows and the state, as keywords
+    fit: Callable[..., State]  # takes the column's statistics and the call's other arguments
+    apply: Callable[..., Any]  # takes some rows, and the state as keywords
 
 
-def _learn_scale(x: Whole, center: Any = True, scale: Any = True, ddof: int = 1) -> State:
+def _fit_scale(
+    x: ColumnStatistics, center: float = True, scale: float = True, ddof: int = 1
+) -> State:
     centre = (x.mean() if center else 0.0) if isinstance(center, bool) else float(center)
-    spread = (x.spread(centre, ddof) if scale else 1.0) if isinstance(scale, bool) else float(scale)
+    spread = (x.rms(centre, ddof) if scale else 1.0) if isinstance(scale, bool) else float(scale)
     if spread == 0:
         raise GLMError("The column is constant, so it cannot be scaled. Leave it out.")
     return {"centre": centre, "spread": spread}
 
 
-def _learn_standardize(x: Whole, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
+def _fit_standardize(
+    x: ColumnStatistics, center: bool = True, rescale: bool = True, ddof: int = 0
+) -> State:
     """patsy's, which divides by n and measures the spread about the mean in any case."""
-    return _learn_scale(x, center, x.spread(x.mean(), ddof) if rescale else False)
+    return _fit_scale(x, center, x.rms(x.mean(), ddof) if rescale else False)
 
 
 def _scale(x: Array, centre: float, spread: float) -> Array:
     return (x - centre) / spread
 
 
-def _learn_poly(x: Whole, degree: int = 1, raw: bool = False) -> State:
-    """The three-term recurrence of the polynomials that are orthonormal on these values."""
+def _fit_poly(x: ColumnStatistics, degree: int = 1, raw: bool = False) -> State:
+    """The three-term recurrence of the polynomials that are orthonormal on these values.
+
+    With z = x - centre, norm[k + 1] p[k + 1] = (z - alpha[k]) p[k] - norm[k] p[k - 1], where
+    alpha[k] = sum(z p[k]^2). This is the Stieltjes procedure.
+    """
     if not isinstance(degree, int | float) or degree != int(degree) or not 1 <= degree <= 50:
         raise GLMError("poly() takes one column and a whole degree from 1 to 50.")
     if raw:
         return {"degree": int(degree)}
     centre = x.mean()
     state: State = {"degree": 0, "centre": centre, "alpha": [], "norm": [x.count() ** 0.5]}
-    alpha, size = 0.0, x.spread(centre)
+    alpha, size = 0.0, x.rms(centre)
     for _ in range(int(degree)):
         state["degree"] += 1
         state["alpha"].append(alpha)
@@ -74,15 +82,17 @@ def _poly(
     norm: Sequence[float] = (),
 ) -> Multi:
     out, x = np.empty((degree, len(x))), x - centre
-    before, last = 0.0, (1 / norm[0] if norm else 1.0)
+    previous, current = 0.0, (1 / norm[0] if norm else 1.0)
     for k in range(degree):
-        out[k] = ((x - alpha[k]) * last - norm[k] * before) / norm[k + 1] if norm else x * last
-        before, last = last, out[k]
+        out[k] = (
+            ((x - alpha[k]) * current - norm[k] * previous) / norm[k + 1] if norm else x * current
+        )
+        previous, current = current, out[k]
     return splines.numbered(out.T)
 
 
-def _learn_cut(
-    x: Whole,
+def _fit_cut(
+    x: ColumnStatistics,
     breaks: Any,
     labels: Any = None,
     include_lowest: bool = False,
@@ -101,7 +111,7 @@ def _learn_cut(
     return {"ends": ends, "labels": labels and list(labels), **options}
 
 
-def _even_breaks(x: Whole, count: int) -> list[float]:
+def _even_breaks(x: ColumnStatistics, count: int) -> list[float]:
     if not 2 <= count <= 100_000:
         raise GLMError(f"The number of intervals must be from 2 to 100,000, not {count}.")
     low, high = x.range()
@@ -123,7 +133,9 @@ def _interval_labels(ends: list[float], closed: bool, right: bool, digits: int) 
     return labels
 
 
-def _cut(x: Array, ends: list[float], labels: Any, closed: bool, right: bool, ordered: bool) -> Any:
+def _cut(
+    x: Array, ends: list[float], labels: Any, closed: bool, right: bool, ordered: bool
+) -> Variable:
     codes: Array = np.searchsorted(ends, x, side="left" if right else "right") - 1
     if closed:
         codes[x == ends[0 if right else -1]] = 0 if right else len(ends) - 2
@@ -133,14 +145,14 @@ def _cut(x: Array, ends: list[float], labels: Any, closed: bool, right: bool, or
     return Factor(codes, tuple(labels), "poly" if ordered else None)
 
 
-def _summary(learn: Callable[..., Any]) -> Transform:
-    """A number such as mean(x), which new data must not recompute. Gaps are always skipped."""
+def _summary(statistic: Callable[..., Any]) -> Transform:
+    """A statistic such as mean(x), which new data must not recompute. It skips missing values."""
     return Transform(
-        lambda x, *a, na_rm=True, **k: {"value": learn(x, *a, **k)}, lambda x, value: value
+        lambda x, *a, na_rm=True, **k: {"value": statistic(x, *a, **k)}, lambda x, value: value
     )
 
 
-def _quantile(x: Whole, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Any:
+def _quantile(x: ColumnStatistics, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> float | list[float]:
     return x.quantiles(list(probs)) if np.ndim(probs) else x.quantiles([probs])[0]
 
 
@@ -155,15 +167,15 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
 
 TRANSFORMS: dict[str, Transform] = {
     **{prefix + name: _summary(f) for name, f in _SUMMARIES.items() for prefix in ("", "np.")},
-    "sd": _summary(lambda x: x.spread(x.mean())),
-    "np.std": _summary(lambda x, ddof=0: x.spread(x.mean(), ddof)),
-    "scale": Transform(_learn_scale, _scale),
-    "center": Transform(partial(_learn_scale, scale=False), _scale),
-    "standardize": Transform(_learn_standardize, _scale),
-    "poly": Transform(_learn_poly, _poly),
-    "cut": Transform(_learn_cut, _cut),
-    "bs": Transform(splines.learn_bs, splines.bs),
-    "ns": Transform(splines.learn_ns, splines.ns),
-    "cr": Transform(partial(splines.learn_cubic, "cr"), splines.cubic),
-    "cc": Transform(partial(splines.learn_cubic, "cc"), splines.cubic),
+    "sd": _summary(lambda x: x.rms(x.mean())),
+    "np.std": _summary(lambda x, ddof=0: x.rms(x.mean(), ddof)),
+    "scale": Transform(_fit_scale, _scale),
+    "center": Transform(partial(_fit_scale, scale=False), _scale),
+    "standardize": Transform(_fit_standardize, _scale),
+    "poly": Transform(_fit_poly, _poly),
+    "cut": Transform(_fit_cut, _cut),
+    "bs": Transform(splines.fit_bs, splines.bs),
+    "ns": Transform(splines.fit_ns, splines.ns),
+    "cr": Transform(partial(splines.fit_cubic, "cr"), splines.cubic),
+    "cc": Transform(partial(splines.fit_cubic, "cc"), splines.cubic),
 }

@@ -17,13 +17,13 @@ from pyglm.model_frame.matrix import MatrixModel
 
 AnyModel: TypeAlias = Model | MatrixModel
 
-_ONLY = (Predictor("mean", offset=True),)
+_SINGLE_PREDICTOR = (Predictor("mean", offset=True),)
 
 
 def predictors_of(call: Call, model: AnyModel) -> tuple[Predictor, ...]:
     if isinstance(call.family, VectorFamily):
         return call.family.predictors(model.classes, call.penalty is not None)
-    return _ONLY
+    return _SINGLE_PREDICTOR
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class CoefficientLayout:
 
     @cached_property
     def column(self) -> Array:
-        """That of each coefficient."""
+        """The model-matrix column of each coefficient."""
         return np.concatenate(self.columns)
 
     @property
@@ -72,7 +72,9 @@ class CoefficientLayout:
     def _prefixed(self) -> pd.Index:
         names = self.model.names.tolist()
         parts = zip(self.predictors, self.columns, strict=True)
-        return pd.Index([own.prefix + names[j] for own, columns in parts for j in columns])
+        return pd.Index(
+            [predictor.prefix + names[j] for predictor, columns in parts for j in columns]
+        )
 
     def within(self, columns: Array) -> Array:
         """Which coefficients belong to these columns."""

@@ -1,7 +1,7 @@
-"""A formula on a table that is read in parts.
+"""A formula on a table that is read in partitions.
 
-Transforms learn first. A pass then finds a row for each level of each factor, and the model is
-learnt from those examples by the code that serves a table in memory. A last pass encodes.
+Transforms are fitted first. One pass then finds an example row for each level of each factor, and
+the model is built from those rows as for a table in memory. A last pass encodes the partitions.
 """
 
 from collections.abc import Mapping
@@ -18,12 +18,11 @@ from pyglm.backends.partitions import EncodedPartition, Partitions
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
 from pyglm.data.partition import Column, Partition, joined
-from pyglm.data.variables import Factor, Variable, logical, take
+from pyglm.data.variables import Factor, Level, Variable, logical, take
 from pyglm.design.chunk import Chunk
 from pyglm.design.design import centre_and_max_abs
 from pyglm.errors import GLMError
 from pyglm.formula import encode, limits
-from pyglm.formula.coding import Categorical
 from pyglm.formula.expression import Expression, columns_in, parse_expression
 from pyglm.formula.functions import CONSTANTS
 from pyglm.formula.memory import Memory
@@ -33,17 +32,17 @@ from pyglm.formula.row_wise import agree, comparable, not_row_wise
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
 from pyglm.model_frame.large_training import LargeTraining
-from pyglm.model_frame.learning import LearningScope
+from pyglm.model_frame.learning import PartitionedScope
 from pyglm.model_frame.table import evaluate, from_table, subset_rows
 from pyglm.model_frame.training import Training
 
 _ARGUMENTS = ("weights", "freq_weights", "offset", "subset")
-_MANY_LEVELS = 500_000  # from which an identifier is refused without waiting for the other parts
-_PROBE = 101  # rows on which the formula is first evaluated
+_MANY_LEVELS = 500_000  # from which an identifier is refused before all partitions are read
+_PROBE_ROWS = 101  # rows on which the formula is first evaluated
 
 
-class _Recipe(NamedTuple):
-    """What a part needs in order to be evaluated, wherever it is."""
+class _Evaluator(NamedTuple):
+    """All that a worker needs to evaluate the formula on a partition."""
 
     call: Call
     terms: Terms
@@ -57,11 +56,11 @@ class _Recipe(NamedTuple):
         return complete_cases(variables, scope.frame, chosen, fail, 1), roles, chosen
 
 
-class _Survey(NamedTuple):
-    """What a part holds."""
+class _Summary(NamedTuple):
+    """What the first pass returns for a partition."""
 
     n: int  # rows in use
-    levels: dict[str, dict[Any, int]]  # a row in use for each level of each factor
+    levels: dict[str, dict[Level, int]]  # a row in use for each level of each factor
     checks: Partition  # a few other rows
     values: dict[str, Array]  # the variables on those
 
@@ -73,28 +72,30 @@ def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tupl
     if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
         return from_table(call, frame, caller)
     by_column, parts = _arrays_as_columns(call, frame, parts)
-    recipe = _Recipe(by_column, terms, _learn(by_column, terms, parts, table.columns, caller))
-    model = _model(recipe, parts, caller)
-    pieces, notes = parts.derive(partial(_encode, recipe, model))
-    sizes, omitted, works, lows, highs, maxima = zip(*notes, strict=True)
+    evaluator = _Evaluator(
+        by_column, terms, _fit_transforms(by_column, terms, parts, table.columns, caller)
+    )
+    model = _model(evaluator, parts, caller)
+    encoded, summaries = parts.derive(partial(_encode, evaluator, model))
+    sizes, omitted, works, lows, highs, maxima = zip(*summaries, strict=True)
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     centre = centre_and_max_abs(low, high)[0]
-    rows = pieces.rows(sizes, works[0], centre)
+    rows = encoded.rows(sizes, works[0], centre)
     design = encode.assemble(model.structure.layout(), rows, low, high, np.max(maxima, axis=0))
     training = LargeTraining(
         design,
         frame=frame,
         omitted=sum(omitted),
         exclude=call.na_action == "exclude",
-        pieces=pieces,
+        pieces=encoded,
         sizes=sizes,
         centre=centre,
     )
     return (model if by_column.offset is call.offset else replace(model, offset=True)), training
 
 
-def parsed(arguments: list[Any], columns: list[str]) -> list[Expression]:
-    """Those of the arguments, such as `weights`, that are text."""
+def parsed(arguments: list[object], columns: list[str]) -> list[Expression]:
+    """The expressions among arguments such as `weights`, which may also be arrays or None."""
     given = [a for a in arguments if isinstance(a, str)]
     return [Expression.of_column(a) if a in columns else parse_expression(a) for a in given]
 
@@ -105,17 +106,17 @@ def _expressions(call: Call, terms: Terms, columns: list[str]) -> list[Expressio
 
 
 def _names(call: Call, columns: list[str], caller: Mapping[str, Any]) -> list[str]:
-    """Those in the call that can only mean columns, though a dot may stand for more."""
+    """The names in the call that can only be columns, not counting those that `.` adds."""
     terms = parse_formulas(call.formula, call.formulas, ["."])[0]  # type: ignore[arg-type]
     names = []
     for used in _expressions(call, terms, columns):
-        heads = [head for name in used.names() for head in (name, name.partition(".")[0])]
-        names += [n for n in heads if used.column or not (n in caller or n in CONSTANTS)]
+        prefixes = [prefix for name in used.names() for prefix in (name, name.partition(".")[0])]
+        names += [n for n in prefixes if used.column or not (n in caller or n in CONSTANTS)]
     return names
 
 
 def _columns(call: Call, terms: Terms, table: LargeTable, caller: Mapping[str, Any]) -> list[str]:
-    """The columns to read. A mistyped one is refused before the wait."""
+    """The columns to read. A mistyped one is refused before any is read."""
     used = _expressions(call, terms, table.columns)
     known = {*caller, *table.columns, *CONSTANTS}
     table.check(e.column for e in used if e.column and e.column.partition(".")[0] not in known)
@@ -123,7 +124,7 @@ def _columns(call: Call, terms: Terms, table: LargeTable, caller: Mapping[str, A
 
 
 def _arrays_as_columns(call: Call, frame: Gathered, parts: Partitions) -> tuple[Call, Partitions]:
-    """Arguments that were given as values, dealt out among the parts."""
+    """Turn arguments that were given as arrays into columns of the partitions."""
     columns: dict[str, Column] = {}
     renamed: dict[str, Any] = {}
     for name in _ARGUMENTS:
@@ -148,47 +149,49 @@ def _mask(frame: Gathered, subset: Any) -> Factor:
     return logical(counts)
 
 
-def _learn(
+def _fit_transforms(
     call: Call, terms: Terms, parts: Partitions, columns: list[str], caller: Mapping[str, Any]
 ) -> Memory:
-    (probe,) = parts.only([0]).map(lambda part: part.take(np.arange(_PROBE) % part.n))
-    frame = replace(probe, index=pd.RangeIndex(_PROBE)).frame()
-    frame.keys |= {name: name for name in columns}  # for a refusal to suggest one
-    scope = LearningScope(frame, caller, parts)
-    scope.warns = False  # the examples will
+    (probe,) = parts.only([0]).map(lambda part: part.take(np.arange(_PROBE_ROWS) % part.n))
+    frame = replace(probe, index=pd.RangeIndex(_PROBE_ROWS)).frame()
+    frame.keys |= {name: name for name in columns}  # so that an error can suggest one
+    scope = PartitionedScope(frame, caller, parts)
+    scope.warns = False  # the example rows give any warning later
     evaluate(call, terms, scope)
     subset_rows(scope, call.subset)
     return scope.memory
 
 
-def _model(recipe: _Recipe, parts: Partitions, caller: Mapping[str, Any]) -> Model:
-    seen: dict[str, set[Any]] = {}
-    checks, values, picks, n = [], [], {}, 0
-    for i, survey in enumerate(parts.map(partial(_survey, recipe))):
-        checks.append(survey.checks)
-        values.append(survey.values)
-        rows, n = set[int](), n + survey.n
-        for name, levels in survey.levels.items():
+def _model(evaluator: _Evaluator, parts: Partitions, caller: Mapping[str, Any]) -> Model:
+    seen: dict[str, set[Level]] = {}
+    checks, values, example_rows, n = [], [], {}, 0
+    for i, summary in enumerate(parts.map(partial(_summarise, evaluator))):
+        checks.append(summary.checks)
+        values.append(summary.values)
+        rows, n = set[int](), n + summary.n
+        for name, levels in summary.levels.items():
             known = seen.setdefault(name, set())
             rows.update(row for level, row in levels.items() if level not in known)
             known.update(levels)
             if len(known) > _MANY_LEVELS:
                 limits.check_levels(name, len(known), n)
         if rows:
-            picks[i] = np.array(sorted(rows))
-    examples = joined([*checks, *parts.only(picks).map(Partition.take, list(picks.values()))])
-    _check_row_wise(recipe, examples, np.arange(sum(part.n for part in checks)), values)
-    return from_table(recipe.call, examples.frame(), caller, memory=recipe.memory, n=n)[0]
+            example_rows[i] = np.array(sorted(rows))
+    examples = joined(
+        [*checks, *parts.only(example_rows).map(Partition.take, list(example_rows.values()))]
+    )
+    _check_row_wise(evaluator, examples, np.arange(sum(part.n for part in checks)), values)
+    return from_table(evaluator.call, examples.frame(), caller, memory=evaluator.memory, n=n)[0]
 
 
-def _survey(recipe: _Recipe, part: Partition) -> _Survey:
-    cases, roles, chosen = recipe.cases(part)
+def _summarise(evaluator: _Evaluator, part: Partition) -> _Summary:
+    cases, roles, chosen = evaluator.cases(part)
     factors = {
         name: cases.take(name) for name, v in cases.variables.items() if isinstance(v, Factor)
     }
-    if roles.response and recipe.call.family.categorical:
+    if roles.response and evaluator.call.family.categorical:
         factors[roles.response] = as_labels(
-            cases.take(roles.response), roles.response, recipe.call.family
+            cases.take(roles.response), roles.response, evaluator.call.family
         )
     levels = {
         name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)
@@ -197,14 +200,15 @@ def _survey(recipe: _Recipe, part: Partition) -> _Survey:
     if cases.rows is not None:  # so that the examples give the same warnings and errors
         rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
         rows += [missing(variable).argmax() for variable in cases.variables.values()]
-    return _Survey(
+    return _Summary(
         cases.n, levels, part.take(np.unique(rows)), _on_rows(cases.variables, np.unique(rows))
     )
 
 
-def _examples(factor: Factor, rows: Array | None) -> dict[Any, int]:
+def _examples(factor: Factor, rows: Array | None) -> dict[Level, int]:
+    """A row for each level that occurs."""
     k = len(factor.levels)
-    for stop in (min(50 * k, len(factor)), len(factor)):  # the first rows usually settle it
+    for stop in (min(50 * k, len(factor)), len(factor)):  # the first rows usually have them all
         found = np.full(k, -1)
         found[factor.codes[:stop]] = np.arange(stop) if rows is None else rows[:stop]
         if found.min(initial=0) >= 0:
@@ -218,24 +222,24 @@ def _on_rows(variables: dict[str, Variable], rows: Array) -> dict[str, Array]:
     return {name: comparable(take(variable, rows)) for name, variable in variables.items()}
 
 
-def _check_row_wise(recipe: _Recipe, examples: Partition, rows: Array, found: list[Any]) -> None:
-    """A row must have the same values among the examples as it had in its own part."""
-    variables = evaluate(recipe.call, recipe.terms, Scope(examples.frame(), recipe.memory))[0]
+def _check_row_wise(
+    evaluator: _Evaluator, examples: Partition, rows: Array, found: list[dict[str, Array]]
+) -> None:
+    """A row must have the same values among the examples as it had in its partition."""
+    variables = evaluate(
+        evaluator.call, evaluator.terms, Scope(examples.frame(), evaluator.memory)
+    )[0]
     for name, here in _on_rows(variables, rows).items():
         if not agree(here, np.concatenate([values[name] for values in found])):
             raise not_row_wise(name)
 
 
 def _encode(
-    recipe: _Recipe, model: Model, part: Partition
+    evaluator: _Evaluator, model: Model, part: Partition
 ) -> tuple[EncodedPartition, tuple[Any, ...]]:
-    cases, roles, chosen = recipe.cases(part)
-    values = row_values(cases, part.frame(), roles, recipe.call.family, model.classes)
-    levels = {
-        name: cases.take(name).recoded(kind.levels).codes
-        for name, kind in model.kinds.items()
-        if isinstance(kind, Categorical)
-    }
+    cases, roles, chosen = evaluator.cases(part)
+    values = row_values(cases, part.frame(), roles, evaluator.call.family, model.classes)
+    levels = model.codes(cases)
     for name in (name for name, codes in levels.items() if codes.min(initial=0) < 0):
         raise not_row_wise(name)
     layout = model.structure.layout()
@@ -243,5 +247,5 @@ def _encode(
     codes = encode.factor_codes(layout, cases, levels)
     chunk = Chunk(columns, np.zeros(columns.width), codes, values)
     omitted = (part.n if chosen is None else len(chosen)) - cases.n
-    note = cases.n, omitted, chunk.work, low, high, encode.multiplier_max_abs(codes)
-    return EncodedPartition(chunk, cases.rows, chosen), note
+    summary = cases.n, omitted, chunk.work, low, high, encode.multiplier_max_abs(codes)
+    return EncodedPartition(chunk, cases.rows, chosen), summary

@@ -1,4 +1,4 @@
-"""The rows of a fit that was made on a table in parts."""
+"""The training rows of a fit to a partitioned table."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,14 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.backends.chunked import MemoryRows
 from pyglm.backends.large import Gathered
 from pyglm.backends.partitions import EncodedPartition, LocalPartitions, Partitions
 from pyglm.data.partition import Partition, PartitionFrame
-from pyglm.data.variables import crossed
+from pyglm.data.variables import Level, crossed
 from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows
 from pyglm.model_frame.training import Training, group_labels
@@ -26,7 +27,7 @@ class LargeTraining(Training):
 
     frame: Gathered
     pieces: Partitions
-    sizes: Sequence[int]  # the rows in use of each piece
+    sizes: Sequence[int]  # the rows in use of each partition
     centre: Array
 
     def __post_init__(self) -> None:
@@ -44,9 +45,9 @@ class LargeTraining(Training):
         found, sizes = list(self.pieces.map(attrgetter(field))), self.frame.table.sizes
         if all(rows is None for rows in found):
             return None
-        runs = zip(found, sizes, np.cumsum([0, *sizes]), strict=False)
+        spans = zip(found, sizes, np.cumsum([0, *sizes]), strict=False)
         return np.concatenate(
-            [at + (np.arange(n) if rows is None else rows) for rows, n, at in runs]
+            [at + (np.arange(n) if rows is None else rows) for rows, n, at in spans]
         )
 
     @property
@@ -60,31 +61,33 @@ class LargeTraining(Training):
     def runs(self) -> Iterator[Training]:
         parts, work = self.frame.table.parts(), self.design.rows.work
         for i, n in enumerate(self.sizes):
-            piece = self.pieces.only([i])
-            ((index, rows, chosen),) = piece.map(_labels, parts.only([i]))
+            encoded = self.pieces.only([i])
+            ((index, rows, chosen),) = encoded.map(_labels, parts.only([i]))
             if n:
-                run = piece.rows([n], work, self.centre)
+                own_rows = encoded.rows([n], work, self.centre)
             else:
-                run = MemoryRows(*piece.map(attrgetter("chunk")))
+                own_rows = MemoryRows(*encoded.map(attrgetter("chunk")))
             omitted = len(index if chosen is None else chosen) - n
             frame = PartitionFrame({}, index)
-            yield Training(self.design.with_rows(run), frame, rows, chosen, omitted, self.exclude)
+            yield Training(
+                self.design.with_rows(own_rows), frame, rows, chosen, omitted, self.exclude
+            )
 
     def grouped(self, columns: Sequence[Any]) -> tuple[Rows, int]:
-        """For named columns, each part finds its own groups, and only their labels come here."""
+        """For named columns, each partition finds its groups and returns only their labels."""
         if not all(isinstance(column, str) for column in columns):
             return super().grouped(columns)
-        parts, numbers = self.frame.table.parts(columns), dict[Any, int]()
+        parts, numbers = self.frame.table.parts(columns), dict[tuple[Level, ...], int]()
         lookups = [
             np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.uint32)
-            for keys in self.pieces.map(lambda *both: _own_groups(columns, *both)[1], parts)
+            for keys in self.pieces.map(lambda *both: _local_groups(columns, *both)[1], parts)
         ]
         return self._derived(partial(_with_groups, columns), parts, lookups), len(numbers)
 
     def with_values(self, **values: Array) -> Rows:
-        runs = pairwise(accumulate(self.sizes, initial=0))
+        spans = pairwise(accumulate(self.sizes, initial=0))
         return self._derived(
-            _with_values, [{k: v[a:b] for k, v in values.items()} for a, b in runs]
+            _with_values, [{k: v[a:b] for k, v in values.items()} for a, b in spans]
         )
 
     def _derived(self, change: Callable[..., EncodedPartition], *beside: Any) -> Rows:
@@ -92,7 +95,7 @@ class LargeTraining(Training):
         return pieces.rows(self.sizes, self.design.rows.work, self.centre)
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
-        """A copy is an ordinary fit in memory."""
+        """A pickled copy is an ordinary `Training` in memory."""
         for name in self.frame.table.loaded:
             self.frame.compact(name)
         chunk = Chunk.stack(list(self.pieces.map(attrgetter("chunk"))))
@@ -100,14 +103,16 @@ class LargeTraining(Training):
         return Training, (design, self.frame, self.rows, self.chosen, self.omitted, self.exclude)
 
 
-def _labels(piece: EncodedPartition, part: Partition) -> tuple[Any, Array | None, Array | None]:
-    return part.index, piece.rows, piece.chosen
+def _labels(
+    encoded: EncodedPartition, part: Partition
+) -> tuple[pd.Index, Array | None, Array | None]:
+    return part.index, encoded.rows, encoded.chosen
 
 
-def _own_groups(
-    names: Sequence[str], piece: EncodedPartition, part: Partition
-) -> tuple[Array, list[Any]]:
-    factors = [group_labels(part.frame(), piece.rows, name) for name in names]
+def _local_groups(
+    names: Sequence[str], encoded: EncodedPartition, part: Partition
+) -> tuple[Array, list[tuple[Level, ...]]]:
+    factors = [group_labels(part.frame(), encoded.rows, name) for name in names]
     codes, count = crossed(factors)
     example = np.empty(count, np.intp)
     example[codes] = np.arange(len(codes))
@@ -116,10 +121,10 @@ def _own_groups(
 
 
 def _with_groups(
-    names: Sequence[str], piece: EncodedPartition, part: Partition, lookup: Array
+    names: Sequence[str], encoded: EncodedPartition, part: Partition, lookup: Array
 ) -> EncodedPartition:
-    return _with_values(piece, {"group": lookup[_own_groups(names, piece, part)[0]]})
+    return _with_values(encoded, {"group": lookup[_local_groups(names, encoded, part)[0]]})
 
 
-def _with_values(piece: EncodedPartition, values: dict[str, Array]) -> EncodedPartition:
-    return EncodedPartition(replace(piece.chunk, values=piece.chunk.values | values))
+def _with_values(encoded: EncodedPartition, values: dict[str, Array]) -> EncodedPartition:
+    return EncodedPartition(replace(encoded.chunk, values=encoded.chunk.values | values))

@@ -22,16 +22,17 @@ from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.design.rows import Rows
 from pyglm.design.sparse import Sparse
 from pyglm.errors import GLMError
+from pyglm.formula.memory import Memory
 from pyglm.formula.model import Encoded, argument
 from pyglm.formula.response import Roles, numeric, offset_values, response_classes, row_values
-from pyglm.formula.scope import Memory, Scope
+from pyglm.formula.scope import Scope
 from pyglm.model_frame.table import role_variables, subset_rows, training_of, usable_cases
 from pyglm.model_frame.training import Training
 
 
 @dataclass(frozen=True)
 class MatrixModel:
-    """What `Model` is for a formula. Each column is a term."""
+    """The counterpart of `Model` for a matrix. Each column is a term."""
 
     columns: tuple[str, ...]
     named: bool  # whether the names came with X, so that new data is matched by them
@@ -43,11 +44,11 @@ class MatrixModel:
     term_subsets: ClassVar[dict[str, tuple[int, ...]]] = {}
 
     @property
-    def names(self) -> Any:
+    def names(self) -> pd.Index:
         return self._names.view()
 
     @cached_property
-    def _names(self) -> Any:
+    def _names(self) -> pd.Index:
         return pd.Index(["(Intercept)"] * self.add_intercept + list(self.columns))
 
     @property
@@ -114,7 +115,9 @@ def from_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[Matrix
 class _Matrix:
     """An array, a sparse matrix or a numeric frame, as variables."""
 
-    def __init__(self, X: Any, columns: tuple[str, ...] | None = None, index: Any = None) -> None:
+    def __init__(
+        self, X: Any, columns: tuple[str, ...] | None = None, index: pd.Index | None = None
+    ) -> None:
         self.sparse, self.variables = None, dict[str, Variable]()
         X = X.to_frame() if isinstance(X, pd.Series) else X
         self.named = library(X) != "scipy" and (isinstance(X, dict) or hasattr(X, "columns"))
@@ -140,10 +143,10 @@ class _Matrix:
         _check_real(X, (2,))
         self.sparse = X = csr_array(X, dtype=np.float64, copy=True)
         X.sum_duplicates()
-        wrong = np.flatnonzero(~np.isfinite(X.data))
-        if len(wrong):  # a stand-in column carries them to the usual checks
-            flaws = self.variables[f"x{X.indices[wrong[0]] + 1}"] = np.zeros(X.shape[0])
-            flaws[np.searchsorted(X.indptr, wrong, "right") - 1] = X.data[wrong]
+        non_finite = np.flatnonzero(~np.isfinite(X.data))
+        if len(non_finite):  # copied to a dense column, which the usual checks then see
+            column = self.variables[f"x{X.indices[non_finite[0]] + 1}"] = np.zeros(X.shape[0])
+            column[np.searchsorted(X.indptr, non_finite, "right") - 1] = X.data[non_finite]
         return X
 
     def design(
@@ -175,7 +178,7 @@ class _Matrix:
 
 
 def matrix_design(rows: Rows, centre: Array, max_abs: Array, add_intercept: bool) -> Design:
-    """The design whose columns are the raw ones, with their centres put back."""
+    """The design whose column j is raw column j plus `centre[j]`."""
     p, places = len(centre), np.arange(len(centre))
     shape = (p, p + add_intercept)
     coding = matrices.from_entries(places, places + add_intercept, np.ones(p), shape)

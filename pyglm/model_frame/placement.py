@@ -1,7 +1,6 @@
-"""The last steps before a solver gets the rows."""
+"""The last steps before a fit: placing the rows on a device, and checking their magnitudes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from pyglm.backends.device import DeviceRows, on_device
 from pyglm.backends.progress import Progress
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
+from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.training import Training
 
 _LARGEST, _SMALLEST = 1e150, 1e-150  # values whose squares a float can hold
@@ -25,7 +25,8 @@ def placed(training: Training, control: Control) -> Training:
     return replace(training, design=design.with_rows(on_device(design.rows, control.device)))
 
 
-def check_scales(model: Any, training: Training) -> None:
+def check_scales(model: AnyModel, training: Training) -> None:
+    """Refuse columns whose squares would overflow or underflow."""
     max_abs = training.design.max_abs
     extreme = (max_abs > _LARGEST) | ((max_abs < _SMALLEST) & (max_abs > 0.0))
     if np.count_nonzero(extreme):

@@ -17,7 +17,7 @@ Reader = Callable[[Block], Array]
 
 
 def recovered(
-    model: AnyModel, design: Design, term: Any
+    model: AnyModel, design: Design, term: object
 ) -> tuple[Reader, tuple[Level, ...] | None] | None:
     """How to read a main effect from a block: its values, or its codes and their levels."""
     if not isinstance(term, str) or term not in model.term_labels:

@@ -13,14 +13,16 @@ from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
 from pyglm.data.text import is_unusual
 from pyglm.data.variables import ColumnType, Factor, Level, Variable, logical
+from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical, code_terms
 from pyglm.formula.expression import columns_in
-from pyglm.formula.kinds import contrast_wishes, learn_kind, single
+from pyglm.formula.kinds import contrast_wishes, infer_kind, single
+from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model, argument
 from pyglm.formula.response import Roles, numeric, response_classes, row_values
-from pyglm.formula.scope import Memory, Scope
+from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
 from pyglm.model_frame.training import Training
 
@@ -33,9 +35,10 @@ def from_table(
     memory: Memory | None = None,
     n: int | None = None,
 ) -> tuple[Model, Training]:
-    """Evaluate the formula, learn its levels and transforms, and encode the complete rows.
+    """Evaluate the formula, fit its levels and transforms, and encode the complete rows.
 
-    The frame may hold mere examples of a source's `n` rows, whose transforms are in `memory`.
+    The frame may hold only example rows of a larger source. Then `n` is the source's number of
+    rows, and `memory` has the transforms that were fitted to it.
     """
     terms, subsets = parse_formulas(call.formula, call.formulas, list(frame.keys))  # type: ignore[arg-type]
     if fitting and terms.response is None:
@@ -52,24 +55,16 @@ def from_table(
         for v in terms.variables
     }
     factors = {name: v for name, v in used.items() if isinstance(v, Factor)}
-    wishes = contrast_wishes(call.contrasts, list(factors), variables.keys() - used.keys())
-    kinds = {name: learn_kind(v, name, n or cases.n, wishes.get(name)) for name, v in used.items()}
+    specs = contrast_wishes(call.contrasts, list(factors), variables.keys() - used.keys())
+    kinds = {name: infer_kind(v, name, n or cases.n, specs.get(name)) for name, v in used.items()}
     classes: tuple[Level, ...] = ()
     values = {}
     if fitting and roles.response:
         classes = response_classes(cases.take(roles.response), roles.response, call.family)
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
-    model = Model(
-        str(call.formula),
-        terms,
-        kinds,
-        scope.memory,
-        classes,
-        offset,
-        _types(frame, terms),
-        subsets,
-    )
+    types = _column_types(frame, terms)
+    model = Model(str(call.formula), terms, kinds, scope.memory, classes, offset, types, subsets)
     _check_same_coding(model)
     if not fitting:
         limits.check_matrix(cases.n, model.structure.coded)
@@ -98,7 +93,7 @@ def _check_same_coding(model: Model) -> None:
                 )
 
 
-def _types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
+def _column_types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
     types = {}
     used = filter(None, (terms.response, *terms.variables, *terms.offsets))
     for name in columns_in([expression.tree for expression in used], frame.keys):
@@ -112,12 +107,12 @@ def _types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
 
 
 def training_of(
-    call: Call, design: Any, frame: Frame, cases: Cases, chosen: Array | None
+    call: Call, design: Design, frame: Frame, cases: Cases, chosen: Array | None
 ) -> Training:
     frame.protect()
     omitted = (frame.n if chosen is None else len(chosen)) - cases.n
     return Training(
-        design, frame, cases.rows, chosen, omitted, call.na_action == "exclude", cases.seal
+        design, frame, cases.rows, chosen, omitted, call.na_action == "exclude", cases.checksum
     )
 
 
@@ -126,10 +121,10 @@ def evaluate(call: Call, terms: Terms, scope: Scope) -> tuple[dict[str, Variable
     response = terms.response
     wanted = [response, *terms.variables] if response else terms.variables
     variables = {v.label: single(scope.evaluate(v)) for v in wanted}
-    for removed in terms.mentioned:  # as in R, their gaps count although their terms were taken out
+    for removed in terms.mentioned:  # as in R, a removed term's missing values still drop rows
         if removed.label not in variables:
-            gaps = missing(scope.evaluate(removed))
-            variables[removed.label] = logical(gaps, gaps)
+            absent = missing(scope.evaluate(removed))
+            variables[removed.label] = logical(absent, absent)
     offsets = {o.label: numeric(scope.evaluate(o), o.label) for o in terms.offsets}
     arguments, roles = role_variables(call, scope)
     roles = roles._replace(
@@ -181,10 +176,10 @@ def usable_cases(
         )
     cases = complete_cases(variables, frame, chosen, call.na_action == "fail", call.control.threads)
     if cases.n == 0:
-        gaps = {name: int(missing(variable).sum()) for name, variable in variables.items()}
-        worst = sorted((name for name in gaps if gaps[name]), key=lambda name: -gaps[name])
+        counts = {name: int(missing(variable).sum()) for name, variable in variables.items()}
+        worst = sorted((name for name in counts if counts[name]), key=lambda name: -counts[name])
         raise GLMError(
             f"No rows are left: each has a missing value, in {listing(worst)}. "
-            "Fill the gaps, or leave the emptiest variable out."
+            "Fill them in, or leave out the variable that has the most."
         )
     return cases

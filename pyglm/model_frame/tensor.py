@@ -64,5 +64,5 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
     constant = None if add_intercept else constant_column(design)
     model = replace(model, columns=names, constant=constant)
     design = replace(design, intercept=add_intercept or constant == 0)
-    seal: Any = _TensorChecksum(X, _checksum(X))
-    return model, replace(training, design=design, seal=seal)
+    checksum: Any = _TensorChecksum(X, _checksum(X))
+    return model, replace(training, design=design, seal=checksum)

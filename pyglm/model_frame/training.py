@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
 from pyglm.formula.operators import as_factor
 
+Axes: TypeAlias = pd.Index | Sequence[object] | None
+
 
 @dataclass(frozen=True)
 class Training:
@@ -28,7 +30,7 @@ class Training:
     seal: Checksum | None = None
 
     def check(self) -> None:
-        """Refuse to go on if columns that we only borrowed have been edited."""
+        """Raise if columns that share the caller's memory have been edited since the fit."""
         if self.seal is not None:
             self.seal.check()
 
@@ -53,7 +55,7 @@ class Training:
 
     @property
     def portable(self) -> bool:
-        """Whether the rows are few enough, and near enough, to go into a pickle."""
+        """Whether the rows are in this process's memory, and so can be pickled."""
         return True
 
     @property
@@ -62,10 +64,12 @@ class Training:
         return False
 
     def runs(self) -> Iterator["Training"]:
-        """These rows, a part at a time."""
+        """These rows, one partition at a time."""
         yield self
 
-    def by_row(self, values: Array, columns: Any = None, name: str | None = None) -> Any:
+    def by_row(
+        self, values: Array, columns: Axes = None, name: str | None = None
+    ) -> pd.Series | pd.DataFrame:
         """A result for each row of the design, as a Series or DataFrame by the data's index."""
         index = pd.RangeIndex(len(values)) if self.frame is None else self.frame.index
         if self.exclude and self.omitted:
@@ -77,7 +81,7 @@ class Training:
         return labelled(values, index, columns, name)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        self.check()  # after which the copy owns its rows, and needs no seal
+        self.check()  # after which the copy owns its rows, and needs no checksum
         return type(self), tuple(vars(replace(self, seal=None)).values())
 
 
@@ -105,8 +109,10 @@ def padded(values: Array, rows: Array | None, n: int) -> Array:
     return out
 
 
-def labelled(values: Array, index: Any, columns: Any = None, name: str | None = None) -> Any:
-    index = index.view() if isinstance(index, pd.Index) else index  # or naming one would name all
+def labelled(
+    values: Array, index: Axes, columns: Axes = None, name: str | None = None
+) -> pd.Series | pd.DataFrame:
+    index = index.view() if isinstance(index, pd.Index) else index  # so its name is not shared
     if values.ndim == 1:
         return pd.Series(values, index, name=name, copy=False)
     return pd.DataFrame(values, index, columns, copy=False)

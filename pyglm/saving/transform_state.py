@@ -1,6 +1,7 @@
-"""What a variable took from outside each row: transforms' states, constants and functions.
+"""Writing and reading a variable's fitted state: transforms, constants and functions.
 
-A file finds a call by its function and by which of that function's calls it is, from the left.
+The file identifies a call by its function and by its rank, from the left, among that function's
+calls.
 """
 
 import ast
@@ -9,7 +10,7 @@ from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from pyglm.errors import GLMError
-from pyglm.formula.expression import Expression
+from pyglm.formula.expression import Expression, calls_in, prefixes
 from pyglm.formula.functions import FUNCTIONS, numpy_function
 from pyglm.formula.memory import Memory
 from pyglm.formula.transforms import TRANSFORMS
@@ -23,7 +24,7 @@ def _numbers(record: Record, key: str) -> list[float]:
     return list(record.labels(key, (int, float)))
 
 
-def _labels(record: Record, key: str) -> Any:
+def _labels(record: Record, key: str) -> object:
     return record.fields.get(key) is not False and list(record.labels(key))
 
 
@@ -77,17 +78,23 @@ def write_expression(
             constants[node.id] = memory.state[f"${node.id}"]
         elif isinstance(node, ast.Name) and _is_callers(node.id, memory):
             needs.append(node.id)
-        elif _reaches_inside(node, columns or ()):
+        elif _uses_attribute_or_subscript(node, columns or ()):
             raise _unsavable(expression, "calls a method of a column or takes a subscript")
         elif isinstance(node, ast.Call):
             function, occurrence, key = calls[node]
             if key in memory.objects:
-                raise _unsavable(expression, "keeps a Python object that it learnt from the data")
+                raise _unsavable(
+                    expression, "keeps a Python object that was computed from the data"
+                )
             if key in memory.state:
                 state = _write_state(function, memory.state[key], memory)
                 entries.append({"function": function, "occurrence": occurrence, **state})
-    parts = {"learnt": entries, "constants": constants, "needs": list(dict.fromkeys(needs))}
-    parts |= {"across_rows": expression.label in memory.across_rows}  # type: ignore[dict-item]
+    parts = {
+        "learnt": entries,
+        "constants": constants,
+        "needs": list(dict.fromkeys(needs)),
+        "across_rows": expression.label in memory.across_rows,
+    }
     return {"expression": expression.source, **{key: part for key, part in parts.items() if part}}
 
 
@@ -129,7 +136,7 @@ def _read_state(function: str, record: Record, memory: Memory) -> Any:
 
 def _calls(expression: Expression) -> Calls:
     """Each call's function, its place among that function's calls, and its key in a `Memory`."""
-    nodes = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
+    nodes = calls_in(expression.tree)
     found, seen = {}, Counter[str]()
     for i, node in sorted(enumerate(nodes), key=lambda pair: pair[1].func.end_col_offset or 0):
         function = (
@@ -143,37 +150,33 @@ def _calls(expression: Expression) -> Calls:
 
 
 def _evaluated(node: ast.AST, calls: Calls, memory: Memory) -> Iterator[ast.AST]:
-    """The nodes that new data reaches: of a call that has learnt, at most its column."""
+    """The nodes that new data evaluates: of a call with fitted state, at most its column."""
     yield node
     children: list[ast.AST] = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Call) and calls[node][2] in memory.state:
         function = calls[node][0]
         if _is_transform(function, memory):
             children = [node.args[0]]
-        elif (
-            function not in FUNCTIONS or function in memory.objects
-        ):  # of the user's own function, only to know that it is not ours
+        elif function not in FUNCTIONS or function in memory.objects:
+            # A user's function is needed again only if it shadows a built-in one.
             children = [node.func] if function in memory.objects and _is_built_in(function) else []
     for child in children:
         yield from _evaluated(child, calls, memory)
 
 
 def _is_callers(name: str, memory: Memory) -> bool:
-    return any(head in memory.objects for head in ([name] if _is_built_in(name) else _heads(name)))
+    return any(
+        prefix in memory.objects for prefix in ([name] if _is_built_in(name) else prefixes(name))
+    )
 
 
 def _is_built_in(name: str) -> bool:
     return name in FUNCTIONS or name in TRANSFORMS or bool(numpy_function(name))
 
 
-def _heads(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[: k + 1]) for k in range(len(parts))]
-
-
-def _reaches_inside(node: ast.AST, columns: Container[str]) -> bool:
+def _uses_attribute_or_subscript(node: ast.AST, columns: Container[str]) -> bool:
     if isinstance(node, ast.Name):
-        return node.id not in columns and any(head in columns for head in _heads(node.id))
+        return node.id not in columns and any(prefix in columns for prefix in prefixes(node.id))
     return isinstance(node, ast.Attribute | ast.Subscript)
 
 

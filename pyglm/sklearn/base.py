@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import (
     assert_all_finite,
     check_array,
@@ -21,21 +22,22 @@ from pyglm.control import Control
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError, listing
 from pyglm.families import Family
-from pyglm.fit import estimate
+from pyglm.fit import Fit, estimate
 from pyglm.formula.terms import parse_formula
 from pyglm.formula.tokens import quoted
+from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.dispatch import read_matrix, read_table
 from pyglm.model_frame.matrix import MatrixModel
 from pyglm.model_frame.training import Training, padded
-from pyglm.penalty import elastic_net, ridge
-from pyglm.sklearn.inputs import by_position, is_plain
+from pyglm.penalty import Penalty, elastic_net, ridge
+from pyglm.sklearn.inputs import Offset, by_position, is_plain
 from pyglm.sklearn.pickling import packed, unpacked
 from pyglm.sklearn.product import by_blocks
 
-# Too weak to move a finite estimate by more than a sliver of its standard error. It stops the
-# infinite ones near the widest-margin boundary, with probabilities that still rank the rows.
-_RESTRAINT = ridge(1e-6)
-_SLIVER = 1e-12  # between a mean and the end of its range
+# Too weak to move a finite estimate noticeably. Under separation it gives nearly the
+# maximum-margin direction, with probabilities that still rank the rows.
+_SEPARATION_PENALTY = ridge(1e-6)
+_BOUNDARY_MARGIN = 1e-12  # between a mean and the end of its range
 _NUMBERS = [np.float64, np.float32]
 
 
@@ -46,7 +48,7 @@ class GLMEstimator(BaseEstimator):
     fit_intercept: bool
     alpha: float
     l1_ratio: float
-    penalty: Any
+    penalty: Penalty | None
     method: str
     control: Control | None
     functions: dict[str, Any] | None
@@ -70,7 +72,7 @@ class GLMEstimator(BaseEstimator):
         names = getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1])))
         return dict(zip(names, X.T, strict=True))
 
-    def _target(self, y: Any, dtype: Any) -> Array:
+    def _target(self, y: Any, dtype: type | None) -> Array:
         if y is None:
             name = type(self).__name__
             raise GLMError(f"{name} requires y to be passed, but the target y is None.")
@@ -80,7 +82,7 @@ class GLMEstimator(BaseEstimator):
         return column_or_1d(y, warn=True)
 
     def _fit(
-        self, X: Any, y: Any, family: Family, weights: Array | None, offset: Any
+        self, X: Any, y: Any, family: Family, weights: Array | None, offset: Offset
     ) -> tuple[Array, Array]:
         """Set `fit_` and `n_iter_`. Returns finite slopes and intercepts, by linear predictor."""
         call = Call(
@@ -99,20 +101,20 @@ class GLMEstimator(BaseEstimator):
             formula, table = self._with_response(X, y)
             call = replace(call, formula=formula)
             model, training = read_table(call, table, self.functions or {})
-        edge = _eta_near_edge(family, y, weights) if model.intercept else None
-        if edge is not None:  # the intercept alone fits every row, and no penalty restrains it
+        boundary = _eta_near_boundary(family, y, weights) if model.intercept else None
+        if boundary is not None:  # the intercept alone fits every row, and is never penalised
             call = replace(call, method="iwls", penalty=None)
         self.fit_ = self._finite = fit = estimate(call, model, training)
         self.n_iter_ = max(fit.iterations, 1)
-        if edge is not None:
-            self._finite = _constant(fit, edge)
+        if boundary is not None:
+            self._finite = _constant(fit, boundary)
         elif fit.solution.directions:
-            restrained = replace(call, family=fit.family, method="iwls", penalty=_RESTRAINT)
-            self._finite = estimate(restrained, model, training)
+            penalised = replace(call, family=fit.family, method="iwls", penalty=_SEPARATION_PENALTY)
+            self._finite = estimate(penalised, model, training)
         self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.assign)))
         return self._coefficients
 
-    def _matrix(self, call: Call, X: Any, y: Any) -> tuple[Any, Training]:
+    def _matrix(self, call: Call, X: Any, y: Any) -> tuple[AnyModel, Training]:
         named = hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray)
         try:
             return read_matrix(call, self._by_name(X) if named else X, y, bool(self.fit_intercept))
@@ -120,7 +122,7 @@ class GLMEstimator(BaseEstimator):
             assert_all_finite(X, input_name="X")  # in scikit-learn's own words
             raise
 
-    def _penalty(self) -> Any:
+    def _penalty(self) -> Penalty | None:
         if self.alpha == 0:
             return self.penalty
         if self.penalty is not None:
@@ -152,7 +154,7 @@ class GLMEstimator(BaseEstimator):
             return coef[:, 1:].copy(), coef[:, 0].copy()
         return coef.copy(), np.zeros(len(coef))
 
-    def _predicted(self, X: Any, offset: Any, result: Callable[[Array], Array]) -> Array:
+    def _predicted(self, X: Any, offset: Offset, result: Callable[[Array], Array]) -> Array:
         """A row-wise result of the finite linear predictors, a column for each row of `coef_`."""
         if not hasattr(self, "_finite"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
@@ -169,16 +171,16 @@ class GLMEstimator(BaseEstimator):
             where = f"Pass unseen='nan' to {type(self).__name__}(),"
             raise GLMError(str(error).replace("Pass unseen='nan'", where)) from None
         values = eta.to_numpy(copy=True).reshape(len(eta), -1)
-        if not (gaps := np.isnan(values).any(1)).any():
+        if not (absent := np.isnan(values).any(1)).any():
             return result(values)
         if self.unseen == "error":
             raise GLMError(
-                f"X or the offset is missing (NaN) in row(s) {listing(eta.index[gaps])}. "
+                f"X or the offset is missing (NaN) in row(s) {listing(eta.index[absent])}. "
                 "Impute those values, or drop those rows."
             )
-        return padded(result(values[~gaps]), np.flatnonzero(~gaps), len(gaps))
+        return padded(result(values[~absent]), np.flatnonzero(~absent), len(absent))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.formula is None
         tags.input_tags.categorical = tags.input_tags.string = self.formula is not None
@@ -196,12 +198,12 @@ class GLMEstimator(BaseEstimator):
         super().__setstate__({"_finite": state["fit_"]} | state if "fit_" in state else state)
 
 
-def _eta_near_edge(family: Family, y: Any, weights: Array | None) -> float | None:
-    """If every response is at an end that the link cannot reach, a predictor all but there."""
+def _eta_near_boundary(family: Family, y: Any, weights: Array | None) -> float | None:
+    """A finite eta near the boundary, if all of y is on a boundary where eta is infinite."""
     if not isinstance(y, np.ndarray):  # labels, of which there are several
         return None
     used = y if weights is None else y[weights > 0]
-    for end, inward in zip(family.mu_range, (_SLIVER, -_SLIVER), strict=True):
+    for end, inward in zip(family.mu_range, (_BOUNDARY_MARGIN, -_BOUNDARY_MARGIN), strict=True):
         if used[0] == end and (used == end).all():
             with np.errstate(all="ignore"):
                 at, near = family.linkfun(np.array([end, end + inward]))
@@ -209,7 +211,7 @@ def _eta_near_edge(family: Family, y: Any, weights: Array | None) -> float | Non
     return None
 
 
-def _constant(fit: Any, eta: float) -> Any:
+def _constant(fit: Fit, eta: float) -> Fit:
     """A copy of the fit that predicts `eta` and any offset."""
     own = fit.model.assign == 0
     coef = np.where(own, eta / fit.column_means[own].sum(), 0.0)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -15,10 +16,11 @@ from pyglm.control import Control
 from pyglm.errors import GLMError, listing
 from pyglm.families import binomial, multinomial
 from pyglm.families.links import LinkLike
+from pyglm.penalty import Penalty
 from pyglm.sklearn.base import GLMEstimator
-from pyglm.sklearn.inputs import sample_weights
+from pyglm.sklearn.inputs import Offset, sample_weights
 
-_NEVER = -700.0  # the log of a probability that is all but zero
+_LOG_ZERO = -700.0  # a finite stand-in for log(0)
 
 
 class GLMClassifier(ClassifierMixin, GLMEstimator):
@@ -49,8 +51,8 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         fit_intercept: bool = True,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
-        penalty: Any = None,
-        class_weight: Any = None,
+        penalty: Penalty | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         method: str = "iwls",
         control: Control | None = None,
         functions: dict[str, Any] | None = None,
@@ -61,7 +63,9 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
         self.method, self.control, self.unseen = method, control, unseen
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None
+    ) -> Self:
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.
 
         >>> GLMClassifier().fit(ads[["Age"]], ads["Gender"]).classes_.tolist()
@@ -69,7 +73,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """
         X, y = self._read(X, reset=True), self._target(y, None)
         codes, classes = pd.factorize(y, sort=True)
-        if classes.dtype.kind not in "iub":  # it mistrusts labels that occur only once
+        if classes.dtype.kind not in "iub":  # repeated, or it warns that the labels are unique
             check_classification_targets(classes.repeat(3))
         self.classes_ = classes = classes.astype(y.dtype)
         weights = self._weighted(sample_weights(sample_weight, X, y), codes)
@@ -83,10 +87,10 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         self.coef_, self.intercept_ = self._fit(X, labels, family, weights, offset)
         if len(classes) > 2:
             self.coef_ = self._by_class(self.coef_.T, 0.0).T
-            self.intercept_ = self._by_class(self.intercept_[None], _NEVER)[0]
+            self.intercept_ = self._by_class(self.intercept_[None], _LOG_ZERO)[0]
         return self
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
+    def decision_function(self, X: Any, offset: Offset = None) -> Array:
         """The linear predictors; for two classes one, positive where the event is likelier.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
@@ -95,16 +99,16 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """
         return self._predicted(X, offset, self._scores)
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Any, offset: Offset = None) -> Array:
         """The likeliest class of each row. If `fit` was given an offset, this needs one too.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
         >>> model.predict(pd.DataFrame({"Age": [20, 60]}))
         array([0, 1])
         """
-        return self._predicted(X, offset, self._likeliest)
+        return self._predicted(X, offset, self._most_probable)
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_proba(self, X: Any, offset: Offset = None) -> Array:
         """The probability of each of `classes_`.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
@@ -113,7 +117,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """
         return self._predicted(X, offset, self._probabilities)
 
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Any, offset: Offset = None) -> Array:
         """Their logarithms, exact also where a probability rounds to 0 or 1.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
@@ -122,7 +126,9 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         """
         return self._predicted(X, offset, self._logarithms)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None
+    ) -> float:
         """The accuracy of `predict`; NaN if `unseen="nan"` leaves a row without a prediction.
 
         >>> model = GLMClassifier().fit(ads[["Age"]], ads["Purchased"])
@@ -137,9 +143,9 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
     def _scores(self, eta: Array) -> Array:
         if self._seen.sum() == 2:
             eta = eta - float(self.fit_.family.linkfun(0.5))  # 0 unless the link is asymmetric
-        return eta[:, 0] if len(self.classes_) == 2 else self._by_class(eta, _NEVER)
+        return eta[:, 0] if len(self.classes_) == 2 else self._by_class(eta, _LOG_ZERO)
 
-    def _likeliest(self, eta: Array) -> Array:
+    def _most_probable(self, eta: Array) -> Array:
         scores = self._scores(eta)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))
 

@@ -1,16 +1,19 @@
 """scikit-learn's conventions for arrays, weights and offsets."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from pyglm.arrays import Array
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError
 
+Offset: TypeAlias = ArrayLike | None  # values, or the name of a column
 
-def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
+
+def sample_weights(given: ArrayLike | None, X: Any, y: Array) -> Array | None:
     """One weight for each row of `y`, which must have the rows of `X`."""
     if (n := X.n if isinstance(X, Frame) else X.shape[0]) != len(y):
         raise GLMError(f"X has {n:,} rows, but y has {len(y):,}.")
@@ -26,11 +29,11 @@ def sample_weights(given: Any, X: Any, y: Array) -> Array | None:
 
 
 def is_plain(x: Any, ndim: int, kinds: str = "f") -> bool:
-    """Whether scikit-learn's validation, which takes as long as a small fit, would leave it be."""
+    """Whether this is an array that can skip scikit-learn's validation, which is slow."""
     plain = type(x) is np.ndarray and x.ndim == ndim and x.size > 0
     return plain and x.dtype.kind in kinds and x.dtype.itemsize == 8
 
 
-def by_position(offset: Any) -> Any:
+def by_position(offset: Offset) -> Offset:
     """scikit-learn matches rows by position, never by a pandas index."""
     return offset if offset is None or np.isscalar(offset) else np.asarray(offset)

@@ -54,7 +54,7 @@ def unpacked(value: Any) -> Any:
 
 
 def _packed_fit(fit: Fit) -> object:
-    """With the user's own code beside it. A formula that `save` refuses stays an object."""
+    """The saved format and the user's functions; or the fit itself, if it cannot be saved."""
     functions = dict(fit.model.memory.objects) if isinstance(fit.model, Model) else {}
     for own in (fit.family, fit.family.link):
         functions |= {type(own).__name__: own} if is_users(type(own)) else {}

@@ -4,15 +4,18 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.errors import GLMError
 from pyglm.families import Family, FamilyLike, VectorFamily, as_family
 from pyglm.families.links import LinkLike
+from pyglm.penalty import Penalty
 from pyglm.sklearn.base import GLMEstimator
-from pyglm.sklearn.inputs import sample_weights
+from pyglm.sklearn.inputs import Offset, sample_weights
 
 
 class GLMRegressor(RegressorMixin, GLMEstimator):
@@ -51,7 +54,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         fit_intercept: bool = True,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
-        penalty: Any = None,
+        penalty: Penalty | None = None,
         method: str = "iwls",
         control: Control | None = None,
         functions: dict[str, Any] | None = None,
@@ -62,7 +65,9 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
         self.method, self.control, self.unseen = method, control, unseen
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None
+    ) -> Self:
         """Fit, with `sample_weight` as R's prior weights and `offset` on the scale of the link.
 
         >>> GLMRegressor().fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6)
@@ -74,7 +79,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         self.coef_, self.intercept_ = slopes[0], float(intercepts[0])
         return self
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Any, offset: Offset = None) -> Array:
         """The mean of each row. If `fit` was given an offset, this needs one too.
 
         >>> model = GLMRegressor().fit([[0], [1], [2]], [1, 3, 5])
@@ -83,7 +88,9 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         """
         return self._predicted(X, offset, lambda eta: self.fit_.family.linkinv(eta[:, 0]))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None
+    ) -> float:
         """D squared, the share of deviance explained: R squared for the gaussian family.
 
         >>> model = GLMRegressor().fit([[0], [1], [2]], [1, 3, 5])
@@ -96,8 +103,10 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
             raise GLMError(f"y must lie within {family.mu_range} for the {family.name} family.")
         null = np.full(len(y), np.average(y, weights=weights))
         with np.errstate(all="ignore"):
-            left, total = (np.average(family.dev_resids(y, m), weights=weights) for m in (mu, null))
-        return float(1 - left / total if total != 0 else left == 0)
+            residual, total = (
+                np.average(family.dev_resids(y, m), weights=weights) for m in (mu, null)
+            )
+        return float(1 - residual / total if total != 0 else residual == 0)
 
     def _family(self) -> Family:
         family = as_family(self.family)
@@ -107,7 +116,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
             raise GLMError(f"The {family.name} family has several linear predictors. Use glm().")
         return family if self.link is None else type(family)(**family.parameters(), link=self.link)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         with suppress(GLMError):  # which `fit` reports
             tags.target_tags.positive_only = as_family(self.family).mu_range[0] >= 0

@@ -79,7 +79,7 @@ IDS = [1_700_000_000_000_000_000 + i % 100 for i in range(399)] + [None]
         "parquet",
     ],
 )
-def test_long_identifiers_with_a_gap(form, tmp_path):
+def test_long_identifiers_with_a_missing_value(form, tmp_path):
     ids = [
         i and (Decimal(i) if form == "decimal" else i + 10**25 * (form == "long csv")) for i in IDS
     ]

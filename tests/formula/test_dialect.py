@@ -122,7 +122,7 @@ def test_a_ratio_on_the_left_is_arithmetic(data):
 
 
 @pytest.mark.parametrize("term", ["center(x)", "scale(x)", "bs(x, 4)", "poly(x, 2)", "cr(x, df=3)"])
-def test_one_gap_drops_one_row(term, data):
+def test_one_missing_value_drops_one_row(term, data):
     gapped = data.assign(x=data["x"].mask(data.index == 5))
     pd.testing.assert_frame_equal(model_matrix(term, gapped), model_matrix(term, data.drop(5)))
 

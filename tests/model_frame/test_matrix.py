@@ -81,7 +81,7 @@ def test_binomial_responses():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_gaps_are_refused_unless_asked_to_be_omitted(form):
+def test_missing_values_are_refused_unless_asked_to_be_omitted(form):
     gapped = X.copy()
     gapped[3, 1] = np.nan
     with pytest.raises(GLMError, match="'x2' is missing in row 3"):

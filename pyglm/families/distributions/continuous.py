@@ -1,4 +1,4 @@
-"""The distributions of a response that is an amount."""
+"""The distributions of continuous responses."""
 
 import numpy as np
 

@@ -92,7 +92,7 @@ class multinomial(VectorFamily):
         return gradient
 
     def mean_changes(self, eta: Array, mu: Array, moves: Array) -> Array:
-        moves = moves - moves[mu.argmax(0), np.arange(mu.shape[1])]  # a sure class keeps its digits
+        moves = moves - moves[mu.argmax(0), np.arange(mu.shape[1])]  # accurate as p nears 1
         return mu[:, :, None] * (moves - (mu[:, :, None] * moves).sum(0))
 
     def variance_at(self, eta: Array) -> Array:
@@ -106,7 +106,7 @@ class multinomial(VectorFamily):
         return float(-2 * totals @ np.log(totals / totals.sum()))
 
     def at_limit(self, eta: Array, moves: Sequence[tuple[Array, float]]) -> Array:
-        """Minus infinity for the classes that another outruns."""
+        """Minus infinity for each class whose predictor grows more slowly than another's."""
         xp = namespace(eta)
         for move, threshold in moves:
             move = xp.where(eta == -inf, -inf, move)

@@ -1,4 +1,7 @@
-"""The multinomial's Z'WZ as a sum over couples of classes, in which nothing cancels."""
+"""The multinomial's Z'WZ as a sum over pairs of classes, which avoids cancellation.
+
+diag(p) - pp' is the sum over j < k of p[j] p[k] (e[j] - e[k]) (e[j] - e[k])'.
+"""
 
 from functools import lru_cache
 
@@ -16,22 +19,22 @@ Factors = tuple[Array, Array]
 
 
 @lru_cache(16)
-def _couples(count: int, apart: int = 1) -> tuple[Array, ...]:
-    return np.triu_indices(count, apart)
+def _index_pairs(count: int, min_distance: int = 1) -> tuple[Array, ...]:
+    return np.triu_indices(count, min_distance)
 
 
-def contests(block: Block, *factors: Factors) -> GramBlocks:
-    """Each of the `factors` is two tables a and b, and adds a[j] b[k] to the weight of j < k."""
+def pairwise_gram(block: Block, *factors: Factors) -> GramBlocks:
+    """Z'WZ for each pair of classes j < k, with weight the sum of a[j] b[k] over the `factors`."""
     xp, classes, columns = namespace(block.y), len(factors[0][0]), len(block.dense)
-    first, second = _couples(classes)
+    first, second = _index_pairs(classes)
     if block.rest is None and (columns <= len(first) or (columns < 32 and not block.compiled)):
         sums = (_by_columns if classes > columns**2 + 16 else _by_tiles)(block.dense, factors)
         tables = xp.empty((len(first), columns, columns), dtype=sums.dtype, device=sums.device)
-        left, right = _couples(columns, 0)
+        left, right = _index_pairs(columns, 0)
         tables[:, left, right] = tables[:, right, left] = sums
         return GramBlocks(tables, tables[:, 0, :0])
-    couples = zip(first, second, strict=True)
-    weights = (_summed([a[j] * b[k] for a, b in factors]) for j, k in couples)
+    pairs = zip(first, second, strict=True)
+    weights = (_summed([a[j] * b[k] for a, b in factors]) for j, k in pairs)
     return GramBlocks(*map(xp.stack, zip(*map(block.gram, weights), strict=True)))
 
 
@@ -40,8 +43,8 @@ def _summed(parts: list[Array]) -> Array:
 
 
 def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
-    """The weights of every couple times the products of every two columns."""
-    (k, m), count = dense.shape, len(_couples(len(factors[0][0]))[0])
+    """The weights of every pair times the products of every two columns."""
+    (k, m), count = dense.shape, len(_index_pairs(len(factors[0][0]))[0])
     row = count + k * (k + 1) // 2
     wanted = max(_TILE_VALUES // row, 512) if type(dense) is np.ndarray else m
     step, total = max(min(wanted, _MOST_VALUES // row), 8), 0.0
@@ -54,29 +57,29 @@ def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
 
 def _by_columns(dense: Array, factors: tuple[Factors, ...]) -> Array:
     """The same without forming those weights, where classes are many and columns few."""
-    couples, products = _couples(len(factors[0][0])), _crossed(dense, dense, 0)
-    sums = [_summed([(a * x) @ b.T for a, b in factors])[couples] for x in products]
+    pairs, products = _index_pairs(len(factors[0][0])), _crossed(dense, dense, 0)
+    sums = [_summed([(a * x) @ b.T for a, b in factors])[pairs] for x in products]
     return namespace(dense).stack(sums).T
 
 
-def _crossed(a: Array, b: Array, apart: int) -> Array:
-    """a[j] b[k] for each k >= j + apart."""
-    xp, (first, second) = namespace(a), _couples(len(a), apart)
+def _crossed(a: Array, b: Array, min_distance: int) -> Array:
+    """a[j] b[k] for each k >= j + min_distance."""
+    xp, (first, second) = namespace(a), _index_pairs(len(a), min_distance)
     if len(first) * a.shape[1] <= _FEW_VALUES:
         return a[first] * b[second]
     out, start = xp.empty((len(first), a.shape[1]), dtype=a.dtype, device=a.device), 0
-    for j in range(len(a) - apart):
-        stop = start + len(a) - j - apart
-        xp.multiply(a[j], b[j + apart :], out=out[start:stop])
+    for j in range(len(a) - min_distance):
+        stop = start + len(a) - j - min_distance
+        xp.multiply(a[j], b[j + min_distance :], out=out[start:stop])
         start = stop
     return out
 
 
 def assembled(sums: GramBlocks, classes: int) -> Array:
-    """The matrix that the sums over couples stand for."""
-    tables, (first, second) = sums.squares(), _couples(classes)
+    """The information matrix, from the Gram matrices of the pairs of classes."""
+    tables, (first, second) = sums.squares(), _index_pairs(classes)
     width = tables.shape[1]
-    n = classes - 1  # the couples with the first class come first
+    n = classes - 1  # the pairs with the first class come first
     blocks = np.zeros((n, width, n, width))
     j, k, each = first[n:] - 1, second[n:] - 1, np.arange(n)
     blocks[j, :, k] = blocks[k, :, j] = -tables[n:]

@@ -14,7 +14,7 @@ import numpy as np
 
 from pyglm.arrays import Array, beside, namespace, to_host
 from pyglm.design.block import Block
-from pyglm.families.multinomial.hessian_blocks import assembled, contests
+from pyglm.families.multinomial.hessian_blocks import assembled, pairwise_gram
 from pyglm.families.stacked import GramBlocks, Stacked
 
 _TILE = 256  # rows
@@ -108,12 +108,12 @@ class Pairs(Stacked):
         w = self.table(w)
         own = namespace(w).zeros_like(w)
         own.reshape(-1)[self.own] = 1.0
-        return self._bordered(contests(self.block, (w, own), (own, w)), lambda v: w * v)
+        return self._bordered(pairwise_gram(self.block, (w, own), (own, w)), lambda v: w * v)
 
     def information(self, p: Array) -> GramBlocks:
         """Z'(diag(p) - pp')Z with the rows' weights, for a table of probabilities."""
         weighted = self.block.weigh(p)
-        sums = contests(self.block, (weighted, p))
+        sums = pairwise_gram(self.block, (weighted, p))
         return self._bordered(sums, lambda v: weighted * (v - (p * v).sum(0)))
 
     def probabilities(self, raw: Array) -> tuple[Array, Array]:
@@ -132,9 +132,9 @@ class Pairs(Stacked):
             (deviance,), (score,) = self._compiled(raw[None], p)
         else:
             p, loss = self.probabilities(raw)
-            gap = shares(block, self.count) - p if "share0" in block.values else -p
-            misfit = self.balance(block.weigh(gap))  # in which no 1 - p loses its digits
-            deviance, score = 2 * block.total(loss), self.balanced_rmatvec(misfit)
+            difference = shares(block, self.count) - p if "share0" in block.values else -p
+            residuals = self.balance(block.weigh(difference))  # avoids the cancellation in 1 - p
+            deviance, score = 2 * block.total(loss), self.balanced_rmatvec(residuals)
         return float(deviance), score, self.information(p) if information else None
 
     def many_sums(self, raws: Array) -> tuple[Array, Array]:
@@ -152,7 +152,7 @@ class Pairs(Stacked):
 
     @property
     def _plain(self) -> bool:
-        """Whether the compiled loop can take these."""
+        """Whether the compiled kernel applies: plain labels, and no rows or columns changed."""
         labels = type(self.block.y) is np.ndarray and "share0" not in self.block.values
         return labels and self.left_out is None and self.front is None
 
@@ -168,7 +168,7 @@ class Pairs(Stacked):
         y, wt = (np.require(x, requirements=["C", "W"]) for x in (block.y, block.weights))
         totals, scratch = np.empty((len(raws), m)), np.empty((4, _TILE))
         each = zip(tables, totals, strict=True)
-        losses = [kernels.misfit(eta, y, wt, p, total, scratch) for eta, total in each]
+        losses = [kernels.softmax_residuals(eta, y, wt, p, total, scratch) for eta, total in each]
         scores = block.rmatvec(etas.T).T.reshape(raws.shape)
         return 2 * (losses + np.log(totals, out=totals) @ wt), scores
 

@@ -1,4 +1,4 @@
-"""What a transform may learn about a whole column, wherever its rows live."""
+"""The statistics of a whole column that transforms are fitted from."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,8 +8,8 @@ from pyglm.arrays import Array
 from pyglm.errors import GLMError
 
 
-class Whole:
-    """A column in memory, without its missing values. Other sources answer the same questions."""
+class ColumnStatistics:
+    """Those of the finite values of a column in memory. A subclass serves partitioned data."""
 
     def __init__(self, x: Array) -> None:
         if x.ndim != 1:
@@ -19,32 +19,32 @@ class Whole:
             raise GLMError("Every value is missing.")
 
     def sum(self, function: Callable[[Array], Array]) -> Array:
-        """The total of a function that sums over the values it is given."""
+        """Apply a `function` that is additive over rows, such as np.sum, to the whole column."""
         return function(self.x)
 
     def range(self) -> tuple[float, float]:
         return float(self.x.min()), float(self.x.max())
 
     def quantiles(
-        self, shares: Sequence[float], within: Sequence[float] | None = None, distinct: bool = False
+        self, probs: Sequence[float], within: Sequence[float] | None = None, distinct: bool = False
     ) -> list[float]:
-        """R's default quantiles; of the values `within` two ends, or of the `distinct` ones."""
-        if not len(shares):
+        """Quantiles of R's type 7; optionally of the `distinct` values, or `within` bounds."""
+        if not len(probs):
             return []
-        if not all(0 <= share <= 1 for share in shares):
-            raise GLMError(f"The probabilities {list(shares)} must be from 0 to 1.")
-        n, at_ranks = self.ranked(within, distinct)
+        if not all(0 <= p <= 1 for p in probs):
+            raise GLMError(f"The probabilities {list(probs)} must be from 0 to 1.")
+        n, at_ranks = self.order_statistics(within, distinct)
         if not n:
             raise GLMError(f"No value lies within {list(within or ())}.")
-        places = np.asarray(shares, float) * (n - 1)
+        places = np.asarray(probs, float) * (n - 1)
         below = places.astype(np.int64)
         low, high = at_ranks(np.concatenate([below, np.minimum(below + 1, n - 1)])).reshape(2, -1)
         return list((low + (high - low) * (places - below)).tolist())
 
-    def ranked(
+    def order_statistics(
         self, within: Sequence[float] | None, distinct: bool
     ) -> tuple[int, Callable[[Array], Array]]:
-        """How many such values there are, and the function from ranks, from 0, to the values."""
+        """The number of such values, and a function from ranks (from 0) to values."""
         x = self.x if within is None else self.x[(self.x >= within[0]) & (self.x <= within[1])]
         x = np.unique(x) if distinct else np.sort(x)
         return len(x), x.take
@@ -55,7 +55,7 @@ class Whole:
     def mean(self) -> float:
         return float(self.sum(np.sum)) / self.count()
 
-    def spread(self, centre: float, ddof: int = 1) -> float:
-        """The root mean square about `centre`."""
+    def rms(self, centre: float, ddof: int = 1) -> float:
+        """sqrt(sum((x - centre)^2) / (n - ddof))."""
         squares = float(self.sum(lambda x: ((x - centre) ** 2).sum()))
         return float(np.sqrt(squares / max(self.count() - ddof, 1)))
