@@ -1,4 +1,4 @@
-"""One way to write maths for NumPy arrays and for tensors on a device."""
+"""Helpers for code that serves both NumPy arrays and PyTorch tensors."""
 
 from typing import Any, TypeAlias
 
@@ -31,7 +31,7 @@ def special(x: Array) -> Any:
     return scipy.special
 
 
-def floats(x: Any) -> Array:
+def floats(x: object) -> Array:
     """Numbers, lists and Series as a float array; tensors as they are."""
     if type(x) is not np.ndarray and is_tensor(x):
         return x

@@ -9,7 +9,7 @@ _COPIES = 10  # of X'WX that the threads' sums and the factorisation hold at onc
 
 
 def lacks_memory(rows: int, columns: int, copies: int = _COPIES) -> str:
-    """Words for why a matrix of this shape cannot be worked with here; empty if it can."""
+    """The clause "and that would need ... GB" if such matrices exceed memory; else empty."""
     needed = 8 * copies * rows * columns
     if needed < 2**28 or needed < _memory():
         return ""

@@ -1,4 +1,4 @@
-"""Ordered work on a thread pool, with BLAS held to one thread meanwhile."""
+"""Ordered work on a thread pool, with BLAS limited to one thread meanwhile."""
 
 import os
 import sys
@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController, ThreadpoolController
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -56,7 +59,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 def _start_worker() -> None:
     _worker.busy = True
-    _own_limit.hold()
+    _own_limit.acquire()
 
 
 @cache
@@ -69,15 +72,15 @@ def keep_scratch_memory() -> None:
 
 
 class _Limit:
-    """BLAS libraries held to one thread, until the last holder lets go."""
+    """A reference-counted limit of BLAS libraries to one thread."""
 
     per_thread = False
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
-        self.counts: dict[str, tuple[Any, int]] = {}  # each library, and its own number of threads
+        self.counts: dict[str, tuple[LibController, int]] = {}  # with the threads to restore
 
-    def hold(self) -> None:
+    def acquire(self) -> None:
         with self.lock:
             self.holders += 1
             for library in _libraries(self.per_thread, "scipy.linalg" in sys.modules):
@@ -99,7 +102,7 @@ class _ThreadLimit(_Limit, threading.local):
 _shared_limit, _own_limit = _Limit(), _ThreadLimit()
 
 
-def _set_threads(library: Any, count: int) -> None:
+def _set_threads(library: "LibController", count: int) -> None:
     # Whichever thread sets OpenBLAS's count owns it, and others' settings are ignored, until a
     # `with` block of threadpoolctl's ends. The fit that restores it may be on another thread.
     with _no_libraries().limit():
@@ -107,21 +110,21 @@ def _set_threads(library: Any, count: int) -> None:
 
 
 @cache
-def _no_libraries() -> Any:
+def _no_libraries() -> "ThreadpoolController":
     return _controller(False).select(user_api="none")
 
 
 @cache
-def _controller(with_scipy: bool) -> Any:
-    """SciPy brings a second BLAS."""
+def _controller(with_scipy: bool) -> "ThreadpoolController":
+    """Cached by whether SciPy is loaded, since it brings a second BLAS."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
 @cache
-def _libraries(per_thread: bool, with_scipy: bool) -> list[Any]:
-    def is_per_thread(library: Any) -> bool:
+def _libraries(per_thread: bool, with_scipy: bool) -> list["LibController"]:
+    def is_per_thread(library: "LibController") -> bool:
         openmp = library.internal_api == "openblas" and library.threading_layer == "openmp"
         return library.internal_api == "mkl" or (openmp and os.name != "nt")
 
@@ -131,8 +134,8 @@ def _libraries(per_thread: bool, with_scipy: bool) -> list[Any]:
 
 class _SerialBlas(ContextDecorator):
     def __enter__(self) -> None:
-        _shared_limit.hold()
-        _own_limit.hold()
+        _shared_limit.acquire()
+        _own_limit.acquire()
 
     def __exit__(self, *_: object) -> None:
         _own_limit.release()
@@ -140,7 +143,7 @@ class _SerialBlas(ContextDecorator):
 
 
 def serial_blas() -> _SerialBlas:
-    """Hold BLAS to one thread: ours are the parallel ones, and its own would change digits."""
+    """Limit BLAS to one thread: its own would compete with ours, and change the rounding."""
     return _SerialBlas()
 
 

@@ -1,17 +1,31 @@
-"""The penalties that a user asks for."""
+"""Ridge, lasso and elastic-net penalties, as the user specifies them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, listing, suggestion
 from pyglm.r_names import explaining
+
+Factors: TypeAlias = Mapping[str, float] | ArrayLike | None
+
+
+class _Model(Protocol):
+    """The names of a model's columns and terms, and each column's term (0 for the intercept)."""
+
+    @property
+    def names(self) -> pd.Index: ...
+    @property
+    def term_labels(self) -> Sequence[str]: ...
+    @property
+    def assign(self) -> Array: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +70,7 @@ class Penalty:
             parts.append(f"factors={self.factors if len(self.factors) <= 6 else '<values>'}")
         return f"{name}({', '.join(parts)})"
 
-    def column_factors(self, model: Any) -> Array:
+    def column_factors(self, model: _Model) -> Array:
         """The factor of each of a model's columns: 0 for the intercept, infinite to exclude.
 
         As in glmnet they are rescaled to sum to their number, an infinite one counting as 1.
@@ -72,7 +86,7 @@ class Penalty:
 
 
 @explaining
-def ridge(lam: float, *, standardize: bool = True, factors: Any = None) -> Penalty:
+def ridge(lam: float, *, standardize: bool = True, factors: Factors = None) -> Penalty:
     """The penalty lam |b|^2 / 2, which shrinks every coefficient but the intercept.
 
     The arguments are those of `elastic_net`.
@@ -84,7 +98,7 @@ def ridge(lam: float, *, standardize: bool = True, factors: Any = None) -> Penal
 
 
 @explaining
-def lasso(lam: float, *, standardize: bool = True, factors: Any = None) -> Penalty:
+def lasso(lam: float, *, standardize: bool = True, factors: Factors = None) -> Penalty:
     """The penalty lam |b|_1, which sets some coefficients to exactly zero.
 
     The arguments are those of `elastic_net`.
@@ -97,7 +111,7 @@ def lasso(lam: float, *, standardize: bool = True, factors: Any = None) -> Penal
 
 @explaining
 def elastic_net(
-    lam: float, l1_ratio: float, *, standardize: bool = True, factors: Any = None
+    lam: float, l1_ratio: float, *, standardize: bool = True, factors: Factors = None
 ) -> Penalty:
     """The penalty lam (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
 
@@ -143,7 +157,7 @@ def _plain_factors(factors: Any) -> dict[str, float] | tuple[float, ...] | None:
     return dict(zip(map(str, factors.keys()), numbers, strict=True)) if named else tuple(numbers)
 
 
-def _assign_by_name(factors: Array, given: dict[str, float], model: Any) -> None:
+def _assign_by_name(factors: Array, given: dict[str, float], model: _Model) -> None:
     """Terms first, so that a coefficient's own factor overrides that of its term."""
     assign = np.asarray(model.assign)
     terms = {label: number for number, label in enumerate(model.term_labels, 1)}
@@ -163,7 +177,7 @@ def _assign_by_name(factors: Array, given: dict[str, float], model: Any) -> None
             )
 
 
-def _by_position(given: tuple[float, ...], slopes: Array, model: Any) -> Array:
+def _by_position(given: tuple[float, ...], slopes: Array, model: _Model) -> Array:
     if len(given) == len(slopes):
         return np.array(given)[slopes]
     if len(given) != slopes.sum():

@@ -7,9 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pyglm.arrays import Array, beside, contiguous, namespace
-from pyglm.design import loops
-
-_KERNEL_COLUMNS = 320  # past this BLAS forms X'WX faster than our loop
+from pyglm.design import costs, loops
 
 
 class Rest(Protocol):
@@ -57,7 +55,7 @@ class Block:
 
     @property
     def dense(self) -> Array:
-        """The dense columns, one to a row. They are loaded only if a sum needs them."""
+        """The dense columns, transposed. They are loaded only if a sum needs them."""
         if callable(self._dense):
             self._dense = self._dense()
         return self._dense
@@ -113,15 +111,15 @@ class Block:
         return sums if self.rest is None else namespace(v).concat([sums, self.rest.rmatvec(v)])
 
     def gram(self, w: Array) -> tuple[Array, Array]:
-        """Z'WZ without the columns of a large last group, and that group's diagonal."""
+        """Z'WZ without the absorbed factor's columns, and the diagonal of that factor's block."""
         square = self._dense_gram(w)
         if self.rest is None:
             return square, w[:0]
         xp = namespace(w)
         with_dense, among_rest, diagonal = self.rest.gram(w, self.dense)
-        k, head = len(square), among_rest.shape[1]
-        table = xp.empty((k + len(with_dense), k + head), dtype=w.dtype, device=w.device)
-        table[:k, :k], table[:k, k:] = square, with_dense[:head].T
+        k, kept = len(square), among_rest.shape[1]
+        table = xp.empty((k + len(with_dense), k + kept), dtype=w.dtype, device=w.device)
+        table[:k, :k], table[:k, k:] = square, with_dense[:kept].T
         table[k:, :k], table[k:, k:] = with_dense, among_rest
         return table, diagonal
 
@@ -130,14 +128,14 @@ class Block:
         if type(dense) is not np.ndarray:
             return loops.device_gram(dense, w)
         k = len(dense)
-        if self.compiled and k <= _KERNEL_COLUMNS:
+        if self.compiled and k <= costs.COMPILED_GRAM_COLUMNS:
             from pyglm.design import kernels
 
             padded = np.zeros((k + 3, k + 3))
             kernels.gram(dense, w, padded)
             lower = padded[:k, :k]
             return np.where(np.tri(k, dtype=bool), lower, lower.T)
-        if k > 32 and w.min() >= 0:
+        if k > costs.SYMMETRIC_GRAM_COLUMNS and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
         return dense @ (dense * w).T

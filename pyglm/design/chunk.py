@@ -7,16 +7,11 @@ from functools import partial
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design import loops
+from pyglm.design import costs, loops
 from pyglm.design.block import Block, Rest
 from pyglm.design.columns import Columns, aligned
+from pyglm.design.costs import few_enough_for_dummies as few_enough_for_dummies
 from pyglm.parallel import TINY_VALUES
-
-# Blocks fit the last level of cache. Smaller ones gain nothing on one thread, and on several
-# their NumPy calls are so short that the threads spend their time passing the interpreter's lock.
-_BLOCK_VALUES = 900_000
-_ROWS = (40_000, 100_000)  # the fewer where scratch space would be large beside the data
-_EXPANDED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -24,11 +19,11 @@ class Chunk:
     """Any number of rows: numeric columns, the rest, and `values` such as the response."""
 
     columns: Columns
-    centre: Array  # what is taken off each numeric column as it is loaded
+    centre: Array  # what is subtracted from each numeric column as it is loaded
     rest: Rest | None = None
     values: dict[str, Array] = field(default_factory=dict)
     expand: bool = False  # whether the rest is so small that dummies are quicker
-    scratch: int = 0  # the values that a pass makes for each row, if they are many
+    scratch: int = 0  # temporary values that a pass needs for each row, if they are many
 
     @property
     def n(self) -> int:
@@ -46,12 +41,13 @@ class Chunk:
         if self.n * self.work <= TINY_VALUES:
             return max(self.n, 1)
         work = self.work + self.scratch
-        rows = min(_BLOCK_VALUES // work, max(self.n // 16, _ROWS[0]), _ROWS[1])
+        fewer, more = costs.BLOCK_ROWS
+        rows = min(costs.BLOCK_VALUES // work, max(self.n // 16, fewer), more)
         width = 1 + self.columns.width + (self.rest.width if self.rest else 0)
-        table = width * (width - (self.rest.absorbed if self.rest else 0))
-        rows = max(rows, min(2 * table // self.work, 2**22 // self.work), 256)
+        gram_entries = width * (width - (self.rest.absorbed if self.rest else 0))
+        rows = max(rows, min(2 * gram_entries // self.work, 2**22 // self.work), 256)
         count = -(-self.n // rows) or 1
-        count += count % 2 * (self.n * work > _BLOCK_VALUES // 2)  # so that two cores share it
+        count += count % 2 * (self.n * work > costs.BLOCK_VALUES // 2)  # so that two cores share it
         return -(-self.n // (8 * count)) * 8 or 8  # equal blocks, of whole cache lines
 
     def block(self, start: int, stop: int) -> Block:
@@ -65,7 +61,7 @@ class Chunk:
 
     def _load(self, start: int, stop: int) -> Array:
         shape = (1 + self.columns.width, stop - start)
-        dense = aligned(*shape) if stop - start > 2000 else np.empty(shape)
+        dense = aligned(*shape) if stop - start > costs.ALIGNED_ROWS else np.empty(shape)
         dense[0] = 1.0
         self.columns.load(start, stop, self.centre, dense[1:])
         return dense
@@ -85,8 +81,3 @@ class Chunk:
         rest = first.rest.stack([chunk.rest for chunk in chunks]) if first.rest else None
         values = {name: np.concatenate([c.values[name] for c in chunks]) for name in first.values}
         return Chunk(columns, first.centre, rest, values, first.expand)
-
-
-def few_enough_for_dummies(n: int, columns: int) -> bool:
-    """Whether dense products would be done before the compiled loops had been loaded."""
-    return n * columns <= _EXPANDED_VALUES and n * columns**2 <= 10**7 and columns <= 200

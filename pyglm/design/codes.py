@@ -1,17 +1,15 @@
-"""Factors kept as codes: the products of their dummies, without the dummies."""
+"""Factors stored as integer codes, with the products of their indicator columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from pyglm.arrays import Array, contiguous, is_tensor, namespace
-from pyglm.design import loops
-
-_COMPILED_FROM = 2**13  # rows
+from pyglm.design import costs, loops
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Codes:
     by: Array  # for each group, its row of `multipliers`, or -1
     multipliers: Array
     width: int  # cells in all
-    absorbed: int = 0  # cells of the last group, if it is so large that X'WX must omit its square
+    absorbed: int = 0  # cells of the last group, if it is absorbed: its block of X'WX is diagonal
 
     def take(self, rows: slice | Array) -> "Codes":
         codes, multipliers = contiguous(self.codes[:, rows]), contiguous(self.multipliers[:, rows])
@@ -38,7 +36,7 @@ class Codes:
         return replace(parts[0], codes=codes, multipliers=multipliers)
 
     @property
-    def _loops(self) -> Any:
+    def _loops(self) -> ModuleType:
         if is_tensor(self.codes) or not loops.compiled:
             return loops
         return import_module("pyglm.design.kernels")
@@ -53,7 +51,7 @@ class Codes:
         return len(self.by)
 
     def dummies(self) -> Array:
-        """The indicator columns themselves, one to a row; for a few rows only."""
+        """The indicator columns themselves, transposed; for a few rows only."""
         m = self.codes.shape[1]
         out, rows = np.zeros((self.width, m)), np.arange(m)
         for codes, by in zip(self.codes, self.by, strict=True):
@@ -62,7 +60,7 @@ class Codes:
 
     def add_matvec(self, coef: Array, out: Array) -> None:
         """Add Zb to `out`; b may have several columns."""
-        if len(out) < _COMPILED_FROM or self._loops is loops:
+        if len(out) < costs.COMPILED_GATHER_ROWS or self._loops is loops:
             loops.gather(self.codes, self.by, self.multipliers, coef, out)
             return
         pairs = (
@@ -82,32 +80,32 @@ class Codes:
         return out
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
-        """Z'WD; Z'WZ without the tail's columns; and the tail's diagonal."""
-        head = self.width - self.absorbed
-        sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, head)
+        """Z'WD for the dense columns D; Z'WZ without the absorbed columns; and their diagonal."""
+        kept = self.width - self.absorbed
+        sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, kept)
         with_dense, diagonal = sums[:, :-1], sums[:, -1]
         for g in range(1, len(self.by)):
             weight = self._times(w, self.by[g])
-            for first, last in self._runs(g):
+            for first, last in self._by_multiplier(g):
                 both = self._times(weight, self.by[first])
                 self._loops.tabulate(self.codes[first:last], self.codes[g], both, square)
-        square[:head] = square[:head] + square[:head].T
-        square.reshape(-1)[: head * head : head + 1] = diagonal[:head]
-        return with_dense, square, diagonal[head:]
+        square[:kept] = square[:kept] + square[:kept].T
+        square.reshape(-1)[: kept * kept : kept + 1] = diagonal[:kept]
+        return with_dense, square, diagonal[kept:]
 
     def _scattered(self, w: Array, dense: Array, count: int) -> Array:
-        """The first `count` columns of Z'WD, with the diagonal of Z'WZ after them."""
+        """The first `count` columns of [Z'WD, diag(Z'WZ)]."""
         out = self._zeros(self.width, count + (count % 4 == 3))  # four are quicker than three
         ones = namespace(w).ones_like(w)
         for codes, by in zip(self.codes, self.by, strict=True):
-            own = ones if by < 0 else self.multipliers[by]
-            self._loops.scatter_columns(codes, self._times(w, by), dense, own, out)
+            multiplier = ones if by < 0 else self.multipliers[by]
+            self._loops.scatter_columns(codes, self._times(w, by), dense, multiplier, out)
         return out[:, :count]
 
     def _times(self, v: Array, by: int) -> Array:
         return loops.times(v, self.multipliers, by)
 
-    def _runs(self, stop: int) -> list[tuple[int, int]]:
-        """The groups before `stop`, in runs that share a multiplier."""
+    def _by_multiplier(self, stop: int) -> list[tuple[int, int]]:
+        """The ranges of consecutive groups before `stop` that share a multiplier."""
         starts = [g for g in range(stop) if g == 0 or self.by[g] != self.by[g - 1]]
         return list(zip(starts, [*starts[1:], stop], strict=True))

@@ -1,16 +1,15 @@
-"""Numeric columns left where their owner keeps them, and loaded a block at a time."""
+"""Numeric columns that stay in the caller's arrays, and are loaded a block at a time."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design import loops
+from pyglm.design import costs, loops
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
-COMPILED_FROM = 400_000  # values, below which NumPy is done before numba has been imported
-_COMMON = tuple(map(np.dtype, ("f8", "f4", "i8")))
+_COMPILED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8")))
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -35,23 +34,23 @@ class Columns:
         for array in arrays:
             self.starts.append(self.starts[-1] + (1 if array.ndim == 1 else array.shape[1]))
         self.width = self.starts[-1]
-        self.compiled = loops.compiled and self.n * (self.width + 1) >= COMPILED_FROM
-        self._places = self._addresses() if self.compiled else None
+        self.compiled = loops.compiled and self.n * (self.width + 1) >= costs.COMPILED_VALUES
+        self._layouts = self._memory_layouts() if self.compiled else None
 
     def __reduce__(self) -> tuple[type, tuple[list[Array], int]]:
-        # Addresses mean nothing in another process, and rows not in use need not travel.
+        # Addresses mean nothing in another process, and rows not in use need not be sent.
         return Columns, (self.take(slice(None)).arrays, self.n)
 
-    def _addresses(self) -> dict[Any, Array]:
-        """Where each column of a common type is, by dtype."""
-        places: dict[Any, list[tuple[int, int, int]]] = {}
+    def _memory_layouts(self) -> dict[np.dtype, Array]:
+        """By dtype, the (column, address, stride) of each column that `kernels.load` can read."""
+        layouts: dict[np.dtype, list[tuple[int, int, int]]] = {}
         for x, start, stop in zip(self.arrays, self.starts, self.starts[1:], strict=False):
             if _addressable(x):
                 first, apart, stride = x.ctypes.data, x.strides[-1], x.strides[0] // x.itemsize
                 found = [(start + j, first + j * apart, stride) for j in range(stop - start)]
-                places.setdefault(x.dtype, []).extend(found)
+                layouts.setdefault(x.dtype, []).extend(found)
         # One column, such as a response of integers, does not repay compiling for its type.
-        return {t: np.array(found, np.int64) for t, found in places.items() if len(found) > 1}
+        return {t: np.array(found, np.int64) for t, found in layouts.items() if len(found) > 1}
 
     def take(self, rows: slice | Array) -> "Columns":
         """Some of the rows, as arrays of their own (views, for a slice of all rows)."""
@@ -60,7 +59,7 @@ class Columns:
         return Columns([array[chosen] for array in self.arrays], n)
 
     def pick(self, rows: Array) -> "Columns":
-        """Some of the rows, still left in place."""
+        """Some of the rows, by position, without copying them."""
         return Columns(self.arrays, len(rows), rows if self.rows is None else self.rows[rows])
 
     def load(self, start: int, stop: int, centre: Array, out: Array) -> Array:
@@ -68,17 +67,17 @@ class Columns:
         if not 0 <= start <= stop <= self.n or out.shape != (self.width, stop - start):
             raise IndexError(f"rows {start} to {stop} of {self.n} into {out.shape}")
         rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
-        places = self._places
-        if places and stop > start:
+        layouts = self._layouts
+        if layouts and stop > start:
             from pyglm.design import kernels
 
             chosen = _NO_ROWS if self.rows is None else self.rows
-            for dtype, found in places.items():
+            for dtype, found in layouts.items():
                 kernels.load(found, np.empty(0, dtype), chosen, start, centre, out)
-            if sum(map(len, places.values())) == self.width:
+            if sum(map(len, layouts.values())) == self.width:
                 return out
         for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
-            if not (places and x.dtype in places and _addressable(x)):
+            if not (layouts and x.dtype in layouts and _addressable(x)):
                 np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])
         return out
 
@@ -89,27 +88,27 @@ class Columns:
             return Extent(values.min(1, initial=np.inf), values.max(1, initial=-np.inf))
         keep_scratch_memory()
         step = max(min(2**21 // max(self.width, 1), 2**18), 512)
-        runs = [(start, min(start + step, self.n)) for start in range(0, self.n, step)]
-        found = np.concatenate(list(ordered_map(self._survey, runs, threads)))
+        spans = [(start, min(start + step, self.n)) for start in range(0, self.n, step)]
+        found = np.concatenate(list(ordered_map(self._extent_of, spans, threads)))
         ends = found[:, :2].view(np.float64)
         return Extent(ends[:, 0].min(0), ends[:, 1].max(0), hash(tuple(found[:, 2].sum(1))))
 
-    def _survey(self, run: tuple[int, int]) -> Array:
+    def _extent_of(self, span: tuple[int, int]) -> Array:
         from pyglm.design import kernels
 
         size, zeros = max(2**16 // max(self.width, 1), 512), np.zeros(self.width)
         size *= 1 if self.width < 8 else 4
-        starts = range(*run, size)
+        starts = range(*span, size)
         found = np.empty((len(starts), 3, self.width), np.int64)
         for start, out in zip(starts, found, strict=True):
-            stop = min(start + size, run[1])
+            stop = min(start + size, span[1])
             values = self.load(start, stop, zeros, aligned(self.width, stop - start))
-            kernels.survey(values.view(np.int64), out)
+            kernels.extent(values.view(np.int64), out)
         return found
 
 
 def _addressable(x: Array) -> bool:
-    return bool(x.dtype in _COMMON and x.flags.aligned and x.strides[0] % x.itemsize == 0)
+    return bool(x.dtype in _COMPILED_DTYPES and x.flags.aligned and x.strides[0] % x.itemsize == 0)
 
 
 def aligned(k: int, m: int) -> Array:

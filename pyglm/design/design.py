@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, namespace
-from pyglm.design import matrices
+from pyglm.design import costs, matrices
 from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows
@@ -26,12 +26,12 @@ class Design:
     """X = Z [shift; coding], where Z is the raw columns of `rows`, the first of them all ones."""
 
     rows: Rows
-    shift: Array  # what each column holds of the ones: 1 for the intercept, or a column's centre
+    shift: Array  # each column's multiple of the ones: 1 for the intercept, else its centre
     coding: Matrix
     max_abs: Array  # the largest |value| of each raw column
     intercept: bool  # whether the first column is a constant
     absorbed: Absorbed | None = None
-    # A root R of a quadratic penalty |R b|^2 on the deviance. No row has two of the tail's columns.
+    # A root R of a quadratic penalty |R b|^2 on the deviance. No row has two absorbed columns.
     penalty: Matrix | None = None
 
     @property
@@ -75,7 +75,7 @@ class Design:
         )
 
     def working(self) -> WorkingDesign:
-        """The columns to compute in: centred if there is an intercept, and the tail last."""
+        """The columns to compute in: centred if there is an intercept, the absorbed ones last."""
         shift, changes = self.shift, list[ColumnChange]()
         penalty = self.penalty
         free = penalty is None or not abs(penalty[:, :1]).sum()  # centring changes the intercept
@@ -85,24 +85,14 @@ class Design:
             changes.append(Centring(ratio))
             shift = np.where(ratio == 0, shift, 0.0)
         coding, noise = matrices.stack(shift[None], self.coding), ROUNDING * abs(self.shift)
-        if self.absorbed is None:
-            return WorkingDesign(
-                self.rows,
-                coding,
-                self.max_abs,
-                np.empty(0, np.intp),
-                noise,
-                tuple(changes),
-                penalty,
-            )
-        head = np.delete(np.arange(self.size), self.absorbed.columns)
-        order = np.concatenate([head, self.absorbed.columns])
-        changes.append(Selection(order, self.size))
-        coding, noise = coding[:, order], noise[order]
-        penalty = None if penalty is None else penalty[:, order]
-        return WorkingDesign(
-            self.rows, coding, self.max_abs, self.absorbed.cells, noise, tuple(changes), penalty
-        )
+        cells = np.empty(0, np.intp)
+        if self.absorbed is not None:
+            last, cells = self.absorbed
+            order = np.concatenate([np.delete(np.arange(self.size), last), last])
+            changes.append(Selection(order, self.size))
+            coding, noise = coding[:, order], noise[order]
+            penalty = None if penalty is None else penalty[:, order]
+        return WorkingDesign(self.rows, coding, self.max_abs, cells, noise, tuple(changes), penalty)
 
 
 def _ones(block: Block) -> Block:
@@ -110,7 +100,7 @@ def _ones(block: Block) -> Block:
 
 
 def centre_and_max_abs(low: Array, high: Array) -> tuple[Array, Array]:
-    """What to take off columns of these ranges, and the largest |value| that is left.
+    """What to subtract from columns of these ranges, and the largest |value| that is left.
 
     The end nearest to zero is subtracted with no more error than the value carries itself,
     which cannot be said of a mean that an outlier has dragged away.
@@ -125,7 +115,7 @@ def narrowed(design: Design, columns: Array) -> Design:
     `select` alone would leave the sums over all the raw columns, which may be thousands.
     """
     design = design.select(columns)
-    if design.size > 32 and len(design.max_abs) < 4 * design.size:
+    if not costs.narrowing_is_quicker(design.size, len(design.max_abs)):
         return design
     max_abs = (
         matrices.column_max_abs(design.coding, design.max_abs[1:]) if design.size else np.empty(0)

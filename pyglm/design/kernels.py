@@ -11,8 +11,11 @@ from numba.extending import intrinsic
 
 from pyglm.arrays import Array
 
+_Four = tuple[float, float, float, float]
+
 
 def compiled(loop: Callable[..., Any]) -> Any:
+    """`numba.njit`, without the GIL and with a cache on disk that cannot fail a fit."""
     # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     options["no_cfunc_wrapper"] = True  # which we never call, and is a tenth of the compiling
@@ -47,29 +50,29 @@ def _values_at(context: Any, address: Any, like: Any) -> Any:
 
 
 @compiled
-def load(places: Array, like: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
+def load(layouts: Array, like: Array, rows: Array, start: int, centre: Array, out: Array) -> None:
     """out[j] = column[rows] - centre[j], or from `start` on if `rows` is empty.
 
-    Each place is (j, address, stride) of a column with the dtype of `like`. Columns come by
+    Each layout is (j, address, stride) of a column with the dtype of `like`. Columns come by
     address so that any number of separate arrays pass in one call; a NumPy call for each makes
     threads queue for the interpreter. On two threads, a fit of 100 columns gains 1.5x.
     """
     m = out.shape[1]
-    done = m - m % 8 if places[0, 2] > 16 and not len(rows) else 0
+    done = m - m % 8 if layouts[0, 2] > 16 and not len(rows) else 0
     for first in range(0, done, 8):  # from long rows, fill one cache line of each column at a time
-        for p in range(len(places)):
-            j, stride = places[p, 0], places[p, 2]
-            source = _values_at(places[p, 1] + like.itemsize * stride * (start + first), like)
+        for p in range(len(layouts)):
+            j, stride = layouts[p, 0], layouts[p, 2]
+            source = _values_at(layouts[p, 1] + like.itemsize * stride * (start + first), like)
             target, shift = out[j, first:], centre[j]
             for i in range(8):
                 target[i] = source[i * stride] - shift
-    tile = m if places[0, 2] == 1 else 128  # where neighbouring columns share cache lines
+    tile = m if layouts[0, 2] == 1 else 128  # where neighbouring columns share cache lines
     for first in range(done, m, tile):
-        for p in range(len(places)):
-            j, stride = places[p, 0], places[p, 2]
+        for p in range(len(layouts)):
+            j, stride = layouts[p, 0], layouts[p, 2]
             target, shift = out[j, first : first + tile], centre[j]
             skipped = 0 if len(rows) else start + first
-            source = _values_at(places[p, 1] + like.itemsize * stride * skipped, like)
+            source = _values_at(layouts[p, 1] + like.itemsize * stride * skipped, like)
             if len(rows):
                 chosen = rows[start + first :]
                 for i in range(len(target)):
@@ -83,11 +86,11 @@ def load(places: Array, like: Array, rows: Array, start: int, centre: Array, out
 
 
 @compiled
-def survey(bits: Array, out: Array) -> None:
+def extent(bits: Array, out: Array) -> None:
     """The bits of the least and greatest value of each row of floats, and a checksum.
 
-    Floats order as their bits do once the negative ones are flipped, with NaN at either end;
-    integer comparisons vectorise where those of floats do not.
+    Floats order as their bits do once the negative ones are flipped, with NaN at either end.
+    Integer comparisons vectorise where those of floats do not.
     """
     flip = 2**63 - 1
     for j in range(bits.shape[0]):
@@ -105,8 +108,8 @@ def survey(bits: Array, out: Array) -> None:
 def gram(dense: Array, w: Array, out: Array) -> None:
     """Add the lower triangle of dense W dense' to `out`, which is padded to a multiple of four.
 
-    Sixteen sums stay in registers at a time. BLAS needs the rows scaled and repacked first,
-    which for a few hundred columns or fewer costs more than the products do.
+    A 4 by 4 tile of sums stays in registers, where BLAS needs the rows scaled and repacked first.
+    With 10 to 30 columns this is twice as fast; with more, the gain depends on the BLAS.
     """
     last, m = dense.shape[0] - 1, dense.shape[1]
     for first in range(0, m, 512):
@@ -131,7 +134,7 @@ def gram(dense: Array, w: Array, out: Array) -> None:
 
 
 @numba.njit(inline="always")
-def _axpy(a: float, x: Any, y: Any) -> Any:
+def _axpy(a: float, x: _Four, y: _Four) -> _Four:
     return y[0] + a * x[0], y[1] + a * x[1], y[2] + a * x[2], y[3] + a * x[3]
 
 

@@ -1,4 +1,4 @@
-"""The loops of `kernels` over factor codes, in whole arrays: for tensors, or to spare numba."""
+"""Array versions of the loops in `kernels`: for tensors, or to avoid loading numba."""
 
 import os
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ compiled = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("0", "")
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
-    """Loading numba takes half a second, in which NumPy fits a few million rows.
+    """Use NumPy alone: loading numba takes half a second, in which it fits a few million rows.
 
-    This holds for all threads, so it is only for the owner of the process.
+    The switch is global to the process, so only an application should use it.
     """
     global compiled
     before, compiled = compiled, False

@@ -1,4 +1,4 @@
-"""The small matrices between raw columns and coefficients: dense if tiny, else SciPy's CSR."""
+"""Coding matrices, from coefficients to raw columns: dense if small, else SciPy's CSR."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -6,14 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import costs
 
-Matrix: TypeAlias = Any
-
-_DENSE_UP_TO = 40_000  # entries
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
 
 
 def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Matrix:
-    if shape[0] * shape[1] <= _DENSE_UP_TO:
+    if shape[0] * shape[1] <= costs.DENSE_CODING_ENTRIES:
         matrix = np.zeros(shape)
         matrix[rows, columns] = values
         return matrix
@@ -36,7 +35,7 @@ def stack(top: Array, matrix: Matrix) -> Matrix:
 
 
 def side_by_side(small: Array, parts: Sequence[Matrix]) -> Matrix:
-    """The Kronecker products of each column of `small` with its part. Parts have equal heights."""
+    """[kron(small[:, 0], parts[0]), kron(small[:, 1], parts[1]), ...], for equal heights."""
     height, first, found = parts[0].shape[0], 0, {}
     entries = []
     for weights, part in zip(small.T, parts, strict=True):
@@ -65,7 +64,7 @@ def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
 
 
 def column_max_abs(matrix: Matrix, max_abs: Array) -> Array:
-    """The largest |entry| * reach[row] in each column."""
+    """The largest |entry| * max_abs[row] in each column."""
     if type(matrix) is np.ndarray:
         return (abs(matrix) * max_abs[:, None]).max(0, initial=0.0)
     return abs(matrix).multiply(max_abs[:, None]).max(0).toarray().ravel()

@@ -6,31 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 
-_PANEL = 32  # columns of the root at a time
 _WORST_CANCELLATION = 1e5
 
 
 class _Split(NamedTuple):
-    """V = near' near + far, where `far` does not involve the dense columns."""
+    """V = leading' leading + remainder, where `remainder` does not involve the dense columns."""
 
-    near: Array  # as many rows as there are dense columns
-    far: Array  # cells by cells, without the tail's columns
-    diagonal: Array  # of `far`
+    leading: Array  # as many rows as there are dense columns
+    remainder: Array  # cells by cells, without the absorbed columns
+    diagonal: Array  # of `remainder`
 
 
 class RowVariance:
     """The function from a block to |root' z|^2 + extra'z for each of its raw rows z.
 
     Sums of squares keep the digits that forming V would lose when it is ill conditioned.
-    `extra` is a variance of its own for each indicator column, or None. `n` is the rows to come.
+    `extra` is a further variance for each indicator column, or None. `n` is the number of rows.
     """
 
     def __init__(self, root: Array, extra: Array | None, n: int) -> None:
         self.root, self.extra = root, extra
-        self._worth_splitting = n > 2000 + root.size // 8
+        self._worth_splitting = costs.lookup_is_quicker(n, root.size)
         self._split: _Split | None = None
 
     def __call__(self, block: Block) -> Array:
@@ -45,9 +45,9 @@ class RowVariance:
         return total if self.extra is None else total + block.matvec(self.extra)
 
     def _by_panels(self, block: Block) -> Array:
-        total = 0.0
-        for first in range(0, max(self.root.shape[1], 1), _PANEL):
-            part = block.matvec(np.ascontiguousarray(self.root[:, first : first + _PANEL]))
+        total, step = 0.0, costs.VECTORS_AT_ONCE
+        for first in range(0, max(self.root.shape[1], 1), step):
+            part = block.matvec(np.ascontiguousarray(self.root[:, first : first + step]))
             total = total + (part * part).sum(1)
         return total
 
@@ -56,7 +56,7 @@ class RowVariance:
         k = len(dense)
         if self._split is None:
             self._split = _split(self.root, k, rest.width - rest.absorbed)
-        near, far, diagonal = self._split
+        leading, remainder, diagonal = self._split
         groups = list(zip(rest.codes.astype(np.intp), rest.by, strict=True))
 
         def scaled(values: Array, *groups_by: int) -> Array:
@@ -65,23 +65,27 @@ class RowVariance:
                     values *= rest.multipliers[by]
             return values
 
-        part, own, shared = near[:, :k] @ dense, 0.0, 0.0
+        part, squares, products = leading[:, :k] @ dense, 0.0, 0.0
         for cells, by in groups:
-            part += scaled(near[:, k:].take(cells, axis=1, mode="clip"), by)
-            own = own + scaled(diagonal.take(cells), by, by)
+            part += scaled(leading[:, k:].take(cells, axis=1, mode="clip"), by)
+            squares = squares + scaled(diagonal.take(cells), by, by)
         for (first, by), (second, other) in combinations(groups, 2):
-            shared = shared + scaled(far.take(second * far.shape[1] + first), by, other)
-        total = _squares(part) + own + 2 * shared
-        return None if len(groups) > 1 and (own > _WORST_CANCELLATION * total).any() else total
+            products = products + scaled(
+                remainder.take(second * remainder.shape[1] + first), by, other
+            )
+        total = _squares(part) + squares + 2 * products
+        return None if len(groups) > 1 and (squares > _WORST_CANCELLATION * total).any() else total
 
 
 def _squares(part: Array) -> Array:
     return np.einsum("ij,ij->j", part, part)
 
 
-def _split(root: Array, k: int, head: int) -> _Split:
-    """Turn the root so that the `k` dense columns touch only the first of its columns."""
-    turn = np.linalg.qr(root[:k].T)[0]
-    near = root @ turn
-    left = root[k:] - near[k:] @ turn.T
-    return _Split(np.ascontiguousarray(near.T), left @ left[:head].T, _squares(left.T))
+def _split(root: Array, k: int, kept: int) -> _Split:
+    """Rotate the root so that the `k` dense columns load only on its first `k` columns."""
+    rotation = np.linalg.qr(root[:k].T)[0]
+    leading = root @ rotation
+    residual = root[k:] - leading[k:] @ rotation.T
+    return _Split(
+        np.ascontiguousarray(leading.T), residual @ residual[:kept].T, _squares(residual.T)
+    )

@@ -1,4 +1,4 @@
-"""What the engine asks of a source of rows: map a function over its blocks, and add up."""
+"""The interface to a source of rows: map a function over its blocks, and add up the results."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def add(total: Any, part: Any) -> Any:
-    """The sum of two results: numbers, arrays, None, or tuples of these. `total` is used up."""
+    """The sum of two results: numbers, arrays, None, or tuples of these. `total` is mutated."""
     if isinstance(total, tuple):
         return tuple(map(add, total, part))
     if total is not None:
@@ -26,13 +26,13 @@ def greatest(total: Any, part: Any) -> Any:
 
 
 class Rows:
-    """Rows in blocks, wherever they live. Functions of a block must not hold on to the rows."""
+    """Rows in blocks, in memory or elsewhere. A function of a block must not keep the block."""
 
     n: int  # rows in all
     work: int  # about how many values a row holds
-    threads: int | None = None  # that the user allows, if they said
+    threads: int | None = None  # the user's limit, if any
     device: Any = None  # PyTorch's, if the blocks hold tensors
-    largest_sample = 2**23  # values that it is reasonable to ask `sample` for
+    largest_sample = 2**23  # the most values to ask `sample` for
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         """The function's result for each block, in order."""
@@ -41,7 +41,7 @@ class Rows:
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         """The results combined in a fixed order, so that threads change no digit.
 
-        The function must return arrays of its own making: they are added to in place.
+        The function must return new arrays: they are added to in place.
         """
         raise NotImplementedError
 
@@ -50,11 +50,11 @@ class Rows:
         raise NotImplementedError
 
     def with_values(self, **values: Array) -> "Rows":
-        """These rows, with more values for each. Only a source that is held whole has this."""
+        """These rows, with more values for each. Only sources in memory implement this."""
         raise NotImplementedError
 
     def with_scratch(self, values: int) -> "Rows":
-        """These rows, perhaps in smaller blocks, for passes that make so many values a row."""
+        """These rows, perhaps in smaller blocks, for passes with so many temporaries a row."""
         return self
 
     def column(self, function: Callable[[Block], Array]) -> Array:

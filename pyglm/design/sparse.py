@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design.matrices import Matrix
 
 
 @dataclass(frozen=True)
 class Sparse:
     """The products of `Codes`, for a CSR array."""
 
-    matrix: Any
+    matrix: Matrix
     absorbed = 0
 
     @property

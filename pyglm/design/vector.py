@@ -16,7 +16,7 @@ from pyglm.design.rows import Rows
 class Predictor(NamedTuple):
     """One of a family's linear predictors."""
 
-    name: Any
+    name: Any  # a string, or a class's label
     prefix: str = ""  # of its coefficients' names
     inverse_link: Callable[[Array], Array] | None = None  # for `predict(type=name)`
     offset: bool = False  # whether the model's offset is added to it
@@ -51,12 +51,12 @@ class VectorDesign:
 
     @cached_property
     def column(self) -> Array:
-        """That of each coefficient."""
+        """Each coefficient's column of `base`."""
         return np.concatenate(self.columns)
 
     @cached_property
     def predictor(self) -> Array:
-        """Likewise."""
+        """Each coefficient's linear predictor."""
         return np.repeat(np.arange(len(self.columns)), list(map(len, self.columns)))
 
     def raw(self, coef: Array) -> Array:
@@ -81,7 +81,7 @@ class VectorDesign:
         return replace(self, columns=tuple(columns))
 
     def flat(self) -> Design:
-        """The sizes and centres of the coefficients' columns. Its rows do not match it."""
+        """A design with a column for each coefficient, for its scales only: not for its rows."""
         base = self.base
         parts = [
             matrices.stack(np.zeros((1, len(own))), base.coding[:, own]) for own in self.columns

@@ -1,4 +1,4 @@
-"""The columns that a solver computes in: those of X, recombined so that X'WX keeps its digits."""
+"""The working design: the columns of X, recombined so that X'WX is well conditioned."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -11,11 +11,11 @@ from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows, greatest
 
-ROUNDING = 1e-13  # of a column's size: less than this left over, and it is a copy of the others
+ROUNDING = 1e-13  # of a column's size: a smaller residual means it is aliased with the others
 
 
 class ColumnChange(Protocol):
-    """A change of columns. Coefficients go `up` to the old columns and `down` to the new."""
+    """A linear reparametrisation, between the model's coefficients and the working ones."""
 
     def to_model(self, coef: Array) -> Array: ...
     def to_working(self, coef: Array) -> Array: ...
@@ -64,7 +64,7 @@ class Orthogonalisation(NamedTuple):
 
 
 class Gram(NamedTuple):
-    """X'WX = [[head, cross'], [cross, diag(diagonal)]]; the last two are empty without a tail."""
+    """X'WX = [[dense, cross'], [cross, diag(diagonal)]]; the last two are an absorbed factor's."""
 
     dense: Array
     cross: Array
@@ -81,7 +81,7 @@ class Gram(NamedTuple):
 
 @dataclass(frozen=True)
 class WorkingDesign:
-    """The columns Z coding, the last of which are the tail's `cells`."""
+    """The columns Z coding, the last of which are the absorbed factor's `cells`."""
 
     rows: Rows
     coding: Matrix
@@ -113,8 +113,9 @@ class WorkingDesign:
         A column that already contributes dozens of units, through an outlier say, is measured
         against that contribution.
         """
-        moved, held = self.coding.dot(step).T * self.max_abs, self.coding.dot(coef).T * self.max_abs
-        return 20 * largest(abs(moved) / (np.minimum(abs(held), 2e13 * unit) + 20.0 * unit))
+        moved = self.coding.dot(step).T * self.max_abs
+        present = self.coding.dot(coef).T * self.max_abs
+        return 20 * largest(abs(moved) / (np.minimum(abs(present), 2e13 * unit) + 20.0 * unit))
 
     def column_max_abs(self) -> Array:
         """About the largest |value| of each column."""
@@ -129,8 +130,8 @@ class WorkingDesign:
         table, diagonal = to_host(sums[0]), to_host(sums[1])
         h = table.shape[1]
         if len(table) == h:
-            head = self.coding.T.dot(self.coding.T.dot(table).T)
-            return Gram(head, head[:0], diagonal)
+            dense = self.coding.T.dot(self.coding.T.dot(table).T)
+            return Gram(dense, dense[:0], diagonal)
         coding = self.coding[:h, : self.size - len(self.cells)]
         cross = np.empty((len(self.cells), coding.shape[1]))
         panels.fill(cross, lambda rows: table[h + self.cells[rows]] @ coding, self.rows.threads)
@@ -140,10 +141,10 @@ class WorkingDesign:
         """X'WX plus this multiple of the penalty's matrix."""
         if self.penalty is None:
             return gram
-        head, absorbed = self.penalty[:, : len(gram.dense)], self.penalty[:, len(gram.dense) :]
+        dense, absorbed = self.penalty[:, : len(gram.dense)], self.penalty[:, len(gram.dense) :]
         parts = (
-            matrices.dense(head.T @ head),
-            matrices.dense(absorbed.T @ head),
+            matrices.dense(dense.T @ dense),
+            matrices.dense(absorbed.T @ dense),
             (absorbed * absorbed).sum(0),
         )
         return Gram(*(own + weight * part for own, part in zip(gram, parts, strict=True)))
@@ -153,8 +154,8 @@ class WorkingDesign:
 
     def without(self, columns: Array) -> "WorkingDesign":
         kept = np.delete(np.arange(self.size), columns)
-        head = self.size - len(self.cells)
-        cells = self.cells[kept[kept >= head] - head]
+        q = self.size - len(self.cells)
+        cells = self.cells[kept[kept >= q] - q]
         changes = (*self.changes, Selection(kept, self.size))
         coding, noise = self.coding[:, kept], self.noise[kept]
         penalty = None if self.penalty is None else self.penalty[:, kept]
@@ -163,13 +164,14 @@ class WorkingDesign:
         )
 
     def orthogonalised(self, orthogonalisation: Orthogonalisation, rms: Array) -> "WorkingDesign":
-        """The basis with some columns, of typical sizes `rms`, replaced by their residuals.
+        """This design with some columns, of typical sizes `rms`, replaced by their residuals.
 
         These are computed row by row, so their products keep the digits that cancel in X'WX.
         """
-        units = np.zeros(orthogonalisation.slopes.shape)
-        units[orthogonalisation.columns, np.arange(len(orthogonalisation.columns))] = 1.0
-        raw = self.coding @ (units - orthogonalisation.slopes)
+        columns, slopes = orthogonalisation
+        units = np.zeros(slopes.shape)
+        units[columns, np.arange(len(columns))] = 1.0
+        raw = self.coding @ (units - slopes)
 
         def with_residuals(block: Block) -> Block:
             return block.with_columns(block.matvec(raw).T)
@@ -185,21 +187,12 @@ class WorkingDesign:
         maxima = np.concatenate([self.rows.reduce(max_abs, greatest), self.max_abs])
         rows = self.rows.view(with_residuals)
         noise, inherited = self.noise.copy(), 0.1 * (ROUNDING * rms + self.noise)
-        noise[orthogonalisation.columns] += ROUNDING * rms[
-            orthogonalisation.columns
-        ] + inherited @ abs(orthogonalisation.slopes)
+        noise[columns] += ROUNDING * rms[columns] + inherited @ abs(slopes)
         changes = (*self.changes, orthogonalisation)
         penalty = self.penalty
         if penalty is not None:
-            penalty = penalty - matrices.like(
-                penalty, penalty @ orthogonalisation.slopes
-            ) @ matrices.like(penalty, units.T)
-        return replace(
-            self,
-            rows=rows,
-            coding=coding,
-            max_abs=maxima,
-            noise=noise,
-            changes=changes,
-            penalty=penalty,
-        )
+            penalty = penalty - matrices.like(penalty, penalty @ slopes) @ matrices.like(
+                penalty, units.T
+            )
+        changed = replace(self, rows=rows, coding=coding, max_abs=maxima, noise=noise)
+        return replace(changed, changes=changes, penalty=penalty)

@@ -18,7 +18,7 @@ DATA = pd.DataFrame(REFERENCE["data"])
 def path(request, monkeypatch):
     """Sends small data the way of large: merged factor codes, and a large factor set apart."""
     if request.param != "dummies":
-        monkeypatch.setattr("pyglm.design.chunk._EXPANDED_VALUES", 0)
+        monkeypatch.setattr("pyglm.design.costs.DUMMY_VALUES", 0)
     if request.param == "absorbed":
         monkeypatch.setattr(layout, "_ABSORBED_FROM", 2)
     structure._structure.cache_clear()

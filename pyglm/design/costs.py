@@ -1,0 +1,74 @@
+"""The sizes from which each kernel or solver is used, and the cost models behind them.
+
+They were tuned by timing on one machine. They choose between methods that solve the same problem,
+so they bear on time and memory, and on results only within rounding and the solver's tolerance.
+"""
+
+# NumPy or numba.
+COMPILED_VALUES = 400_000  # below this NumPy is done before numba has been imported
+COMPILED_GATHER_ROWS = 2**13  # below this a prediction does not repay loading numba
+COMPILED_GRAM_COLUMNS = 320  # past this BLAS's repacking is cheap beside the products of X'WX
+SYMMETRIC_GRAM_COLUMNS = 32  # past this BLAS's symmetric product repays scaling by sqrt(w)
+
+# Storage.
+DENSE_CODING_ENTRIES = 40_000  # up to this a dense product is quicker than SciPy's sparse one
+DUMMY_VALUES = 100_000  # up to this dense dummies are done before numba has been imported
+ALIGNED_ROWS = 2000  # past this, vector loads repay aligning a block to a cache line
+
+# Cache sizes.
+BLOCK_VALUES = 900_000  # a block fits the last cache; on smaller ones threads wait for the GIL
+BLOCK_ROWS = (40_000, 100_000)  # the fewer where scratch space would be large beside the data
+PANEL_VALUES = 2**17  # a panel of an absorbed factor's rows stays in the cache
+VECTORS_AT_ONCE = 32  # coefficient vectors in one product, which bounds its scratch space
+LAMBDAS_AT_ONCE = 16  # the same along a path, where the product is read twice
+FAMILY_VALUES = 12_000  # linear predictors in one call of a family, whose temporaries stay cached
+
+# Penalised fits.
+COLUMN_SOLVER_COLUMNS = 400  # below this X'WX is cheap; below half of it, if rows are fewer still
+MATERIALISED_VALUES = 2**28  # 2 GiB: the largest copy of the columns made for speed alone
+NODE_VALUES = 2**27  # 1 GiB: the most that a path spends on X'WX at its interpolation nodes
+LAMBDAS_PER_WORKING_SET = 12  # enough to repay its X'WX, too few to outgrow the set
+WORKING_SET_GROWTH = 100  # columns that may join at once, besides half the set: each costs a read
+MULTINOMIAL_GROWTH = 200  # the same in coefficients; more, as each change forms a new Hessian
+FULL_HESSIAN_COEFFICIENTS = 600  # past this a multinomial lasso is quicker on a working set
+
+
+def few_enough_for_dummies(n: int, columns: int) -> bool:
+    """Whether dense products would be done before the compiled loops had been loaded."""
+    return n * columns <= DUMMY_VALUES and n * columns**2 <= 10**7 and columns <= 200
+
+
+def narrowing_is_quicker(columns: int, raw_columns: int) -> bool:
+    """Whether computing a few columns row by row beats summing over all the raw ones."""
+    return columns <= 32 or raw_columns >= 4 * columns
+
+
+def lookup_is_quicker(n: int, root_entries: int) -> bool:
+    """Whether the rows repay tabulating a covariance matrix by pairs of factor levels."""
+    return n > 2000 + root_entries // 8
+
+
+def passes_dominate(n: int, work: int) -> bool:
+    """Whether passes over the rows so outweigh one fit's solves that these need no compiling."""
+    return n >= 500 and n * work >= COMPILED_VALUES
+
+
+def gram_working_set(n: int) -> float:
+    """The most columns for which a working set's X'WX, at n p^2, beats conjugate gradients."""
+    return float(min(max((8e7 / n) ** 0.5, 128), 400))
+
+
+def gram_is_cheap(n: int, dense: int) -> bool:
+    """Whether there are too few `dense` columns for anything but X'WX to be considered."""
+    return dense < (COLUMN_SOLVER_COLUMNS // 2 if n < dense else COLUMN_SOLVER_COLUMNS)
+
+
+def columns_are_quicker(n: int, work: int, size: int, dense: int, one_gram: bool) -> bool:
+    """Whether a path is quicker on a copy of the columns than on X'WX.
+
+    Conjugate gradients read the columns some thousands of times along a path. The other way solves
+    with X'WX some hundreds of times, and forms it dozens of times, or once if `one_gram`.
+    """
+    values, solve = n * work, size * dense * (dense + 500)
+    rows_per_column = 1 if one_gram else max(2, dense / 150)
+    return values <= MATERIALISED_VALUES and (n < rows_per_column * dense or 3000 * values < solve)
