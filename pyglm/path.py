@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,26 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.errors import ConvergenceWarning, GLMError, listing, warn
 from pyglm.estimation.solution import Solution
-from pyglm.fit import estimate, new_fit
+from pyglm.fit import Fit, estimate, new_fit
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.placement import placed
 from pyglm.model_frame.training import Training
-from pyglm.penalised.problem import Problem, column_spreads
+from pyglm.penalised.problem import Problem, column_sds
 from pyglm.solving import penalised_problem
 
-_SATURATED = 0.999  # of the null deviance explained, past which our own sequence ends
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SATURATED = 0.999  # of the null deviance explained, past which the default sequence ends
 _LEAST_L1_RATIO = 1e-3  # ridge never reaches zero, so its sequence starts as this one's would
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The lambdas that were asked for: these very ones, or so many down to a share of the first."""
+    """The lambdas asked for: those given, or `count` of them down to `min_ratio` of the first."""
 
-    lambdas: Any
+    lambdas: Array | None
     count: int
     min_ratio: float | None
 
@@ -50,7 +54,7 @@ class Grid:
         """glmnet's sequence, unless one was given."""
         if self.lambdas is not None:
             return self.lambdas
-        # A hair more, so that rounding leaves no coefficient at the first lambda.
+        # Slightly more, so that rounding leaves no coefficient at the first lambda.
         first = (
             problem.largest_lambda() * (1 + 1e-9) / max(problem.penalty.l1_ratio, _LEAST_L1_RATIO)
         )
@@ -83,18 +87,18 @@ class PenalisedPath:
             if grid.lambdas is None and solution.deviance < (1 - _SATURATED) * self.null_deviance:
                 break
         self.lambdas: Array = lambdas[: len(self.solutions)].copy()
-        warn_if_unfinished(self.lambdas, self.solutions)
+        warn_if_unconverged(self.lambdas, self.solutions)
 
     def __len__(self) -> int:
         return len(self.lambdas)
 
-    def __getitem__(self, step: int) -> Any:
-        """The fit at this place along the path."""
+    def __getitem__(self, step: int) -> Fit:
+        """The fit at this position along the path."""
         penalty = replace(self._penalty, lam=self.lambdas[step])
         call = replace(self.call, penalty=penalty)
         return new_fit(call, self.layout, self.solutions[step], self.training)
 
-    def fit(self, lam: float) -> Any:
+    def fit(self, lam: float) -> Fit:
         """The fit at any lambda: from the path if it is there, else solved exactly.
 
         >>> glm_path("Purchased ~ Age", ads, binomial()).fit(0.02).penalty
@@ -116,7 +120,7 @@ class PenalisedPath:
         return pd.concat(parts, axis=1, keys=self._index)
 
     @property
-    def _index(self) -> Any:
+    def _index(self) -> pd.Index:
         return pd.Index(self.lambdas, name="lambda")
 
     @cached_property
@@ -146,7 +150,9 @@ class PenalisedPath:
             return table.assign(theta=[solution.family.parameter for solution in self.solutions])
         return table.assign(explained=1 - table["deviance"] / self.null_deviance)
 
-    def plot(self, ax: Any = None, *, standardize: bool = True, labels: int = 10) -> Any:
+    def plot(
+        self, ax: "Axes | None" = None, *, standardize: bool = True, labels: int = 10
+    ) -> "Figure":
         """Draw each coefficient against lambda, and return the figure.
 
         Args:
@@ -162,7 +168,7 @@ class PenalisedPath:
         coef = self.coef
         repeats = coef.shape[1] // len(self.model.names)
         if standardize:
-            coef *= np.tile(column_spreads(self.training.design), repeats)
+            coef *= np.tile(column_sds(self.training.design), repeats)
         slopes = coef.loc[:, np.tile(self.model.assign > 0, repeats)]
         return plot_path(slopes, self.table["nonzero"], standardize, labels, ax)
 
@@ -174,13 +180,13 @@ class PenalisedPath:
         return f"{what} of {model}, {self.call.family!r}, l1_ratio = {self._penalty.l1_ratio:g}"
 
 
-def warn_if_unfinished(lambdas: Array, solutions: Sequence[Any]) -> None:
-    unfinished = [
+def warn_if_unconverged(lambdas: Array, solutions: Sequence[Solution]) -> None:
+    unconverged = [
         float(f"{lam:.3g}") for lam, s in zip(lambdas, solutions, strict=True) if not s.converged
     ]
-    if unfinished:
+    if unconverged:
         warn(
-            f"The fit did not converge at lambda = {listing(unfinished)}. "
+            f"The fit did not converge at lambda = {listing(unconverged)}. "
             "Raise Control(max_iter=), or end the path at a larger lambda.",
             ConvergenceWarning,
         )

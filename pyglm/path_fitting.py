@@ -1,13 +1,14 @@
-"""The front doors for paths and cross-validation, by formula and by matrix."""
+"""`glm_path` and `cv_glm`, by formula and by matrix."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from pyglm.call import Call
 from pyglm.comparison.scope import dots_replaced
 from pyglm.control import Control
-from pyglm.cross_validation import CrossValidation, in_folds
-from pyglm.errors import check_choice
+from pyglm.cross_validation import CrossValidation, check_folds, in_folds
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.formula.scope import caller_names
 from pyglm.formula.terms import parse_formula
@@ -16,8 +17,8 @@ from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.dispatch import read_matrix, read_table
 from pyglm.model_frame.placement import check_scales
 from pyglm.path import Grid, PenalisedPath
-from pyglm.penalised.losses import MEASURES, check_measure
-from pyglm.penalty import Penalty
+from pyglm.penalised.losses import check_measure
+from pyglm.penalty import Factors, Penalty
 from pyglm.r_names import check_keywords, explaining
 
 _GAUSSIAN = gaussian()
@@ -29,12 +30,12 @@ def glm_path(
     data: Any,
     family: FamilyLike = _GAUSSIAN,
     l1_ratio: float = 1.0,
-    lambdas: Any = None,
+    lambdas: ArrayLike | None = None,
     *,
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
     standardize: bool = True,
-    factors: Any = None,
+    factors: Factors = None,
     add_intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
@@ -92,9 +93,10 @@ def cv_glm(
     data: Any,
     family: FamilyLike = _GAUSSIAN,
     l1_ratio: float = 1.0,
-    lambdas: Any = None,
+    lambdas: ArrayLike | None = None,
     *,
-    folds: Any = 10,
+    folds: int | str | ArrayLike = 10,
+    stratify: bool = False,
     seed: int | None = None,
     measure: str = "deviance",
     **path_arguments: Any,
@@ -104,20 +106,26 @@ def cv_glm(
     Args:
         folds: How many random folds of equal size; or each row's fold, as labels or as the name
             of a column.
+        stratify: Whether random folds share out the response evenly: by class if it is binary or
+            multinomial, else by quantile.
         seed: Of the random folds.
-        measure: The loss: `"deviance"`, `"mse"`, `"mae"`, or `"class"` for the share misclassified.
+        measure: `"deviance"`, `"mse"`, `"mae"`, `"class"` for the share misclassified, or for a
+            binomial fit `"auc"`, the area under the ROC curve, which is maximised.
 
     >>> cv = cv_glm("Purchased ~ Age + Gender", ads, binomial(), folds=5, seed=1)
     >>> cv.fit("1se").nonzero
     ['Age']
+    >>> cv = cv_glm("Purchased ~ Age", ads, binomial(), measure="auc", stratify=True, seed=1)
+    >>> bool(cv.table.loc[cv.lambda_min, "mean"] == cv.table["mean"].max())
+    True
     """
-    check_choice("measure", measure, MEASURES)
+    check_folds(folds, stratify)
     check_measure(measure, as_family(family))
     check_keywords("cv_glm", (cv_glm, glm_path), path_arguments)
     if isinstance(formula, str) and isinstance(folds, str):
         formula = _without_folds(formula, folds)
     path = glm_path(formula, data, family, l1_ratio, lambdas, **path_arguments)
-    return CrossValidation(path, *in_folds(path.training, folds, seed), measure)
+    return CrossValidation(path, *in_folds(path, folds, stratify, seed), measure)
 
 
 def _without_folds(formula: str, folds: str) -> str:

@@ -1,6 +1,6 @@
-"""Penalised fits from sums over the rows, wherever those live.
+"""Penalised fits from X'WX and other sums over the rows, which need not be in memory.
 
-A path forms X'WX at a dozen or so anchors along its way, and solves the lambdas between them as
+A path forms X'WX at a dozen or so interpolation nodes, and solves all the lambdas between them as
 one `PathBatch`.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from pyglm.arrays import Array, largest
 from pyglm.control import Control
+from pyglm.design import costs
 from pyglm.estimation.gradient import gradient_iteration
 from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.solution import Solution
@@ -19,21 +20,20 @@ from pyglm.families import Family
 from pyglm.optim.active_set import ActiveFactor, minimise
 from pyglm.penalised.path_batch import PathBatch
 from pyglm.penalised.proximal import Expansion, PenalisedIteration, Proximal, optimum
-from pyglm.penalised.theta_path import Known, continued
+from pyglm.penalised.theta_path import PathPoint, continued
 
-_ANCHOR_TOLERANCE = 0.01  # an anchor need only be near the path
-_ANCHOR_CHANGE = 0.15  # in X'WX from one anchor to the next
-_ANCHOR_VALUES = 2**27
+_NODE_TOLERANCE = 0.01  # a node need only be near the path
+_NODE_CHANGE = 0.15  # relative, in X'WX from one node to the next
 
 
 class GramSolver:
-    """Solves for a `proximal` whose strengths are those of lambda = 1, from the point `start`."""
+    """Minimises a `proximal`, given at lambda = 1, at any lambda from the point `start`."""
 
     def __init__(self, proximal: Proximal, start: Array, asked: Family, control: Control) -> None:
         self.proximal, self.asked, self.control = proximal, asked, control
-        point, quadratic = proximal.expand(start, proximal.latest.get(proximal.family))
+        point, quadratic = proximal.expand(start, proximal.last_gram.get(proximal.family))
         self.start = Expansion(start, point.deviance, point.score, quadratic)
-        proximal.latest[proximal.family] = quadratic
+        proximal.last_gram[proximal.family] = quadratic
 
     @property
     def score(self) -> Array:
@@ -51,44 +51,45 @@ class GramSolver:
 
     def solve_by_gradient(self, method: str, lam: float, guess: Array | None) -> Solution:
         """For ridge alone, which is smooth."""
-        whole, strengths = self.proximal, self.proximal.strengths.times(lam)
-        smooth = replace(
-            Likelihood.of(whole.working, whole.family, whole.totals), ridge=strengths.l2
-        )
-        guesses = [self.start.coef] + ([] if guess is None else [whole.working.to_working(guess)])
+        base, strengths = self.proximal, self.proximal.strengths.times(lam)
+        smooth = replace(Likelihood.of(base.working, base.family, base.totals), ridge=strengths.l2)
+        guesses = [self.start.coef] + ([] if guess is None else [base.working.to_working(guess)])
         best = min((smooth.at(coef, None) for coef in guesses), key=lambda point: point.deviance)
         return optimum(
             gradient_iteration(method, smooth, best, self.control), strengths, self.asked
         )
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        self.proximal, guess = replace(self.proximal, kept=ActiveFactor(for_path=True)), None
+        self.proximal, guess = (
+            replace(self.proximal, active_factor=ActiveFactor(for_path=True)),
+            None,
+        )
         fixed = self.asked == self.proximal.family  # so there is no theta to estimate
-        found = self._side_by_side(lambdas, tolerance) if fixed else []
+        found = self._batch(lambdas, tolerance) if fixed else []
         for lam, solution in zip(lambdas, found, strict=False):
             solution = solution or self.solve(lam, guess)
             guess = solution.coef
             yield solution
-        known: list[Known] = []
+        recent: list[PathPoint] = []
         for lam in lambdas[len(found) :]:
             solution = None
-            if len(known) == 2 and not fixed:
-                solution = continued(self.proximal, known[0], known[1], lam, tolerance)
+            if len(recent) == 2 and not fixed:
+                solution = continued(self.proximal, recent[0], recent[1], lam, tolerance)
             solution = solution or self.solve(lam, guess)
             self.proximal, guess = replace(self.proximal, family=solution.family), solution.coef
-            known = [*known[-1:], (lam, solution)]
+            recent = [*recent[-1:], (lam, solution)]
             yield solution
 
-    def _side_by_side(self, lambdas: Array, tolerance: float) -> list[Solution | None]:
-        """The optima as far as the anchors reach; None for those that must be solved alone."""
-        places, anchors = np.zeros(len(lambdas)), [self.start]
+    def _batch(self, lambdas: Array, tolerance: float) -> list[Solution | None]:
+        """The optima up to the last node; None for those that must be solved alone."""
+        positions, nodes = np.zeros(len(lambdas)), [self.start]
         if not self.proximal.linear:
-            indices, anchors = self._anchors(lambdas)
+            indices, nodes = self._nodes(lambdas)
             if len(indices) < 2:
                 return []
             lambdas = lambdas[: indices[-1] + 1]
-            places = np.interp(-lambdas, -lambdas[indices], np.arange(len(indices)))
-        optima, deviances = PathBatch(self.proximal, lambdas, places, anchors).solve(tolerance)
+            positions = np.interp(-lambdas, -lambdas[indices], np.arange(len(indices)))
+        optima, deviances = PathBatch(self.proximal, lambdas, positions, nodes).solve(tolerance)
         family, totals = self.proximal.family, self.proximal.totals
         coefs = np.ascontiguousarray(self.proximal.working.to_model(optima.T).T)
         return [
@@ -96,50 +97,52 @@ class GramSolver:
             for coef, d in zip(coefs, deviances.clip(0).tolist(), strict=True)
         ]
 
-    def _anchors(self, lambdas: Array) -> tuple[list[int], list[Expansion]]:
-        """Expansions near the path, closer together where X'WX changes faster.
+    def _nodes(self, lambdas: Array) -> tuple[list[int], list[Expansion]]:
+        """Expansions near the path and their lambdas' indices, closer where X'WX changes faster.
 
-        They end early at the edge of the means' range, at a perfect fit, or when they fill memory.
+        They end early at the boundary of the valid means, at a perfect fit, or at a memory limit.
         """
         indices: list[int] = []
-        anchors, stride, index = [self.start], 4.0, 0
-        while found := self._anchor(anchors[-1], lambdas[index]):
-            anchors.append(found[0])
+        nodes, stride, index = [self.start], 4.0, 0
+        while found := self._next_node(nodes[-1], lambdas[index]):
+            nodes.append(found[0])
             indices.append(index)
-            perfect = anchors[-1].deviance < 1e-3 * self.start.deviance
-            full = len(anchors) * self.start.quadratic.upper.size > _ANCHOR_VALUES
+            perfect = nodes[-1].deviance < 1e-3 * self.start.deviance
+            full = len(nodes) * self.start.quadratic.upper.size > costs.NODE_VALUES
             if index == len(lambdas) - 1 or perfect or full:
                 break
             if index:
-                stride = max(stride * min(_ANCHOR_CHANGE / (found[1] + 1e-9), 2.0), 2.0)
+                stride = max(stride * min(_NODE_CHANGE / (found[1] + 1e-9), 2.0), 2.0)
             index = min(index + round(stride), len(lambdas) - 1)
-        return indices, anchors[1:]
+        return indices, nodes[1:]
 
-    def _anchor(self, last: Expansion, lam: float) -> tuple[Expansion, float] | None:
-        """The next anchor, and how much X'WX has changed. If little, one step is near enough."""
-        whole, coef = self.proximal, last.coef.copy()
-        minimise(last.quadratic, coef, last.score.copy(), *whole.strengths.times(lam), whole.kept)
-        point, quadratic = whole.expand(coef, None)
+    def _next_node(self, last: Expansion, lam: float) -> tuple[Expansion, float] | None:
+        """The next node and the change in X'WX. One Newton step will do if that is small."""
+        base, coef = self.proximal, last.coef.copy()
+        minimise(
+            last.quadratic, coef, last.score.copy(), *base.strengths.times(lam), base.active_factor
+        )
+        point, quadratic = base.expand(coef, None)
         nearest = last
         if point.deviance < inf:
-            anchor = Expansion(coef, point.deviance, point.score, quadratic)
-            change = _change(last, anchor)
-            if change < 2 * _ANCHOR_CHANGE:
-                return anchor, change
-            nearest = anchor if change < 1 else last
-        proximal = replace(whole.times(lam), reuse=False)
-        descent = PenalisedIteration(proximal, proximal.point(nearest), self.control)
-        descent.run(tolerance=_ANCHOR_TOLERANCE)
-        if descent.boundary or not descent.converged:
+            node = Expansion(coef, point.deviance, point.score, quadratic)
+            change = _relative_change(last, node)
+            if change < 2 * _NODE_CHANGE:
+                return node, change
+            nearest = node if change < 1 else last
+        proximal = replace(base.times(lam), reuse=False)
+        iteration = PenalisedIteration(proximal, proximal.point(nearest), self.control)
+        iteration.run(tolerance=_NODE_TOLERANCE)
+        if iteration.boundary or not iteration.converged:
             return None
-        anchor = descent.point.gram.expansion
-        return anchor, _change(last, anchor)
+        node = iteration.point.gram.expansion
+        return node, _relative_change(last, node)
 
 
-def _change(a: Expansion, b: Expansion) -> float:
-    """About by what share X'WX differs: on its diagonal, or along the way between."""
-    way = b.coef - a.coef
+def _relative_change(a: Expansion, b: Expansion) -> float:
+    """The relative change in X'WX: on its diagonal, or in the direction from `a` to `b`."""
+    chord = b.coef - a.coef
     first, second = a.quadratic.squares(), b.quadratic.squares()
-    leaving, arriving = way.dot(a.quadratic.dot(way)), way.dot(b.quadratic.dot(way))
+    before, after = chord.dot(a.quadratic.dot(chord)), chord.dot(b.quadratic.dot(chord))
     diagonal = largest(abs(second - first) / (first + second + 1e-300))
-    return 2 * max(diagonal, abs(arriving - leaving) / (arriving + leaving + 1e-300))
+    return 2 * max(diagonal, abs(after - before) / (after + before + 1e-300))

@@ -1,5 +1,10 @@
-"""A penalised likelihood, in the form that the IWLS loop can climb."""
+"""Proximal Newton steps for a deviance with an elastic-net penalty.
 
+Each step minimises the penalty plus the deviance's second-order Taylor expansion (Lee, Sun and
+Saunders 2014).
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -9,12 +14,13 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.control import Control
+from pyglm.design.block import Block
 from pyglm.estimation.iteration import Iteration
 from pyglm.estimation.likelihood import Likelihood, Point
 from pyglm.estimation.outer import optimise
 from pyglm.estimation.solution import Solution, solution_at
 from pyglm.families.family import Family, Information, Working
-from pyglm.optim.active_set import ActiveFactor, GramQuadratic, minimise
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic, Quadratic, minimise
 from pyglm.optim.cholesky import cholesky
 from pyglm.penalised.passes import many_sums
 
@@ -25,7 +31,7 @@ class Strengths(NamedTuple):
     l1: Array
     l2: Array
 
-    def times(self, lam: Any) -> "Strengths":
+    def times(self, lam: float | Array) -> "Strengths":
         return Strengths(np.multiply.outer(lam, self.l1), np.multiply.outer(lam, self.l2))
 
     def take(self, columns: Array) -> "Strengths":
@@ -42,11 +48,11 @@ class Expansion(NamedTuple):
     coef: Array
     deviance: float
     score: Array
-    quadratic: Any
+    quadratic: Any  # X'WX: a `GramQuadratic`, except for large working sets
 
 
 class ProximalStep(NamedTuple):
-    """The way to the penalised minimum of an expansion. It stands in for a factored X'WX."""
+    """The step to the penalised minimum of an expansion. It stands in for a factored X'WX."""
 
     expansion: Expansion
     step: Array
@@ -58,16 +64,16 @@ class ProximalStep(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Proximal(Likelihood):
-    """The deviance plus a penalty, for proximal Newton steps.
+    """The deviance plus a penalty, as an objective for `newton`.
 
     The score of its points is X'WX times the step: the likelihood's score less the penalty's
-    subgradient where the step ends. So `newton` finds the fall that a step promises as usual.
+    subgradient where the step ends. So `newton` computes the Newton decrement as usual.
     """
 
     strengths: Strengths
     reuse: bool = True  # whether an old X'WX may serve once the steps are short
-    latest: dict[Family, Any] = field(default_factory=dict)  # the last X'WX, by its family
-    kept: ActiveFactor | None = field(default_factory=ActiveFactor)
+    last_gram: dict[Family, Quadratic] = field(default_factory=dict)  # valid only for that family
+    active_factor: ActiveFactor | None = field(default_factory=ActiveFactor)
 
     @property
     def canonical(self) -> bool:
@@ -78,16 +84,16 @@ class Proximal(Likelihood):
         return 0.003
 
     def at(self, coef: Array, information: Information) -> Point:
-        stale = self.linear or (self.reuse and information != "observed")
-        point, quadratic = self.expand(coef, self.latest.get(self.family) if stale else None)
+        reusable = self.linear or (self.reuse and information != "observed")
+        point, quadratic = self.expand(coef, self.last_gram.get(self.family) if reusable else None)
         if point.deviance == inf:
             return point
-        self.latest.clear()
-        self.latest[self.family] = quadratic
+        self.last_gram.clear()
+        self.last_gram[self.family] = quadratic
         return self.point(Expansion(coef, point.deviance, point.score, quadratic))
 
-    def expand(self, coef: Array, quadratic: Any) -> tuple[Point, Any]:
-        """The sums at `coef`, and X'WX there unless one is given."""
+    def expand(self, coef: Array, quadratic: Quadratic | None) -> tuple[Point, Any]:
+        """The unpenalised deviance and score at `coef`, and X'WX there unless one is given."""
         if quadratic is not None:
             return super().at(coef, None), quadratic
         plain = Likelihood(self.working, self.family, self.totals, self.unit, self.typical_eta)
@@ -95,15 +101,17 @@ class Proximal(Likelihood):
         if point.deviance == inf:
             return point, None
         if not self._convex(point):
-            point = plain.under(Floored(self.family)).at(coef, "observed")
+            point = plain.under(FlooredWeights(self.family)).at(coef, "observed")
         return point, GramQuadratic(point.gram)
 
     def sums(self, coefs: Array) -> tuple[Array, Array]:
         """The unpenalised deviance and score for each row of coefficients, from one pass."""
         raws = np.ascontiguousarray((self.working.coding @ coefs.T).T)
-        sums = partial(many_sums, self.family, raws, self.typical_eta)
-        deviances, scores = self.working.rows.reduce(sums)
+        deviances, scores = self.working.rows.reduce(self._block_sums(raws))
         return deviances, np.ascontiguousarray(self.working.from_raw(scores.T).T)
+
+    def _block_sums(self, raws: Array) -> Callable[[Block], tuple[Array, Array]]:
+        return partial(many_sums, self.family, raws, self.typical_eta)
 
     def _convex(self, point: Point) -> bool:
         if always_convex(self.family):
@@ -115,9 +123,10 @@ class Proximal(Likelihood):
         return replace(self, strengths=self.strengths.times(lam))
 
     def point(self, expansion: Expansion) -> Point:
+        """The penalised point at an expansion's centre, with its proximal step."""
         start, deviance, score, quadratic = expansion
         coef, gradient = start.copy(), score.copy()
-        minimise(quadratic, coef, gradient, *self.strengths, self.kept)
+        minimise(quadratic, coef, gradient, *self.strengths, self.active_factor)
         step = ProximalStep(expansion, coef - start)
         deviance += self.strengths.cost(start)
         return Point(start, deviance, score - gradient, step, "expected")
@@ -131,8 +140,8 @@ def always_convex(family: Family) -> bool:
     return family.canonical or (family.concave and family.unrestricted)
 
 
-class Floored(Family):
-    """A family whose observed information is kept positive, so that each step is a convex problem.
+class FlooredWeights(Family):
+    """A family whose observed weights are at least 1% of the expected, so that steps are convex.
 
     Near a perfect fit this converges ten times as fast as the expected information does.
     """
@@ -150,7 +159,7 @@ class Floored(Family):
 
 
 class PenalisedIteration(Iteration):
-    """A climb of a `Proximal`, which has a finite optimum whatever the rank or the separation."""
+    """Minimises a `Proximal`, whose optimum is finite despite aliasing or separation."""
 
     def __init__(self, proximal: Proximal, point: Point, control: Control) -> None:
         super().__init__(proximal, point, control, ranked=True)
@@ -162,7 +171,7 @@ class PenalisedIteration(Iteration):
 def optimum(
     iteration: Iteration, strengths: Strengths, asked: Family, tolerance: float | None = None
 ) -> Solution:
-    """Climb to the optimum; to that of theta too, if `asked` has none."""
+    """Iterate to the optimum, also estimating theta if the family `asked` for leaves it open."""
     parameter_se, coef = optimise(iteration, asked, tolerance), iteration.coef
     return solution_at(
         iteration.likelihood,

@@ -1,7 +1,7 @@
-"""Dense columns rounded to 16 bits, whose products take a quarter of the time.
+"""Dense columns quantised to 16 bits, which makes wide fits 1.3 to 2.7 times as fast.
 
-They only steer: each score that a fit rests on comes from the columns themselves. Import this
-lazily: it needs numba.
+They serve only for search directions and for screening: convergence is judged by the score of the
+exact columns. Import this lazily: it needs numba.
 """
 
 import numpy as np
@@ -12,15 +12,14 @@ from pyglm.design.kernels import compiled
 from pyglm.parallel import ordered_map
 
 _LEVELS = 32767
-_RUN = 2048  # rows summed in single precision: so few that rounding stays under half a unit
-_CACHED = 2_000_000  # values, so few that reading them all is quicker
+_SUMMED_ROWS = 2048  # so few that rounding in single precision stays under half a unit
 single = np.float32
 
 
 class Quantised:
     """A matrix whose k-th row is `values[chosen[k]] * units[k]`."""
 
-    __array_ufunc__ = None  # so that NumPy leaves `v @ coarse` to us
+    __array_ufunc__ = None  # so that NumPy leaves `v @ quantised` to us
 
     def __init__(self, values: Array, chosen: Array, units: Array) -> None:
         self.values, self.chosen, self.units = values, chosen, units
@@ -75,30 +74,30 @@ def _squares(values: Array, chosen: Array, w: Array, out: Array) -> None:
 
 @compiled
 def _dots(values: Array, chosen: Array, units: Array, v: Array, unit_v: Array, out: Array) -> None:
-    """Four rows at a time, against a `v` that is scaled to suit single precision."""
+    """Add the matrix times `v` to `out`, four rows at a time, scaling `v` for single precision."""
     size, last = 1e-300, len(chosen) - 1
     for i in range(len(v)):
         size += abs(v[i])
     scale = 1 / size
     for i in range(len(v)):
         unit_v[i] = v[i] * scale
-    for first in range(0, len(v), _RUN):
-        rows = slice(first, first + _RUN)
-        run = unit_v[rows]
+    for first in range(0, len(v), _SUMMED_ROWS):
+        rows = slice(first, first + _SUMMED_ROWS)
+        part = unit_v[rows]
         for k in range(0, last + 1, 4):
             kb, kc, kd = min(k + 1, last), min(k + 2, last), min(k + 3, last)
             a, b = values[chosen[k]][rows], values[chosen[kb]][rows]
             c, d = values[chosen[kc]][rows], values[chosen[kd]][rows]
             sa = sb = sc = sd = single(0)
-            for i in range(len(run)):
-                sa, sb = sa + single(a[i]) * run[i], sb + single(b[i]) * run[i]
-                sc, sd = sc + single(c[i]) * run[i], sd + single(d[i]) * run[i]
+            for i in range(len(part)):
+                sa, sb = sa + single(a[i]) * part[i], sb + single(b[i]) * part[i]
+                sc, sd = sc + single(c[i]) * part[i], sd + single(d[i]) * part[i]
             out[k], out[kb], out[kc], out[kd] = (
                 out[k] + sa,
                 out[kb] + sb,
                 out[kc] + sc,
                 out[kd] + sd,
-            )
+            )  # in one assignment, as the last four may repeat a row
     for k in range(len(out)):
         out[k] *= units[k] * size
 
@@ -107,7 +106,7 @@ def _dots(values: Array, chosen: Array, units: Array, v: Array, unit_v: Array, o
 def _combine(
     values: Array, chosen: Array, units: Array, coef: Array, total: Array, out: Array
 ) -> None:
-    """Likewise, with the rows left over done singly."""
+    """Set `out` to `coef` times the matrix, four rows at a time, and any others singly."""
     size, whole = 1e-300, len(chosen) // 4 * 4
     for k in range(len(chosen)):
         size += abs(coef[k] * units[k])

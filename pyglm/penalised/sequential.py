@@ -1,4 +1,4 @@
-"""Penalised fits one lambda at a time, for problems whose Hessian is large."""
+"""Penalised multinomial fits one lambda at a time, where the Hessian is too large for a batch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from pyglm.optim.newton import Descent, descend
 from pyglm.optim.objective import Point
 from pyglm.penalised.proximal import Strengths
 from pyglm.penalised.symmetric_lasso import WorkingSet
+from pyglm.penalised.warm_start import Optimum, extrapolated
 
 
 @dataclass
@@ -24,30 +25,32 @@ class SequentialSolver:
     task: VectorProblem
     smooth: VectorLikelihood
     strengths: Strengths
-    loose: Array
+    unpenalised: Array
     start: Array
     lasso: bool  # or else a ridge alone
     control: Control
-    objective: Any = None  # the last lambda's, which lends what it has built
+    objective: Any = None  # kept between lambdas, with its Hessian or preconditioner
 
     def solve(self, lam: float, guess: Array | None = None) -> Solution:
         guess = None if guess is None else self.smooth.working.to_working(guess)
-        return self._solution(lam, self._cold(lam, guess, self.control))
+        return self._solution(lam, self._cold_start(lam, guess, self.control))
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
-        # The last step is taken too, and leaves a tenth of itself or less.
+        # The final step is applied too, and leaves an error of a tenth of its length or less.
         control = replace(self.control, tolerance=min(10 * tolerance, 0.5))
-        behind: list[tuple[float, Array]] = []
+        recent: list[Optimum] = []
         for lam in lambdas:
-            found = (self._warm if behind else self._cold)(lam, _ahead(behind, lam), control)
-            behind = [*behind[-1:], (lam, found.coef)]
+            found = (self._warm_start if recent else self._cold_start)(
+                lam, _predicted(recent, lam), control
+            )
+            recent = [*recent[-1:], (lam, found.coef)]
             yield self._solution(lam, found)
 
-    def _cold(self, lam: float, guess: Array | None, control: Control) -> Descent:
+    def _cold_start(self, lam: float, guess: Array | None, control: Control) -> Descent:
         strengths = self.strengths.times(lam)
         if self.lasso:
             lasso = self.objective = WorkingSet(
-                self.smooth, self.task.columns, self.loose, strengths
+                self.smooth, self.task.columns, self.unpenalised, strengths
             )
             guess = self.start if guess is None else min(guess, self.start, key=lasso.value)
             return self._descend(lasso.at(guess, "expected"), control)
@@ -57,7 +60,7 @@ class SequentialSolver:
         found = self._descend(point, control)
         return found._replace(history=history + found.history)
 
-    def _warm(self, lam: float, guess: Array, control: Control) -> Descent:
+    def _warm_start(self, lam: float, guess: Array, control: Control) -> Descent:
         objective, strengths = self.objective, self.strengths.times(lam)
         if isinstance(objective, WorkingSet):
             objective.strengths = strengths
@@ -74,12 +77,12 @@ class SequentialSolver:
         return solution_at(self.smooth, coef, deviance, converged, history)
 
 
-def _ahead(behind: list[tuple[float, Array]], lam: float) -> Array | None:
-    """Where the last two optima point, if they are near. No coefficient passes through zero."""
-    if len(behind) < 2:
-        return behind[0][1] if behind else None
-    (earlier, old), (later, new) = behind
+def _predicted(recent: list[Optimum], lam: float) -> Array | None:
+    """The last two optima extrapolated, if they are near, with no coefficient changing sign."""
+    if len(recent) < 2:
+        return recent[0][1] if recent else None
+    (earlier, _), (later, new) = recent
     if not lam > 0.5 * later > 0.25 * earlier:
         return new
-    coef = new + (new - old) * min((later - lam) / (earlier - later), 1.0)
+    coef = extrapolated(recent[0], recent[1], lam)
     return np.where(coef * new > 0, coef, 0.0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, namespace
+from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.design import Design, narrowed
 from pyglm.design.vector import VectorDesign
@@ -24,18 +25,17 @@ from pyglm.estimation.vector_start import forms_hessian
 from pyglm.families import VectorFamily
 from pyglm.parallel import serial_blas
 from pyglm.penalised.gram_solver import GramSolver
-from pyglm.penalised.problem import PATH_SLACK, Problem, column_spreads
+from pyglm.penalised.problem import PATH_TOLERANCE, Problem, column_sds
 from pyglm.penalised.proximal import Strengths
 from pyglm.penalised.sequential import SequentialSolver
-from pyglm.penalised.symmetric_lasso import WholeHessian
-
-_WHOLE_HESSIAN = 600  # coefficients, past which a lasso expands only those of a working set
+from pyglm.penalised.symmetric_lasso import FullHessian
 
 
-class _ByClass(NamedTuple):
-    """The change from a run of coefficients for each contrast to a table of columns by classes.
+class _ClassTable(NamedTuple):
+    """The change from coefficients by contrast to a flattened table of columns by classes.
 
-    The table is flattened. Where adding to every class costs nothing, it holds glmnet's choice.
+    Where adding a constant to every class changes neither likelihood nor penalty, it takes glmnet's
+    choice: a median of zero under the lasso, and a mean of zero for unpenalised columns.
     """
 
     contrasts: Array
@@ -44,9 +44,8 @@ class _ByClass(NamedTuple):
 
     def to_model(self, coef: Array) -> Array:
         classes, count = self.contrasts.shape
-        table = self.contrasts @ coef.reshape(count, len(self.free), prod(coef.shape[1:])).swapaxes(
-            0, 1
-        )
+        by_contrast = coef.reshape(count, len(self.free), prod(coef.shape[1:]))
+        table = self.contrasts @ by_contrast.swapaxes(0, 1)
         if self.median:
             table -= np.median(table, axis=1, keepdims=True)
         table[self.free] -= table[self.free].mean(1, keepdims=True)
@@ -62,40 +61,45 @@ class SymmetricProblem(Problem):
     def _prepare(self, working: WorkingDesign, columns: Array) -> None:
         self.family: VectorFamily = self.call.family  # type: ignore[assignment]
         self.predictors = self.family.predictors(self.model.classes, penalised=True)
-        self.classes, spreads = len(self.predictors), working.column_max_abs()
+        self.classes, sds = len(self.predictors), working.column_max_abs()
         if self.penalty.standardize:
-            spreads = column_spreads(self.design)[columns]
-        null, aliased = self._unpenalised(np.flatnonzero(self.factors == 0))
-        strengths, lasso, usable = self._strengths(columns, spreads)
+            sds = column_sds(self.design)[columns]
+        null, aliased = self._null_fit(np.flatnonzero(self.factors == 0))
+        strengths, lasso, usable = self._strengths(columns, sds)
         usable &= ~aliased[columns]
-        self.aliased, self.weights = np.tile(aliased, self.classes), lasso[usable]
+        self.aliased, self.lasso_weights = np.tile(aliased, self.classes), lasso[usable]
         self._stack(working if usable.all() else working.without(np.flatnonzero(~usable)))
-        self.strengths = Strengths(*(np.tile(part[usable], self.runs) for part in strengths))
+        self.strengths = Strengths(*(np.tile(part[usable], self.n_contrasts) for part in strengths))
         self.start = self.smooth.working.to_working(null.ravel())
 
     def _stack(self, columns: WorkingDesign) -> None:
-        """Make the likelihood, with a run of coefficients for every class if there is a lasso."""
+        """Make the likelihood: in all K classes under a lasso, in K - 1 contrasts under a ridge."""
         ratio, contrasts = self.penalty.l1_ratio, np.eye(self.classes)
         if ratio == 0:  # the optimum adds up to zero over the classes
             contrasts = np.linalg.qr(contrasts[:, 1:] - 1 / self.classes)[0]
-        self.lasso, self.runs = ratio > 0, contrasts.shape[1]
+        self.lasso, self.n_contrasts = ratio > 0, contrasts.shape[1]
         columns = columns.with_rows(columns.rows.with_scratch(4 * self.classes))
-        runs = (columns,) * self.runs, np.full(self.runs, self.design.size)
-        self.task = VectorProblem(self.family, self.predictors, *runs, contrasts, self.totals)
-        self.whole = (
-            0 < self.task.size <= _WHOLE_HESSIAN if self.lasso else forms_hessian(self.task)
+        designs = (columns,) * self.n_contrasts, np.full(self.n_contrasts, self.design.size)
+        self.task = VectorProblem(self.family, self.predictors, *designs, contrasts, self.totals)
+        self.full_hessian = (
+            0 < self.task.size <= costs.FULL_HESSIAN_COEFFICIENTS
+            if self.lasso
+            else forms_hessian(self.task)
         )
-        smooth, table = self.task.likelihood(), _ByClass(contrasts, self.factors == 0, ratio == 1)
+        smooth, table = (
+            self.task.likelihood(),
+            _ClassTable(contrasts, self.factors == 0, ratio == 1),
+        )
         self.smooth: Any = smooth.on(
             replace(smooth.working, changes=(table, *smooth.working.changes))
         )
-        loose = np.flatnonzero((self.weights == 0) & self.lasso)
-        self.loose = loose[:, None] + columns.size * np.arange(self.runs)
+        unpenalised = np.flatnonzero((self.lasso_weights == 0) & self.lasso)
+        self.unpenalised = unpenalised[:, None] + columns.size * np.arange(self.n_contrasts)
 
-    def _unpenalised(self, free: Array) -> tuple[Array, Array]:
+    def _null_fit(self, free: Array) -> tuple[Array, Array]:
         """The optimum at an infinite lambda, and which columns are aliased there."""
         design, control = narrowed(self.design, free), replace(self.call.control, trace=False)
-        null = iwls(self._plain(design), self.family, control, totals=self.totals)
+        null = iwls(self._reference_coded(design), self.family, control, totals=self.totals)
         if null.infinite is not None:
             names = self.model.names[free[null.infinite.reshape(self.classes - 1, -1).any(0)]]
             raise GLMError(
@@ -109,67 +113,68 @@ class SymmetricProblem(Problem):
         aliased[free] = null.aliased[: len(free)]
         return coef, aliased
 
-    def _plain(self, design: Design) -> VectorDesign:
+    def _reference_coded(self, design: Design) -> VectorDesign:
         """With the first predictor as the reference."""
         predictors = self.family.predictors(self.model.classes)
-        return VectorDesign(
-            design,
-            predictors,
-            tuple(np.arange(design.size * (not own.fixed)) for own in predictors),
-        )
+        columns = tuple(np.arange(0 if each.fixed else design.size) for each in predictors)
+        return VectorDesign(design, predictors, columns)
 
     @cached_property
     def null_deviance(self) -> float:
-        return vector_null_deviance(
-            self._plain(self.design),
-            self.family,
-            self.totals,
+        design, intercepts = (
+            self._reference_coded(self.design),
             [self.model.intercept] * self.classes,
         )
+        return vector_null_deviance(design, self.family, self.totals, intercepts)
 
     def largest_lambda(self) -> float:
-        score = self.smooth.at(self.start, None).score.reshape(self.runs, -1)
-        score, penalised = self.task.contrasts @ score, self.weights > 0
-        return float((abs(score[:, penalised]) / self.weights[penalised]).max(initial=0.0))
+        score = self.smooth.at(self.start, None).score.reshape(self.n_contrasts, -1)
+        score, penalised = self.task.contrasts @ score, self.lasso_weights > 0
+        return float((abs(score[:, penalised]) / self.lasso_weights[penalised]).max(initial=0.0))
 
     def solve_one(self, lam: float, start: Array | None = None) -> Solution:
         if lam == 0:
             return self._at_zero()
         with serial_blas(), quiet():
-            solver = self._side_by_side() if self.whole and self.lasso else self._in_turn()
-            return self._tabled(
-                solver.solve(
-                    lam, None if start is None else start.reshape(self.classes, -1).T.ravel()
-                )
+            solver = (
+                self._gram_solver()
+                if self.full_hessian and self.lasso
+                else self._sequential_solver()
             )
+            guess = None if start is None else start.reshape(self.classes, -1).T.ravel()
+            return self._by_class(solver.solve(lam, guess))
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
-        tolerance = min(PATH_SLACK * self.call.control.tolerance, 0.5)
+        tolerance = min(PATH_TOLERANCE * self.call.control.tolerance, 0.5)
         with serial_blas(), quiet():
             if len(positive := lambdas[lambdas > 0]):
-                solver = self._side_by_side() if self.whole else self._in_turn()
-                yield from map(self._tabled, solver.path(positive, tolerance))
+                solver = self._gram_solver() if self.full_hessian else self._sequential_solver()
+                yield from map(self._by_class, solver.path(positive, tolerance))
             if lambdas[-1] == 0:
                 yield self._at_zero()
 
-    def _tabled(self, found: Solution) -> Solution:
+    def _by_class(self, found: Solution) -> Solution:
         coef = found.coef.reshape(-1, self.classes).T.ravel()
         return replace(found, family=self.call.family, coef=coef, aliased=self.aliased)
 
-    def _side_by_side(self) -> GramSolver:
+    def _gram_solver(self) -> GramSolver:
         smooth, strengths = self.smooth, self.strengths
         plain = smooth.working, smooth.family, smooth.totals, smooth.unit, smooth.typical_eta
-        whole = WholeHessian(*plain, strengths=strengths, smooth=smooth, loose=self.loose)
-        return GramSolver(whole, self.start, smooth.family, self.call.control)
+        proximal = FullHessian(
+            *plain, strengths=strengths, smooth=smooth, unpenalised=self.unpenalised
+        )
+        return GramSolver(proximal, self.start, smooth.family, self.call.control)
 
-    def _in_turn(self) -> SequentialSolver:
-        problem = self.task, self.smooth, self.strengths, self.loose, self.start
+    def _sequential_solver(self) -> SequentialSolver:
+        problem = self.task, self.smooth, self.strengths, self.unpenalised, self.start
         return SequentialSolver(*problem, self.lasso, self.call.control)
 
     def _at_zero(self) -> Solution:
-        """Nothing now stands against aliasing and separation: the plain solver looks for them."""
+        """Without a penalty there may be aliasing or separation, which only IWLS detects."""
         kept, size = np.flatnonzero(self.factors < inf), self.design.size
-        found = iwls(self._plain(self.design.select(kept)), self.family, self.call.control)
+        found = iwls(
+            self._reference_coded(self.design.select(kept)), self.family, self.call.control
+        )
 
         def padded(flat: Array) -> Array:
             table = np.zeros((self.classes, size), flat.dtype)
@@ -203,9 +208,8 @@ def _losses(each: list[LinearPredictors], measure: str, block: Block) -> Array:
         if measure == "deviance":
             loss = xp.where(block.weights > 0, family.working(y, eta, None).deviance, 0.0)
         elif measure == "class":
-            loss = 1 - (
-                y * family.response(Block(eta, None, {"y": 1.0 * eta.argmax(0)}), len(eta))
-            ).sum(0)
+            predicted = family.response(Block(eta, None, {"y": 1.0 * eta.argmax(0)}), len(eta))
+            loss = 1 - (y * predicted).sum(0)
         else:
             loss = (abs(y - family.mean(eta)) ** (2 if measure == "mse" else 1)).sum(0)
         totals.append(block.total(loss))

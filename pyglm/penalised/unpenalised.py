@@ -1,4 +1,4 @@
-"""The part of a model that no penalty touches: where every path begins."""
+"""The fit of the unpenalised columns alone, with which every path begins."""
 
 from dataclasses import replace
 from math import inf, nan
@@ -43,7 +43,7 @@ def null_fit(call: Call, model: AnyModel, design: Design, totals: Totals, free: 
 
 
 def _constant_mean(family: Family, design: Design, totals: Totals, column: int) -> Solution | None:
-    """The fit of an intercept alone, unless it needs care: every mean is the response's."""
+    """An intercept's fit in closed form; None if it is on a boundary or needs iteration."""
     (low, high), mean = family.reachable(), np.array([totals.mean])
     if not (low < totals.mean < high and design.shift[column] and not family.pending):
         return None

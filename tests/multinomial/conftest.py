@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 import rdatasets
 
+from pyglm.design import costs
 from pyglm.estimation import vector_start
-from pyglm.penalised import symmetric, symmetric_lasso
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +66,7 @@ def as_if_large(monkeypatch):
 
     def switch():
         monkeypatch.setattr(vector_start, "_SMALL_HESSIAN", 0)
-        monkeypatch.setattr(symmetric, "_WHOLE_HESSIAN", 0)
-        monkeypatch.setattr(symmetric_lasso, "_NEWCOMERS", 5)
+        monkeypatch.setattr(costs, "FULL_HESSIAN_COEFFICIENTS", 0)
+        monkeypatch.setattr(costs, "MULTINOMIAL_GROWTH", 5)
 
     return switch

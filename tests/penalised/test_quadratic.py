@@ -42,10 +42,10 @@ def test_a_square_matrix_with_a_factor_kept_from_other_problems(seed, p, n, comp
 
 @pytest.mark.parametrize("form", [Quantised.of, sparse.csr_array])
 @pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
-def test_conjugate_gradients_steer_to_the_exact_minimum(form, scale):
+def test_conjugate_gradients_reach_the_exact_minimum(form, scale):
     rng = np.random.default_rng(0)
     X, w, y = columns(rng, 81, 2100), scale * rng.uniform(0.5, 2, 2100), rng.normal(size=2100)
-    quadratic = ColumnQuadratic(form(X), w, X**2 @ w, intercept=True, impatient=False)
+    quadratic = ColumnQuadratic(form(X), w, X**2 @ w, intercept=True, may_give_up=False)
     coef, l1, l2 = np.zeros(81), 20 * scale * (np.arange(81) > 0), np.zeros(81)
     for _ in range(7):
         minimise(quadratic, coef, X @ (w * (y - coef @ X)), l1, l2, ActiveFactor())
