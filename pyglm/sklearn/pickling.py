@@ -32,7 +32,7 @@ _PARAMETERS: dict[type, tuple[Callable[[Any], Any], Callable[[Record], Any]]] = 
 def packed(value: object) -> object:
     """A fit in the saved format, and likewise a family, link, penalty or control."""
     if isinstance(value, Fit):
-        return _packed_fit(without_rows(value))
+        return _packed_fit(value)
     if any(is_users(type(own)) for own in (value, getattr(value, "link", value))):
         return value
     for kind, (write, _) in _PARAMETERS.items():
@@ -55,6 +55,8 @@ def unpacked(value: Any) -> Any:
 
 def _packed_fit(fit: Fit) -> object:
     """The saved format and the user's functions; or the fit itself, if it cannot be saved."""
+    if isinstance(fit.model, Model) and fit.model.memory.trusted and fit.table_columns is None:
+        return without_rows(fit)  # an earlier pickle could not save it, and its table is gone
     functions = dict(fit.model.memory.objects) if isinstance(fit.model, Model) else {}
     for own in (fit.family, fit.family.link):
         functions |= {type(own).__name__: own} if is_users(type(own)) else {}
@@ -62,5 +64,5 @@ def _packed_fit(fit: Fit) -> object:
         state = _TAG, "Fit", content_of(fit), functions, packed(fit.call.control)
         unpacked(state)
     except GLMError:
-        return fit
+        return without_rows(fit)
     return state

@@ -264,3 +264,12 @@ def test_the_score_is_nan_if_a_prediction_is(kind, y):
     model = kind(formula="~ Gender", unseen="nan").fit(ADS, y)
     assert np.isnan(model.score({"Gender": ["Male", "Other", "Female"]}, y[:3]))
     assert np.isfinite(model.score(ADS, y))
+
+
+@pytest.mark.parametrize("formula", ["~ Gender.str.lower()", "~ I((Age - 40).abs())"])
+def test_a_formula_that_calls_a_method_survives_pickling(formula):
+    model = restored = GLMRegressor("poisson", formula=formula).fit(ADS, VISITS)
+    for _ in range(2):
+        restored = pickle.loads(pickle.dumps(restored))
+        assert_allclose(restored.predict(ADS), model.predict(ADS))
+        assert restored.fit_.table_columns is None
