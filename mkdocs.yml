@@ -30,6 +30,7 @@ nav:
       - formulas.md
       - hard-fits.md
       - multinomial.md
+      - surveys.md
       - penalties.md
       - solvers.md
   - After the fit:

@@ -1,4 +1,4 @@
-"""Time links with walls or several peaks, theta and Firth's method, beside R's fastglm.
+"""Time links with boundaries or several optima, theta and Firth's method, beside R's fastglm.
 
 fastglm is given a valid start where it cannot find one. On a boundary it has no answer to compare.
 """

@@ -8,6 +8,7 @@ from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice
 from pyglm.families import Family, VectorFamily
 from pyglm.penalty import Penalty, check_penalty
+from pyglm.survey import Survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,11 @@ class Call:
     start: Any = None
     method: str = "iwls"
     penalty: Penalty | None = None
+    vcov: str | None = None
+    cluster: Any = None
+    design: Survey | None = None
+    correlation: str | None = None
+    time: Any = None
     formulas: Mapping[str, str] = field(default_factory=dict)  # of further linear predictors
 
     def __post_init__(self) -> None:
@@ -31,22 +37,34 @@ class Call:
         check_choice("method", self.method, ("iwls", "firth", "gd", "sgd", "lbfgs"))
         if self.penalty is not None:
             check_penalty(self.penalty)
+        if not isinstance(self.vcov, str | None):
+            raise GLMError("A fit's vcov= is a type, such as 'HC3'. Pass a matrix to its methods.")
+        check_choice("vcov", self.vcov, (None, "model", "HC0", "HC1", "HC2", "HC3", "HAC"))
+        if not isinstance(self.design, Survey | None):
+            raise GLMError("design= must be made by survey(), as in design=survey('weight').")
         if not isinstance(self.control, Control):
             raise GLMError(
                 f"control={self.control!r} must be a Control, such as Control(max_iter=50)."
             )
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the estimates maximise a likelihood, as a survey's and a GEE's do not."""
+        return self.design is None and self.correlation is None
 
     def __str__(self) -> str:
         parts = [
             f"formula = {self.formula}" if self.formula else "X, y",
             f"family = {self.family!r}",
         ]
-        for name in ("weights", "freq_weights", "offset", "subset"):
+        for name in ("weights", "freq_weights", "offset", "subset", "cluster", "time"):
             if (value := getattr(self, name)) is not None:
                 parts.append(f"{name} = {value if isinstance(value, str) else '<values>'}")
         parts += [f"{name} = {formula}" for name, formula in self.formulas.items()]
         parts += [f"method = {self.method!r}"] * (self.method != "iwls")
-        parts += [f"penalty = {self.penalty!r}"] * (self.penalty is not None)
+        for name in ("penalty", "vcov", "design", "correlation"):
+            if (value := getattr(self, name)) is not None:
+                parts.append(f"{name} = {value!r}")
         return f"{'glm' if self.formula else 'glm_fit'}({', '.join(parts)})"
 
 

@@ -6,7 +6,6 @@ from itertools import compress
 from math import log
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
@@ -14,30 +13,38 @@ from pyglm.call import Call
 from pyglm.comparison import by_term, intervals, single_terms, updating
 from pyglm.comparison.nested import Nested
 from pyglm.comparison.refits import submodels
-from pyglm.comparison.significance import chosen_test
+from pyglm.comparison.significance import prepared
 from pyglm.comparison.table import DevianceTable
-from pyglm.design.design import Design
 from pyglm.effects.actual_expected import actual_expected, lift
+from pyglm.effects.averages import average_predictions
+from pyglm.effects.marginal_means import emmeans, pairwise
 from pyglm.effects.margins import margins
+from pyglm.effects.metrics import hosmer_lemeshow, metrics
 from pyglm.effects.relativities import relativities
 from pyglm.effects.tidy import glance, odds_ratios, rate_ratios, tidy
 from pyglm.errors import GLMError, check_choice
 from pyglm.estimation.solution import Solution
 from pyglm.inference import covariance
+from pyglm.inference.bootstrap import bootstrap
 from pyglm.inference.collinearity import vif
-from pyglm.inference.influence import dfbetas, influence
+from pyglm.inference.covariance import using
+from pyglm.inference.expressions import delta
+from pyglm.inference.influence import covratio, dfbetas, influence
 from pyglm.inference.overdispersion import overdispersion_test
+from pyglm.inference.own_covariance import own_covariance, solve_gee
 from pyglm.inference.randomised import quantile_residuals, simulate
 from pyglm.inference.tweedie_power import profile_power
 from pyglm.inference.wald import wald_test
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.training import Training
+from pyglm.plots.checks import plot_binned_residuals, plot_roc, plot_rootogram
 from pyglm.plots.coefficients import plot_coefficients
 from pyglm.plots.diagnostics import plot
 from pyglm.plots.performance import plot_actual_expected, plot_calibration, plot_lift
 from pyglm.plots.terms import plot_terms
 from pyglm.r_names import explain_methods
 from pyglm.refusals import RESTRICTED, check_offered
+from pyglm.results import accessors
 from pyglm.results.new_data import stream
 from pyglm.results.penalised_summary import PenalisedSummary
 from pyglm.results.predict import predict
@@ -81,7 +88,9 @@ class Fit(Results):
 
     steps: DevianceTable | None = None  # the path by which `step` came to this fit
 
-    predict = predict
+    model_matrix = accessors.model_matrix
+    weights = accessors.weights
+    y = property(accessors.response)
     stream = stream
     simulate = simulate
     save = save
@@ -101,6 +110,18 @@ class Fit(Results):
     vif = vif
     influence = influence
     dfbetas = dfbetas
+    covratio = covratio
+
+    emmeans = emmeans
+    pairwise = pairwise
+    average_predictions = average_predictions
+    metrics = metrics
+    hosmer_lemeshow = hosmer_lemeshow
+    plot_roc = plot_roc
+    plot_binned_residuals = plot_binned_residuals
+    plot_rootogram = plot_rootogram
+    delta = delta
+    bootstrap = bootstrap
 
     plot = plot
     plot_terms = plot_terms
@@ -108,6 +129,47 @@ class Fit(Results):
     plot_calibration = plot_calibration
     plot_lift = plot_lift
     plot_actual_expected = plot_actual_expected
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        *,
+        se_fit: bool = False,
+        interval: str | None = None,
+        level: float = 0.95,
+        vcov: Any = None,
+        offset: Any = None,
+        unseen: str = "error",
+        at: Any = None,
+        weights: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Predictions, one for each row of `newdata`: NaN where a value is missing.
+
+        Args:
+            newdata: Rows like those of the fit; by default the fit's own.
+            type: `"response"` for the mean, or each class's probability; `"link"` for the linear
+                predictors; `"terms"` for each term's centred share; `"class"` for the likeliest
+                label; `"distribution"` for the probability of each count; or one of several
+                parts by its name, such as `"zero"`.
+            se_fit: Whether to return a DataFrame of `fit`, `se`, `lower` and `upper`.
+            interval: `"confidence"` asks for the same, made on the link scale. `"prediction"`
+                gives the interval of a new observation instead.
+            level: The interval's level.
+            vcov: Another covariance than the fit's: a type such as `"HC3"`, or a matrix.
+            offset: The new rows' offset. One given by name or in the formula is re-evaluated.
+            unseen: `"error"` or `"nan"`, for a level that the fit did not see.
+            at: The counts of `type="distribution"`; by default 0 to the largest response.
+            weights: For a prediction interval, the new rows' prior weights or binomial trials.
+
+        >>> fit = glm("Purchased ~ Age", ads, binomial())
+        >>> list(fit.predict({"Age": [30, 50]}, interval="confidence").columns)
+        ['fit', 'se', 'lower', 'upper']
+        """
+        options = {"level": level, "offset": offset, "unseen": unseen, "at": at, "weights": weights}
+        return predict(
+            using(self, vcov), newdata, type, se_fit=se_fit, interval=interval, **options
+        )
 
     @property
     def linear_predictors(self) -> pd.Series | pd.DataFrame:
@@ -120,10 +182,10 @@ class Fit(Results):
         return self.predict()
 
     def residuals(self, type: str = "deviance", *, seed: Any = None) -> pd.Series | pd.DataFrame:
-        """Residuals of `type` "deviance", "pearson", "working", "response" or "quantile".
+        """Of `type` "deviance", "pearson", "working", "response", "quantile" or "partial".
 
         Quantile residuals are standard normal if the model is right. For a discrete response they
-        are randomised, from `seed`.
+        are randomised, from `seed`. Partial residuals are the working ones plus each term.
 
         >>> fit = glm("Purchased ~ Age", ads, binomial())
         >>> bool(np.isclose((fit.residuals() ** 2).sum(), fit.deviance))
@@ -132,6 +194,8 @@ class Fit(Results):
         if type == "quantile" and not self.family.categorical:
             check_offered(self.call, "quantile residuals")
             return quantile_residuals(self, seed)
+        if type == "partial" and not self.layout.several:
+            return predict(self, type="terms") + residuals(self, "working").to_numpy()[:, None]
         return residuals(self, type)
 
     def summary(
@@ -153,28 +217,44 @@ class Fit(Results):
             check_offered(self.call, "vcov")
         if self.penalty is not None:
             return PenalisedSummary(self)
-        matrix = None if vcov is None else self.covariance(vcov)
-        return summarise(self, dispersion, matrix, vcov if isinstance(vcov, str) else None)
+        return summarise(
+            using(self, "model" if vcov is None and dispersion and self.robust else vcov),
+            dispersion,
+        )
 
     def vcov(
-        self, type: str | None = None, cluster: Any = None, *, fix: bool = False
+        self,
+        type: str | None = None,
+        cluster: Any = None,
+        *,
+        fix: bool = False,
+        lags: int | None = None,
+        order_by: Any = None,
     ) -> pd.DataFrame:
-        """The covariance of the estimates: the model's own, or a sandwich estimate.
+        """The covariance of the estimates: the one that the fit reports, or another.
 
         Args:
-            type: `"HC0"` to `"HC3"`, as `sandwich::vcovHC`, or with clusters as
-                `sandwich::vcovCL`, whose default is `"HC0"`.
+            type: `"model"`; `"HC0"` to `"HC3"`, as `sandwich::vcovHC`, or with clusters as
+                `sandwich::vcovCL`, whose default is `"HC0"`; or `"HAC"`, as
+                `sandwich::NeweyWest(prewhite = FALSE)`.
             cluster: A column's name or its values; or a list of these, for multi-way clusters.
             fix: Whether to set negative eigenvalues, which multi-way clusters can give, to zero.
+            lags: For `"HAC"`, the longest lag; by default Newey and West's automatic choice.
+            order_by: For `"HAC"`, the column of times; by default the rows are in order.
 
         >>> fit = glm("Visits ~ Age", ads, poisson())
         >>> bool(fit.vcov("HC3").loc["Age", "Age"] > fit.vcov().loc["Age", "Age"])
         True
         """
-        if type is None and cluster is None:
-            return self.unscaled_vcov() * self.dispersion
-        matrix, names = covariance.robust(self, type, cluster, fix), self.layout.names
-        return pd.DataFrame(matrix, names, names, copy=False)
+        if type in (None, "model") and cluster is None and lags is None and order_by is None:
+            matrix = covariance.requested(self, type)
+        else:
+            matrix = covariance.blanked(
+                self, covariance.sandwich(self, type, cluster, lags, order_by)
+            )
+        if fix:
+            matrix = covariance.without_negative_eigenvalues(matrix, self.undefined)
+        return pd.DataFrame(matrix, self.layout.names, self.layout.names, copy=False)
 
     def covariance(self, vcov: Any = None) -> Array:
         """The matrix that a `vcov=` argument asks for: a type, or a matrix aligned by name.
@@ -182,7 +262,7 @@ class Fit(Results):
         >>> glm("Visits ~ Age", ads, poisson()).covariance("HC1").shape
         (2, 2)
         """
-        return np.asarray(self.vcov()) if vcov is None else covariance.requested(self, vcov)
+        return covariance.requested(self, vcov)
 
     def confint(
         self,
@@ -191,6 +271,7 @@ class Fit(Results):
         parm: Any = None,
         *,
         level: float = 0.95,
+        vcov: Any = None,
     ) -> pd.DataFrame:
         """Confidence intervals for the coefficients.
 
@@ -198,9 +279,10 @@ class Fit(Results):
             level_or_parm: A number is the `level`. Names are `parm`, which comes first in R.
             method: `"profile"` likelihood, with normal cutoffs as in R; or `"wald"`, which agrees
                 with the summary's z or t tests. The default is the profile wherever there is
-                one, but Wald's for several linear predictors.
+                one, but Wald's for several linear predictors or a robust covariance.
             parm: The coefficients wanted, by name, term or position; by default all.
             level: The confidence level.
+            vcov: Another covariance than the fit's, for Wald intervals.
 
         >>> list(glm("Purchased ~ Age", ads, binomial()).confint("Age", level=0.9).columns)
         ['lower', 'upper']
@@ -209,26 +291,44 @@ class Fit(Results):
             parm = level_or_parm
         elif level_or_parm is not None:
             level = level_or_parm
-        return intervals.confint(self, level, method, parm)
+        if vcov is not None and method == "profile":
+            raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
+        return intervals.confint(
+            using(self, vcov), level, "wald" if vcov is not None else method, parm
+        )
 
-    def anova(self, type: int | str = 1, test: str | None = None) -> DevianceTable:
+    def anova(
+        self,
+        type: int | str = 1,
+        test: str | None = None,
+        *,
+        vcov: Any = None,
+        dispersion: float | None = None,
+    ) -> DevianceTable:
         """The analysis of deviance, by term.
 
         Args:
             type: 1 tests each term after those to its left, 2 after all that do not contain it,
                 and 3 after all the others, as `car::Anova` does.
             test: `"LRT"`, `"F"`, `"Rao"` or `"Wald"`; by default F where the dispersion is
-                estimated, and else the likelihood ratio.
+                estimated, Wald's under a robust covariance, and else the likelihood ratio.
+            vcov: Another covariance than the fit's, for Wald tests.
+            dispersion: A known dispersion to use in place of the fit's.
 
         >>> glm("Purchased ~ Age * Gender", ads, binomial()).anova(type=2)["df"].to_dict()
         {'Age': 1.0, 'Gender': 1.0, 'Age:Gender': 1.0}
         """
         check_choice("type", type, _ANOVA_TYPES)
-        kind, test = _ANOVA_TYPES[type], chosen_test(self, test)
-        return by_term.sequential(self, test) if kind == 1 else by_term.marginal(self, kind, test)
+        (fit, test), kind = prepared(self, test, vcov, dispersion), _ANOVA_TYPES[type]
+        return by_term.sequential(fit, test) if kind == 1 else by_term.marginal(fit, kind, test)
 
     def drop1(
-        self, scope: str | Sequence[str] | None = None, test: str | None = None, k: float = 2
+        self,
+        scope: str | Sequence[str] | None = None,
+        test: str | None = None,
+        k: float = 2,
+        *,
+        vcov: Any = None,
     ) -> DevianceTable:
         """The model without each term in turn.
 
@@ -236,11 +336,13 @@ class Fit(Results):
             scope: The terms, as a formula or a list; by default all that no other term contains.
             test: As for `anova`.
             k: The AIC's penalty for each parameter.
+            vcov: As for `anova`.
 
         >>> list(glm("Purchased ~ Visits + Age * Gender", ads, binomial()).drop1().index)
         ['<none>', 'Visits', 'Age:Gender']
         """
-        return single_terms.drop1(self, scope, chosen_test(self, test), k)
+        fit, test = prepared(self, test, vcov)
+        return single_terms.drop1(fit, scope, test, k)
 
     def add1(
         self, scope: str | Sequence[str], test: str | None = None, k: float = 2
@@ -256,7 +358,7 @@ class Fit(Results):
         >>> list(glm("Purchased ~ Age", ads, binomial()).add1("~ . * Gender + Visits").index)
         ['<none>', 'Gender', 'Visits']
         """
-        return single_terms.add1(self, scope, chosen_test(self, test), k)
+        return single_terms.add1(self, scope, prepared(self, test)[1], k)
 
     def update(self, formula: str | None = None, **arguments: Any) -> "Fit":
         """Fit again, with a formula in which `.` is what was there, or other arguments of `glm`.
@@ -270,22 +372,22 @@ class Fit(Results):
             warn_of_fractions(fit)
         return fit
 
-    def submodels(self, model: AnyModel | None = None, design: Design | None = None) -> Nested:
-        """The models within this one, or within a larger one on the same rows, by their columns.
+    def submodels(self) -> Nested:
+        """The models within this one, by their columns.
 
         >>> fit = glm("Purchased ~ Age", ads, binomial())
         >>> (intercept_only,) = fit.submodels().measures([np.array([0])])
         >>> bool(np.isclose(intercept_only.deviance, fit.null_deviance))
         True
         """
-        return submodels(self, model, design)
+        return submodels(self)
 
     def __repr__(self) -> str:
         return brief(self) if self.penalty is None else repr(self.summary()).strip("\n")
 
 
 class PenalisedFit(Fit):
-    """What `glm` returns with a `penalty`. Figures that count parameters, and `se`, are NaN.
+    """What `glm` returns with a `penalty`. The AIC, `df_residual` and `se` are NaN.
 
     >>> fit = glm("Purchased ~ Age + Gender", ads, binomial(), penalty=lasso(0.05))
     >>> fit.nonzero
@@ -375,6 +477,10 @@ def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
             f"freq_weights= add up to {fit.nobs:g} observations, too few for {fit.rank} "
             "coefficients. They count repeats of a row: pass shares or precisions as weights=."
         )
+    if call.correlation is not None:
+        solve_gee(fit)
+    else:
+        fit.robust = own_covariance(fit)
     warn_of_solution(fit)
     if training.transient:
         fit.cache_row_statistics()

@@ -12,13 +12,16 @@ from pyglm.data.frame import Frame
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.fit import Fit, estimate, new_fit
 from pyglm.formula.scope import caller_names
-from pyglm.model_frame.dispatch import read_matrix, read_table
+from pyglm.inference.sampling import read_data
+from pyglm.model_frame.dispatch import read_matrix
 from pyglm.model_frame.table import from_table
 from pyglm.r_names import check_keywords, explaining
+from pyglm.refusals import check_offered
 from pyglm.results.warnings import warn_of_fractions
 from pyglm.saving.atomic import PathLike
 from pyglm.saving.file import read_file
 from pyglm.saving.supplied import Functions
+from pyglm.survey import Survey
 
 _GAUSSIAN, _CONTROL = gaussian(), Control()
 
@@ -38,6 +41,11 @@ def glm(
     start: Any = None,
     method: str = "iwls",
     penalty: Any = None,
+    vcov: str | None = None,
+    cluster: Any = None,
+    design: Survey | None = None,
+    correlation: str | None = None,
+    time: Any = None,
     control: Control | None = None,
     **formulas: str | None,
 ) -> Fit:
@@ -59,6 +67,12 @@ def glm(
         start: Coefficients to start from. They are never needed.
         method: `"iwls"`; `"firth"` for bias reduction; `"gd"`, `"sgd"` or `"lbfgs"`.
         penalty: `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
+        vcov: The covariance that the fit reports: `"HC0"` to `"HC3"`, or `"HAC"`.
+        cluster: A column's name or values, or a list of these, for clustered standard errors.
+        design: A `survey(...)`, for design-based ones. `subset` is then a domain.
+        correlation: With `cluster`, the working correlation of a GEE: `"exchangeable"`, `"ar1"`,
+            `"unstructured"` or `"independence"`.
+        time: The column that orders a cluster's rows for it; by default they are in order.
         control: Tolerance, iteration limit, threads and the like.
         formulas: The terms of a family's further linear predictors, such as `zero="~ z"`.
 
@@ -83,8 +97,14 @@ def glm(
         start=start,
         method=method,
         penalty=penalty,
+        vcov=vcov,
+        cluster=cluster,
+        design=design,
+        correlation=correlation,
+        time=time,
     )
-    fit = estimate(call, *read_table(call, data, caller_names()))
+    check_offered(call)
+    fit = estimate(call, *read_data(call, data, caller_names()))
     warn_of_fractions(fit)
     return fit
 
@@ -104,6 +124,8 @@ def glm_fit(
     start: Any = None,
     method: str = "iwls",
     penalty: Any = None,
+    vcov: str | None = None,
+    cluster: Any = None,
     control: Control | None = None,
 ) -> Fit:
     """Fit a model whose matrix you have already. The other arguments are those of `glm`.
@@ -130,6 +152,8 @@ def glm_fit(
         start=to_host(start),
         method=method,
         penalty=penalty,
+        vcov=vcov,
+        cluster=to_host(cluster),
     )
     fit = estimate(call, *read_matrix(call, X, y, bool(add_intercept)))
     warn_of_fractions(fit)
@@ -139,7 +163,7 @@ def glm_fit(
 def model_matrix(
     formula: str, data: Any, contrasts: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:
-    """The design of a formula, with R's columns in R's order. Rows with gaps are left out.
+    """The design of a formula, with R's columns in R's order. Incomplete rows are left out.
 
     >>> model_matrix("~ x * g", {"x": [1, 2, 3], "g": ["a", "b", "b"]})
        (Intercept)    x   gb  x:gb

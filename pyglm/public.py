@@ -28,6 +28,7 @@ from pyglm.families import (
     tweedie,
     zero_inflated,
 )
+from pyglm.families.family import Working
 from pyglm.families.link import Link
 from pyglm.families.power_links import identity, inverse, inverse_squared, log, power, sqrt
 from pyglm.families.probability_links import cauchit, cloglog, logit, loglog, probit
@@ -41,6 +42,10 @@ from pyglm.path_fitting import cv_glm, glm_path
 from pyglm.penalty import Penalty, elastic_net, lasso, ridge
 from pyglm.results.summary import Summary
 from pyglm.stepwise import step
+from pyglm.survey import Survey, survey
+from pyglm.tables.criteria import compare
+from pyglm.tables.pooling import pool
+from pyglm.tables.regression_table import regression_table
 
 __all__ = [
     "BoundaryWarning",
@@ -62,12 +67,15 @@ __all__ = [
     "Predictor",
     "SeparationWarning",
     "Summary",
+    "Survey",
     "VectorFamily",
     "WaldTest",
+    "Working",
     "anova",
     "binomial",
     "cauchit",
     "cloglog",
+    "compare",
     "cv_glm",
     "elastic_net",
     "files",
@@ -89,14 +97,17 @@ __all__ = [
     "multinomial",
     "negative_binomial",
     "poisson",
+    "pool",
     "power",
     "probit",
     "quasi",
     "quasibinomial",
     "quasipoisson",
+    "regression_table",
     "ridge",
     "sqrt",
     "step",
+    "survey",
     "tweedie",
     "zero_inflated",
 ]

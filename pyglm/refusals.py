@@ -24,6 +24,10 @@ def _symmetric(call: Call) -> bool:
     return isinstance(call.family, VectorFamily) and call.family.symmetric
 
 
+def _given(call: Call, names: str) -> bool:
+    return any(getattr(call, name) is not None for name in names.split())
+
+
 def _each(names: str, advice: str = "") -> dict[str, str]:
     return dict.fromkeys(names.split(), advice)
 
@@ -31,6 +35,47 @@ def _each(names: str, advice: str = "") -> dict[str, str]:
 _BIAS_REDUCED = ", ".join(name for name, family in FAMILIES.items() if family.reduces_bias)
 
 RULES = (
+    Rule(
+        lambda call: call.penalty is not None and _given(call, "vcov cluster design correlation"),
+        "A penalised fit has no valid standard errors, and so takes no vcov=, cluster=, design= or "
+        "correlation=. For sampling weights, use weights=.",
+    ),
+    Rule(
+        lambda call: call.design and _given(call, "weights freq_weights vcov cluster correlation"),
+        "design= sets the weights and the covariance, so leave out weights=, freq_weights=, vcov=, "
+        "cluster= and correlation=. For binomial trials, write cbind(successes, failures).",
+    ),
+    Rule(
+        lambda call: call.correlation is not None and call.cluster is None,
+        "correlation= needs cluster=, the column that says which rows belong together.",
+    ),
+    Rule(
+        lambda call: call.time is not None and call.correlation is None,
+        "time= orders the rows for correlation=. For a time series, use vcov='HAC'.",
+    ),
+    Rule(
+        lambda call: call.correlation and (_vector(call) or _given(call, "vcov freq_weights")),
+        "correlation= takes a family with one linear predictor, and no vcov= or freq_weights=. "
+        "Use cluster= alone, which is valid under any correlation.",
+    ),
+    Rule(
+        lambda call: call.method == "firth" and not call.has_likelihood,
+        "method='firth' needs a likelihood, which a fit with design= or correlation= has not.",
+    ),
+    Rule(
+        lambda call: not call.has_likelihood,
+        "{advice} needs a likelihood of independent rows, which a survey or GEE fit has not. Use "
+        "Wald tests and intervals, which are its default.",
+        {"likelihood ratio": "This test", "profile": "A profile"}
+        | {name: f"{name}()" for name in ("step", "overdispersion_test", "profile_power")},
+    ),
+    Rule(
+        lambda call: call.correlation,
+        "{advice} treats the rows as independent, and this fit has a working correlation. Fit "
+        "with cluster= alone for that.",
+        {"sandwich": "That covariance"}
+        | {name: f"{name}()" for name in ("add1", "influence", "dfbetas", "covratio", "plot")},
+    ),
     Rule(
         lambda call: call.method == "firth" and _symmetric(call),
         "method='firth' is not available for {call.family.name}(). For finite estimates under "
@@ -60,7 +105,6 @@ RULES = (
         "class. Instead, {advice}.",
         _each("relativities rate_ratios", "use odds_ratios()")
         | _each("plot", "use plot_coefficients()")
-        | _each("plot_terms", "use margins(), or predict() along a grid")
         | _each("profile_power", "fit an amount with tweedie()")
         | _each(
             "lift plot_lift actual_expected plot_actual_expected plot_calibration "
@@ -75,7 +119,7 @@ RULES = (
         "for those, or compare penalties with cv_glm.",
         _each(
             "vcov covariance unscaled_vcov anova drop1 add1 step confint wald_test vif influence "
-            "dfbetas plot overdispersion_test"
+            "dfbetas covratio plot overdispersion_test"
         ),
     ),
     Rule(
@@ -95,8 +139,8 @@ RULES = (
         "{operation}() needs one linear predictor, and a {call.family.name} fit has several. "
         "Instead, {advice}.",
         _each("relativities rate_ratios", "use tidy(exponentiate=True)")
-        | _each("plot overdispersion_test", "look at residuals('quantile')")
-        | _each("plot_terms", "use margins(), or predict() along a grid"),
+        | _each("covratio", "use influence()")
+        | _each("plot overdispersion_test", "look at residuals('quantile')"),
     ),
     Rule(
         lambda call: call.formulas,

@@ -58,8 +58,8 @@ def _at_zero(call: Call, model: AnyModel, design: Design, totals: Totals) -> Sol
     if not kept.all():
         design = replace(design, shift=design.shift * kept, absorbed=None)
         design = replace(design, coding=matrices.scale_columns(design.coding, kept))
-    head = design.size - (0 if design.absorbed is None else len(design.absorbed.columns))
-    if shortfall := lacks_memory(design.size, head):
+    dense = design.size - (0 if design.absorbed is None else len(design.absorbed.columns))
+    if shortfall := lacks_memory(design.size, dense):
         raise GLMError(f"lam=0 leaves {design.size:,} columns unpenalised, {shortfall}. Raise it.")
     solution = iwls(design, call.family, call.control, totals=totals)
     return replace(solution, covariance=None, aliased=solution.aliased & kept)

@@ -24,10 +24,12 @@ from pyglm.comparison.single_terms import additions, criteria, criterion, deleti
 from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import names_as_fitted, refit
 from pyglm.errors import GLMError, check_choice, listing
-from pyglm.fit import estimate
+from pyglm.fit import Fit, estimate
 from pyglm.formula.terms import parse_formula
+from pyglm.model_frame.coefficients import AnyModel
 from pyglm.r_names import explaining
 from pyglm.refusals import check_offered
+from pyglm.results.results import Results
 
 
 class _Move(NamedTuple):
@@ -40,14 +42,14 @@ class _Move(NamedTuple):
 
 @explaining
 def step(
-    fit: Any,
+    fit: Fit,
     scope: str | Sequence[str] | Mapping[str, str] | None = None,
     direction: str = "both",
     k: float = 2,
     *,
     steps: int = 1000,
     trace: bool = False,
-) -> Any:
+) -> Fit:
     """Drop or add the term that most lowers the AIC, until none does. Marginality is respected.
 
     Args:
@@ -104,7 +106,7 @@ def step(
     return fit
 
 
-def _limits(model: Any, scope: Any) -> tuple[Scope, Scope]:
+def _limits(model: AnyModel, scope: Any) -> tuple[Scope, Scope]:
     present = scope_of(model)
     if scope is None:
         return {}, present
@@ -121,7 +123,7 @@ def _limits(model: Any, scope: Any) -> tuple[Scope, Scope]:
 
 
 def _moves(
-    fit: Any, start: Any, drops: Scope, adds: Scope, k: float, names: Mapping[str, Any]
+    fit: Results, start: Results, drops: Scope, adds: Scope, k: float, names: Mapping[str, Any]
 ) -> list[_Move]:
     """The best first. Staying put is among them, unless some term adds nothing to the rank."""
     moves = [_Move("<none>", frozenset(), nan, fit.deviance, criterion(fit, k))]
@@ -134,7 +136,7 @@ def _moves(
     return sorted((m for m in moves if m.df != 0 and not isnan(m.aic)), key=lambda move: move.aic)
 
 
-def _scored(fit: Any, sign: str, terms: Scope, models: Any, k: float) -> list[_Move]:
+def _scored(fit: Results, sign: str, terms: Scope, models: Any, k: float) -> list[_Move]:
     rows = zip(terms, models[1:], criteria(fit, models, k)[1:], strict=True)
     return [
         _Move(f"{sign} {terms[term]}", term, abs(rank - models[0, 1]), deviance, aic)
@@ -142,11 +144,11 @@ def _scored(fit: Any, sign: str, terms: Scope, models: Any, k: float) -> list[_M
     ]
 
 
-def _stage(fit: Any, name: str, k: float) -> _Move:
+def _stage(fit: Results, name: str, k: float) -> _Move:
     return _Move(name, frozenset(), fit.df_residual, fit.deviance, criterion(fit, k))
 
 
-def _choices(fit: Any, moves: list[_Move], title: str, k: float) -> DevianceTable:
+def _choices(fit: Results, moves: list[_Move], title: str, k: float) -> DevianceTable:
     names, _, df, deviance, aic = zip(*moves, strict=True)
     heading = f"{title}:  AIC={criterion(fit, k):.2f}\n{described(fit.model)}\n"
     columns = {"df": df, "resid_deviance": deviance, "aic": aic}
@@ -154,7 +156,7 @@ def _choices(fit: Any, moves: list[_Move], title: str, k: float) -> DevianceTabl
     return DevianceTable.of(names, columns, heading, titles)
 
 
-def _path_table(path: list[_Move], first: Any, last: Any) -> DevianceTable:
+def _path_table(path: list[_Move], first: Results, last: Results) -> DevianceTable:
     names, _, df, deviance, aic = zip(*path, strict=True)
     columns = below_blank({"df": np.diff(df), "deviance": abs(np.diff(deviance))})
     columns |= {"resid_df": df, "resid_deviance": deviance, "aic": aic}

@@ -15,7 +15,7 @@ from pyglm.comparison.scope import columns_of, described, labelled, response_of,
 from pyglm.comparison.significance import (
     anova_titles,
     below_blank,
-    chosen_test,
+    prepared,
     tested_as_anova,
     warn_of_needless_f,
 )
@@ -23,20 +23,32 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError
 from pyglm.formula.terms import parse_formula
+from pyglm.inference.covariance import using
+from pyglm.inference.overdispersion import boundary_p_value
 from pyglm.refusals import check_offered
+from pyglm.results.results import Results
 
 _LIKELIHOOD_TITLES = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik."}
 _LIKELIHOOD_TITLES |= {"df": "df", "deviance": "LR stat."}
 
 
-def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceTable:
+def anova(
+    *fits: Results,
+    test: str | None = None,
+    type: int | str = 1,
+    vcov: Any = None,
+    dispersion: float | None = None,
+) -> DevianceTable:
     """Test each fit against the one before it. With one fit, this is `fit.anova`.
 
     The fits must share their rows, response, weights and family, and should be nested. Negative
-    binomial fits that each estimated theta are compared by likelihood, as in MASS.
+    binomial fits that each estimated theta are compared by likelihood, as in MASS. So are a Poisson
+    fit and a negative binomial one, allowing for theta being on its boundary.
 
     Args:
-        test: `"LRT"`, `"F"`, `"Rao"` or `"Wald"`; by default F where the dispersion is estimated.
+        test: `"LRT"`, `"F"`, `"Rao"` or `"Wald"`; the default is that of `Fit.anova`.
+        vcov: For Wald tests, a type of covariance; or with two fits, the larger one's matrix.
+        dispersion: A known dispersion to use in place of the largest fit's.
         type: For one fit, the type of its table.
 
     >>> small = glm("Purchased ~ Age", ads, binomial())
@@ -46,12 +58,18 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     if not fits or not all(hasattr(fit, "call") and hasattr(fit, "anova") for fit in fits):
         raise GLMError("anova takes fits, as in anova(small, large, test='LRT').")
     if len(fits) == 1:
-        return fits[0].anova(type, test)
+        return fits[0].anova(type, test, vcov=vcov, dispersion=dispersion)
     if type != 1:
         raise GLMError(f"type={type!r} is for the terms of one fit, not for several fits.")
+    if len(fits) == 2 and test in (None, "LRT", "Chisq") and vcov is None and _is_limit(*fits):
+        return _against_limit(*sorted(fits, key=lambda fit: fit.family.estimated))
     _check_comparable(fits)
-    largest = min(fits, key=lambda fit: fit.df_residual)
-    test = chosen_test(largest, test)
+    top = min(fits, key=lambda fit: fit.df_residual)
+    largest, test = prepared(top, test, vcov, dispersion)
+    each = vcov if isinstance(vcov, str) else None
+    if vcov is not None and each is None and len(fits) > 2:
+        raise GLMError("With more than two fits, vcov= must be a type, such as 'HC3'.")
+    fits = tuple(largest if fit is top else using(fit, each) for fit in fits)
     warn_of_needless_f(largest, test)
     by_likelihood = largest.family.estimated  # thetas differ, and so deviances
     ordered = sorted(fits, key=lambda fit: -fit.df_residual) if by_likelihood else list(fits)
@@ -61,6 +79,9 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     chisq = gain * np.sign(df)
     if test in ("Rao", "Wald") or (test == "LRT" and largest.has_penalised_likelihood):
         chisq = np.array([_statistic(first, second, test) for first, second in pairwise(ordered)])
+    if test == "Wald" and largest.robust:  # each statistic holds its own larger fit's dispersion
+        scales = [max(pair, key=lambda fit: fit.rank).dispersion for pair in pairwise(ordered)]
+        chisq = chisq * largest.dispersion / np.array(scales)
     rao = {"rao": chisq * np.sign(df)} if test == "Rao" else {}
     tests = tested_as_anova(largest, test, np.where(chisq < 0, np.nan, chisq), abs(df))
     columns |= below_blank({"df": df, "deviance": gain} | rao | tests)
@@ -74,7 +95,37 @@ def anova(*fits: Any, test: str | None = None, type: int | str = 1) -> DevianceT
     return DevianceTable.of(range(1, len(fits) + 1), columns, heading, titles | anova_titles(test))
 
 
-def _by_model(fits: list[Any], by_likelihood: bool) -> dict[str, Array]:
+def _is_limit(*fits: Results) -> bool:
+    """Whether one is the other's family with its estimated parameter at infinity."""
+    limit, full = sorted(fits, key=lambda fit: fit.family.estimated)
+    plain = limit.family.var_power == 1 and limit.family.dispersion == 1
+    return plain and full.family.estimated and not (limit.robust or full.robust)
+
+
+def _against_limit(limit: Results, full: Results) -> DevianceTable:
+    """The likelihood ratio test of a Poisson fit against a negative binomial one."""
+    for fit in (limit, full):
+        check_offered(fit.call, "anova")
+    check_same_rows([limit, full])
+    if limit.family.link != full.family.link or not limit.model.names.isin(full.model.names).all():
+        raise GLMError(
+            "The Poisson fit needs the negative binomial's link, and no term that it lacks."
+        )
+    gain, df = max(2 * (full.loglik - limit.loglik), 0.0), full.df_loglik - limit.df_loglik
+    columns = _by_model([limit, full], True)
+    columns["theta"] = np.array([np.inf, full.theta])
+    tests = {"df": df, "deviance": gain, "statistic": gain, "p_value": boundary_p_value(gain, df)}
+    columns |= below_blank({name: np.array([value]) for name, value in tests.items()})
+    heading = (
+        "Likelihood ratio test of Poisson against negative binomial, with theta on its boundary\n"
+    )
+    models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate((limit, full), 1)]
+    return DevianceTable.of(
+        [1, 2], columns, "\n".join([heading, *models]), _LIKELIHOOD_TITLES | anova_titles("LRT")
+    )
+
+
+def _by_model(fits: list[Results], by_likelihood: bool) -> dict[str, Array]:
     columns = {
         "resid_df": np.array([fit.df_residual for fit in fits], float),
         "resid_deviance": np.array([fit.deviance for fit in fits]),
@@ -85,7 +136,7 @@ def _by_model(fits: list[Any], by_likelihood: bool) -> dict[str, Array]:
     return columns
 
 
-def _check_comparable(fits: tuple[Any, ...]) -> None:
+def _check_comparable(fits: tuple[Results, ...]) -> None:
     for number, fit in enumerate(fits, 1):
         check_offered(fit.call, "anova")
         if _deviance_kind(fit) != _deviance_kind(fits[0]):
@@ -100,12 +151,12 @@ def _check_comparable(fits: tuple[Any, ...]) -> None:
     check_same_rows(fits)
 
 
-def _deviance_kind(fit: Any) -> tuple[str, Any]:
+def _deviance_kind(fit: Results) -> tuple[str, Any]:
     family = fit.call.family
     return family.name.removeprefix("quasi"), family.parameters()
 
 
-def _statistic(first: Any, second: Any, test: str) -> float | None:
+def _statistic(first: Results, second: Results, test: str) -> float | None:
     """Any that needs the smaller model to be found among the larger's columns."""
     small, large = sorted((first, second), key=lambda fit: fit.rank)
     if small.rank == large.rank:
@@ -113,8 +164,8 @@ def _statistic(first: Any, second: Any, test: str) -> float | None:
     names, whole = large.model.names, np.arange(len(large.model.names))
     columns = np.flatnonzero(names.isin(small.model.names))
     if small.family.link == large.family.link and small.model.names.isin(names).all():
-        nested = submodels(small, large.model, large.training.design)
-        if _is(nested.measures([columns])[0], small):
+        nested = submodels(small, large.model, large.training)
+        if large.call.correlation or _is(nested.measures([columns])[0], small):
             own = submodels(large)
             if test == "LRT":
                 return own.penalised_ratio(columns, whole)
@@ -122,16 +173,16 @@ def _statistic(first: Any, second: Any, test: str) -> float | None:
     return _in_union(small, large, test)
 
 
-def _in_union(small: Any, large: Any, test: str) -> float | None:
+def _in_union(small: Results, large: Results, test: str) -> float | None:
     """For models that are nested only in what they span, as `x` is within `factor(x)`."""
-    if small.formula is not None and large.formula is not None:
+    if small.formula is not None and large.formula is not None and not large.call.correlation:
         inner, outer = terms_of(small.model), terms_of(large.model)
         terms = parse_formula(outer.formula([*inner.labels, *outer.labels]))
         model, training = encode(large, terms, large.training, names_as_fitted(small))
-        numbers = [i for i, t in enumerate(labelled(model.terms), 1) if t in labelled(inner)]
+        numbers = [i for i, t in enumerate(labelled(terms_of(model)), 1) if t in labelled(inner)]
         columns = columns_of(model, [0] * inner.intercept + numbers)
         pair = columns, np.arange(len(model.names))
-        null, alternative = (submodels(fit, model, training.design) for fit in (small, large))
+        null, alternative = (submodels(fit, model, training) for fit in (small, large))
         if _is(null.measures(pair[:1])[0], small) and _is(alternative.measures(pair[1:])[0], large):
             if test == "Rao":
                 return null.score(*pair)
@@ -146,6 +197,6 @@ def _in_union(small: Any, large: Any, test: str) -> float | None:
     )
 
 
-def _is(measure: Measure, fit: Any) -> bool:
+def _is(measure: Measure, fit: Results) -> bool:
     same = isclose(measure.deviance, fit.deviance, rel_tol=1e-7, abs_tol=1e-12)
     return same and measure.rank == fit.rank

@@ -1,7 +1,6 @@
 """Analysis of deviance within one fit: sequential, and `car`'s types II and III."""
 
 from math import nan
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
 )
 from pyglm.comparison.table import DevianceTable
+from pyglm.results.results import Results
 
 RESIDUAL_TITLES = {"resid_df": "Resid. Df", "resid_deviance": "Resid. Dev"}
 CHANGE_TITLES = {"df": "Df", "deviance": "Deviance"}
@@ -31,7 +31,7 @@ _CAR_TITLES = {
 }
 
 
-def sequential(fit: Any, test: str) -> DevianceTable:
+def sequential(fit: Results, test: str) -> DevianceTable:
     """Each term, after those to its left."""
     warn_of_needless_f(fit, test)
     labels = fit.model.term_labels
@@ -52,7 +52,7 @@ def sequential(fit: Any, test: str) -> DevianceTable:
     return DevianceTable.of(["NULL", *labels], columns, heading, titles)
 
 
-def marginal(fit: Any, kind: int, test: str) -> DevianceTable:
+def marginal(fit: Results, kind: int, test: str) -> DevianceTable:
     """Each term, after all the others (type III) or all that do not contain it (type II)."""
     model, nested = fit.model, submodels(fit)
     terms = dict(enumerate(scope_of(model), 1))

@@ -11,6 +11,7 @@ from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
 from pyglm.comparison.profile import Profile, penalised_intervals, vector_intervals
 from pyglm.errors import GLMError, check_choice, check_level, suggestion
+from pyglm.inference.covariance import using
 from pyglm.model_frame.coefficients import CoefficientLayout
 from pyglm.refusals import check_offered
 from pyglm.results.p_values import critical_value
@@ -22,8 +23,14 @@ def confint(
 ) -> pd.DataFrame:
     check_offered(fit.call, "confint")
     check_level(level)
+    if method == "profile":
+        check_offered(fit.call, "profile")
     wald_only = fit.call.method == "firth" and not fit.has_penalised_likelihood
-    method = ("wald" if wald_only else fit.family.default_interval) if method is None else method
+    method = (
+        ("wald" if wald_only or fit.robust else fit.family.default_interval)
+        if method is None
+        else method
+    )
     check_choice("method", method, ("profile", "wald"))
     if method == "profile" and (wald_only or not fit.converged):
         reason = "is Firth's, without a penalised likelihood" if wald_only else "did not converge"
@@ -35,7 +42,7 @@ def confint(
         fit.inverse_information("confint()")
     columns = _columns(fit.layout, parm)
     z = critical_value(level, fit.df_wald if method == "wald" else inf)
-    margins = z * np.sqrt(fit.dispersion * fit.unscaled_variances()[columns])
+    margins = z * (fit if method == "wald" else using(fit, "model")).standard_errors[columns]
     ends = fit.solution.coef[columns, None] + margins[:, None] * [-1, 1]
     # A quadratic deviance is its own profile.
     if method == "profile" and not fit.family.linear and fit.dispersion > 0:

@@ -1,6 +1,7 @@
 """The models that use some of a design's columns: all that a deviance table needs to know."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from math import nan
 from typing import NamedTuple
@@ -8,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.design import Design
 from pyglm.design.vector import VectorDesign
 from pyglm.errors import ConvergenceWarning, GLMError, warn
-from pyglm.estimation.iwls import expansion, iwls, with_covariance
+from pyglm.estimation.iwls import expansion, iwls
 from pyglm.estimation.solution import Solution
+from pyglm.inference.own_covariance import own_covariance
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.model_frame.training import Training
 from pyglm.optim.cholesky import Covariance
 from pyglm.results.results import Results
 
@@ -26,10 +28,11 @@ class Measure(NamedTuple):
 class Nested:
     """Submodels of a fit, or of a larger model on the same rows, by their ascending columns."""
 
-    def __init__(self, fit: Results, model: AnyModel | None, design: Design | None) -> None:
+    def __init__(self, fit: Results, model: AnyModel | None, training: Training | None) -> None:
         self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
         self.layout = fit.layout if model is None else CoefficientLayout.of(fit.call, model)
-        self.design, self.own = design or fit.training.design, design is None
+        self.training, self.own = training or fit.training, training is None
+        self.design = self.training.design
         self.control = replace(fit.call.control, trace=False)
         self._solutions: dict[bytes, Solution] = {}
         if self.own and fit.converged:
@@ -84,12 +87,20 @@ class Nested:
         As in `car`, it is from the fit itself if that has all these columns, else from the larger.
         """
         columns = np.arange(self.design.size) if self.own else large
-        if self.own:
-            solution = replace(self.fit.solution, covariance=self.fit.model_covariance)
-        elif (solution := self.solution(large)).covariance is None and self.layout.several:
-            solution = with_covariance(self._selected(large), solution)
-        within = self.layout.within
-        return _wald_between(solution, *(within(own)[within(columns)] for own in (small, large)))
+        fit, within = self.fit if self.own else self._fit_of(large), self.layout.within
+        covariance = fit.reported_covariance if fit.robust else fit.model_covariance
+        masks = (within(own)[within(columns)] for own in (small, large))
+        chisq, df = _wald_between(replace(fit.solution, covariance=covariance), *masks)
+        return chisq * (self.fit.dispersion if fit.robust else 1.0), df
+
+    def _fit_of(self, columns: Array) -> Results:
+        """Enough of a fit for its covariance, which is of the kind that the first has."""
+        layout, training = self.layout, copy(self.training)
+        vars(training)["design"] = self.design.select(columns)
+        own = tuple(np.flatnonzero(np.isin(columns, some)) for some in layout.columns)
+        fit = Results(self.fit.call, replace(layout, columns=own), self.solution(columns), training)
+        fit.robust = own_covariance(fit)
+        return fit
 
     def penalised_ratio(self, small: Array, large: Array) -> float | None:
         """The likelihood ratio statistic, where it is not the difference of two deviances."""
@@ -108,7 +119,7 @@ def _wald_between(solution: Solution, small: Array, large: Array) -> tuple[float
     if infinite or solution.covariance is None:
         return nan, df
     far, near = (_wald_distance(solution.coef, solution.covariance, out) for out in outside)
-    return max(far - near, 0.0), df
+    return float(np.maximum(far - near, 0.0)), df
 
 
 def _wald_distance(coef: Array, covariance: Covariance, chosen: Array) -> float:
@@ -116,5 +127,7 @@ def _wald_distance(coef: Array, covariance: Covariance, chosen: Array) -> float:
     if not chosen.any():
         return 0.0
     upper: Array = np.linalg.qr(covariance.dense_root(chosen).T, mode="r")
+    if len(upper) < chosen.sum():  # as with fewer clusters than coefficients
+        return nan
     whitened = np.linalg.solve(upper.T, coef[chosen])
     return float(whitened @ whitened)

@@ -149,7 +149,7 @@ class Profile:
 
     @cached_property
     def _unweighted(self) -> Covariance:
-        """The inverse of X'X, which exists also for coefficients that run off."""
+        """The inverse of X'X, which exists also for infinite coefficients."""
         covariance = iwls(self.design, gaussian(), Control()).covariance
         assert covariance is not None
         return covariance
@@ -196,7 +196,7 @@ def vector_intervals(fit: Results, z: float, coefficients: Array) -> Array:
                 side,
                 excess(0.0) < 0,
             )
-        return _crossing(excess, solution.coef[j], z * fit.standard_errors[j], side)
+        return _crossing(excess, solution.coef[j], z * sqrt(covariance.dot(axis)[j]), side)
 
     return np.reshape([end(int(j), side) for j in coefficients for side in (-1, 1)], (-1, 2))
 

@@ -11,7 +11,6 @@ from pyglm.arrays import Array, namespace
 from pyglm.comparison.nested import Measure, Nested
 from pyglm.comparison.searches import Reference, Search, is_optimum, together
 from pyglm.design.block import Block
-from pyglm.design.design import Design
 from pyglm.errors import GLMError
 from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
 from pyglm.estimation.iwls import iwls
@@ -20,6 +19,7 @@ from pyglm.estimation.null import null_deviance
 from pyglm.estimation.solution import Solution
 from pyglm.families import Family, gaussian
 from pyglm.model_frame.coefficients import AnyModel
+from pyglm.model_frame.training import Training
 from pyglm.optim.bfgs import bfgs_update
 from pyglm.optim.cholesky import cholesky
 from pyglm.optim.convergence import Step
@@ -29,8 +29,10 @@ from pyglm.results.results import Results
 _PASSES = 20  # after which a search gives way to IWLS
 
 
-def submodels(fit: Results, model: AnyModel | None = None, design: Design | None = None) -> Nested:
-    return (Nested if fit.layout.several else Refits)(fit, model, design)
+def submodels(
+    fit: Results, model: AnyModel | None = None, training: Training | None = None
+) -> Nested:
+    return (Nested if fit.layout.several else Refits)(fit, model, training)
 
 
 class Refits(Nested):
@@ -39,8 +41,8 @@ class Refits(Nested):
     A negative binomial's theta stays at the fit's estimate, as in MASS.
     """
 
-    def __init__(self, fit: Results, model: AnyModel | None, design: Design | None) -> None:
-        super().__init__(fit, model, design)
+    def __init__(self, fit: Results, model: AnyModel | None, training: Training | None) -> None:
+        super().__init__(fit, model, training)
         self.firth = fit.call.method == "firth"
         self.typical_eta = self.totals.typical_eta(self.family)
         self.unit = self.totals.unit(self.family)

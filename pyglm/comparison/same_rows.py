@@ -12,12 +12,14 @@ from pyglm.comparison.scope import terms_of
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.estimation.rank import column_sizes
+from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.training import Training
+from pyglm.results.results import Results
 
-WAY_OUT = "Drop the rows that have gaps in any of the variables, and fit every model to the rest."
+WAY_OUT = "Drop the rows that lack any of the variables, and fit every model to the rest."
 
 
-def check_same_rows(fits: Sequence[Any]) -> None:
+def check_same_rows(fits: Sequence[Results]) -> None:
     """Refuse unless the responses, the weights, the rows' labels and shared columns agree."""
     first, *others = (_Marks.of(fit.model, fit.training) for fit in fits)
     for number, other in enumerate(others, 2):
@@ -34,7 +36,7 @@ class _Marks(NamedTuple):
     sums: dict[str, tuple[float, float]]  # of each plain numeric column, and its rounding error
 
     @classmethod
-    def of(cls, model: Any, training: Training) -> "_Marks":
+    def of(cls, model: AnyModel, training: Training) -> "_Marks":
         design = training.design
         raw = to_host(design.rows.reduce(lambda block: block.rmatvec(block.weights)))
         errors = 1e-10 * raw[0] * (column_sizes(design) + abs(design.shift))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression
 from pyglm.formula.terms import Terms, parse_formula
 from pyglm.formula.tokens import Token, outermost, tokenize
+from pyglm.model_frame.coefficients import AnyModel
 
 Scope = dict[frozenset[str], str]  # the label of each term, by its variables
 
 
-def terms_of(model: Any) -> Terms:
+def terms_of(model: AnyModel) -> Terms:
     """A model's terms; for a matrix, its columns."""
     if model.formula is not None:
         return model.terms
@@ -28,27 +28,27 @@ def labelled(terms: Terms) -> Scope:
     return dict(zip(keys, terms.labels, strict=True))
 
 
-def scope_of(model: Any) -> Scope:
+def scope_of(model: AnyModel) -> Scope:
     return labelled(terms_of(model))
 
 
-def term_numbers(model: Any) -> dict[frozenset[str], int]:
+def term_numbers(model: AnyModel) -> dict[frozenset[str], int]:
     return {term: i for i, term in enumerate(scope_of(model), 1)}
 
 
-def columns_of(model: Any, numbers: Iterable[int]) -> Array:
+def columns_of(model: AnyModel, numbers: Iterable[int]) -> Array:
     """The columns of the terms with these numbers, from 1; the intercept's number is 0."""
     wanted = np.zeros(len(model.term_labels) + 1, bool)
     wanted[list(numbers)] = True
     return np.flatnonzero(wanted[model.assign])
 
 
-def response_of(model: Any) -> str:
+def response_of(model: AnyModel) -> str:
     response = terms_of(model).response
     return response.label if response else "y"
 
 
-def described(model: Any) -> str:
+def described(model: AnyModel) -> str:
     """The formula in full if it has a dot, and else as it was written."""
     if model.formula is None:
         return "y " + terms_of(model).formula()
@@ -104,7 +104,7 @@ def _filled(text: str, summand: str, operand: str) -> str:
     return text
 
 
-def named(model: Any, scope: str | Sequence[str]) -> Scope:
+def named(model: AnyModel, scope: str | Sequence[str]) -> Scope:
     """The terms of a formula, or of a list of labels."""
     if isinstance(scope, str):
         return labelled(updated(terms_of(model), scope))

@@ -1,16 +1,22 @@
 """The four tests of a smaller model against a larger one."""
 
 from collections.abc import Sequence
+from copy import copy
 from math import inf, nan
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.comparison.nested import Measure, Nested
 from pyglm.errors import GLMError, check_choice, warn
+from pyglm.inference.covariance import using
 from pyglm.parallel import serial_blas
+from pyglm.refusals import check_offered
+from pyglm.results.results import Results
 
+F = TypeVar("F", bound=Results)
 Pair = tuple[Array, Array]  # the columns of a smaller model and of a larger
 
 _SPELLINGS = {"Chisq": "LRT", "LR": "LRT"}  # R's and car's
@@ -27,15 +33,37 @@ class Changes(NamedTuple):
     pearson: Array  # for F tests, that of each larger model
 
 
-def chosen_test(fit: Any, test: str | None) -> str:
-    """The test asked for; by default F where the dispersion is estimated."""
+def prepared(
+    fit: F, test: str | None, vcov: Any = None, dispersion: float | None = None
+) -> tuple[F, str]:
+    """The fit under this covariance and dispersion, and the test that was asked for or suits it."""
+    check_choice("test", test, (None, "LRT", "F", "Rao", "Wald", *_SPELLINGS))
+    if vcov is not None and test not in (None, "Wald"):
+        raise GLMError(f"test={test!r} uses no covariance. With vcov=, use test='Wald'.")
+    if dispersion is not None:
+        if not (isinstance(dispersion, Real) and 0 < float(dispersion) < inf):
+            raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
+        fit = copy(fit)
+        fit.given_dispersion = dispersion
+    fit = using(fit, vcov)
     if test is None:
-        return "F" if fit.family.dispersion is None else "LRT"
-    check_choice("test", test, ("LRT", "F", "Rao", "Wald", *_SPELLINGS))
-    return _SPELLINGS.get(test, test)
+        test = (
+            "Wald"
+            if fit.robust or vcov is not None
+            else "F"
+            if _estimates_dispersion(fit)
+            else "LRT"
+        )
+    if test != "Wald":
+        check_offered(fit.call, "likelihood ratio")
+    return fit, _SPELLINGS.get(test, test)
 
 
-def warn_of_needless_f(fit: Any, test: str) -> None:
+def _estimates_dispersion(fit: Results) -> bool:
+    return fit.family.dispersion is None and fit.given_dispersion is None
+
+
+def warn_of_needless_f(fit: Results, test: str) -> None:
     if test == "F" and fit.family.dispersion is not None:
         warn(
             f"An F test is meant for an estimated dispersion, and {fit.family.name}'s is fixed. "
@@ -63,7 +91,9 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str, scales: bool = Fal
 
 
 def _measures_if_any(nested: Nested, models: Sequence[Array]) -> list[Measure]:
-    """NaN for a model that has no valid means, which Wald's test does not need to fit."""
+    """NaN for a GEE, or a model that has no valid means: Wald's test does not need to fit them."""
+    if nested.fit.call.correlation is not None:
+        return [Measure(nan, int((~nested.fit.solution.aliased[m]).sum())) for m in models]
     try:
         return nested.measures(models)
     except GLMError:
@@ -84,9 +114,9 @@ def tested(chisq: Array, df: Array, scale: Any, df_scale: Any = None) -> dict[st
         return {"statistic": scaled / df, "p_value": p}
 
 
-def tested_as_anova(fit: Any, test: str, chisq: Array, df: Array) -> dict[str, Array]:
+def tested_as_anova(fit: Results, test: str, chisq: Array, df: Array) -> dict[str, Array]:
     """Against the dispersion of `fit`."""
-    df_scale = fit.df_residual if fit.family.dispersion is None else inf
+    df_scale = fit.df_residual if _estimates_dispersion(fit) else inf
     return tested(chisq, df, fit.dispersion, df_scale if test == "F" else None)
 
 

@@ -33,11 +33,12 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError, listing, suggestion
 from pyglm.formula.terms import parse_formula
+from pyglm.results.results import Results
 
 _ENCODED_AT_ONCE = 24  # new terms: each refit multiplies by the columns of all of them
 
 
-def drop1(fit: Any, scope: str | Sequence[str] | None, test: str, k: float) -> DevianceTable:
+def drop1(fit: Results, scope: str | Sequence[str] | None, test: str, k: float) -> DevianceTable:
     present = scope_of(fit.model)
     terms = droppable(present) if scope is None else named(fit.model, scope)
     for term, label in terms.items():
@@ -50,7 +51,7 @@ def drop1(fit: Any, scope: str | Sequence[str] | None, test: str, k: float) -> D
     return _table(fit, [labels[term] for term in terms], found, test, k, adding=False)
 
 
-def add1(fit: Any, scope: str | Sequence[str], test: str, k: float) -> DevianceTable:
+def add1(fit: Results, scope: str | Sequence[str], test: str, k: float) -> DevianceTable:
     present, terms = scope_of(fit.model), named(fit.model, scope)
     if isinstance(scope, str):
         terms = addable(present, terms)
@@ -60,7 +61,7 @@ def add1(fit: Any, scope: str | Sequence[str], test: str, k: float) -> DevianceT
     return _table(fit, list(terms.values()), found, test, k, adding=True)
 
 
-def deletions(fit: Any, terms: Scope, test: str) -> Changes:
+def deletions(fit: Results, terms: Scope, test: str) -> Changes:
     """The fit against itself, and then against itself without each term."""
     model = fit.model
     numbers = term_numbers(model)
@@ -69,7 +70,9 @@ def deletions(fit: Any, terms: Scope, test: str) -> Changes:
     return changes(submodels(fit), [(columns, whole) for columns in (whole, *smaller)], test, True)
 
 
-def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origin: Any) -> Changes:
+def additions(
+    fit: Results, terms: Scope, test: str, names: Mapping[str, Any], origin: Results
+) -> Changes:
     """The fit against itself, and then against itself with each term of `origin`'s data."""
     old, training, parts = terms_of(fit.model), origin.training, list[Changes]()
     for first in range(0, len(terms), _ENCODED_AT_ONCE):
@@ -85,11 +88,11 @@ def additions(fit: Any, terms: Scope, test: str, names: Mapping[str, Any], origi
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]
-        parts.append(changes(submodels(fit, model, wider.design), pairs, test, True))
+        parts.append(changes(submodels(fit, model, wider), pairs, test, True))
     return Changes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def criterion(fit: Any, k: float) -> float:
+def criterion(fit: Results, k: float) -> float:
     """R's `extractAIC`, in which MASS does not count theta."""
     if not (isinstance(k, Real) and 0 <= k < inf):
         raise GLMError(f"k={k!r} must be a penalty for each parameter: 2 for AIC, log(n) for BIC.")
@@ -97,12 +100,12 @@ def criterion(fit: Any, k: float) -> float:
 
 
 @np.errstate(all="ignore")  # an exact fit's is infinite
-def criteria(fit: Any, models: Array, k: float) -> Array:
+def criteria(fit: Results, models: Array, k: float) -> Array:
     """The criterion of models, given as deviance and rank, the first of which is the fit."""
     return criterion(fit, k) + _scaled(fit, models[:, 0]) + k * (models[:, 1] - models[0, 1])
 
 
-def _scaled(fit: Any, deviances: Array) -> Array:
+def _scaled(fit: Results, deviances: Array) -> Array:
     """Minus twice the log-likelihood, less that of the first model."""
     with np.errstate(all="ignore"):
         if fit.family.normal:
@@ -111,7 +114,7 @@ def _scaled(fit: Any, deviances: Array) -> Array:
 
 
 def _table(
-    fit: Any, labels: list[str], found: Changes, test: str, k: float, adding: bool
+    fit: Results, labels: list[str], found: Changes, test: str, k: float, adding: bool
 ) -> DevianceTable:
     warn_of_needless_f(fit, test)
     models, df, chisq = found.large if adding else found.small, found.df[1:], found.chisq[1:]

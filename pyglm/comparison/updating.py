@@ -14,15 +14,24 @@ from pyglm.errors import GLMError, listing
 from pyglm.families import as_family
 from pyglm.formula.coding import Categorical
 from pyglm.formula.kinds import contrast_wishes
+from pyglm.formula.model import Model
 from pyglm.formula.scope import caller_names
 from pyglm.formula.terms import Terms
+from pyglm.inference.sampling import read_data
 from pyglm.model_frame.coefficients import AnyModel
-from pyglm.model_frame.dispatch import read_table
+from pyglm.model_frame.matrix import MatrixModel
 from pyglm.model_frame.training import Training
 from pyglm.r_names import check_keywords
 from pyglm.results.results import Results
 
-_SOLVING = ("method", "penalty", "control", "start")  # the arguments that leave the rows alone
+_SOLVING = (
+    "method",
+    "penalty",
+    "control",
+    "start",
+    "vcov",
+    "cluster",
+)  # the arguments that leave the rows alone
 
 
 class Refit(NamedTuple):
@@ -68,39 +77,38 @@ def refit(
         return Refit(replace(replace(fit.call, start=None), **arguments), model, training)
     data = arguments.pop("data", None)
     call = replace(_with_terms(fit, terms), **arguments)
-    return Refit(call, *read_table(call, training.source if data is None else data, names))
+    return Refit(call, *read_data(call, training.source if data is None else data, names))
 
 
 def encode(
-    fit: Any, terms: Terms, training: Training, names: Mapping[str, Any]
-) -> tuple[Any, Training]:
+    fit: Results, terms: Terms, training: Training, names: Mapping[str, Any]
+) -> tuple[AnyModel, Training]:
     """The model and rows of the fit's data under other terms."""
     if fit.formula is None:
         return _fewer_columns(fit, terms, training, {})
-    return read_table(_with_terms(fit, terms), training.source, names)
+    return read_data(_with_terms(fit, terms), training.source, names)
 
 
-def remembered(fit: Any) -> dict[str, Any]:
+def remembered(fit: Results) -> dict[str, Any]:
     """The caller's functions and constants that the formula used, which may be out of sight now."""
-    if fit.formula is None:
+    if not isinstance(fit.model, Model):
         return {}
     memory = fit.model.memory
     constants = {name[1:]: value for name, value in memory.state.items() if name[0] == "$"}
     return constants | memory.objects
 
 
-def names_as_fitted(fit: Any) -> Mapping[str, Any]:
+def names_as_fitted(fit: Results) -> Mapping[str, Any]:
     """The caller's names, where those that the fit used mean what they meant then."""
     return ChainMap(remembered(fit), caller_names())  # type: ignore[arg-type]
 
 
-def _with_terms(fit: Any, terms: Terms | None) -> Call:
+def _with_terms(fit: Results, terms: Terms | None) -> Call:
     if terms is None:
         return replace(fit.call, start=None)
     contrasts = fit.call.contrasts
-    if (
-        contrasts and not fit.call.formulas
-    ):  # those of factors that have left the formula would be refused
+    # Those of factors that have left the formula would be refused.
+    if contrasts and isinstance(fit.model, Model) and not fit.call.formulas:
         factors = [name for name, kind in fit.model.kinds.items() if isinstance(kind, Categorical)]
         gone = set(factors) - {variable.label for variable in terms.variables}
         contrasts = {k: v for k, v in contrast_wishes(contrasts, factors).items() if k not in gone}
@@ -108,10 +116,11 @@ def _with_terms(fit: Any, terms: Terms | None) -> Call:
 
 
 def _fewer_columns(
-    fit: Any, terms: Terms | None, training: Training, arguments: Mapping[str, Any]
-) -> tuple[Any, Training]:
+    fit: Results, terms: Terms | None, training: Training, arguments: Mapping[str, Any]
+) -> tuple[AnyModel, Training]:
     """The model and rows of a `glm_fit` fit with only these of its columns."""
     model = fit.model
+    assert isinstance(model, MatrixModel)
     if refused := [name for name in arguments if name not in _SOLVING]:
         raise GLMError(f"To change {listing(refused)} of a fit by glm_fit, call glm_fit again.")
     if terms is None:

@@ -23,6 +23,16 @@ VECTORS_AT_ONCE = 32  # coefficient vectors in one product, which bounds its scr
 LAMBDAS_AT_ONCE = 16  # the same along a path, where the product is read twice
 FAMILY_VALUES = 12_000  # linear predictors in one call of a family, whose temporaries stay cached
 
+# Solvers.
+UNCOMPILED_ACTIVE_SET = 32  # columns, up to which one fit takes less time than importing numba
+COMPILED_ACTIVE_SET = 2500  # columns, past which LAPACK refactors faster than the kernels update
+LAPACK_COLUMNS = 32  # below this NumPy alone is quicker than importing SciPy
+PILOT_ROWS = 60_000  # from this a fit to a sample gives the start
+PILOT_SHARE = 16  # that sample has one row in so many
+VECTOR_PILOT_ROWS = 40_000  # the same for several linear predictors
+VECTOR_PILOT_SHARE = 12  # likewise
+HESSIAN_COEFFICIENTS = 1_200  # past this several predictors are fitted without a Hessian
+
 # Penalised fits.
 COLUMN_SOLVER_COLUMNS = 400  # below this X'WX is cheap; below half of it, if rows are fewer still
 MATERIALISED_VALUES = 2**28  # 2 GiB: the largest copy of the columns made for speed alone

@@ -10,6 +10,7 @@ from math import inf
 import numpy as np
 
 from pyglm.arrays import Array, namespace
+from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.working import WorkingDesign
 from pyglm.estimation.boundary import Infeasibility, eta_bounds
@@ -19,8 +20,6 @@ from pyglm.families import Family, gaussian
 from pyglm.optim.newton import IllConditioned, newton, rough_optimum
 
 _GAUSSIAN = gaussian()
-_SAMPLE_FROM = 60_000  # rows
-_SAMPLE_SHARE = 16
 _WORSE = 1.5  # times the sample's mean deviance, above which `plain_start` is tried too
 _ROWS_PER_COLUMN = 60  # the least for which a fit to a sample is a useful start
 
@@ -32,7 +31,7 @@ def starting_point(likelihood: Likelihood, intercept: bool) -> Point | None:
 
 def sampled_start(likelihood: Likelihood, intercept: bool) -> Point | None:
     """A rough fit to a sample, if there are many rows and it fits the others about as well."""
-    if likelihood.working.rows.n < _SAMPLE_FROM or likelihood.linear:
+    if likelihood.working.rows.n < costs.PILOT_ROWS or likelihood.linear:
         return None
     pilot = _pilot(likelihood, intercept)
     if pilot is None:
@@ -69,7 +68,7 @@ def feasible_near(likelihood: Likelihood, guess: Array, intercept: bool) -> Poin
 def _pilot(likelihood: Likelihood, intercept: bool) -> tuple[Array, float] | None:
     """A rough optimum of a sample, if one can be large enough, and its deviance per weight."""
     working, rows = likelihood.working, likelihood.working.rows
-    size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
+    size = min(rows.n // costs.PILOT_SHARE, rows.largest_sample // rows.work)
     if size < _ROWS_PER_COLUMN * working.size:
         return None
     sample = rows.sample(size)

@@ -2,6 +2,7 @@
 
 from pyglm.arrays import Array
 from pyglm.control import Control
+from pyglm.design import costs
 from pyglm.estimation.hessian_free import HessianFree
 from pyglm.estimation.quasi_newton import QuasiNewton
 from pyglm.estimation.start import weak_ridge
@@ -9,14 +10,13 @@ from pyglm.estimation.vector import VectorProblem
 from pyglm.optim.newton import descend, rough_optimum
 from pyglm.optim.objective import Objective, Point
 
-_SMALL_HESSIAN = 1_200  # coefficients
-_SAMPLE_FROM = 40_000  # rows
-_SAMPLE_SHARE = 12
 _MOST_ROUGH_STEPS = 30
 
 
 def forms_hessian(problem: VectorProblem) -> bool:
-    return problem.size <= _SMALL_HESSIAN or not (problem.shared and problem.family.row_hessians)
+    return problem.size <= costs.HESSIAN_COEFFICIENTS or not (
+        problem.shared and problem.family.row_hessians
+    )
 
 
 def objective_of(problem: VectorProblem, tolerance: float) -> Objective:
@@ -31,7 +31,9 @@ def first_point(
     Those steps are many, so they are skipped if the user has limited the iterations.
     """
     rows = problem.columns.rows
-    size = min(max(rows.n // _SAMPLE_SHARE, 6 * problem.size), rows.largest_sample // rows.work)
+    size = min(
+        max(rows.n // costs.VECTOR_PILOT_SHARE, 6 * problem.size), rows.largest_sample // rows.work
+    )
     if (
         not (forms_hessian(problem) and _is_costly(problem))
         or 2 * size > rows.n
@@ -61,9 +63,14 @@ def _best_guess(problem: VectorProblem, objective: Objective, guess: Array | Non
     """Constant predictors; or, if that is better, a `guess` or a rough fit to a sample."""
     rows, statistics = problem.columns.rows, problem.statistics()
     plain = problem.constant(statistics)
-    size = min(rows.n // _SAMPLE_SHARE, rows.largest_sample // rows.work)
+    size = min(rows.n // costs.VECTOR_PILOT_SHARE, rows.largest_sample // rows.work)
     enough = problem.ridge is not None or size >= 30 * problem.size
-    if guess is None and rows.n >= _SAMPLE_FROM and enough and problem.size > len(problem.designs):
+    if (
+        guess is None
+        and rows.n >= costs.VECTOR_PILOT_ROWS
+        and enough
+        and problem.size > len(problem.designs)
+    ):
         guess = _pilot(problem.on(rows.sample(size)), plain)
     if guess is not None:
         point, null = objective.at(guess, "expected"), problem.family.null_deviance(statistics)

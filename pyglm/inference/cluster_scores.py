@@ -18,7 +18,7 @@ _PENDING = 2**22  # entries that wait to be merged into the sparse part
 _AT_ONCE = 8192  # clusters
 
 
-class _Piece(NamedTuple):
+class _BlockScores(NamedTuple):
     """A block's rows, on their way to a table."""
 
     group: Array
@@ -39,7 +39,7 @@ class ClusterScores(NamedTuple):
         product = self.dense[some] @ raw[:k]
         return product if self.rest is None else product + self.rest[some] @ raw[k:]
 
-    def runs(self) -> list[slice]:
+    def batches(self) -> list[slice]:
         """Few enough clusters at a time for `times` to stay small."""
         return [slice(at, at + _AT_ONCE) for at in range(0, len(self.dense), _AT_ONCE)]
 
@@ -48,22 +48,22 @@ def cluster_scores(design: Design, groups: int, score: Callable[[Block], Array])
     """For the rows of `Training.grouped`, given the score of one observation of each."""
     rows, width = design.rows, len(design.max_abs)
 
-    def piece(block: Block) -> _Piece:
+    def of_block(block: Block) -> _BlockScores:
         each, freq = score(block), block.values.get("freq")
-        return _piece(block, to_host(each if freq is None else each * freq))
+        return _block_scores(block, to_host(each if freq is None else each * freq))
 
     if groups * width <= _SMALL_TABLE:
-        dense, rest, used = rows.reduce(lambda block: _tabulate([piece(block)], groups, width))
+        dense, rest, used = rows.reduce(lambda block: _tabulate([of_block(block)], groups, width))
     else:
-        dense, rest, used = _tabulate(rows.map(piece), groups, width)
+        dense, rest, used = _tabulate(rows.map(of_block), groups, width)
     return ClusterScores(dense, rest, int(np.count_nonzero(used)))
 
 
-def _piece(block: Block, score: Array) -> _Piece:
+def _block_scores(block: Block, score: Array) -> _BlockScores:
     group = to_host(block.values["group"]).astype(np.intp)
     entries = None if block.rest is None else _entries(block.rest, group, score)
     used = group if block.zero_weight is None else group[~to_host(block.zero_weight)]
-    return _Piece(group, score, to_host(block.dense), entries, used, block.compiled)
+    return _BlockScores(group, score, to_host(block.dense), entries, used, block.compiled)
 
 
 def _entries(rest: Any, group: Array, score: Array) -> tuple[Array, Array, Array]:
@@ -74,23 +74,23 @@ def _entries(rest: Any, group: Array, score: Array) -> tuple[Array, Array, Array
     return np.tile(group, len(values)), to_host(rest.codes).ravel(), np.concatenate(values)
 
 
-def _tabulate(pieces: Iterable[_Piece], groups: int, width: int) -> tuple[Array, Any, Array]:
+def _tabulate(blocks: Iterable[_BlockScores], groups: int, width: int) -> tuple[Array, Any, Array]:
     dense, rest, used = None, None, np.zeros(groups, bool)
-    for piece in pieces:
-        k = len(piece.dense)
+    for scores in blocks:
+        k = len(scores.dense)
         if dense is None:
             dense = np.zeros((groups, k))
-            rest = piece.entries and _Table(groups, width - k)
-        _add_dense(dense, piece)
-        if rest and piece.entries:
-            rest.add(*piece.entries)
-        used[piece.used] = True
+            rest = scores.entries and _Table(groups, width - k)
+        _add_dense(dense, scores)
+        if rest and scores.entries:
+            rest.add(*scores.entries)
+        used[scores.used] = True
     return dense, rest and rest.total(), used
 
 
-def _add_dense(table: Array, piece: _Piece) -> None:
-    sums = import_module("pyglm.design.kernels") if piece.compiled else loops
-    sums.scatter_columns(piece.group, piece.score, piece.dense, piece.score, table)
+def _add_dense(table: Array, scores: _BlockScores) -> None:
+    sums = import_module("pyglm.design.kernels") if scores.compiled else loops
+    sums.scatter_columns(scores.group, scores.score, scores.dense, scores.score, table)
 
 
 class _Table:

@@ -14,10 +14,10 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, warn
 from pyglm.families.family import Working
-from pyglm.inference import vector
 from pyglm.inference.cluster_scores import ClusterScores, cluster_scores
 from pyglm.inference.contributions import contributions, exact_leverage
 from pyglm.inference.sandwich import TYPES, assemble
+from pyglm.inference.unit_scores import UnitScores
 from pyglm.optim.cholesky import Covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
@@ -43,7 +43,8 @@ def _products(fit: Results, design: Design, groups: int, kind: str) -> tuple[Arr
     if fit.layout.several:
         if TYPES[kind]:
             raise GLMError(f"A {fit.family.name} fit has no clustered {kind}. Use 'HC0' or 'HC1'.")
-        return vector.cluster_products(fit, design, groups)
+        units = UnitScores(fit, design.rows, groups, "vcov(cluster=)")
+        return units.outer_products(), units.used
     solution, bread = fit.solution, fit.inverse_information("vcov(cluster=)")
     working = contributions(design, solution)
     scores = cluster_scores(design, groups, lambda block: working(block).score)
@@ -81,22 +82,22 @@ def _inflated(scores: Array, hats: Array, kind: str, exact: float) -> Array:
 
 def _outer_products(design: Design, bread: Covariance, scores: ClusterScores) -> Array:
     """B S'S B, where S is the clusters' scores."""
-    root, k, tail = design.raw(bread.root), scores.dense.shape[1], np.flatnonzero(bread.extra)
+    root, k, absorbed = design.raw(bread.root), scores.dense.shape[1], np.flatnonzero(bread.extra)
     inner, mixed = np.zeros((root.shape[1],) * 2), np.zeros(bread.root.shape)
     own = None
-    if len(tail):
+    if len(absorbed):
         from scipy.sparse import csr_array
 
-        of_tail = csr_array(scores.rest) @ csr_array(design.coding[k - 1 :, tail])
-        own = csr_array(of_tail.multiply(bread.extra[tail]))
-    for some in scores.runs():
+        of_absorbed = csr_array(scores.rest) @ csr_array(design.coding[k - 1 :, absorbed])
+        own = csr_array(of_absorbed.multiply(bread.extra[absorbed]))
+    for some in scores.batches():
         whitened = scores.times(root, some)
         inner += whitened.T @ whitened
         if own is not None:
-            mixed[tail] += own[some].T @ whitened
+            mixed[absorbed] += own[some].T @ whitened
     matrix = assemble(bread, inner, mixed)
     if own is not None:
-        matrix[np.ix_(tail, tail)] += _cross_product(own)
+        matrix[np.ix_(absorbed, absorbed)] += _cross_product(own)
     return matrix
 
 

@@ -24,15 +24,15 @@ def vif(fit: Results) -> pd.DataFrame:
     """
     labels, kept = fit.model.term_labels, (fit.layout.assign > 0) & ~fit.undefined
     root, extra = (part[kept] for part in fit.inverse_information("vif()"))
-    term, head = fit.layout.assign[kept] - 1, extra == 0
+    term, dense = fit.layout.assign[kept] - 1, extra == 0
     whole, triangle = _factored(root, extra)
-    precision = np.zeros((len(term), len(triangle)))  # a root of the inverse, for the head's rows
-    precision[head] = np.linalg.inv(triangle)
+    precision = np.zeros((len(term), len(triangle)))  # a root of the inverse, on the dense block
+    precision[dense] = np.linalg.inv(triangle)
     df, log_gvif = np.bincount(term, minlength=len(labels)), np.full(len(labels), nan)
     for t in np.flatnonzero(df):
         own = term == t
         log_gvif[t] = _factored(root[own], extra[own])[0]
-        if head[own].all():
+        if dense[own].all():
             log_gvif[t] += _factored(precision[own], extra[own])[0]
         else:
             log_gvif[t] += _factored(root[~own], extra[~own])[0] - whole
@@ -42,13 +42,13 @@ def vif(fit: Results) -> pd.DataFrame:
 
 
 def _factored(root: Array, extra: Array) -> tuple[float, Array]:
-    """log det(root root' + diag(extra)), and T, with T'T the head's variance given the tail."""
-    tail, log_det = extra > 0, 0.0
-    if tail.any():
-        scaled = root[tail] / np.sqrt(extra[tail])[:, None]
+    """log det(root root' + diag(extra)), and a root of the dense block's conditional variance."""
+    absorbed, log_det = extra > 0, 0.0
+    if absorbed.any():
+        scaled = root[absorbed] / np.sqrt(extra[absorbed])[:, None]
         inner: Array = np.linalg.qr(np.vstack([np.eye(root.shape[1]), scaled]), "r")
-        log_det = np.log(extra[tail]).sum() + _log_det(inner)
-        root = np.linalg.solve(inner.T, root[~tail].T).T
+        log_det = np.log(extra[absorbed]).sum() + _log_det(inner)
+        root = np.linalg.solve(inner.T, root[~absorbed].T).T
     triangle = np.sqrt(root @ root.T) if len(root) == 1 else np.linalg.qr(root.T, "r")[: len(root)]
     return log_det + _log_det(triangle), triangle
 

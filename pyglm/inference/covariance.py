@@ -1,48 +1,74 @@
 """The `cluster=` and `vcov=` arguments, checked and put in order."""
 
+from copy import copy
+from dataclasses import replace
 from math import nan
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, listing
+from pyglm.inference.autocorrelated import newey_west
 from pyglm.inference.clustered import clustered
 from pyglm.inference.sandwich import TYPES, heteroscedastic
 from pyglm.refusals import check_offered
 from pyglm.results.results import Results
+from pyglm.results.robust import RobustCovariance
+
+F = TypeVar("F", bound=Results)
 
 _MOST_WAYS = 8  # each further way doubles the work
 
 
-def robust(fit: Results, kind: str | None, cluster: Any, fix: bool) -> Array:
-    """A sandwich covariance, as `Fit.vcov` describes it."""
-    matrix = _blanked(fit, _sandwich(fit, kind, cluster))
-    return _without_negative_eigenvalues(matrix, fit.undefined) if fix else matrix
+def using(fit: F, vcov: Any) -> F:
+    """A copy of the fit that reports the covariance that a `vcov=` argument asks for."""
+    if vcov is None:
+        return fit
+    other, name = copy(fit), vcov if isinstance(vcov, str) else "from the vcov given"
+    other.robust = None if name == "model" else RobustCovariance(name, finite_covariance(fit, vcov))
+    if other.robust and fit.robust:
+        other.robust = replace(other.robust, df=fit.robust.df)
+    vars(other).pop("likelihood_roots", None)
+    return other
 
 
 def requested(fit: Results, vcov: Any) -> Array:
-    """The matrix that a `vcov=` argument asks for."""
-    return _blanked(fit, finite_covariance(fit, vcov))
+    """The matrix that a `vcov=` argument asks for; by default the fit's own."""
+    if (vcov is None and fit.robust is None) or (isinstance(vcov, str) and vcov == "model"):
+        return fit.unscaled_vcov().to_numpy() * fit.dispersion
+    return blanked(fit, finite_covariance(fit, vcov))
 
 
 def finite_covariance(fit: Results, vcov: Any) -> Array:
     """Likewise for the finite parts of the coefficients, as their combinations need it."""
     check_offered(fit.call, "vcov")
-    if isinstance(vcov, str):
-        check_choice("vcov", vcov, TYPES)
-        return _sandwich(fit, vcov, None)
-    return _given(fit, vcov)
+    if vcov is None and fit.robust is not None:
+        return fit.robust.matrix.copy()
+    if not isinstance(vcov, str | None):
+        return _given(fit, vcov)
+    check_choice("vcov", vcov, (None, *TYPES, "HAC", "model"))
+    if vcov in (None, "model"):
+        return fit.inverse_information("vcov=").matrix() * fit.dispersion
+    return sandwich(fit, vcov, None)
 
 
-def _sandwich(fit: Results, kind: str | None, cluster: Any) -> Array:
+def sandwich(
+    fit: Results, kind: str | None, cluster: Any, lags: int | None = None, order_by: Any = None
+) -> Array:
+    """As `Fit.vcov` describes it, for the finite parts of the coefficients."""
+    check_offered(fit.call, "sandwich")
     kind = "HC0" if kind is None else kind
+    if kind == "HAC" and cluster is None:
+        return newey_west(fit, lags, order_by)
     check_choice("type", kind, TYPES)
+    if lags is not None or order_by is not None:
+        raise GLMError("lags= and order_by= belong to vcov('HAC').")
     if cluster is None:
         matrix = heteroscedastic(fit, kind)
     else:
-        columns = _cluster_columns(cluster)
+        columns = cluster_columns(cluster)
         if fit.formula is None and any(isinstance(column, str) for column in columns):
             raise GLMError(
                 "A fit by glm_fit has no table in which to look up a cluster's name. "
@@ -55,14 +81,14 @@ def _sandwich(fit: Results, kind: str | None, cluster: Any) -> Array:
     return matrix
 
 
-def _blanked(fit: Results, matrix: Array) -> Array:
+def blanked(fit: Results, matrix: Array) -> Array:
     """The matrix with NaN for the coefficients that have no finite estimate."""
     undefined = fit.undefined
     matrix[undefined], matrix[:, undefined] = nan, nan
     return matrix
 
 
-def _cluster_columns(cluster: Any) -> list[Any]:
+def cluster_columns(cluster: Any) -> list[Any]:
     """The ways of clustering, each a name or a label for every row."""
     if isinstance(cluster, str):
         return [cluster]
@@ -102,7 +128,7 @@ def _given(fit: Results, given: Any) -> Array:
             f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
             f"{len(names):,} coefficients."
         )
-    _check_covariance(_blanked(fit, values), names, fit.undefined)
+    _check_covariance(blanked(fit, values), names, fit.undefined)
     return values
 
 
@@ -131,7 +157,7 @@ def _check_covariance(matrix: Array, names: Any, undefined: Array) -> None:
         raise GLMError("vcov= is not symmetric, so it is not a covariance matrix.")
 
 
-def _without_negative_eigenvalues(matrix: Array, undefined: Array) -> Array:
+def without_negative_eigenvalues(matrix: Array, undefined: Array) -> Array:
     """The nearest positive semidefinite matrix."""
     defined = np.ix_(~undefined, ~undefined)
     if np.isfinite(matrix[defined]).all():

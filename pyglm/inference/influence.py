@@ -66,6 +66,27 @@ def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     return of
 
 
+def covratio(fit: Results) -> pd.Series:
+    """The determinant of the covariance without each row, over that with it, as in R.
+
+    >>> glm("Purchased ~ Age", ads, binomial()).covratio().shape
+    (400,)
+    """
+    df, rank = fit.nobs - fit.rank or nan, fit.rank
+
+    def ratios(design: Design) -> Callable[[Block], Array]:
+        deletion = _deletion(fit, design)
+
+        def of(block: Block) -> Array:
+            row = deletion(block)
+            studentised = (row.residual / row.sigma) ** 2 * row.inflation
+            return row.inflation * (df / (df - 1 + studentised)) ** rank
+
+        return of
+
+    return predictions(fit, None, None, "error", ratios)
+
+
 def dfbetas(fit: Results) -> pd.DataFrame:
     """How far each row moves each coefficient, in standard errors, as in R.
 
@@ -97,7 +118,7 @@ def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
     solution, family, total = fit.solution, fit.family, fit.deviance
     working, hat_of = contributions(design, solution), leverage(design, fit)
     eta_of = solution.eta(design)
-    df = fit.df_residual - 1 if fit.df_residual > 1 else nan
+    df = fit.nobs - fit.rank - 1 if fit.nobs - fit.rank > 1 else nan
     falling = family.mu_eta(np.array([solution.totals.typical_eta(family)]))[0] < 0
 
     def of(block: Block) -> _Deletion:

@@ -1,17 +1,19 @@
 """Tests of whether counts vary more than their family allows."""
 
 from functools import partial
-from math import nan, sqrt
+from math import inf, nan, sqrt
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, namespace, to_host
+from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
+from pyglm.estimation.iwls import iwls
 from pyglm.results.results import Results
-from pyglm.results.rowwise import residuals
+from pyglm.results.rowwise import loglik, residuals
 
 
 def overdispersion_test(fit: Results) -> pd.DataFrame:
@@ -19,7 +21,8 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
 
     `"Pearson"` refers the squared Pearson residuals to chi-squared, which needs means of about 5
     or more. Poisson fits also get `"Cameron-Trivedi"`, the z test of `AER::dispersiontest`, which
-    holds for small means too.
+    holds for small means too. A negative binomial fit that estimated theta also gets
+    `"Poisson"`: the likelihood ratio test against that family, as `pscl::odTest`.
 
     >>> glm("Visits ~ Age", ads, poisson()).overdispersion_test()["p_value"].round(4)
     Pearson            0.0
@@ -48,8 +51,28 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
         mean = excess / n
         z = mean / (sqrt(max(squares / n - mean**2, 0.0) / (n - 1)) or nan) if n > 1 else nan
         tests["Cameron-Trivedi"] = (1 + mean, z, nan, ndtr(-z))
+    if family.estimated and fit.penalty is None:
+        gain = max(2 * (fit.loglik - _limit_loglik(fit)), 0.0)
+        tests["Poisson"] = (nan, gain, 1, boundary_p_value(gain, 1))
     columns = ["dispersion", "statistic", "df", "p_value"]
     return pd.DataFrame(list(tests.values()), list(tests), columns, dtype=float)
+
+
+def _limit_loglik(fit: Results) -> float:
+    """With the family's extra parameter at infinity."""
+    design, solution = fit.training.design, fit.solution
+    found = iwls(
+        design, fit.family.at(inf), Control(), solution.coef, warm=True, totals=solution.totals
+    )
+    return loglik(design, found)
+
+
+def boundary_p_value(statistic: float, df: float) -> float:
+    """Where one of the `df` parameters tested is on its boundary (Self and Liang 1987)."""
+    from scipy.special import chdtrc
+
+    fewer = chdtrc(df - 1, statistic) if df > 1 else 0.0
+    return float(fewer + chdtrc(df, statistic)) / 2
 
 
 def _sums(eta_of: Any, family: Any, block: Block) -> Array:

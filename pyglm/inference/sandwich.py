@@ -76,10 +76,10 @@ def _squared_scores(fit: Results, design: Design, power: int) -> Callable[[Block
 
 def _times(table: Array, diagonal: Array, root: Array) -> Array:
     """Z'WZ root, from the sums of `Block.gram`."""
-    head = table.shape[1]
-    product = table @ root[:head]
-    product[:head] += table[head:].T @ root[head:]
-    product[head:] += diagonal[:, None] * root[head:]
+    k = table.shape[1]
+    product = table @ root[:k]
+    product[:k] += table[k:].T @ root[k:]
+    product[k:] += diagonal[:, None] * root[k:]
     return product
 
 

@@ -16,7 +16,6 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.estimation.linear_predictors import LinearPredictors, deviations
 from pyglm.families.stacked import GramBlocks, Stacked, gram_blocks
-from pyglm.inference.cluster_scores import cluster_scores
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
 
@@ -97,21 +96,6 @@ def _products(scores_of: Callable[[Block], Array], free: list[int], block: Block
     return gram_blocks(block, len(free), lambda j, k: counted[j] * scores[k])
 
 
-def cluster_products(fit: Results, design: Design, groups: int) -> tuple[Array, int]:
-    """B M B for the rows of `Training.grouped`, and how many of their clusters have weight."""
-    scores, root = Scores.of(fit, design, "vcov(cluster=)"), fit.inverse_information().root
-    sums = {k: cluster_scores(design, groups, partial(_one_score, scores, k)) for k in scores.free}
-    first, inner = sums[scores.free[0]], np.zeros((root.shape[1],) * 2)
-    for some in first.runs():
-        whitened: Array = sum(own.times(scores.root[:, k], some) for k, own in sums.items())
-        inner += whitened.T @ whitened
-    return root @ inner @ root.T, first.used
-
-
-def _one_score(scores: Scores, k: int, block: Block) -> Array:
-    return scores.plain(block)[k]
-
-
 def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The columns of `influence`, with trace(M) for the hat value and det(I - M) for 1 - hat."""
     scores, rank, total = Scores.of(fit, design, "influence()"), fit.rank or nan, fit.deviance
@@ -137,7 +121,7 @@ def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
 def coefficient_changes(fit: Results, design: Design) -> Callable[[Block], Array]:
     """One Newton step from the estimates, without each row, in standard errors."""
     scores, root = Scores.of(fit, design, "dfbetas()"), fit.inverse_information().root
-    scaled = root.T / fit.standard_errors
+    scaled = root.T / np.sqrt(fit.unscaled_variances())
 
     def of(block: Block) -> Array:
         inflated = scores.deletion(block).inflated

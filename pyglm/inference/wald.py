@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.errors import GLMError, check_choice, listing, suggestion
+from pyglm.errors import GLMError, check_choice, check_level, listing, suggestion
 from pyglm.inference.covariance import finite_covariance
+from pyglm.inference.delta_method import wald_frame
 from pyglm.inference.hypotheses import hypothesis_text, parse_hypotheses
 from pyglm.results import printing
 from pyglm.results.estimability import estimates
-from pyglm.results.p_values import two_sided_p
 from pyglm.results.results import Results
 
 
@@ -28,7 +28,7 @@ class WaldTest:
         test: `"Chisq"` or `"F"`.
         df_residual: The F test's second degrees of freedom.
         estimates: For each hypothesis alone, the `estimate` of its left side less its right, with
-            its `se`, `statistic` and `p_value`.
+            its `se`, `statistic`, `p_value`, `lower` and `upper`.
 
     >>> glm("Visits ~ Age + Gender", ads, poisson()).wald_test("Age = 0, GenderMale = 0").df
     2
@@ -54,7 +54,14 @@ class WaldTest:
 
 
 def wald_test(
-    fit: Results, hypothesis: Any, rhs: Any = None, *, vcov: Any = None, test: str = "Chisq"
+    fit: Results,
+    hypothesis: Any,
+    rhs: Any = None,
+    *,
+    vcov: Any = None,
+    test: str = "Chisq",
+    level: float = 0.95,
+    exponentiate: bool = False,
 ) -> WaldTest:
     """Test linear hypotheses about the coefficients together, as `car::linearHypothesis` does.
 
@@ -65,6 +72,8 @@ def wald_test(
         rhs: What the rows of a matrix are to equal; by default zero.
         vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
         test: `"Chisq"`, or `"F"` on the residual degrees of freedom.
+        level: The confidence level of each estimate's interval.
+        exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
 
     >>> fit = glm("Purchased ~ Age + EstimatedSalary", ads, binomial())
     >>> fit.wald_test("Age = 10000 * EstimatedSalary").df
@@ -73,6 +82,7 @@ def wald_test(
     from scipy.special import chdtrc, fdtrc
 
     check_choice("test", test, ("Chisq", "F"))
+    check_level(level)
     matrix, target = _restrictions(fit, hypothesis, rhs)
     names, q = list(fit.layout.names), len(matrix)
     gap, half = matrix @ fit.solution.coef - target, _half_covariance(fit, matrix, vcov)
@@ -81,11 +91,11 @@ def wald_test(
     if test == "F":
         statistic /= q
     p_value = float(fdtrc(q, df, statistic) if test == "F" else chdtrc(q, statistic))
-    table = pd.DataFrame(
-        np.column_stack([gap, se, gap / se, two_sided_p(gap / se, df)]),
-        [hypothesis_text(row, value, names) for row, value in zip(matrix, target, strict=True)],
-        ["estimate", "se", "statistic", "p_value"],
-    )
+    labels = [hypothesis_text(row, value, names) for row, value in zip(matrix, target, strict=True)]
+    table = wald_frame(gap, se, df, level, labels)
+    if exponentiate:
+        with np.errstate(over="ignore"):
+            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
     return WaldTest(statistic, q, p_value, test, fit.df_residual, table)
 
 
@@ -150,7 +160,7 @@ def _half_covariance(fit: Results, matrix: Array, vcov: Any) -> Array:
     """An H with H H' = L V L'. The model's own V is never formed, which would lose digits."""
     used = matrix.any(0)
     matrix = matrix[:, used]
-    if vcov is None:
+    if vcov is None and fit.robust is None:
         root = fit.inverse_information("wald_test()").dense_root(used)
         return matrix @ root * np.sqrt(fit.dispersion)
     covariance = matrix @ finite_covariance(fit, vcov)[np.ix_(used, used)] @ matrix.T

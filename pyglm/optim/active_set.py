@@ -10,11 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import costs
 from pyglm.design.working import Gram
 from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING, Cholesky, cholesky
 
-_FEW = 32  # columns, up to which one fit takes less time than importing numba
-MOST_COMPILED = 2500  # columns, above which LAPACK refactors faster than the kernels update
 _REDUCTION = 1e-10  # reduction in the Newton decrement at which a subproblem counts as solved
 
 
@@ -77,10 +76,10 @@ class ActiveFactor:
         if (
             not isinstance(quadratic, GramQuadratic)
             or len(quadratic.diagonal)
-            or len(l1) > MOST_COMPILED
+            or len(l1) > costs.COMPILED_ACTIVE_SET
         ):
             return False
-        return self.for_path or (len(l1) > _FEW and bool(l1.any()))
+        return self.for_path or (len(l1) > costs.UNCOMPILED_ACTIVE_SET and bool(l1.any()))
 
     def minimise_each(
         self, grams: Array, places: Array, problems: Array, chained: bool, reduction: float

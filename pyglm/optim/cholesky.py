@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, largest
-from pyglm.design import panels
+from pyglm.design import costs, panels
 from pyglm.design.working import Gram, WorkingDesign
 from pyglm.optim.objective import Solver
 from pyglm.parallel import serial_blas
 
 _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
-_LAPACK_FROM = 32  # columns, below which NumPy alone is quicker than importing SciPy
 # For factors that are updated a column at a time.
 DEPENDENT = 1e-11  # of its diagonal: a column with a smaller pivot depends on the others
 DAMPING = 1e-8  # likewise, the pivot that such a column is given instead
@@ -141,7 +140,7 @@ def modified_cholesky(gram: Gram) -> Cholesky | None:
 
 def _inverse_root(matrix: Array) -> Array:
     q = len(matrix)
-    if q < _LAPACK_FROM:
+    if q < costs.LAPACK_COLUMNS:
         # NumPy has no triangular inverse, but the factor of [[A, I], [I, inf]] holds that of A's.
         bordered = _border(q).copy()
         bordered[:q, :q] = matrix

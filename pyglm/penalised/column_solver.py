@@ -21,7 +21,7 @@ from pyglm.design.working import Gram, Selection, WorkingDesign
 from pyglm.estimation.likelihood import Point
 from pyglm.estimation.solution import Solution
 from pyglm.families import Family
-from pyglm.optim.active_set import MOST_COMPILED, ActiveFactor, GramQuadratic, Quadratic
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic, Quadratic
 from pyglm.penalised.gram_solver import GramSolver
 from pyglm.penalised.implicit_gram import WEAK_RIDGE, ColumnQuadratic, RowQuadratic, TooSlow
 from pyglm.penalised.materialised import ColumnCache, Materialised
@@ -68,9 +68,9 @@ class _Restricted(Proximal):
             square = self.matrix.block.gram(w)[0]
             return GramQuadratic(Gram(square, square[:0], w[:0]))
         squares = (self.fast_columns if self.matrix.dense else self.matrix).squares(w)
-        (l1, l2), may_give_up = self.strengths, self.matrix.work <= MOST_COMPILED
+        (l1, l2), may_give_up = self.strengths, self.matrix.work <= costs.COMPILED_ACTIVE_SET
         weak = ((l2 < WEAK_RIDGE * squares) & (l2 > 0) & (l1 == 0)).any()
-        if weak and not may_give_up and len(w) <= MOST_COMPILED:
+        if weak and not may_give_up and len(w) <= costs.COMPILED_ACTIVE_SET:
             return RowQuadratic(self.matrix.columns, w, squares, self.intercept, may_give_up)
         return ColumnQuadratic(self.fast_columns, w, squares, self.intercept, may_give_up)
 
@@ -158,7 +158,7 @@ class ColumnSolver:
                 else:
                     solutions = [self._solve_one(proximal, state, batch[0], tolerances[done])]
             except TooSlow:  # conjugate gradients would be slower still at smaller lambdas
-                self.gram_limit, self.compiled = MOST_COMPILED, True
+                self.gram_limit, self.compiled = costs.COMPILED_ACTIVE_SET, True
                 continue
             for lam, solution in zip(batch, solutions, strict=True):
                 state, left_out = self._state(proximal, last, lam, solution), self.usable & ~chosen

@@ -21,7 +21,7 @@ from pyglm.estimation.solution import Solution
 from pyglm.estimation.start import starting_point
 from pyglm.estimation.totals import Totals
 from pyglm.model_frame.coefficients import AnyModel
-from pyglm.optim.active_set import MOST_COMPILED, ActiveFactor, GramQuadratic
+from pyglm.optim.active_set import ActiveFactor, GramQuadratic
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses
 from pyglm.penalised.column_solver import ColumnSolver
@@ -174,7 +174,7 @@ def _needs_columns(working: WorkingDesign, linear: bool = False) -> bool:
         return False
     if lacks_memory(working.size, dense):
         return True
-    one_gram = linear and dense <= MOST_COMPILED
+    one_gram = linear and dense <= costs.COMPILED_ACTIVE_SET
     return costs.columns_are_quicker(rows.n, rows.work, working.size, dense, one_gram)
 
 

@@ -14,6 +14,7 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice
 from pyglm.formula.expression import columns_in
 from pyglm.formula.model import Model
+from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.large import parsed
 from pyglm.model_frame.training import labelled, padded
 from pyglm.results.results import Results
@@ -42,7 +43,9 @@ def predictions(
     return labelled(padded(design.rows.column(predictor(design)), rows, len(index)), index, columns)
 
 
-def stream(fit: Any, result: str = "predict", newdata: Any = None, **options: Any) -> Iterator[Any]:
+def stream(
+    fit: Results, result: str = "predict", newdata: Any = None, **options: Any
+) -> Iterator[Any]:
     """A row-wise result a chunk at a time, for when the whole of it would not fit in memory.
 
     Args:
@@ -67,19 +70,21 @@ def stream(fit: Any, result: str = "predict", newdata: Any = None, **options: An
     return (fit.predict(frame, offset=own, **options) for frame, own in chunks)
 
 
-def _on_run(fit: Any, run: Any, result: str, options: dict[str, Any]) -> Any:
+def _on_run(fit: Results, run: Any, result: str, options: dict[str, Any]) -> Any:
     if options.get("type") == "terms":
         fit.column_means  # noqa: B018 (those of all the rows, which the copy then has too)
     found = getattr(fit.with_training(run), result)
     return found(**options) if callable(found) else found
 
 
-def _chunks(model: Any, table: LargeTable, offset: Any) -> Iterator[tuple[Any, Any]]:
+def _chunks(model: AnyModel, table: LargeTable, offset: Any) -> Iterator[tuple[Any, Any]]:
     """New rows, at least one chunk of them, each with its share of an offset given as values."""
     if isinstance(table, FileTable):
         table.read_as(getattr(model, "column_types", {}), every_line=True)
     table.adopt(
-        [v.column for v in model.terms.variables if v.column] if model.formula else model.columns
+        [v.column for v in model.terms.variables if v.column]
+        if isinstance(model, Model)
+        else model.columns
     )
     names, types, start = _columns(model, table.columns, offset), Types(), 0
     each = offset is not None and not np.isscalar(offset)
@@ -107,7 +112,7 @@ def _check_order(given: Any, rows: Any) -> None:
         )
 
 
-def _columns(model: Any, columns: list[str], offset: Any) -> list[str]:
+def _columns(model: AnyModel, columns: list[str], offset: Any) -> list[str]:
     if isinstance(model, Model):
         terms = model.terms
         given = model.offset if offset is None else offset

@@ -8,18 +8,24 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array, to_host
+from pyglm.capacity import check_table
+from pyglm.data.frame import Frame
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice, check_level, listing, warn
 from pyglm.estimation.solution import row_variance
+from pyglm.families import VectorFamily
+from pyglm.families.stacked import FAR
 from pyglm.formula.model import NO_OFFSET
+from pyglm.formula.response import numeric
 from pyglm.optim.cholesky import Covariance
-from pyglm.results import vector
+from pyglm.results import distribution, vector
 from pyglm.results.estimability import count_not_estimable
 from pyglm.results.new_data import predictions
 from pyglm.results.p_values import critical_value
 from pyglm.results.residuals import check_type
 from pyglm.results.results import Results
+from pyglm.results.rowwise import unit_weights
 
 Predictor = Callable[[Block], Array]
 WITH_SE = ["fit", "se", "lower", "upper"]
@@ -35,32 +41,31 @@ def predict(
     level: float = 0.95,
     offset: Any = None,
     unseen: str = "error",
+    at: Any = None,
+    weights: Any = None,
 ) -> Any:
-    """Predictions, one for each row of `newdata`: NaN where a value is missing.
-
-    Args:
-        newdata: Rows like those of the fit; by default the fit's own.
-        type: `"response"` for the mean, `"link"` for the linear predictor, `"terms"` for each
-            term's centred share of it, or `"class"` for the likeliest label. With
-            several linear predictors, a column for each class or predictor; or one part by its
-            name, such as `"zero"`.
-        se_fit: Whether to return a DataFrame of `fit`, `se`, `lower` and `upper`.
-        interval: `"confidence"` asks for the same. It is made on the link scale.
-        level: The interval's confidence level.
-        offset: The new rows' offset. One given by name or in the formula is re-evaluated.
-        unseen: `"error"` or `"nan"`, for a level that the fit did not see.
-
-    >>> fit = glm("Purchased ~ Age", ads, binomial())
-    >>> list(fit.predict({"Age": [30, 50]}, interval="confidence").columns)
-    ['fit', 'se', 'lower', 'upper']
-    """
-    check_choice("interval", interval, (None, "confidence"))
+    """As `Fit.predict` describes it, under the covariance that the fit reports."""
+    if (at is not None and type != "distribution") or (
+        weights is not None and interval != "prediction"
+    ):
+        raise GLMError("at= belongs to type='distribution', and weights= to interval='prediction'.")
+    check_choice("interval", interval, (None, "confidence", "prediction"))
     check_choice("unseen", unseen, ("error", "nan"))
     check_level(level)
     width = critical_value(level, fit.df_wald) if se_fit or interval else None
+    if interval == "prediction":
+        if type != "response" or fit.family.categorical:
+            raise GLMError("interval='prediction' needs type='response', and a numeric response.")
+        return _new_response(fit, newdata, weights, level=level, offset=offset, unseen=unseen)
+    if type == "distribution":
+        if width is not None:
+            raise GLMError("There are no standard errors for type='distribution'.")
+        if not fit.family.categorical:
+            return _distribution(fit, newdata, offset, unseen, distribution.counts_asked(fit, at))
+        type = "response"
     if fit.layout.several:
         return _several(fit, newdata, type, offset, unseen, width)
-    check_choice("type", type, ("response", "link", "terms", "class"))
+    check_choice("type", type, ("response", "link", "terms", "class", "distribution"))
     if width is not None and (fit.solution.covariance is None or type == "class"):
         raise GLMError("There are no standard errors for these predictions.")
     if type == "terms":
@@ -78,6 +83,56 @@ def predict(
     return predictions(fit, newdata, offset, unseen, means, columns)
 
 
+def _distribution(
+    fit: Results, newdata: Any, offset: Any, unseen: str, counts: Array
+) -> pd.DataFrame:
+    def rowwise(design: Design) -> Predictor:
+        check_table("type='distribution'", design.rows.n, len(counts), "Choose fewer with at=.")
+        return distribution.probabilities(fit, design, counts)
+
+    return predictions(fit, newdata, offset, unseen, rowwise, counts)
+
+
+def _new_response(fit: Results, newdata: Any, weights: Any, **options: Any) -> pd.DataFrame:
+    """The mean and its standard error, with the interval of a new observation."""
+    table, width = (
+        predict(fit, newdata, se_fit=True, **options),
+        critical_value(options["level"], fit.df_wald),
+    )
+    link = predict(fit, newdata, "link", se_fit=not fit.layout.several, **options).to_numpy().T
+    if isinstance(fit.family, VectorFamily):
+        ends = distribution.vector_interval(fit.family, link.clip(-FAR, FAR), width)
+    else:
+        ends = distribution.prediction_interval(
+            fit, link[0], link[1], _new_weights(fit, newdata, weights, len(table)), width
+        )
+    return table.assign(lower=ends[0], upper=ends[1])
+
+
+def _new_weights(fit: Results, newdata: Any, weights: Any, n: int) -> Array:
+    """The prior weights that set the variance of the new observations."""
+    totals, call = fit.solution.totals, fit.call
+    importance = call.design is not None or (
+        fit.family.discrete == "counts" and not totals.fractions
+    )
+    weighted = call.weights is not None or (fit.family.takes_labels and not totals.binary)
+    if weights is None and weighted and not importance:
+        if newdata is not None:
+            raise GLMError(
+                "The fit has weights or trials, which set an observation's variance. Pass those "
+                "of the new rows as weights=."
+            )
+        return fit.training.by_row(fit.training.design.rows.column(unit_weights)).to_numpy()
+    if isinstance(weights, str):
+        frame = fit.training.frame if newdata is None else Frame(newdata)
+        assert frame is not None
+        weights = numeric(frame.variable(weights), weights)
+    values = np.asarray(1.0 if weights is None else weights, float)
+    if values.shape not in ((), (n,)) or (values <= 0).any():
+        raise GLMError(f"weights= needs a positive number, or one for each of the {n:,} rows.")
+    return values * np.ones(n)
+
+
 def _several(
     fit: Results, newdata: Any, kind: str, offset: Any, unseen: str, width: float | None
 ) -> pd.Series | pd.DataFrame:
@@ -91,7 +146,7 @@ def _several(
     if width is not None:
         if kind == "class":
             raise GLMError("There are no standard errors for classes. Ask for probabilities.")
-        root = fit.inverse_information("se_fit=").root
+        root = (fit.reported_covariance or fit.inverse_information("se_fit=")).root
         names = pd.MultiIndex.from_product([WITH_SE, names]) if names else WITH_SE
 
     def rowwise(design: Design) -> Predictor:
@@ -121,10 +176,11 @@ def _mean(fit: Results, design: Design, linear: bool, width: float | None) -> Pr
     eta_of, family = fit.solution.eta(design), fit.family
     if width is None:
         return eta_of if linear else lambda block: family.linkinv(eta_of(block))
-    variance, dispersion = fit.solution.eta_variance(design), fit.dispersion
+    assert fit.reported_covariance is not None
+    variance = row_variance(design, fit.reported_covariance)
 
     def with_interval(block: Block) -> Array:
-        eta, se = to_host(eta_of(block)), np.sqrt(dispersion * to_host(variance(block)).clip(0))
+        eta, se = to_host(eta_of(block)), np.sqrt(to_host(variance(block)).clip(0))
         se[np.isinf(eta)] = np.nan
         if block.offset is not None:  # no exposure, and so no doubt
             se[to_host(block.offset) == -np.inf] = 0.0
@@ -175,20 +231,17 @@ def _terms(
         raw[0, unbounded] = np.nan
         if width is None:
             return lambda block: block.matvec(raw)
-        assert solution.covariance is not None
-        variances = [_term_variance(design, solution.covariance, means, m) for m in members.T]
+        covariance = fit.reported_covariance or fit.inverse_information()
+        variances = [_term_variance(design, covariance, means, m) for m in members.T]
 
         def with_interval(block: Block) -> Array:
             share = to_host(block.matvec(raw))
-            se = np.sqrt(
-                dispersion * np.column_stack([to_host(v(block)) for v in variances]).clip(0)
-            )
+            se = np.sqrt(np.column_stack([to_host(v(block)) for v in variances]).clip(0))
             se[:, unbounded] = np.nan
             return np.hstack([share, se, share - width * se, share + width * se])
 
         return with_interval
 
-    dispersion = fit.dispersion
     columns = labels if width is None else pd.MultiIndex.from_product([WITH_SE, labels])
     table = predictions(
         fit, newdata, NO_OFFSET if newdata is not None else offset, unseen, shares, columns

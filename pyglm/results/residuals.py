@@ -13,12 +13,14 @@ from pyglm.results.results import Results
 
 def residuals(fit: Results, kind: str) -> pd.Series | pd.DataFrame:
     if fit.layout.several:
-        check_type(fit, kind, ("response", "pearson", "deviance"), ("working", "quantile"))
+        check_type(
+            fit, kind, ("response", "pearson", "deviance"), ("working", "quantile", "partial")
+        )
         training = fit.training
         predictors = LinearPredictors(fit.layout.vector(training.design), fit.solution)
         values = training.design.rows.column(partial(vector.residuals, predictors, kind))
         return training.by_row(values, list(fit.model.classes))
-    check_choice("type", kind, (*rowwise.RESIDUALS, "quantile"))
+    check_choice("type", kind, (*rowwise.RESIDUALS, "quantile", "partial"))
     training, family = fit.training, fit.family
     eta = fit.solution.eta(training.design)
     return training.by_row(

@@ -1,4 +1,4 @@
-"""The estimates of a fit, and the figures that follow from them directly."""
+"""The estimates of a fit, and the statistics that follow from them directly."""
 
 from collections.abc import Container
 from copy import copy
@@ -30,6 +30,7 @@ from pyglm.penalty import Penalty
 from pyglm.r_names import explain_methods, no_attribute
 from pyglm.refusals import check_offered
 from pyglm.results import rowwise
+from pyglm.results.robust import RobustCovariance, WorkingCorrelation
 
 _MOST_CARRIED = 3_000  # coefficients of several predictors whose covariance is kept without rows
 _MOST_REFITS = 100  # for a summary
@@ -42,6 +43,10 @@ class Results:
     >>> fit.nobs, fit.rank, fit.df_residual, fit.converged
     (400, 2, 398, True)
     """
+
+    robust: RobustCovariance | None = None
+    working_correlation: WorkingCorrelation | None = None
+    given_dispersion: float | None = None  # of a copy that is tested under it
 
     def __init__(
         self, call: Call, layout: CoefficientLayout, solution: Solution, training: Training | None
@@ -112,7 +117,9 @@ class Results:
     @property
     def standard_errors(self) -> Array:
         """`se` as a vector."""
-        return np.sqrt(self.dispersion * self.unscaled_variances())
+        if self.robust is None:
+            return np.sqrt(self.dispersion * self.unscaled_variances())
+        return np.sqrt(np.where(self.undefined, nan, self.robust.matrix.diagonal()))
 
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
@@ -142,6 +149,16 @@ class Results:
         if solution.covariance is None and self.layout.several and not self._obstacle():
             self.solution = with_covariance(self.layout.vector(self.training.design), solution)
         return self.solution.covariance
+
+    @property
+    def reported_covariance(self) -> Covariance | None:
+        """That of standard errors, tests and intervals: the fit's own, or else the model's."""
+        if self.robust is not None:
+            return self.robust.factored
+        covariance, dispersion = self.model_covariance, self.dispersion
+        if covariance is None or dispersion == 1:
+            return covariance
+        return Covariance(covariance.root * np.sqrt(dispersion), covariance.extra * dispersion)
 
     @property
     def no_covariance_reason(self) -> str:
@@ -213,12 +230,21 @@ class Results:
     @property
     def has_penalised_likelihood(self) -> bool:
         """Whether this is a Firth fit whose tests and intervals come from that likelihood."""
-        return self.call.method == "firth" and has_penalised_likelihood(self.family)
+        return (
+            self.call.method == "firth"
+            and has_penalised_likelihood(self.family)
+            and not self.robust
+        )
 
     @cached_property
     def likelihood_roots(self) -> Array | None:
         """For such a fit, the signed root of each coefficient's likelihood ratio statistic."""
-        if not (self.has_penalised_likelihood and self.has_rows and self.rank <= _MOST_REFITS):
+        if not (
+            self.has_penalised_likelihood
+            and not self.robust
+            and self.has_rows
+            and self.rank <= _MOST_REFITS
+        ):
             return None
         likelihood = PenalisedLikelihood(self.training.design, self.solution)
         ratios = [
@@ -233,7 +259,7 @@ class Results:
 
     @property
     def separation(self) -> list[str]:
-        """The coefficients that run off to infinity."""
+        """The coefficients whose estimates are infinite."""
         infinite = self.solution.infinite
         return [] if infinite is None else list(compress(self.layout.names.tolist(), infinite))
 
@@ -270,7 +296,9 @@ class Results:
 
     @property
     def df_residual(self) -> float:
-        """Observations less the rank; NaN under a penalty, which shrinks coefficients."""
+        """Observations less the rank; a survey's own; or NaN under a penalty, which shrinks."""
+        if self.call.design is not None and self.robust and self.robust.df is not None:
+            return self.robust.df
         return self.nobs - self.rank if self.penalty is None else nan
 
     @property
@@ -281,6 +309,8 @@ class Results:
     @property
     def df_wald(self) -> float:
         """The degrees of freedom of t tests; infinite, for z tests, if the dispersion is known."""
+        if self.robust is not None and self.robust.df is not None:
+            return self.robust.df
         return self.df_residual if self.family.dispersion is None else inf
 
     @property
@@ -307,9 +337,22 @@ class Results:
     @property
     def dispersion(self) -> float:
         """The family's own, or else Pearson's estimate."""
-        if self.family.dispersion is not None:
-            return float(self.family.dispersion)
-        return self.solution.pearson / self.df_residual if self.df_residual > 0 else nan
+        if self.working_correlation is not None:
+            return self.working_correlation.dispersion
+        if known := self.given_dispersion or self.family.dispersion:
+            return float(known)
+        df = self.nobs - self.rank if self.penalty is None else 0
+        return self.solution.pearson / df if df > 0 else nan
+
+    @property
+    def correlation(self) -> float | pd.DataFrame | None:
+        """A GEE's working correlation: a number, or if it is unstructured a table by time."""
+        return self.working_correlation and self.working_correlation.value
+
+    @property
+    def qic(self) -> float:
+        """A GEE's quasi-likelihood information criterion, as `geepack::QIC`; else NaN."""
+        return self.working_correlation.qic if self.working_correlation else nan
 
     @property
     def theta(self) -> float | None:
@@ -323,8 +366,10 @@ class Results:
 
     @cached_property
     def loglik(self) -> float:
-        """R's `logLik`; NaN for a quasi-likelihood."""
+        """R's `logLik`; NaN for a quasi-likelihood, a survey or a GEE."""
         totals = self.solution.totals
+        if not self.call.has_likelihood:
+            return nan
         if isinstance(family := self.family, VectorFamily):
             saturated = partial(rowwise.saturated, family, len(self.layout.predictors))
             return self.training.design.rows.reduce(saturated) - self.deviance / 2

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyglm.arrays import Array
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
+from pyglm.estimation.firth import has_penalised_likelihood
 from pyglm.results import printing
 from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
@@ -57,7 +57,10 @@ class Summary:
 
     @property
     def cov_scaled(self) -> pd.DataFrame:
-        return self.cov_unscaled * self.dispersion
+        if self.fit.robust is None:
+            return self.cov_unscaled * self.dispersion
+        kept, table = ~self.fit.solution.aliased, self.cov_unscaled
+        return 0 * table + self.fit.robust.matrix[np.ix_(kept, kept)]
 
     def __repr__(self) -> str:
         table = printing.text_table(*self._table()) if len(self.fit.layout.names) else ""
@@ -93,25 +96,23 @@ class Summary:
         return "\n".join(lines + [fill(note, 100) for note in (*fit_notes(fit), *self.notes)])
 
 
-def summarise(
-    fit: Results, dispersion: float | None, vcov: Array | None, vcov_name: str | None
-) -> Summary:
+def summarise(fit: Results, dispersion: float | None) -> Summary:
     coef, df, notes = fit.estimates, fit.df_wald, []
     if fit.layout.several and (reason := fit.no_covariance_reason):
         notes.append(f"There are no standard errors: {reason}.")
-    if vcov is not None:
-        se = np.sqrt(np.diag(vcov))
-        notes.append(f"Standard errors: {vcov_name or 'from the vcov given'}.")
+    if fit.robust is not None:
+        se = fit.standard_errors
+        notes.append(f"Standard errors: {fit.robust.name}.")
     elif dispersion is not None:
         if not (isinstance(dispersion, Real) and 0 < float(dispersion) < inf):
             raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
         se, df = np.sqrt(dispersion * fit.unscaled_variances()), inf
     else:
         se = fit.standard_errors
-    roots = fit.likelihood_roots if vcov is None and dispersion is None else None
+    roots = fit.likelihood_roots if dispersion is None else None
     if roots is not None:
         notes.append("Each z value is the signed root of a penalised likelihood ratio statistic.")
-    elif fit.has_penalised_likelihood:
+    elif fit.call.method == "firth" and has_penalised_likelihood(fit.family):
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
     table = wald_table(coef, se, df, fit.layout.names, roots)[~fit.solution.aliased]
     return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
@@ -134,7 +135,7 @@ def coefficient_columns(values: Any, titles: list[str]) -> dict[str, list[str]]:
     return dict(zip(titles, [*columns, printing.format_p_values(values[:, 3])], strict=True))
 
 
-def deviance_lines(fit: Any) -> list[str]:
+def deviance_lines(fit: Results) -> list[str]:
     deviances = format_numbers([fit.null_deviance, fit.deviance], 5)
     freedoms = [f"{df:.10g}" for df in (fit.df_null, fit.df_residual)]
     widths = max(map(len, deviances)), max(map(len, freedoms))
@@ -146,6 +147,8 @@ def deviance_lines(fit: Any) -> list[str]:
         lines.append(
             f"  ({fit.omitted} observation{'s' * (fit.omitted > 1)} deleted due to missingness)"
         )
+    if fit.working_correlation:
+        return [*lines, f"QIC: {format_number(fit.qic, 5)}"]
     return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
 
 
@@ -176,10 +179,12 @@ def fit_notes(fit: Results) -> list[str]:
     elif len(fit.model.classes) == 2 and not fit.layout.several:
         other, event = map(label, fit.model.classes)
         notes.append(f"The event is {event} (against {other}).")
+    if isinstance(fit.correlation, float):
+        notes.append(f"Working correlation: {fit.call.correlation}, {fit.correlation:.4g}.")
     if fit.separation:
         notes.append(f"Separation: the estimates of {listing(fit.separation, 10)} are infinite.")
     if fit.boundary:
         notes.append("The optimum is on the boundary: some means are at the edge of their range.")
     if not fit.converged:
-        notes.append("The fit did not converge: these figures are not those of the optimum.")
+        notes.append("The fit did not converge: these results are not those of the optimum.")
     return notes

@@ -37,7 +37,7 @@ def warn_of_solution(fit: Results) -> None:
         )
     elif not fit.converged:
         warn(
-            f"The fit did not converge in {fit.iterations} iteration(s), so its figures are not "
+            f"The fit did not converge in {fit.iterations} iteration(s), so its results are not "
             "those of the optimum. Raise Control(max_iter=), or simplify the model.",
             ConvergenceWarning,
         )
@@ -90,7 +90,7 @@ def _separated_references(fit: Results) -> list[str]:
 def warn_of_fractions(fit: Results) -> None:
     """R's warnings of non-integer successes and counts."""
     family, totals = fit.family, fit.solution.totals
-    if fit.call.penalty is not None or family.quasi:
+    if fit.call.penalty is not None or family.quasi or not fit.call.has_likelihood:
         return
     rows = fit.training.design.rows
     if family.discrete == "successes" and (totals.weighted or totals.fractions):

@@ -11,8 +11,10 @@ from pyglm.model_frame.coefficients import CoefficientLayout
 from pyglm.penalty import Penalty
 from pyglm.results.results import Results
 from pyglm.saving.estimates import (
+    read_correlation,
     read_layout,
     read_parameter_se,
+    read_robust,
     read_solution,
     restore_statistics,
     write_estimates,
@@ -24,6 +26,7 @@ from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
 from pyglm.saving.rowless import BY_ROW
 from pyglm.saving.supplied import Supplied
+from pyglm.survey import Survey
 
 F = TypeVar("F", bound=Results)
 Builder: TypeAlias = Callable[[Call, CoefficientLayout, Solution, None], F]
@@ -51,6 +54,10 @@ def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     fit = build(
         call, layout, replace(solution, parameter_se=read_parameter_se(record, family)), None
     )
+    fit.robust, fit.working_correlation = (
+        read_robust(estimates, layout.size),
+        read_correlation(record),
+    )
     restore_statistics(fit, estimates, statistics)
     return fit
 
@@ -65,6 +72,9 @@ def _write_call(call: Call) -> dict[str, Any]:
         **{name: x if x is None or isinstance(x, str) else True for name, x in given.items()},
         "na_action": call.na_action,
         "method": call.method,
+        "vcov": call.vcov,
+        "correlation": call.correlation,
+        "design": call.design and repr(call.design),
         "penalty": call.penalty and write_penalty(call.penalty),
     }
 
@@ -81,6 +91,9 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
         control=Control(),
         na_action=record.text("na_action"),
         method=record.text("method"),
+        vcov=record.optional(record.text, "vcov"),
+        correlation=record.optional(record.text, "correlation"),
+        design=Survey(text=record.text("design")) if record.has("design") else None,
         penalty=read_penalty(record.record("penalty")) if record.has("penalty") else None,
         **given,
     )

@@ -1,8 +1,9 @@
-"""The numbers of a saved model: coefficients, their covariance, and the figures of its summary."""
+"""The numbers of a saved model: coefficients, their covariance, and summary statistics."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
@@ -13,7 +14,8 @@ from pyglm.families import Family
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout, predictors_of
 from pyglm.optim.cholesky import Covariance
 from pyglm.results.results import Results
-from pyglm.saving.record import Record
+from pyglm.results.robust import RobustCovariance, WorkingCorrelation
+from pyglm.saving.record import Record, is_constant
 
 
 def write_estimates(fit: Results) -> dict[str, Any]:
@@ -26,7 +28,7 @@ def write_estimates(fit: Results) -> dict[str, Any]:
         "null_vector": solution.null,
         "free_vector": solution.free,
         "likelihood_roots": fit.likelihood_roots,
-        "covariance": _write_covariance(solution.covariance),
+        "covariance": _write_covariance(solution.covariance, fit.robust),
         "separation": _write_separation(solution),
         "column_means": None if np.isnan(fit.column_means).any() else fit.column_means,
     }
@@ -75,7 +77,7 @@ def read_solution(estimates: Record, statistics: Record, family: Family, p: int)
 
 
 def restore_statistics(fit: Results, estimates: Record, statistics: Record) -> None:
-    """Give a fit without rows the figures that it would compute from them."""
+    """Give a fit without rows the statistics that it would compute from them."""
     fit.omitted = statistics.count("omitted")
     fit.null_deviance, fit.loglik = statistics.number("null_deviance"), statistics.number("loglik")
     saturated = statistics.optional(statistics.number, "saturated_loglik")
@@ -115,18 +117,42 @@ def _mask(record: Record, key: str, size: int) -> Array:
 
 
 def write_parameters(fit: Results) -> list[dict[str, Any]]:
-    """Those besides the coefficients and the dispersion."""
-    name, value = fit.family.parameter_name, fit.family.parameter
-    return [{"name": name, "value": value, "se": fit.theta_se}] if name else []
+    """Those besides the coefficients and Pearson's dispersion."""
+    name, value, gee = fit.family.parameter_name, fit.family.parameter, fit.working_correlation
+    entries = [{"name": name, "value": value, "se": fit.theta_se}] if name else []
+    if gee is not None:
+        table = gee.value if isinstance(gee.value, pd.DataFrame) else None
+        matrix = (
+            {}
+            if table is None
+            else {"value": table.to_numpy(), "times": [_plain(t) for t in table.index]}
+        )
+        entries.append({"name": "correlation", **gee._asdict(), **matrix})
+    return entries
+
+
+def _plain(time: object) -> object:
+    return time if is_constant(time) else str(time)
 
 
 def read_parameter_se(file: Record, family: Family) -> float:
     se = np.nan
     for entry in file.records("parameters"):
-        entry.choice("name", family.parameter_name)
-        entry.require(entry.number("value") == family.parameter, "value", "that of the family")
-        se = entry.number("se")
+        if entry.choice("name", "correlation", family.parameter_name) != "correlation":
+            entry.require(entry.number("value") == family.parameter, "value", "that of the family")
+            se = entry.number("se")
     return se
+
+
+def read_correlation(file: Record) -> WorkingCorrelation | None:
+    for entry in (e for e in file.records("parameters") if e.text("name") == "correlation"):
+        if entry.has("times"):
+            times = list(entry.labels("times"))
+            value = pd.DataFrame(entry.array("value", len(times), len(times)), times, times)
+        else:
+            value = entry.number("value")
+        return WorkingCorrelation(value, entry.number("dispersion"), entry.number("qic"))
+    return None
 
 
 def _write_predictors(layout: CoefficientLayout) -> list[dict[str, Any]]:
@@ -151,17 +177,30 @@ def read_layout(estimates: Record, call: Call, model: AnyModel) -> CoefficientLa
     return CoefficientLayout(model, predictors, tuple(columns))
 
 
-def _write_covariance(covariance: Covariance | None) -> dict[str, Any]:
-    if covariance is None:
+def _write_covariance(model: Covariance | None, robust: RobustCovariance | None) -> dict[str, Any]:
+    if robust is not None:
+        own = {"name": robust.name, "matrix": np.nan_to_num(robust.matrix), "df": robust.df}
+        return {"type": "robust", **own, "model": _write_covariance(model, None)}
+    if model is None:
         return {"type": "unavailable"}
-    return {"type": "model", "root": covariance.root, "diagonal": covariance.extra}
+    return {"type": "model", "root": model.root, "diagonal": model.extra}
 
 
 def _read_covariance(estimates: Record, size: int) -> Covariance | None:
     record = estimates.record("covariance")
+    if record.choice("type", "model", "robust", "unavailable") == "robust":
+        record = record.record("model")
     if record.choice("type", "model", "unavailable") == "unavailable":
         return None
     return Covariance(record.array("root", size, None), record.array("diagonal", size))
+
+
+def read_robust(estimates: Record, size: int) -> RobustCovariance | None:
+    record = estimates.record("covariance")
+    if record.text("type") != "robust":
+        return None
+    df = record.optional(record.number, "df")
+    return RobustCovariance(record.text("name"), record.array("matrix", size, size), df)
 
 
 def _write_separation(solution: Solution) -> dict[str, Any] | None:

@@ -8,8 +8,16 @@ import numpy as np
 
 from pyglm.errors import GLMError, warn
 from pyglm.results.results import Results
+from pyglm.survey import Survey
 
-BY_ROW = ("weights", "freq_weights", "offset", "subset")  # the arguments that may hold rows
+BY_ROW = (
+    "weights",
+    "freq_weights",
+    "offset",
+    "subset",
+    "cluster",
+    "time",
+)  # the arguments that may hold rows
 
 
 F = TypeVar("F", bound=Results)
@@ -29,5 +37,6 @@ def without_rows(fit: F) -> F:
         bare.column_means = np.full(len(fit.model.names), nan)
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
     placeholders: dict[str, Any] = dict.fromkeys(given, ...)
-    bare.call = replace(fit.call, **placeholders)
+    design = fit.call.design and Survey(text=repr(fit.call.design))
+    bare.call = replace(fit.call, design=design, **placeholders)
     return bare

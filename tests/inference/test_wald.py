@@ -54,7 +54,7 @@ def test_every_form_gives_the_same_test(model):
 def test_one_coefficient_gives_the_summarys_test(model):
     fit, _ = model("gamma")
     result = fit.wald_test("lwt", test="F")
-    assert_allclose(result.estimates.iloc[0], fit.summary().coefficients.loc["lwt"])
+    assert_allclose(result.estimates.iloc[0, :4], fit.summary().coefficients.loc["lwt"])
     assert result.p_value == pytest.approx(result.estimates["p_value"].iloc[0])
 
 
