@@ -38,6 +38,10 @@ nav:
       - uncertainty.md
       - diagnostics.md
       - reading.md
+      - contrasts.md
+      - bootstrap.md
+      - checking.md
+      - tables.md
       - plots.md
       - saving.md
   - Other ways in:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from pyglm.control import Control
-from pyglm.errors import GLMError, check_choice
-from pyglm.families import Family, VectorFamily
+from pyglm.errors import GLMError, check_choice, listing
+from pyglm.families import Family, Predictor, VectorFamily
+from pyglm.families.dispersion import can_model_dispersion, with_dispersion
+from pyglm.formula.tokens import outermost, tokenize
 from pyglm.penalty import Penalty, check_penalty
 from pyglm.survey import Survey
 
@@ -48,6 +51,12 @@ class Call:
             )
 
     @property
+    def all_formulas(self) -> dict[str, str]:
+        """`formulas`, and an intercept for each predictor that by default has no more."""
+        constant = [p.name for p in _predictors(self.family) if p.constant or p.nuisance]
+        return dict.fromkeys(constant, "~ 1") | dict(self.formulas)
+
+    @property
     def has_likelihood(self) -> bool:
         """Whether the estimates maximise a likelihood, as a survey's and a GEE's do not."""
         return self.design is None and self.correlation is None
@@ -68,7 +77,32 @@ class Call:
         return f"{'glm' if self.formula else 'glm_fit'}({', '.join(parts)})"
 
 
+def _predictors(family: Family) -> tuple[Predictor, ...]:
+    return family.predictors() if isinstance(family, VectorFamily) else ()
+
+
 def further_formulas(family: Family) -> list[str]:
     """The arguments, such as `zero`, by which a family's other linear predictors get terms."""
-    predictors = family.predictors() if isinstance(family, VectorFamily) else ()
-    return [own.name for own in predictors if own.formula]
+    own = [predictor.name for predictor in _predictors(family) if predictor.formula]
+    return list(dict.fromkeys([*own, *["dispersion"] * can_model_dispersion(family)]))
+
+
+def with_formulas(
+    formula: str, family: Family, given: Mapping[str, str | None]
+) -> tuple[str, Family, dict[str, str]]:
+    """The main formula, the family and its further formulas. As in `pscl`, one may follow a `|`."""
+    formulas = {name: text for name, text in given.items() if text is not None}
+    names = [predictor.name for predictor in _predictors(family) if predictor.formula]
+    if names and isinstance(formula, str):
+        bars = [token.start for _, token in outermost(tokenize(formula)) if token.text == "|"]
+        if len(bars) > len(names) or formulas.keys() & names[: len(bars)]:
+            raise GLMError(
+                f"The formula {formula!r} has a part too many. After each | come the terms of "
+                f"{listing(names)} in turn, unless they are given by name."
+            )
+        main, *parts = (formula[a + 1 : b].strip() for a, b in pairwise([-1, *bars, len(formula)]))
+        formula, formulas = (
+            main if bars else formula,
+            dict(zip(names, (f"~ {part}" for part in parts), strict=False)) | formulas,
+        )
+    return formula, with_dispersion(family, "dispersion" in formulas), formulas

@@ -254,7 +254,8 @@ class Fit(Results):
             )
         if fix:
             matrix = covariance.without_negative_eigenvalues(matrix, self.undefined)
-        return pd.DataFrame(matrix, self.layout.names, self.layout.names, copy=False)
+        names, shown = self.layout.names, self.layout.reported
+        return pd.DataFrame(matrix[shown, shown], names[shown], names[shown], copy=False)
 
     def covariance(self, vcov: Any = None) -> Array:
         """The matrix that a `vcov=` argument asks for: a type, or a matrix aligned by name.
@@ -465,7 +466,7 @@ def new_fit(
 ) -> Fit:
     """A fit of the class that suits the call."""
     kind = Fit if call.penalty is None else PenalisedFit
-    return (MultinomialFit if call.family.categorical else kind)(call, layout, solution, training)
+    return (MultinomialFit if call.family.symmetric else kind)(call, layout, solution, training)
 
 
 def estimate(call: Call, model: AnyModel, training: Training) -> Fit:

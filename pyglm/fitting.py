@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pyglm.arrays import to_host
-from pyglm.call import Call, further_formulas
+from pyglm.call import Call, further_formulas, with_formulas
 from pyglm.control import Control
 from pyglm.data.frame import Frame
 from pyglm.families import FamilyLike, as_family, gaussian
@@ -83,9 +83,10 @@ def glm(
     family = as_family(family)
     if formulas:
         check_keywords("glm", [glm], formulas, further_formulas(family))
+    formula, family, further = with_formulas(formula, family, formulas)
     call = Call(
         formula=formula,
-        formulas={name: text for name, text in formulas.items() if text is not None},
+        formulas=further,
         family=family,
         control=control or _CONTROL,
         weights=weights,

@@ -34,6 +34,7 @@ from pyglm.families.power_links import identity, inverse, inverse_squared, log, 
 from pyglm.families.probability_links import cauchit, cloglog, logit, loglog, probit
 from pyglm.fit import Fit, MultinomialFit, PenalisedFit
 from pyglm.fitting import glm, glm_fit, load, model_matrix
+from pyglm.inference.bootstrap import Bootstrap
 from pyglm.inference.tweedie_power import PowerProfile
 from pyglm.inference.wald import WaldTest
 from pyglm.io.files import Files, files
@@ -44,10 +45,12 @@ from pyglm.results.summary import Summary
 from pyglm.stepwise import step
 from pyglm.survey import Survey, survey
 from pyglm.tables.criteria import compare
+from pyglm.tables.formats import RegressionTable
 from pyglm.tables.pooling import pool
 from pyglm.tables.regression_table import regression_table
 
 __all__ = [
+    "Bootstrap",
     "BoundaryWarning",
     "Control",
     "ConvergenceWarning",
@@ -65,6 +68,7 @@ __all__ = [
     "Penalty",
     "PowerProfile",
     "Predictor",
+    "RegressionTable",
     "SeparationWarning",
     "Summary",
     "Survey",

@@ -21,7 +21,7 @@ def _vector(call: Call) -> bool:
 
 
 def _symmetric(call: Call) -> bool:
-    return isinstance(call.family, VectorFamily) and call.family.symmetric
+    return call.family.symmetric
 
 
 def _given(call: Call, names: str) -> bool:

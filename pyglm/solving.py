@@ -67,8 +67,8 @@ def _at_zero(call: Call, model: AnyModel, design: Design, totals: Totals) -> Sol
 
 def _start(call: Call, layout: CoefficientLayout) -> Array:
     """`start=`, which has the shape of the fit's `coef`, as a vector."""
-    start, tabled = call.start, call.family.categorical
-    names = layout.model.names if tabled else layout.names
+    start, tabled = call.start, call.family.symmetric
+    names = layout.model.names if tabled else layout.names[layout.reported]
     if isinstance(start, dict | pd.Series) and set(start.keys()) == set(names):
         start = [start[name] for name in names]
     elif isinstance(start, pd.DataFrame) and set(start.index) == set(names):
@@ -79,4 +79,5 @@ def _start(call: Call, layout: CoefficientLayout) -> Array:
         if tabled:
             wanted = f"a table like coef: {count} column(s) of numbers, with a row for"
         raise GLMError(f"start= needs {wanted} each of {listing(names, 10)}.")
-    return np.where(np.isfinite(values), values, 0.0).T.ravel()  # an aliased estimate is NaN
+    values = np.where(np.isfinite(values), values, 0.0).T.ravel()  # an aliased estimate is NaN
+    return np.pad(values, (0, layout.size - len(values)))

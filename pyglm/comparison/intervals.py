@@ -60,7 +60,7 @@ def _columns(layout: CoefficientLayout, parm: Any) -> Array:
     """The positions of coefficients that are given by name, by term or by position."""
     model, names, columns = layout.model, layout.names, list[int]()
     if parm is None:
-        return np.arange(len(names))
+        return np.arange(len(names))[layout.reported]
     for item in one_or_more(parm):
         if (
             isinstance(item, Integral)

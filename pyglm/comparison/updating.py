@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.call import Call, further_formulas
+from pyglm.call import Call, further_formulas, with_formulas
 from pyglm.comparison.scope import labelled, scope_of, terms_of, updated
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
@@ -55,7 +55,9 @@ def update(fit: Results, formula: str | None, arguments: dict[str, Any]) -> tupl
     if further or fit.call.formulas:
         given = {name: arguments.pop(name, fit.call.formulas.get(name)) for name in further}
         if fit.formula is not None or any(given.values()):
-            arguments["formulas"] = {name: text for name, text in given.items() if text is not None}
+            main, _, later = with_formulas(formula or "", family, {})
+            _, arguments["family"], arguments["formulas"] = with_formulas("", family, given | later)
+            formula = formula and main
     old = terms_of(fit.model)
     old = old.subset(fit.model.term_subsets[""]) if fit.model.term_subsets else old
     terms = None if formula is None else updated(old, formula)

@@ -21,6 +21,9 @@ class Predictor(NamedTuple):
     inverse_link: Callable[[Array], Array] | None = None  # for `predict(type=name)`
     offset: bool = False  # whether the model's offset is added to it
     formula: bool = False  # whether `glm` takes its terms as an argument of its name
+    constant: bool = False  # whether, without that argument, it has only an intercept
+    nuisance: bool = False  # likewise, and that is left out of `coef`. It must come last
+    title: str = ""  # of its part of the summary
     vanishes: bool = False  # whether every row has a finite likelihood where it is -infinity
     fixed: bool = False  # whether it is zero, and has no coefficients
 

@@ -68,6 +68,7 @@ class Family(Value):
     linear: bool = False  # whether the information is the same at every eta
 
     categorical: bool = False  # whether the response is one of several classes
+    symmetric: bool = False  # whether adding the same to each of several predictors is neutral
     discrete: Literal["counts", "successes"] | None = None  # what must be whole numbers
     quasi: bool = False  # whether it is the quasi-likelihood version of another family
     normal: bool = False  # whether the log-likelihood is -n/2 log(deviance), but for a constant

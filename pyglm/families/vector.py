@@ -27,7 +27,6 @@ class VectorFamily(Family):
 
     dispersion: float | None = 1.0
     default_interval = "wald"  # as in nnet and pscl
-    symmetric = False  # whether adding the same to every predictor changes nothing
     stacked: type[Stacked] = Stacked  # which a subclass may replace, to form its sums faster
     row_hessians: Any = None  # a class that multiplies by them, for models too large for a Hessian
 
@@ -43,6 +42,10 @@ class VectorFamily(Family):
     def response(self, block: Block, count: int) -> Array:
         """The `y` that the other methods take, for a model with so many predictors."""
         return block.y
+
+    def observed(self, y: Array) -> Array:
+        """What `mean` is the expectation of, where `response` holds more, such as trials."""
+        return y
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         """Each row's deviance, its K scores and, if it is asked for, its K by K information."""

@@ -47,8 +47,10 @@ class zero_inflated(VectorFamily):
     def predictors(
         self, classes: Sequence[Any] = (), penalised: bool = False
     ) -> tuple[Predictor, ...]:
-        count = Predictor("count", "", log.linkinv, offset=True)
-        return count, Predictor("zero", "zero_", logit.linkinv, formula=True, vanishes=True)
+        count = Predictor("count", "", log.linkinv, offset=True, title="Count")
+        return count, Predictor(
+            "zero", "zero_", logit.linkinv, formula=True, title="Excess zero", vanishes=True
+        )
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
         xp, (count, zero) = namespace(eta), eta

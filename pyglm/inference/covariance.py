@@ -110,9 +110,14 @@ def cluster_columns(cluster: Any) -> list[Any]:
 
 def _given(fit: Results, given: Any) -> Array:
     """A user's matrix, in the coefficients' order. It may leave out the aliased ones, as R does."""
-    names, aliased = fit.layout.names, fit.solution.aliased
+    shown = fit.layout.reported
+    names, aliased, undefined = (
+        fit.layout.names[shown],
+        fit.solution.aliased[shown],
+        fit.undefined[shown],
+    )
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-        given = _by_name(given, names, names[~fit.undefined])
+        given = _by_name(given, names, names[~undefined])
     try:
         values = np.array(given, np.float64)
     except (TypeError, ValueError):
@@ -120,7 +125,7 @@ def _given(fit: Results, given: Any) -> Array:
             f"vcov= must be one of {listing(TYPES)} or a matrix of numbers, such as "
             f"fit.vcov(cluster='id'), but it is a {type(given).__name__}."
         ) from None
-    if values.shape == (fit.rank, fit.rank) and aliased.any():
+    if values.shape == ((~aliased).sum(),) * 2 and aliased.any():
         values, kept = np.full((len(names), len(names)), nan), values
         values[np.ix_(~aliased, ~aliased)] = kept
     if values.shape != (len(names), len(names)):
@@ -128,7 +133,8 @@ def _given(fit: Results, given: Any) -> Array:
             f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
             f"{len(names):,} coefficients."
         )
-    _check_covariance(blanked(fit, values), names, fit.undefined)
+    values = np.pad(values, (0, fit.layout.size - len(names)))  # a nuisance is taken as known
+    _check_covariance(blanked(fit, values), fit.layout.names, fit.undefined)
     return values
 
 

@@ -111,7 +111,7 @@ def dfbetas(fit: Results) -> pd.DataFrame:
 
         return of
 
-    return predictions(fit, None, None, "error", changes, names)
+    return predictions(fit, None, None, "error", changes, names).iloc[:, fit.layout.reported]
 
 
 def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:

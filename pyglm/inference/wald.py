@@ -105,7 +105,9 @@ def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array
     if _is_text(texts):
         matrix, target = parse_hypotheses(list(texts), list(names))
     else:
-        matrix = _as_matrix(hypothesis, names, fit.solution.aliased)
+        shown = fit.layout.reported
+        matrix = _as_matrix(hypothesis, names[shown], fit.solution.aliased[shown])
+        matrix = np.pad(matrix, ((0, 0), (0, len(names) - matrix.shape[1])))
         target = np.zeros(len(matrix))
     if rhs is not None:
         try:

@@ -11,6 +11,7 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.design.design import Design
 from pyglm.design.vector import AnyDesign, Predictor, VectorDesign
+from pyglm.errors import GLMError
 from pyglm.families import VectorFamily
 from pyglm.formula.model import Model
 from pyglm.model_frame.matrix import MatrixModel
@@ -22,7 +23,11 @@ _SINGLE_PREDICTOR = (Predictor("mean", offset=True),)
 
 def predictors_of(call: Call, model: AnyModel) -> tuple[Predictor, ...]:
     if isinstance(call.family, VectorFamily):
-        return call.family.predictors(model.classes, call.penalty is not None)
+        predictors = call.family.predictors(model.classes, call.penalty is not None)
+        return tuple(
+            p._replace(constant=False, nuisance=False) if p.name in call.formulas else p
+            for p in predictors
+        )
     return _SINGLE_PREDICTOR
 
 
@@ -38,6 +43,10 @@ class CoefficientLayout:
     def of(cls, call: Call, model: AnyModel) -> "CoefficientLayout":
         def columns(predictor: Predictor) -> Array:
             subsets = model.term_subsets
+            if predictor.constant or predictor.nuisance:
+                if not model.intercept:
+                    raise GLMError(f"The {call.family.name} family needs add_intercept=True.")
+                return np.flatnonzero(model.assign == 0)
             if predictor.fixed or not subsets:
                 return np.arange(len(model.assign) * (not predictor.fixed))
             return np.flatnonzero(np.isin(model.assign, subsets.get(predictor.name, subsets[""])))
@@ -53,6 +62,11 @@ class CoefficientLayout:
     @property
     def size(self) -> int:
         return len(self.column)
+
+    @property
+    def reported(self) -> slice:
+        """The coefficients that tables show: all but a nuisance parameter."""
+        return slice(self.size - self.predictors[-1].nuisance)
 
     @cached_property
     def column(self) -> Array:

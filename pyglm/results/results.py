@@ -134,7 +134,7 @@ class Results:
         return self._tabled(self.standard_errors)
 
     def _tabled(self, values: Array) -> pd.Series | pd.DataFrame:
-        return pd.Series(values, self.layout.names, copy=False)
+        return pd.Series(values, self.layout.names, copy=False).iloc[self.layout.reported]
 
     @property
     def nonzero(self) -> list[str]:
@@ -261,7 +261,8 @@ class Results:
     def separation(self) -> list[str]:
         """The coefficients whose estimates are infinite."""
         infinite = self.solution.infinite
-        return [] if infinite is None else list(compress(self.layout.names.tolist(), infinite))
+        names = self.layout.names[self.layout.reported].tolist()
+        return [] if infinite is None else list(compress(names, infinite))
 
     @property
     def boundary(self) -> bool:
@@ -357,11 +358,15 @@ class Results:
     @property
     def theta(self) -> float | None:
         """The negative binomial's theta; infinite if the counts are not overdispersed."""
+        if self.layout.predictors[-1].nuisance:
+            return float(np.exp(self.estimates[-1]))
         return getattr(self.family, "theta", None)
 
     @property
     def theta_se(self) -> float:
         """Its standard error, if it was estimated."""
+        if self.layout.predictors[-1].nuisance:
+            return float(np.exp(self.estimates[-1]) * self.standard_errors[-1])
         return self.solution.parameter_se
 
     @cached_property

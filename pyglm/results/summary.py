@@ -64,7 +64,7 @@ class Summary:
 
     def __repr__(self) -> str:
         table = printing.text_table(*self._table()) if len(self.fit.layout.names) else ""
-        return "\n".join([self._heading(), table, self._footing()])
+        return "\n".join([self._heading(), self._by_part(table), self._footing()])
 
     def _repr_html_(self) -> str:
         parts = (printing.html_text(self._heading()), printing.html_table(*self._table()))
@@ -77,10 +77,25 @@ class Summary:
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
 
     def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
-        values = np.full((len(self.fit.layout.names), 4), np.nan)
-        values[~self.fit.solution.aliased] = self.coefficients.to_numpy()
+        names, shown = self.fit.layout.names, self.fit.layout.reported
+        values = np.full((len(names[shown]), 4), np.nan)
+        values[~self.fit.solution.aliased[shown]] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
-        return list(self.fit.layout.names), columns, values[:, 3]
+        return list(names[shown]), columns, values[:, 3]
+
+    def _by_part(self, table: str) -> str:
+        """The table, with each linear predictor's title above its rows."""
+        header, *lines = table.split("\n")
+        layout, titled, last = self.fit.layout, [header], ""
+        for predictor, columns in zip(layout.predictors, layout.columns, strict=True):
+            if len(columns) and not predictor.nuisance:
+                titled += [f"{predictor.title}:"] * (predictor.title not in ("", last))
+                titled, lines, last = (
+                    titled + lines[: len(columns)],
+                    lines[len(columns) :],
+                    predictor.title,
+                )
+        return "\n".join(titled + lines)
 
     def _footing(self) -> str:
         fit = self.fit
@@ -91,7 +106,7 @@ class Summary:
         ]
         lines += ["", *deviance_lines(fit), ""]
         lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
-        if fit.family.estimated:
+        if fit.family.estimated or fit.layout.predictors[-1].nuisance:
             lines += _theta_lines(fit)
         return "\n".join(lines + [fill(note, 100) for note in (*fit_notes(fit), *self.notes)])
 
@@ -114,7 +129,8 @@ def summarise(fit: Results, dispersion: float | None) -> Summary:
         notes.append("Each z value is the signed root of a penalised likelihood ratio statistic.")
     elif fit.call.method == "firth" and has_penalised_likelihood(fit.family):
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
-    table = wald_table(coef, se, df, fit.layout.names, roots)[~fit.solution.aliased]
+    table = wald_table(coef, se, df, fit.layout.names, roots).iloc[fit.layout.reported]
+    table = table[~fit.solution.aliased[fit.layout.reported]]
     return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
 
 

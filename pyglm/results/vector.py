@@ -86,7 +86,7 @@ def _mean_interval(predictors: LinearPredictors, root: Array, width: float, bloc
 def residuals(predictors: LinearPredictors, kind: str, block: Block) -> Array:
     family, eta, y = predictors.family, predictors.limiting(block), predictors.response(block)
     xp, wt = namespace(eta), unit_weights(block)
-    response = y - family.mean(eta)
+    response = family.observed(y) - family.mean(eta)
     if kind == "deviance":
         squares = xp.where(wt > 0, wt * family.working(y, eta, None).deviance, 0.0)
         root = xp.sqrt(xp.clip(squares, 0.0, None))

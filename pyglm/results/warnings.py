@@ -22,7 +22,7 @@ from pyglm.results.rowwise import unit_weights
 
 
 def warn_of_solution(fit: Results) -> None:
-    if fit.solution.directions:
+    if fit.solution.directions and (fit.separation or not fit.layout.several):
         fits = "best in the limit" if fit.family.overshoots else "perfectly"
         warn(
             f"Separation: {listing(fit.separation, 10)} can fit some rows {fits}, so the "

@@ -21,7 +21,7 @@ _PROBES = np.array([0.125, 0.5, 0.875, 3.0])
 def write_family(family: Family) -> dict[str, Any]:
     link = write_link(family.link)
     if FAMILIES.get(family.name) is type(family):
-        return {"name": family.name, "parameters": family.parameters(), "link": link}
+        return {"name": family.name, "parameters": _write_parameters(family), "link": link}
     return {**_write_own(family, family.parameters()), "link": link}
 
 
@@ -30,7 +30,25 @@ def read_family(record: Record, supplied: Supplied) -> Family:
     if record.has("class"):
         family: Family = _read_own(record, supplied, Family, link)
         return family
-    return FAMILIES[record.choice("name", *FAMILIES)](**record.constants("parameters"), link=link)
+    return FAMILIES[record.choice("name", *FAMILIES)](
+        **_read_parameters(record.record("parameters"), supplied), link=link
+    )
+
+
+def _write_parameters(family: Family) -> dict[str, Any]:
+    """One of them may be the family that this one is built on."""
+    return {
+        k: write_family(v) if isinstance(v, Family) else v for k, v in family.parameters().items()
+    }
+
+
+def _read_parameters(record: Record, supplied: Supplied) -> dict[str, Any]:
+    return {
+        name: read_family(record.record(name), supplied)
+        if name == "family"
+        else record.constant(name)
+        for name in record.fields
+    }
 
 
 def write_link(link: Link) -> dict[str, Any]:
