@@ -51,6 +51,8 @@ nav:
       - scikit-learn.md
   - Worked examples:
       - examples/birth-weight.md
+      - examples/cohort.md
+      - examples/survey.md
       - examples/insurance.md
       - examples/overdispersed-counts.md
       - examples/classification.md
