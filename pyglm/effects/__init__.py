@@ -1,1 +1,1 @@
-"""Reading a model: tidy tables, marginal effects and pictures."""
+"""Interpreting a fit: tidy tables, marginal effects, marginal means and their contrasts."""

@@ -1,38 +1,36 @@
 """Actual against expected: by any column, or by the prediction itself (lift)."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyglm.arguments import check_count
 from pyglm.arrays import Array, to_host
-from pyglm.data.variables import Factor, Level, label
+from pyglm.data.variables import Level, label
 from pyglm.design.block import Block
-from pyglm.effects.sample import Sample
+from pyglm.effects.groups import MISSING, grouping_variable
+from pyglm.effects.sample import Given, Sample
 from pyglm.effects.which_rows import observed_sample
 from pyglm.errors import GLMError
-from pyglm.formula.response import numeric
-from pyglm.model_frame.recover import Reader, recovered
+from pyglm.model_frame.recover import Reader
 from pyglm.results.results import Results
 
 _SORTED_ROWS = 2_000_000  # past this, the bins' edges come from a sample
 _SUMS = ["rows", "exposure", "actual", "expected"]
 
-Measure = Callable[[Block], tuple[Array, Array]]  # each row's mean and exposure
+MeanAndExposure = Callable[[Block], tuple[Array, Array]]
 
 
 def lift(
     fit: Results,
-    newdata: Any = None,
+    newdata: object = None,
     *,
     bins: int = 10,
-    exposure: Any = None,
-    offset: Any = None,
-    weights: Any = None,
-    y: Any = None,
+    exposure: Given | None = None,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    y: Given | None = None,
     unseen: str = "error",
 ) -> pd.DataFrame:
     """Actual against expected in bins of equal exposure, from the lowest predicted rate up.
@@ -44,28 +42,28 @@ def lift(
     >>> len(table), int(table["rows"].sum())
     (4, 400)
     """
-    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
+    sample, predicted = _predicted(fit, newdata, exposure, offset, weights, y, unseen)
 
     def rate(block: Block) -> Array:
-        mu, size = measure(block)
+        mu, size = predicted(block)
         return np.where(size > 0, mu / size, 0.0)
 
-    group, ends = _binned(sample, rate, measure, bins)
-    table = _totals(fit, sample, measure, group, pd.RangeIndex(len(ends)))
+    group, ranges = _binned(sample, rate, predicted, bins)
+    table = _totals(fit, sample, predicted, group, pd.RangeIndex(len(ranges)))
     table.index = pd.RangeIndex(1, len(table) + 1, name="bin")
     return table.assign(lift=table.actual_rate * table.exposure.sum() / table.actual.sum())
 
 
 def actual_expected(
     fit: Results,
-    by: Any = None,
-    newdata: Any = None,
+    by: Given | None = None,
+    newdata: object = None,
     *,
     bins: int = 10,
-    exposure: Any = None,
-    offset: Any = None,
-    weights: Any = None,
-    y: Any = None,
+    exposure: Given | None = None,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    y: Given | None = None,
     unseen: str = "error",
 ) -> pd.DataFrame:
     """The totals of the response and of the predictions, for each level or band of a column.
@@ -88,109 +86,90 @@ def actual_expected(
     >>> fit.actual_expected("Gender")["ratio"].round(6).to_dict()
     {'Female': 1.0, 'Male': 1.0}
     """
-    sample, measure = _measured(fit, newdata, exposure, offset, weights, y, unseen)
+    sample, predicted = _predicted(fit, newdata, exposure, offset, weights, y, unseen)
     if by is None:
-        return _totals(fit, sample, measure, lambda b: np.zeros(len(b.y), int), pd.Index(["all"]))
-    sample, read, levels = _grouping(fit, sample, by)
+        return _totals(fit, sample, predicted, lambda b: np.zeros(len(b.y), int), pd.Index(["all"]))
+    sample, read, levels = grouping_variable(fit.model, sample, by)
     if levels is None:
-        read, ends = _binned(sample, read, measure, bins)
-        levels = _band_names(ends)
+        read, ranges = _binned(sample, read, predicted, bins)
+        levels = _band_names(ranges)
     name = by if isinstance(by, str) else getattr(by, "name", None)
-    index = pd.Index([*levels, "(missing)"], name=name, dtype=object)
-    table = _totals(fit, sample, measure, read, index)
+    index = pd.Index([*levels, MISSING], name=name, dtype=object)
+    table = _totals(fit, sample, predicted, read, index)
     return table.set_axis(table.index.infer_objects())
 
 
-def _measured(
-    fit: Results, newdata: Any, exposure: Any, offset: Any, weights: Any, y: Any, unseen: str
-) -> tuple[Sample, Measure]:
+def _predicted(
+    fit: Results,
+    newdata: object,
+    exposure: Given | None,
+    offset: Given | None,
+    weights: Given | None,
+    y: Given | None,
+    unseen: str,
+) -> tuple[Sample, MeanAndExposure]:
     sample = observed_sample(fit, newdata, offset, weights, y, unseen)
     if exposure is not None:
         sample = sample.with_amounts("exposure", "exposure", exposure)
     eta_of, link = fit.solution.eta(sample.design), fit.family.link
 
-    def measure(block: Block) -> tuple[Array, Array]:
+    def predicted(block: Block) -> tuple[Array, Array]:
         mu, size = to_host(link.linkinv(eta_of(block))), block.values.get("exposure")
         if size is None and link.exponent == 0 and block.offset is not None:
             size = np.exp(to_host(block.offset))
         return mu, np.ones(len(mu)) if size is None else to_host(size)
 
-    return sample, measure
+    return sample, predicted
 
 
-def _grouping(
-    fit: Results, sample: Sample, by: Any
-) -> tuple[Sample, Reader, tuple[Level, ...] | None]:
-    """How to read `by` from a block: as numbers, or as codes of some levels."""
-    named = isinstance(by, str) and by in sample.frame
-    if not named and (found := recovered(fit.model, sample.design, by)):
-        return sample, *found
-    if not named:
-        by = values = sample.evaluate("by", by)
-    else:
-        examples = sample.examples([by], fit.model)
-        values = examples.variable(by)
-        if examples.whole.labels(by) and (labels := sample.frame.labels(by)):
-            by = values = labels.take(sample.source.rows)
-    levels = values.in_order(values.levels) if isinstance(values, Factor) else None
-    sample = sample.with_read("by", by, partial(_group_values, by, levels))
-    kind = float if levels is None else np.intp
-    return sample, lambda block: to_host(block.values["by"]).astype(kind, copy=False), levels
-
-
-def _group_values(by: Any, levels: tuple[Level, ...] | None, sample: Sample) -> Array:
-    """Numbers, or codes with one past the last for a gap. `by` is a column's name or a variable."""
-    values = sample.evaluate("by", by) if isinstance(by, str) else by
-    if levels is None:
-        return numeric(values, "by")
-    codes = values.recoded(levels).codes.astype(np.intp)
-    return np.where(codes < 0, len(levels), codes)
-
-
-def _binned(sample: Sample, read: Reader, measure: Measure, bins: int) -> tuple[Reader, Array]:
+def _binned(
+    sample: Sample, read: Reader, predicted: MeanAndExposure, bins: int
+) -> tuple[Reader, Array]:
     """Each row's bin, or one past the last if it is NaN; and each bin's range."""
     check_count("bins", bins)
 
     def pairs(block: Block) -> Array:
         x, weights = read(block), to_host(block.weights)
-        return np.column_stack([np.where(weights > 0, x, np.nan), weights * measure(block)[1]])
+        return np.column_stack([np.where(weights > 0, x, np.nan), weights * predicted(block)[1]])
 
     rows = sample.design.rows
     if rows.n > _SORTED_ROWS:
         rows = rows.sample(min(_SORTED_ROWS, rows.largest_sample // rows.work))
     x, size = rows.column(pairs).T
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
-    x, reached = x[order], np.cumsum(size[order])
-    if not len(x) or not reached[-1] > 0:
+    x, cumulative = x[order], np.cumsum(size[order])
+    if not len(x) or not cumulative[-1] > 0:
         raise GLMError("No rows are left to put in bins: each is missing or has no exposure.")
-    # The last row of each run of values that are equal but for rounding.
+    # The last row of each set of values that are equal but for rounding.
     lasts = np.flatnonzero(np.append(x[1:] > x[:-1] + 1e-12 * abs(x[:-1]), True))
     if len(lasts) > bins:
-        middles = (reached[lasts] + np.append(0, reached[lasts[:-1]])) / 2
-        share = np.minimum(middles * bins // reached[-1], bins - 1)
+        middles = (cumulative[lasts] + np.append(0, cumulative[lasts[:-1]])) / 2
+        share = np.minimum(middles * bins // cumulative[-1], bins - 1)
         lasts = lasts[np.append(np.diff(share) > 0, True)]
-    ends = np.column_stack([x[np.append(0, lasts[:-1] + 1)], x[lasts]])
-    cuts = np.append(np.minimum(ends[:-1, 1] / 2 + ends[1:, 0] / 2, np.finfo(float).max), np.inf)
-    return lambda block: np.searchsorted(cuts, read(block)), ends
+    ranges = np.column_stack([x[np.append(0, lasts[:-1] + 1)], x[lasts]])
+    cuts = np.append(
+        np.minimum(ranges[:-1, 1] / 2 + ranges[1:, 0] / 2, np.finfo(float).max), np.inf
+    )
+    return lambda block: np.searchsorted(cuts, read(block)), ranges
 
 
-def _band_names(ends: Array) -> tuple[Level, ...]:
-    if (ends[:, 0] == ends[:, 1]).all():
-        return tuple(pd.to_numeric(ends[:, 0], downcast="integer").tolist())
+def _band_names(ranges: Array) -> tuple[Level, ...]:
+    if (ranges[:, 0] == ranges[:, 1]).all():
+        return tuple(pd.to_numeric(ranges[:, 0], downcast="integer").tolist())
     for digits in range(4, 18):
-        shown = [[label(float(f"{x:.{digits}g}")) for x in pair] for pair in ends]
-        if len({low for low, _ in shown}) == len(ends):
+        shown = [[label(float(f"{x:.{digits}g}")) for x in pair] for pair in ranges]
+        if len({low for low, _ in shown}) == len(ranges):
             break
     return tuple(low if low == high else f"{low} to {high}" for low, high in shown)
 
 
 def _totals(
-    fit: Results, sample: Sample, measure: Measure, group: Reader, index: Any
+    fit: Results, sample: Sample, predicted: MeanAndExposure, group: Reader, index: pd.Index
 ) -> pd.DataFrame:
     count, family = len(index), fit.family
 
     def sums(block: Block) -> Array:
-        (mu, size), weights = measure(block), to_host(block.weights)
+        (mu, size), weights = predicted(block), to_host(block.weights)
         used = slice(None) if block.zero_weight is None else weights > 0
         groups = np.minimum(group(block)[used], count - 1)
         parts = (size, to_host(block.y), mu, family.variance(mu))

@@ -1,7 +1,8 @@
 """What there is to vary in a model: for each data column, a slope or a change of level."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.effects.codings import coding_matrix
 from pyglm.effects.sample import Sample
+from pyglm.effects.settings import Names, column_named, column_users
 from pyglm.effects.slices import ColumnSubset, columns_read, is_indicator
-from pyglm.effects.totals import STEP
-from pyglm.errors import GLMError, suggestion
+from pyglm.effects.totals import STEP, Totaller
+from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Numeric
 from pyglm.formula.contrasts import Contrast
 from pyglm.formula.expression import Expression
@@ -27,45 +29,69 @@ from pyglm.model_frame.coefficients import AnyModel
 
 
 class Change(NamedTuple):
-    """A slope if there are no `values`; else a move from the first value to each of the others."""
+    """A slope if there are no `values`; else a change from the first value to each other one."""
 
     names: list[str]  # of the effects
-    moved: Array  # the columns of X that it moves
+    moved: Array  # the columns of X that it changes
     values: Variable | None = None
     column: str | None = None  # the data column to vary, after which terms are rebuilt
     variable: str | None = None  # or the formula's variable to set
-    step: float = 0.0  # of the difference that gives a column's slope
+    levels: tuple[Level, ...] = ()  # the values' labels
+    base: int = 0  # the first value's place in the factor's own order
+    step: float = 0.0  # of the finite difference that gives a column's slope
+    transformed: bool = False  # whether a slope passes through a function, which may have steps
+    unit: bool = False  # whether the change from x to x + 1 replaces a slope
 
     @property
     def direct(self) -> bool:
-        """Whether X itself can be set."""
+        """Whether X itself can be set, with `values` for its rows."""
         return self.column is None and self.variable is None
 
+    @property
+    def is_slope(self) -> bool:
+        return self.values is None and not self.unit
 
-def changes_of(model: AnyModel, sample: Sample, seen: Design, wanted: Any) -> list[Change]:
+    def natural_order(self) -> list[int]:
+        """The positions of the values, in the order of the factor's levels."""
+        return [*range(1, self.base + 1), 0, *range(self.base + 1, len(self.levels))]
+
+    def totals(self, totaller: Totaller, design: Design) -> Array:
+        """Those of a direct change at each of its values; for a slope, zero and the slope."""
+        if self.values is not None:
+            return totaller.fixed(design, self.moved, self.values)
+        if self.is_slope:
+            (slope,) = totaller.slopes(design, self.moved)
+            return np.array([np.zeros_like(slope), slope])
+        higher = replace(design, shift=design.shift + (np.arange(design.size) == self.moved[0]))
+        return np.array([totaller.total(design), totaller.total(higher)])
+
+
+UNCHANGED = Change([], np.empty(0, np.intp), np.empty((1, 0)))
+
+
+def changes_of(model: AnyModel, sample: Sample, seen: Sample, wanted: Names) -> list[Change]:
     """The changes of the `wanted` columns, or all. `seen` tells which are only ever 0 or 1."""
-    if isinstance(model, Model):
-        users = _users(model, sample)
-        default = [c for c, found in users.items() if any(v.label in model.kinds for v in found)]
+    users = column_users(model, sample)
+    if wanted is not None:
+        columns = [column_named(name, users) for name in one_or_more(wanted)]
+    elif isinstance(model, Model):  # not those that are only in offsets
+        columns = [c for c, found in users.items() if any(v.label in model.kinds for v in found)]
     else:
-        users, default = {name: [] for name in model.term_labels}, model.term_labels
-    columns = default if wanted is None else one_or_more(wanted)
+        columns = list(users)
     changes = []
     for column in columns:
-        if column not in users:
-            raise GLMError(f"The model uses no column {column!r}. {suggestion(column, users)}")
         if not isinstance(model, Model):
             changes.append(Change([column], np.flatnonzero(model.names == column)))
         else:
-            _check_room(model, column, users[column])
+            _check_memory(model, column, users[column])
             changes += _direct(model, users, column) or _rebuilt(
-                model, sample, users[column], column
+                model, sample, seen, users[column], column
             )
     distinct = {(tuple(change.names), int(change.moved.sum())): change for change in changes}
-    return _with_indicators(list(distinct.values()), seen)
+    return _with_indicators(list(distinct.values()), seen.design)
 
 
-def _check_room(model: Model, column: str, users: list[Expression]) -> None:
+def _check_memory(model: Model, column: str, users: list[Expression]) -> None:
     kinds = (model.kinds.get(variable.label) for variable in users)
     levels = max((len(kind.levels) for kind in kinds if isinstance(kind, Categorical)), default=1)
     if shortfall := lacks_memory(levels, len(model.assign)):
@@ -73,15 +99,6 @@ def _check_room(model: Model, column: str, users: list[Expression]) -> None:
             f"{column!r} has {levels:,} levels, each with a gradient in all the coefficients, "
             f"{shortfall}. Name the other columns in variables=."
         )
-
-
-def _users(model: Model, sample: Sample) -> dict[str, list[Expression]]:
-    """For each data column, the variables and offsets that are made from it."""
-    users: dict[str, list[Expression]] = {}
-    for variable in (*model.terms.variables, *sample.offsets):
-        for column in columns_read(variable, model, sample.frame):
-            users.setdefault(column, []).append(variable)
-    return users
 
 
 def _terms_of(model: Model, variables: list[Expression]) -> list[int]:
@@ -106,9 +123,8 @@ def _direct(model: Model, users: dict[str, list[Expression]], column: str) -> li
         return []
     coding = model.structure.coded[terms[0]].codings[0]
     assert isinstance(coding, Contrast)
-    order = _base_first(kind)
-    settings = coding_matrix(coding, len(kind.levels))[order]
-    return [Change(_names(variable.label, kind.levels, order), moved, settings)]
+    settings = coding_matrix(coding, len(kind.levels))[_base_first(kind)]
+    return [_of_levels(variable.label, kind, moved, settings)]
 
 
 def _base_first(kind: Categorical) -> Array:
@@ -116,59 +132,69 @@ def _base_first(kind: Categorical) -> Array:
     return np.append(base, np.delete(np.arange(len(kind.levels)), base))
 
 
-def _names(prefix: str, levels: tuple[Level, ...], order: Array) -> list[str]:
-    return [prefix + label(levels[i]) for i in order[1:]]
+def _of_levels(prefix: str, kind: Categorical, moved: Array, values: Variable) -> Change:
+    """The change from a factor's base level to each other. The `values` have the base first."""
+    levels = tuple(kind.levels[i] for i in _base_first(kind))
+    names = [prefix + label(level) for level in levels[1:]]
+    return Change(names, moved, values, levels=levels, base=kind.contrast.reference or 0)
 
 
-def _rebuilt(model: Model, sample: Sample, users: list[Expression], column: str) -> list[Change]:
+def _rebuilt(
+    model: Model, sample: Sample, seen: Sample, users: list[Expression], column: str
+) -> list[Change]:
     """The changes of a column that is transformed, or that several terms use."""
     own = [v for v in users if columns_read(v, model, sample.frame) == [column]]
     rows = sample.examples([column], model)
     if levels := _by_level(model, rows, users, own, column):
         return [levels]
+    if not all(name in seen.frame for v in users for name in columns_read(v, model, sample.frame)):
+        seen = sample
+    x: Array = rows.variable(column)
+    if is_indicator(x if seen is sample else seen.examples([column], model).variable(column)):
+        values = np.array([0, 1], x.dtype)
+        return [Change([quoted(column)], _moved(model, users), values, column, levels=(0, 1))]
     changes, smooth = [], []
     for variable in users:
-        if _has_steps(model, sample, variable):
+        if _has_steps(model, seen, variable):
             changes.append(_by_value(model, variable))
         else:
             smooth.append(variable)
-    x: Array = rows.variable(column)
     x = x[~np.isnan(x)]
     step = STEP * ((float(x.std(dtype=np.float64)) or abs(float(x[0])) if len(x) else 0) or 1.0)
     slope = Change([quoted(column)], _moved(model, smooth), column=column, step=step)
+    slope = slope._replace(transformed=any(variable.column is None for variable in smooth))
     return [slope, *changes] if smooth else changes
 
 
 def _by_level(
     model: Model, rows: ColumnSubset, users: list[Expression], own: list[Expression], column: str
 ) -> Change | None:
-    """The change of a column that holds labels, 0 and 1, or the levels of one of its `own`."""
+    """The change of a column that holds labels, or the levels of a factor.
+
+    `own` are those of its `users` that read no other column.
+    """
     x, moved = rows.variable(column), _moved(model, users)
     if isinstance(x, Multi):
         raise GLMError(f"{column!r} is a matrix, which has no one effect. Choose variables=.")
     for variable in own:
         if isinstance(kind := model.kinds.get(variable.label), Categorical):
-            values = _one_for_each_level(model, rows, variable, column)
+            values = _one_for_each_level(model, rows, variable, kind, column)
             if values is not None and len(users) == 1:
                 return _by_value(model, variable)
             if values is not None:
-                names = _names(variable.label, kind.levels, _base_first(kind))
-                return Change(names, moved, values, column)
+                return _of_levels(variable.label, kind, moved, values)._replace(column=column)
     if isinstance(x, Factor):
         levels = x.levels if x.logical else x.in_order(x.used())
-        order = np.arange(len(levels))
-        values = Factor(order, levels, text=x.text)
-        return Change(_names(quoted(column), levels, order), moved, values, column)
-    if is_indicator(x):
-        return Change([quoted(column)], moved, np.array([0, 1], x.dtype), column)
+        values = Factor(np.arange(len(levels)), levels, text=x.text)
+        names = [quoted(column) + label(level) for level in levels[1:]]
+        return Change(names, moved, values, column, levels=levels)
     return None
 
 
 def _one_for_each_level(
-    model: Model, rows: ColumnSubset, variable: Expression, column: str
+    model: Model, rows: ColumnSubset, variable: Expression, kind: Categorical, column: str
 ) -> Variable | None:
     """The column's value at each of a factor's levels, base first, if it has only one there."""
-    kind: Any = model.kinds[variable.label]
     x: Array | Factor = rows.variable(column)
     k = len(kind.levels)
     if isinstance(x, np.ndarray) and len(np.unique(x)) > k:
@@ -178,7 +204,7 @@ def _one_for_each_level(
     for levels in (kind.levels, own):  # new data may lack levels; factor(labels=) renames them
         if len(levels) < k or Factor(np.empty(0), own).positions(levels).min() < 0:
             continue
-        values: Any = Factor(np.arange(k), levels, text=getattr(x, "text", False))
+        values: Array | Factor = Factor(np.arange(k), levels, text=getattr(x, "text", False))
         values = values if isinstance(x, Factor) else np.array(levels).astype(x.dtype)
         each = ColumnSubset(rows.whole, {column: values}, k)
         codes = as_factor(each.evaluate(variable, model)).recoded(kind.levels).codes
@@ -194,11 +220,15 @@ def _has_steps(model: Model, sample: Sample, variable: Expression) -> bool:
     if kind != Numeric() or variable.column is not None:
         return isinstance(kind, Categorical)
     columns = columns_read(variable, model, sample.frame)
-    return set().union(*sample.map(partial(_bits, model, variable, columns), columns)) == {0, 1}
+    return set().union(
+        *sample.map(partial(_indicator_range, model, variable, columns), columns)
+    ) == {0, 1}
 
 
-def _bits(model: Model, variable: Expression, columns: list[str], sample: Sample) -> set[float]:
-    """The ends of a variable that is only 0 or 1; else NaN."""
+def _indicator_range(
+    model: Model, variable: Expression, columns: list[str], sample: Sample
+) -> set[float]:
+    """The least and greatest values of a variable that is only 0 or 1; else NaN."""
     x = sample.columns(columns).evaluate(variable, model)
     return {x.min(), x.max()} if isinstance(x, np.ndarray) and is_indicator(x) else {np.nan}
 
@@ -207,10 +237,10 @@ def _by_value(model: Model, variable: Expression) -> Change:
     """The change of a factor, or of an indicator, as it stands in the formula."""
     kind, moved = model.kinds[variable.label], _moved(model, [variable])
     if isinstance(kind, Numeric):
-        return Change([variable.label], moved, np.array([0.0, 1.0]), variable=variable.label)
-    order = _base_first(kind)
-    names = _names(variable.label, kind.levels, order)
-    return Change(names, moved, Factor(order, kind.levels), variable=variable.label)
+        change = Change([variable.label], moved, np.array([0.0, 1.0]), levels=(0, 1))
+    else:
+        change = _of_levels(variable.label, kind, moved, Factor(_base_first(kind), kind.levels))
+    return change._replace(variable=variable.label)
 
 
 def _with_indicators(changes: list[Change], design: Design) -> list[Change]:
@@ -223,13 +253,13 @@ def _with_indicators(changes: list[Change], design: Design) -> list[Change]:
     batches = [likely[first : first + 32] for first in range(0, len(likely), 32)]
     raws = [design.raw(np.equal.outer(np.arange(design.size), batch) * 1.0) for batch in batches]
 
-    def others(block: Block) -> tuple[Array, ...]:
+    def non_binary(block: Block) -> tuple[Array, ...]:
         return tuple(to_host(((x != 0) & (x != 1)).sum(0)) for x in map(block.matvec, raws))
 
-    counts = np.concatenate(design.rows.reduce(others))
+    counts = np.concatenate(design.rows.reduce(non_binary))
     found = {j for j, count in zip(likely, counts, strict=True) if count == 0}
     return [
-        change._replace(values=np.array([[0.0], [1.0]]))
+        change._replace(values=np.array([[0.0], [1.0]]), levels=(0, 1))
         if change.values is None and change.direct and change.moved[0] in found
         else change
         for change in changes

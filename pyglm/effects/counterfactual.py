@@ -1,14 +1,14 @@
 """The design that some rows would have had, had a column been otherwise."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.data.complete import complete_cases
-from pyglm.data.variables import Factor, Variable, numbers
+from pyglm.data.variables import Factor, Variable, numbers, take
 from pyglm.design.design import Design
 from pyglm.effects.codings import coding_matrix
 from pyglm.effects.slices import ColumnSubset, columns_read
@@ -19,54 +19,82 @@ from pyglm.formula.kinds import as_fitted
 from pyglm.formula.model import Model
 
 
+@dataclass(frozen=True)
 class Counterfactual:
     """A slice of rows with every variable of the formula evaluated, so that a few can change."""
 
-    def __init__(
-        self, model: Model, rows: ColumnSubset, offsets: Iterable[Expression], offset: Array
-    ) -> None:
-        self.model, self.rows, self.offset = model, rows, offset
-        self.offsets = {o.label for o in offsets}
-        self.expressions = [*model.terms.variables, *offsets]
-        self.values = {e.label: self._evaluate(e, rows) for e in self.expressions}
+    model: Model
+    rows: ColumnSubset
+    offsets: tuple[Expression, ...]  # the parts of the offset that are made from columns
+    row_values: dict[str, Array]  # "wt", the whole "offset", and any "group"
+    variables: dict[str, Variable]  # by label, with the `offsets`
 
-    def _evaluate(self, expression: Expression, rows: ColumnSubset) -> Variable:
-        name, variable = expression.label, rows.evaluate(expression, self.model)
-        kind = self.model.kinds.get(name)
-        return variable if kind is None else as_fitted(variable, kind, name, rows, "nan")
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rows: ColumnSubset,
+        offsets: tuple[Expression, ...],
+        row_values: dict[str, Array],
+    ) -> "Counterfactual":
+        empty = cls(model, rows, offsets, row_values, {})
+        return replace(empty, variables=empty.rebuilt([*model.terms.variables, *offsets], rows))
 
     def users(self, column: str, smooth: bool = False) -> list[Expression]:
         """The variables and offsets that are made from a column; or only the numeric ones."""
         return [
             e
-            for e in self.expressions
+            for e in (*self.model.terms.variables, *self.offsets)
             if column in columns_read(e, self.model, self.rows)
-            and not (smooth and isinstance(self.values[e.label], Factor))
+            and not (smooth and isinstance(self.variables[e.label], Factor))
         ]
 
-    def rebuilt(self, users: list[Expression], rows: ColumnSubset) -> dict[str, Variable]:
-        return {e.label: self._evaluate(e, rows) for e in users}
+    def rebuilt(self, users: Iterable[Expression], rows: ColumnSubset) -> dict[str, Variable]:
+        """These variables, evaluated on other values of the columns."""
+        found = {}
+        for expression in users:
+            name, variable = expression.label, rows.evaluate(expression, self.model)
+            kind = self.model.kinds.get(name)
+            found[name] = variable if kind is None else as_fitted(variable, kind, name, rows, "nan")
+        return found
+
+    def at(self, setting: dict[str, Variable]) -> "Counterfactual":
+        """These rows, with one value of each of some columns in all of them."""
+        rows = self.rows
+        for column, value in setting.items():
+            rows = rows.changed(column, take(value, np.zeros(rows.n, np.intp)))
+        changed = self.rebuilt({e for column in setting for e in self.users(column)}, rows)
+        values = self.row_values | {"offset": self._offset(changed)}
+        return replace(self, rows=rows, row_values=values, variables=self.variables | changed)
 
     def design(
-        self, changed: dict[str, Variable], weights: Array, model: Model | None = None
+        self, changed: dict[str, Variable], weights: Array | None = None, model: Model | None = None
     ) -> Design | None:
         """The design with some variables changed; None if that leaves any row undefined."""
-        offset = self.offset
-        for name in self.offsets & changed.keys():
-            offset = offset + (numbers(changed[name], name) - numbers(self.values[name], name))
-        variables = self.values | changed
-        cases = complete_cases(variables, self.rows, threads=1, offsets=self.offsets)
+        variables, offsets = self.variables | changed, {o.label for o in self.offsets}
+        cases = complete_cases(variables, self.rows, threads=1, offsets=offsets)
         if cases.rows is not None:
             return None
         levels = {name: v.codes for name, v in variables.items() if isinstance(v, Factor)}
-        return (model or self.model).design(cases, levels, {"offset": offset, "wt": weights}, 1)
+        values = self.row_values | {"offset": self._offset(changed)}
+        if weights is not None:
+            values["wt"] = weights
+        return (model or self.model).design(cases, levels, values, 1)
+
+    def _offset(self, changed: dict[str, Variable]) -> Array:
+        offset = self.row_values["offset"]
+        for name in changed.keys() & {o.label for o in self.offsets}:
+            old = numbers(self.variables[name], name)
+            # A row without exposure has an offset of -inf, from which nothing can be subtracted.
+            offset = np.where(offset == old, 0.0, offset - old) + numbers(changed[name], name)
+        return offset
 
 
 class Factored(NamedTuple):
-    """A model with the number 1 in place of a factor, from whose columns each level's follow."""
+    """A model with the number 1 in place of a factor. X at any level is a rescaling of its X."""
 
     model: Model
-    sources: Array  # the column of that model that each of the whole one's is a multiple of
+    sources: Array  # for each column of the full model, the one here that it is a multiple of
     scales: Array  # the multiples, with a row for each level
 
 

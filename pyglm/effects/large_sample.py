@@ -1,9 +1,9 @@
-"""A sample in files or on a cluster, where the work goes to the parts."""
+"""A sample in files or on a cluster, which is processed a partition at a time."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from pyglm.backends.chunked import MemoryRows, spread_positions
 from pyglm.backends.partitions import EncodedPartition, Partitions
 from pyglm.capacity import lacks_memory
 from pyglm.data.partition import Partition, PartitionFrame, joined
-from pyglm.data.variables import Factor
+from pyglm.data.variables import Factor, Variable
 from pyglm.design.rows import Rows
-from pyglm.effects.sample import Sample
+from pyglm.effects.sample import Given, Sample
 from pyglm.effects.slices import ColumnSubset, most_levels
 from pyglm.errors import GLMError
 from pyglm.model_frame.coefficients import AnyModel
@@ -25,19 +25,19 @@ from pyglm.model_frame.training import Training
 T = TypeVar("T")
 
 _EXAMPLE_ROWS = 50_000
-_GATHERED_COPIES = 16  # of a column, while an expression is evaluated and its result is divided
+_GATHERED_COPIES = 16  # of a column, while an expression is evaluated and then partitioned
 
 
 @dataclass(frozen=True)
 class LargeSample(Sample):
     source: LargeTraining
-    pieces: Partitions  # those of the source, with any values that were added
+    encoded: Partitions  # those of the source, with any values that were added
 
     def map(self, function: Callable[[Sample], T], names: Collection[str]) -> Iterator[T]:
         self.check(names)
         used = [i for i, n in enumerate(self.source.sizes) if n]
-        parts, sample = self.source.frame.table.parts(names), self._of_part()
-        return self.pieces.only(used).map(lambda *both: function(sample(*both)), parts.only(used))
+        parts, sample = self.source.frame.table.parts(names), self._of_partition()
+        return self.encoded.only(used).map(lambda *both: function(sample(*both)), parts.only(used))
 
     def examples(self, names: Collection[str], model: AnyModel) -> ColumnSubset:
         if not names:
@@ -48,7 +48,7 @@ class LargeSample(Sample):
         frame = joined(list(found)).frame()
         return ColumnSubset(frame, {name: frame.variable(name) for name in names}, frame.n)
 
-    def evaluate(self, role: str, given: Any) -> Any:
+    def evaluate(self, role: str, given: Given) -> Variable:
         if shortfall := lacks_memory(self.frame.n, 1, _GATHERED_COPIES):
             raise GLMError(
                 f"For {role}=, whole columns must come into memory, {shortfall}. "
@@ -56,38 +56,38 @@ class LargeSample(Sample):
             )
         return super().evaluate(role, given)
 
-    def with_read(self, key: str, given: Any, read: Callable[[Sample], Array]) -> Sample:
-        """An expression may learn from whole columns, so only those and arrays are gathered."""
-        named, sample = isinstance(given, str) and given in self.frame, self._of_part()
+    def with_read(self, key: str, given: object, read: Callable[[Sample], Array]) -> Sample:
+        """Only an array, or an expression, which may depend on whole columns, is gathered."""
+        named, sample = isinstance(given, str) and given in self.frame, self._of_partition()
         if named or (np.isscalar(given) and not isinstance(given, str)):
-            parts = self.source.frame.table.parts([given] * named)
-            pieces, _ = self.pieces.derive(
-                lambda piece, part: _added(key, piece, read(sample(piece, part))), parts
+            parts = self.source.frame.table.parts([str(given)] * named)
+            encoded, _ = self.encoded.derive(
+                lambda own, part: _added(key, own, read(sample(own, part))), parts
             )
         else:
             values = np.split(read(self), np.cumsum(self.source.sizes[:-1], dtype=int))
-            pieces, _ = self.pieces.derive(partial(_added, key), values)
-        rows = pieces.rows(self.source.sizes, self.design.rows.work, self.source.centre)
-        return replace(self, design=self.design.with_rows(rows), pieces=pieces)
+            encoded, _ = self.encoded.derive(partial(_added, key), values)
+        rows = encoded.rows(self.source.sizes, self.design.rows.work, self.source.centre)
+        return replace(self, design=self.design.with_rows(rows), encoded=encoded)
 
-    def _of_part(self) -> Callable[[EncodedPartition, Partition], Sample]:
-        """The function that makes a sample of a part. It holds no rows, and so can be sent."""
+    def _of_partition(self) -> Callable[[EncodedPartition, Partition], Sample]:
+        """A function from a partition to its sample. It holds no rows, so workers can take it."""
         coding, centre, offsets = self.design.with_rows(Rows()), self.source.centre, self.offsets
 
-        def sample(piece: EncodedPartition, part: Partition) -> Sample:
-            design = coding.with_rows(MemoryRows(replace(piece.chunk, centre=centre), 1))
-            return Sample(Training(design, part.frame(), piece.rows), design, offsets)
+        def sample(own: EncodedPartition, part: Partition) -> Sample:
+            design = coding.with_rows(MemoryRows(replace(own.chunk, centre=centre), 1))
+            return Sample(Training(design, part.frame(), own.rows), design, offsets)
 
         return sample
 
 
-def _added(key: str, piece: EncodedPartition, values: Array) -> tuple[EncodedPartition, None]:
-    chunk = replace(piece.chunk, values=piece.chunk.values | {key: values})
-    return piece._replace(chunk=chunk), None
+def _added(key: str, own: EncodedPartition, values: Array) -> tuple[EncodedPartition, None]:
+    chunk = replace(own.chunk, values=own.chunk.values | {key: values})
+    return own._replace(chunk=chunk), None
 
 
 def _examples(few: dict[str, int], share: float, sample: Sample) -> Partition:
-    """A share of the rows; and of each column its labels, or its ends and a `few` of its values."""
+    """A share of the rows, with each level, or a number's extremes and a `few` other values."""
     columns, frame, rows = sample.columns(few), sample.frame, sample.source.rows
     chosen: list[Array] = [spread_positions(columns.n, share)]
     for name, x in columns.variables.items():

@@ -1,41 +1,49 @@
 """Average marginal effects, with standard errors by the delta method."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.effects.changes import Change
-from pyglm.effects.effects import Effects, average_effects
-from pyglm.effects.tidy import combined_variance, wald_frame
-from pyglm.effects.totals import MeanTotaller, VectorTotaller
-from pyglm.errors import check_level
+from pyglm.effects.effects import Standardisation
+from pyglm.effects.groups import By
+from pyglm.effects.settings import At, Names, crossed_index, given_axes
+from pyglm.effects.which_rows import sample_of
+from pyglm.errors import GLMError, check_choice, check_level
 from pyglm.estimation.solution import Solution
-from pyglm.inference.covariance import requested
+from pyglm.inference.covariance import using
+from pyglm.inference.delta_method import combined_variance, wald_columns, wald_table
 from pyglm.results.estimability import not_estimable
 from pyglm.results.results import Results
 
 
 def margins(
     fit: Results,
-    variables: Any = None,
+    variables: Names = None,
     *,
-    newdata: Any = None,
-    vcov: Any = None,
+    by: By = None,
+    at: At = None,
+    scale: str = "difference",
+    newdata: object = None,
+    vcov: str | ArrayLike | None = None,
     level: float = 0.95,
-    offset: Any = None,
-    weights: Any = None,
+    offset: str | ArrayLike | None = None,
+    weights: str | ArrayLike | None = None,
     unseen: str = "error",
 ) -> pd.DataFrame:
     """The average effect of each data column on the mean, with every term that uses it rebuilt.
 
     A number's effect is a slope. That of a factor, a logical or a column of 0 and 1 is the change
-    from its base level to each other level. An effect that the data cannot determine is NaN.
+    from its base level to each other level. An effect that is not estimable is NaN.
     A model of classes has the effects on each class's probability, named `class:column`.
 
     Args:
         variables: The data columns to vary; by default all that the terms use.
+        by: Columns, expressions or arrays. Each group of rows that they make is averaged apart.
+        at: Values to give columns in every row first, such as `{"Age": [30, 50]}`.
+        scale: `"difference"`; or the `"ratio"` or `"odds_ratio"` of two averages, with its test and
+            interval made on the log scale. A number's ratio is that for one unit more.
         newdata: The rows to average over; by default the fit's own.
         vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
         level: The intervals' confidence level.
@@ -46,66 +54,85 @@ def margins(
     >>> fit = glm("Purchased ~ poly(Age, 2) * Gender", ads, binomial())
     >>> list(fit.margins().index)
     ['Age', 'GenderMale']
+    >>> list(fit.margins("Gender", at={"Age": [30, 50]}, scale="ratio").index)
+    [('GenderMale', 30), ('GenderMale', 50)]
     """
     check_level(level)
-    if isinstance(vcov, str):  # once, for all the means
-        vcov = np.nan_to_num(requested(fit, vcov)) if fit.layout.several else vcov
-    totaller = (
-        VectorTotaller(fit.layout, fit.solution)
-        if fit.layout.several
-        else MeanTotaller(fit.solution)
-    )
-    found = average_effects(fit, totaller, variables, newdata, offset, weights, unseen)
-    names = [name for effects in found for name in effects.change.names]
+    check_choice("scale", scale, ("difference", "ratio", "odds_ratio"))
+    sample = sample_of(fit, newdata, offset, weights, unseen)
+    rows = Standardisation(fit, sample)
+    changes = [c._replace(unit=scale != "difference") for c in rows.changes(variables)]
+    found, settings, groups = rows.averages(changes, given_axes(fit.model, sample, at), by)
+
+    fit = using(fit, vcov)
     prefixes = [own.prefix for own in fit.layout.predictors] if fit.family.categorical else [""]
-    tables = [
-        effect_table(
-            fit, [_of_mean(e, k, len(prefixes)) for e in found], vcov, level, [p + n for n in names]
-        )
-        for k, p in enumerate(prefixes)
+    parts = [
+        _effects(fit, change, means[k], scale)
+        for k in range(len(prefixes))
+        for change, means in zip(changes, found, strict=True)
     ]
-    return pd.concat(tables) if len(tables) > 1 else tables[0]
+    effects = np.vstack([np.empty((0, 1 + fit.layout.size)), *parts])
+    estimate, gradient = effects[:, 0], effects[:, 1:]
+    defined: Array = np.isfinite(effects).all(1)
+    variance = combined_variance(fit, np.where(defined[:, None], gradient, 0.0), None)
+    se = np.where(defined, np.sqrt(variance), np.nan)
+    columns = wald_columns(estimate, se, fit.df_wald, level)
+    names = [prefix + name for prefix in prefixes for change in changes for name in change.names]
+    index = crossed_index({"term": [*names]}, settings, groups) if settings or groups else names
+    return wald_table(columns if scale == "difference" else exponentiated(columns), index)
 
 
-def _of_mean(effects: Effects, which: int, count: int) -> Effects:
-    """Those on one of a model's means."""
-    means = effects.means
-    return effects._replace(means=means.reshape(len(means), count, means.shape[-1])[:, which])
+@np.errstate(all="ignore")
+def exponentiated(columns: Array) -> Array:
+    """Wald columns on the log scale as ratios. The standard error becomes that of the ratio."""
+    columns[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])
+    columns[1] *= columns[0]
+    return columns
 
 
-def effect_table(
-    fit: Results, found: list[Effects], vcov: Any, level: float, names: list[str]
-) -> pd.DataFrame:
-    """The effects, each a row of its change's `means`, with their tests and intervals."""
-    empty = np.empty((0, 1 + len(fit.solution.coef)))
-    means = np.concatenate([empty, *(effects.means for effects in found)])
-    estimate, gradient = means[:, 0], means[:, 1:]
-    variance = combined_variance(fit, np.where(np.isfinite(gradient), gradient, 0.0), vcov)
-    if found:
-        flags = (_undetermined(fit, *effects) for effects in found)
-        unknown, unbounded = map(np.concatenate, zip(*flags, strict=True))
-        estimate[unknown] = np.nan
-        variance[unbounded | ~np.isfinite(estimate)] = np.nan
-    return wald_frame(estimate, np.sqrt(variance), fit.df_wald, level, pd.Index(names))
+@np.errstate(all="ignore")
+def _effects(fit: Results, change: Change, means: Array, scale: str) -> Array:
+    """Each value against the first: a difference or a log ratio, and then its gradient.
+
+    The gradient is NaN where there is no standard error.
+    """
+    means = means if scale == "difference" else _logarithms(means, scale)
+    effects = (means[1:] - means[0]).reshape(-1, means.shape[-1])
+    unknown, unbounded = _undetermined(fit, change, effects)
+    effects[unknown, 0] = effects[unbounded, 1:] = np.nan
+    return effects
 
 
-def _undetermined(fit: Results, change: Change, means: Array) -> tuple[Array, Array]:
+def _logarithms(means: Array, scale: str) -> Array:
+    """The logarithms or the logits of averages, each followed by its gradient."""
+    mu, odds = means[..., :1], scale == "odds_ratio"
+    if (wrong := (mu < 0) | (odds & (mu > 1 + 1e-12))).any():
+        raise GLMError(
+            f"scale={scale!r} needs means {'between 0 and 1' if odds else 'that are positive'}, "
+            f"but an average prediction is {mu[wrong][0]:.4g}. Use scale='difference'."
+        )
+    complement = (1 - mu).clip(0) if odds else 1.0
+    return np.concatenate([np.log(mu / complement), means[..., 1:] / (mu * complement)], axis=-1)
+
+
+def _undetermined(fit: Results, change: Change, effects: Array) -> tuple[Array, Array]:
     """Which effects have no estimate, and which have no standard error."""
     solution, layout = fit.solution, fit.layout
-    lacking = _inestimable(solution, np.flatnonzero(layout.within(change.moved)), means[:, 1:])
+    unknown = _inestimable(solution, np.flatnonzero(layout.within(change.moved)), effects[:, 1:])
     infinite = layout.any_by_column(fit.undefined & ~solution.aliased)[change.moved]
-    unbounded = np.full(len(means), infinite.any())
-    if change.values is None:  # a slope through an infinite coefficient, or of steps alone
-        lacking = lacking | unbounded | ~means.any(1)
-    elif getattr(change.values, "ndim", 1) == 2:
+    unbounded = np.full(len(effects), infinite.any())
+    if change.values is None:  # no slope through an infinite coefficient, or of a step function
+        unknown = unknown | unbounded | (change.transformed and not effects.any())
+    elif change.direct:
         settings: Array = change.values
-        unbounded = (settings[1:, infinite] != settings[0, infinite]).any(1)
-    return lacking, unbounded
+        differs = (settings[1:, infinite] != settings[0, infinite]).any(1)
+        unbounded = np.repeat(differs, len(effects) // len(differs))
+    return unknown, unbounded
 
 
 def _inestimable(solution: Solution, moved: Array, gradient: Array) -> Array:
     if solution.null is None:
         return np.full(len(gradient), len(moved) > 0 and solution.aliased[moved].all())
-    # Where the null vector misses the gradient, a difference of totals leaves only rounding.
+    # A difference of totals leaves rounding error where its gradient should be zero.
     noise = abs(gradient[:, moved]).max(1, initial=0.0) * abs(solution.null).max()
     return not_estimable(solution, gradient, noise)

@@ -7,20 +7,22 @@ leaves what treatment contrasts would have given.
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Level, label
 from pyglm.design.matrices import Matrix, from_entries
 from pyglm.effects.codings import compact_coding
-from pyglm.effects.tidy import combined_variance, wald_columns
+from pyglm.effects.tidy import tidy
 from pyglm.errors import GLMError, check_level, suggestion
 from pyglm.formula.coding import Categorical, CodedTerm, Numeric
-from pyglm.formula.contrasts import position
+from pyglm.formula.contrasts import Contrast, position
 from pyglm.formula.model import Model
+from pyglm.inference.delta_method import combined_variance, wald_columns
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.results.estimability import estimates
 from pyglm.results.results import Results
@@ -35,7 +37,7 @@ class _Margin(NamedTuple):
 
 
 class _Entries(NamedTuple):
-    """The nonzero entries of a matrix. SciPy's own would take longer than all the rest."""
+    """A sparse matrix in coordinate form, without the cost of importing SciPy."""
 
     rows: Array
     columns: Array
@@ -43,7 +45,11 @@ class _Entries(NamedTuple):
 
 
 def relativities(
-    fit: Results, base: Mapping[str, Level] | None = None, *, vcov: Any = None, level: float = 0.95
+    fit: Results,
+    base: Mapping[str, Level] | None = None,
+    *,
+    vcov: str | ArrayLike | None = None,
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """The ratio for each level of each term, with the base levels at 1, under any contrasts.
 
@@ -78,6 +84,12 @@ def relativities(
         variance = combined_variance(fit, combinations, vcov, strict=True)
         se = np.sqrt(np.where(np.isfinite(estimate), variance, np.nan))
         *_, p_value, lower, upper = wald_columns(estimate, se, fit.df_wald, level)
+        if (
+            vcov is None and fit.likelihood_roots is not None
+        ):  # Firth's, where a row is one coefficient
+            alone = (np.bincount(rows)[rows] == 1) & (values == 1)
+            own = tidy(fit, level=level)[["p_value", "lower", "upper"]].to_numpy()[columns[alone]]
+            p_value[rows[alone]], lower[rows[alone]], upper[rows[alone]] = own.T
         table = {"relativity": np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}
     is_base = np.bincount(rows, minlength=len(index)) == 0
     return pd.DataFrame(table | {"se": se, "p_value": p_value, "base": is_base}, index, copy=False)
@@ -127,13 +139,13 @@ def _parts(model: Model, bases: dict[str, int]) -> Iterator[tuple[int, list[_Mar
 
 
 def _kronecker(margins: list[_Margin]) -> _Entries:
-    """The product of their matrices, in which the first varies fastest."""
+    """The Kronecker product of their matrices, in which the first varies fastest."""
     rows, columns, values = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones(1)
     for margin in reversed(margins):
-        (down, across), (height, width) = margin.matrix.nonzero(), margin.matrix.shape
-        rows = (rows[:, None] * height + down).ravel()
-        columns = (columns[:, None] * width + across).ravel()
-        values = (values[:, None] * margin.matrix[down, across]).ravel()
+        (i, j), (height, width) = margin.matrix.nonzero(), margin.matrix.shape
+        rows = (rows[:, None] * height + i).ravel()
+        columns = (columns[:, None] * width + j).ravel()
+        values = (values[:, None] * margin.matrix[i, j]).ravel()
     return _Entries(rows, columns, values)
 
 
@@ -143,10 +155,11 @@ def _contrasted(model: Model, term: CodedTerm) -> list[str]:
     return [name for name, c in pairs if c == getattr(model.kinds[name], "contrast", None)]
 
 
-def _margin(model: Model, name: str, coding: Any) -> _Margin:
+def _margin(model: Model, name: str, coding: Numeric | Contrast) -> _Margin:
     kind = model.kinds[name]
     if isinstance(kind, Numeric):
         return _Margin(name, list(kind.suffixes), np.eye(len(kind.suffixes)))
+    assert isinstance(coding, Contrast)
     return _Margin(name, list(map(label, kind.levels)), compact_coding(coding, len(kind.levels)))
 
 
@@ -166,17 +179,17 @@ def _split(
     yield margins
 
 
-def _bases(model: Model, wishes: Mapping[str, Level]) -> dict[str, int]:
-    """The position of each factor's base level. A wish names the factor or its column."""
+def _bases(model: Model, requested: Mapping[str, Level]) -> dict[str, int]:
+    """The position of each factor's base level. A key names the factor or its column."""
     factors = {name: kind for name, kind in model.kinds.items() if isinstance(kind, Categorical)}
     bases = {name: kind.contrast.reference or 0 for name, kind in factors.items()}
-    if not isinstance(wishes, Mapping):
+    if not isinstance(requested, Mapping):
         raise GLMError("base= must map factors to levels, such as {'Gender': 'Male'}.")
     variables = [v for v in model.terms.variables if v.label in factors]
-    for key, wish in wishes.items():
+    for key, value in requested.items():
         names = [v.label for v in variables if key in (v.label, *v.names()[:1])]
         if not names:
             raise GLMError(f"base= names {key!r}, not a factor here. {suggestion(key, factors)}")
         for name in names:
-            bases[name] = position(label(wish), factors[name].levels, name)
+            bases[name] = position(label(value), factors[name].levels, name)
     return bases

@@ -1,15 +1,16 @@
-"""The rows that a table or a picture describes: the fit's own, or new ones."""
+"""The rows that a table or a plot describes: the fit's own, or new ones."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.data.complete import where
 from pyglm.data.frame import Frame
-from pyglm.data.variables import take
+from pyglm.data.variables import Variable, take
 from pyglm.design.design import Design
 from pyglm.effects.slices import ColumnSubset
 from pyglm.errors import GLMError
@@ -21,6 +22,7 @@ from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.training import Training
 
 T = TypeVar("T")
+Given: TypeAlias = str | ArrayLike  # a column's name, an expression, or values
 
 
 @dataclass(frozen=True)
@@ -52,28 +54,28 @@ class Sample:
         )
 
     def examples(self, names: Collection[str], model: AnyModel) -> ColumnSubset:
-        """Enough rows of these columns to show their ends, their levels and their spread."""
+        """Enough rows of these columns to show their range, levels and spread."""
         return self.columns(names)
 
     def map(self, function: Callable[["Sample"], T], names: Collection[str]) -> Iterator[T]:
-        """The function's result for each part that fits in memory, and holds these columns."""
+        """The function's result for each partition, read into memory with these columns."""
         yield function(self)
 
-    def evaluate(self, role: str, given: Any) -> Any:
+    def evaluate(self, role: str, given: Given) -> Variable:
         """A column's name, an expression or an array, as a variable on the rows in use."""
         return take(argument(Scope(self.frame, Memory(), {}), role, given)[1], self.source.rows)
 
-    def with_read(self, key: str, given: Any, read: Callable[["Sample"], Array]) -> "Sample":
-        """These rows with one more value in their blocks, which `read` makes of what was given."""
+    def with_read(self, key: str, given: object, read: Callable[["Sample"], Array]) -> "Sample":
+        """These rows with `read`'s result as the value `key` of their blocks."""
         rows = replace(self.source, design=self.design).with_values(**{key: read(self)})
         return replace(self, design=self.design.with_rows(rows))
 
-    def with_amounts(self, key: str, role: str, given: Any) -> "Sample":
-        """Likewise with weights or exposures, which every row must have."""
+    def with_amounts(self, key: str, role: str, given: Given) -> "Sample":
+        """These rows with weights or exposures, checked to be finite and not negative."""
         return self.with_read(key, given, lambda sample: _amounts(sample, role, given))
 
 
-def _amounts(sample: Sample, role: str, given: Any) -> Array:
+def _amounts(sample: Sample, role: str, given: Given) -> Array:
     values = np.asarray(numeric(sample.evaluate(role, given), role), np.float64)
     if (wrong := ~(np.isfinite(values) & (values >= 0))).any():
         place = where(wrong, sample.frame, sample.source.rows)

@@ -1,4 +1,4 @@
-"""A few columns on some rows of a table, to evaluate a formula's variables on."""
+"""Subsets of a table's rows and columns, on which a formula's variables can be evaluated."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def columns_read(expression: Expression, model: Model, frame: Frame) -> list[str
 
 
 def most_levels(model: AnyModel, column: str, frame: Frame) -> int:
-    """The levels of the largest factor that is made from this column alone; 0 if none is."""
+    """How many levels the largest factor made from this column alone has; 0 if there is none."""
     if not isinstance(model, Model):
         return 0
     own = (v for v in model.terms.variables if columns_read(v, model, frame) == [column])
@@ -51,11 +51,11 @@ class ColumnSubset(Frame):
         n = len(range(self.n)[rows] if isinstance(rows, slice) else rows)
         return ColumnSubset(self.whole, variables, n)
 
-    def evaluate(self, expression: Expression, model: Model) -> Any:
+    def evaluate(self, expression: Expression, model: Model) -> Variable:
         return Scope(self, model.memory).evaluate(expression)
 
     def column(self, name: str) -> Any:
-        """The column in the type that the user's own functions met it in."""
+        """The column in the type that the user's own functions had at the fit."""
         if name not in self.variables:
             return super().column(name)
         variable = self.variables[name]

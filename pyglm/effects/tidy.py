@@ -1,58 +1,32 @@
 """A fit as tidy tables: a row for each coefficient, or one row for the model."""
 
 from math import expm1, nan
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pyglm.arrays import Array
 from pyglm.comparison.intervals import confint
 from pyglm.errors import GLMError, check_choice, check_level
-from pyglm.inference.covariance import finite_covariance, requested
-from pyglm.results.p_values import critical_value, two_sided_p
+from pyglm.inference.covariance import requested
+from pyglm.inference.delta_method import wald_columns, wald_table
+from pyglm.results.p_values import two_sided_p
 from pyglm.results.results import Results
 
-_COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"])
 
+class CoefficientTable(pd.DataFrame):
+    """It prints every column within 80 characters. Anything taken from it is plain pandas."""
 
-@np.errstate(all="ignore")
-def wald_columns(estimate: Array, se: Array, df: float, level: float) -> Array:
-    """Estimates with their Wald tests and intervals: a row for each column of `tidy`."""
-    statistic, width = estimate / se, critical_value(level, df) * se
-    p_value = two_sided_p(statistic, df)
-    return np.array([estimate, se, statistic, p_value, estimate - width, estimate + width])
-
-
-def wald_frame(estimate: Array, se: Array, df: float, level: float, index: Any) -> pd.DataFrame:
-    return _frame(wald_columns(estimate, se, df, level), index)
-
-
-def _frame(columns: Array, index: Any) -> pd.DataFrame:
-    return pd.DataFrame(columns.T, index, _COLUMNS.view(), copy=False)
-
-
-def combined_variance(fit: Results, combinations: Any, vcov: Any, strict: bool = False) -> Array:
-    """The variance of each row of a dense or sparse matrix times the finite coefficients.
-
-    A matrix that is given has no entries for infinite coefficients: if `strict`, that gives NaN.
-    """
-    if vcov is not None:
-        matrix = np.nan_to_num(finite_covariance(fit, vcov))
-        variance = (combinations * (combinations @ matrix)).sum(1).clip(0)
-        lacking = fit.undefined & ~fit.solution.aliased & (not isinstance(vcov, str))
-        return np.where(abs(combinations) @ lacking > 0, nan, variance) if strict else variance
-    if (covariance := fit.model_covariance) is None:
-        return np.full(combinations.shape[0], nan)
-    parts = combinations @ covariance.root
-    return fit.dispersion * ((parts**2).sum(1) + combinations**2 @ covariance.extra)
+    def __repr__(self) -> str:
+        most_rows = pd.get_option("display.max_rows")
+        return self.to_string(float_format="{:.4g}".format, line_width=80, max_rows=most_rows)
 
 
 def tidy(
     fit: Results,
     exponentiate: bool = False,
     *,
-    vcov: Any = None,
+    vcov: str | ArrayLike | None = None,
     level: float = 0.95,
     method: str | None = None,
 ) -> pd.DataFrame:
@@ -83,55 +57,72 @@ def tidy(
     if exponentiate:
         with np.errstate(over="ignore"):
             columns[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])
-    return _frame(columns, fit.layout.names)
+    return CoefficientTable(wald_table(columns, fit.layout.names).iloc[fit.layout.reported])
 
 
 def odds_ratios(
-    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str | None = None
+    fit: Results,
+    *,
+    vcov: str | ArrayLike | None = None,
+    level: float = 0.95,
+    method: str | None = None,
 ) -> pd.DataFrame:
     """A logistic model's odds ratios, with intervals. The arguments are those of `tidy`.
 
     >>> list(glm("Purchased ~ Age", ads, binomial()).odds_ratios().columns)
     ['estimate', 'lower', 'upper', 'p_value']
     """
-    return _ratios(fit, "Odds", "logit", vcov=vcov, level=level, method=method)
+    return _ratios(fit, "Odds", "logit", vcov, level, method)
 
 
 def rate_ratios(
-    fit: Results, *, vcov: Any = None, level: float = 0.95, method: str | None = None
+    fit: Results,
+    *,
+    vcov: str | ArrayLike | None = None,
+    level: float = 0.95,
+    method: str | None = None,
 ) -> pd.DataFrame:
     """The ratios of rates, risks or means under a log link. The arguments are those of `tidy`.
 
     >>> list(glm("Visits ~ Age + Gender", ads, quasipoisson()).rate_ratios().index)
     ['Age', 'GenderMale']
     """
-    return _ratios(fit, "Rate", "log", vcov=vcov, level=level, method=method)
+    return _ratios(fit, "Rate", "log", vcov, level, method)
 
 
-def _ratios(fit: Results, kind: str, link: str, **options: Any) -> pd.DataFrame:
+def _ratios(
+    fit: Results,
+    kind: str,
+    link: str,
+    vcov: str | ArrayLike | None,
+    level: float,
+    method: str | None,
+) -> pd.DataFrame:
     if fit.family.link.name != link:
         raise GLMError(
             f"{kind} ratios need the {link} link, but this fit has the {fit.family.link.name} "
             f"link. Fit with link='{link}', or see margins() for effects on the mean."
         )
-    table = tidy(fit, True, **options)
-    return table.loc[fit.layout.assign > 0, ["estimate", "lower", "upper", "p_value"]]
+    table = tidy(fit, True, vcov=vcov, level=level, method=method)
+    return table.loc[
+        fit.layout.assign[fit.layout.reported] > 0, ["estimate", "lower", "upper", "p_value"]
+    ]
 
 
 def glance(fit: Results) -> pd.DataFrame:
-    """One row of figures for the whole model, so that several models can be stacked.
+    """One row of statistics for the whole model, so that several models can be stacked.
 
     `r2_deviance` is the share of the null deviance explained. McFadden's, Cox and Snell's and
     Nagelkerke's R-squared compare probabilities, so they are NaN where the dispersion is estimated.
 
-    >>> figures = glm("Purchased ~ Age", ads, binomial()).glance()
-    >>> list(figures.filter(like="r2"))
+    >>> statistics = glm("Purchased ~ Age", ads, binomial()).glance()
+    >>> list(statistics.filter(like="r2"))
     ['r2_deviance', 'r2_mcfadden', 'r2_cox_snell', 'r2_nagelkerke']
     """
     names = ["nobs", "null_deviance", "df_null", "deviance", "df_residual", "dispersion"]
     names += ["theta"] * (fit.theta is not None) + ["loglik", "aic", "bic"]
-    figures = {name: getattr(fit, name) for name in names} | _pseudo_r2(fit)
-    return pd.DataFrame([figures | {"converged": fit.converged}])
+    statistics = {name: getattr(fit, name) for name in names} | _pseudo_r2(fit)
+    return pd.DataFrame([statistics | {"converged": fit.converged}])
 
 
 def _ungrouped_loglik(fit: Results) -> float:

@@ -19,12 +19,12 @@ from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.estimation.solution import Solution
 from pyglm.model_frame.coefficients import CoefficientLayout
 
-STEP = 1e-5  # of a central difference, as a share of the column's spread
+STEP = 1e-5  # of a central difference, relative to the column's scale
 _NODES = (18, 54)  # of the Chebyshev interpolants to try
 
 
 class Totaller:
-    """A subclass gives `total`. It may give quicker ways to the others."""
+    """Computes totals. A subclass defines `total`, and may override the others to be faster."""
 
     def total(self, design: Design) -> Array:
         """The total over the design's rows, each times `block.wt` (which may be None)."""
@@ -32,7 +32,7 @@ class Totaller:
 
     def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
         """The totals with some of X's columns fixed, in every row, at each of the `settings`."""
-        return np.array([self.total(_fix(design, columns, setting)) for setting in settings])
+        return np.array([self.total(with_columns_set(design, columns, row)) for row in settings])
 
     def scaled(self, design: Design, sources: Array, scales: Array) -> Array:
         """The totals with X's `sources` for columns, times each row of `scales` in turn."""
@@ -51,12 +51,27 @@ class Totaller:
         return np.array(found)
 
 
+def _ones(block: Block) -> Array:
+    """New rows have no response to take the length from."""
+    return block.dense[0] if block.y is None else namespace(block.y).ones_like(block.y)
+
+
 def row_weights(block: Block) -> Array:
-    """`block.weights`, also for new rows, which have no response to take the length of."""
-    return block.dense[0] if block.wt is None else block.wt
+    """`block.weights`, also for new rows."""
+    return _ones(block) if block.wt is None else block.wt
 
 
-def _fix(design: Design, columns: Array, setting: Array | float) -> Design:
+def row_counts(block: Block) -> Array:
+    """How many observations each row stands for: its frequency weight, or 1."""
+    return block.values.get("freq", _ones(block))
+
+
+def row_offsets(block: Block) -> Array:
+    return 0 * _ones(block) if block.offset is None else block.offset
+
+
+def with_columns_set(design: Design, columns: Array, setting: Array | float) -> Design:
+    """The design in which these columns of X have the same values in every row."""
     shift, free = design.shift.copy(), np.ones(design.size)
     shift[columns], free[columns] = setting, 0.0
     return replace(design, shift=shift, coding=matrices.scale_columns(design.coding, free))
@@ -97,13 +112,13 @@ class MeanTotaller(Totaller):
     def fixed(self, design: Design, columns: Array, settings: Array) -> Array:
         shifts = settings @ self.solution.coef[columns]
         # Settings that separate the same rows differ only by a shift in eta.
-        pulls = [settings @ d.vector[columns] / d.threshold for d in self.solution.directions]
-        keys = np.rint(100 * np.column_stack([0 * shifts, *pulls])) + 0.0
-        alike = np.unique(keys, return_inverse=True, axis=0)[1].ravel() if pulls else keys[:, 0]
+        moves = [settings @ d.vector[columns] / d.threshold for d in self.solution.directions]
+        keys = np.rint(100 * np.column_stack([0 * shifts, *moves])) + 0.0
+        kinds = np.unique(keys, return_inverse=True, axis=0)[1].ravel() if moves else keys[:, 0]
         totals = np.empty((len(settings), 1 + design.size))
-        for group in np.unique(alike):
-            rows = np.flatnonzero(alike == group)
-            first = _fix(design, columns, settings[rows[0]])
+        for group in np.unique(kinds):
+            rows = np.flatnonzero(kinds == group)
+            first = with_columns_set(design, columns, settings[rows[0]])
             totals[rows], slopes = self._interpolated(first, shifts[rows] - shifts[rows[0]])
             totals[np.ix_(rows, 1 + columns)] = slopes[:, None] * settings[rows]
         return totals
@@ -120,13 +135,13 @@ class MeanTotaller(Totaller):
         eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
 
         def sums(block: Block) -> tuple[float, Array]:
-            eta = _where_used(block, eta_of(block), valid)
-            first = _but_limits(eta, link.mu_eta(eta))
-            second = _but_limits(eta, first * link.curvature(_but_limits(eta, eta)))
+            eta = _valid_eta(block, eta_of(block), valid)
+            first = _zero_at_limits(eta, link.mu_eta(eta))
+            second = _zero_at_limits(eta, first * link.curvature(_zero_at_limits(eta, eta)))
             return block.total(first), to_host(block.rmatvec(block.weigh(second)))
 
-        slope, bend = design.rows.reduce(sums)
-        totals = np.outer(self.solution.coef[columns], np.append(slope, design.from_raw(bend)))
+        slope, curvature = design.rows.reduce(sums)
+        totals = np.outer(self.solution.coef[columns], np.append(slope, design.from_raw(curvature)))
         totals[np.arange(len(columns)), 1 + columns] += slope
         return totals
 
@@ -143,15 +158,15 @@ class MeanTotaller(Totaller):
     def _totals(
         self, design: Design, etas: Callable[[Block], Iterator[Array]]
     ) -> tuple[Array, Array]:
-        """Likewise for any linear predictors."""
+        """The totals at each linear predictor that `etas` yields, and their derivatives in eta."""
         link, valid = self.solution.family.link, self.valid
         separated = bool(self.solution.directions)
 
         def sums(block: Block) -> Array:
             found = []
             for eta in etas(block):
-                mu, slope = link.mean(_where_used(block, eta, valid))
-                slope = block.weigh(_but_limits(eta, slope) if separated else slope)
+                mu, slope = link.mean(_valid_eta(block, eta, valid))
+                slope = block.weigh(_zero_at_limits(eta, slope) if separated else slope)
                 found.append(np.append(block.total(mu), to_host(block.rmatvec(slope))))
             return np.array(found)
 
@@ -159,9 +174,9 @@ class MeanTotaller(Totaller):
         return np.column_stack([found[:, 0], design.from_raw(found[:, 1:].T).T]), found[:, 1]
 
     def _interpolated(self, design: Design, shifts: Array) -> tuple[Array, Array]:
-        """`_shifted`, which is smooth in the shift: a few shifts give hundreds, to rounding."""
+        """`_shifted` by Chebyshev interpolation in the shift, where that is exact to rounding."""
         middle, half = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2
-        if self.solution.family.link.exponent == 0:  # and under the log link, one gives all
+        if self.solution.family.link.exponent == 0:  # under the log link a shift is a factor
             (total,), (slope,) = self._shifted(design, middle[None])
             return np.outer(np.exp(shifts - middle), total), np.exp(shifts - middle) * slope
         for count in (count for count in _NODES if count < len(shifts) and half > 0):
@@ -175,12 +190,12 @@ class MeanTotaller(Totaller):
         return self._shifted(design, shifts)
 
 
-def _but_limits(eta: Array, values: Array) -> Array:
+def _zero_at_limits(eta: Array, values: Array) -> Array:
     """Zero in the separated rows, whose means no longer move."""
     xp = namespace(eta)
     return xp.where(xp.isinf(eta), 0.0, values)
 
 
-def _where_used(block: Block, eta: Array, valid: float) -> Array:
-    """With a valid value in the rows of weight zero, which may have no mean at all."""
+def _valid_eta(block: Block, eta: Array, valid: float) -> Array:
+    """eta with a valid value in the rows of weight zero, whose own may have no mean."""
     return eta if block.zero_weight is None else namespace(eta).where(block.zero_weight, valid, eta)

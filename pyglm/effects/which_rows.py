@@ -1,7 +1,6 @@
 """The rows that a call's `newdata`, `offset`, `weights` and `y` ask for."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from pyglm.data.complete import complete_cases
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Variable, take
 from pyglm.effects.large_sample import LargeSample
-from pyglm.effects.sample import Sample
+from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError, check_choice, listing, warn
 from pyglm.formula.expression import Expression
 from pyglm.formula.kinds import single
@@ -25,7 +24,11 @@ from pyglm.results.results import Results
 
 
 def sample_of(
-    fit: Results, newdata: Any, offset: Any = None, weights: Any = None, unseen: str = "error"
+    fit: Results,
+    newdata: object,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    unseen: str = "error",
 ) -> Sample:
     """The fit's rows with their prior weights, or the complete rows of `newdata`."""
     check_choice("unseen", unseen, ("error", "nan"))
@@ -44,25 +47,25 @@ def sample_of(
     return sample if weights is None else sample.with_amounts("wt", "weights", weights)
 
 
-def _encoded(fit: Results, newdata: Any, offset: Any, unseen: str) -> Training:
+def _encoded(fit: Results, newdata: object, offset: Given | None, unseen: str) -> Training:
     model = fit.model
     frame = _table(newdata, fit) if isinstance(model, Model) or model.named else None
     data = frame if isinstance(model, Model) else newdata
     design, rows, index = model.encode(data, offset, unseen, fit.call.control.threads)
     if design.rows.n == 0:
         raise GLMError("No rows are left: each row of newdata has a missing value.")
-    _warn_of_lost(
+    _warn_of_omitted(
         len(index) - design.rows.n, "a missing value" + " or an unseen level" * (unseen == "nan")
     )
     return Training(design, frame or Frame({"": index}, index), rows)
 
 
-def _warn_of_lost(count: int, cause: str) -> None:
+def _warn_of_omitted(count: int, cause: str) -> None:
     if count:
         warn(f"{count:,} row(s) of newdata have {cause}, and are left out of this result.")
 
 
-def _table(data: Any, fit: Results) -> Frame:
+def _table(data: object, fit: Results) -> Frame:
     table = large_table(data, fit.call.control)
     if table is None:
         return Frame(data)
@@ -73,20 +76,25 @@ def _table(data: Any, fit: Results) -> Frame:
 
 
 def observed_sample(
-    fit: Results, newdata: Any, offset: Any, weights: Any, y: Any, unseen: str
+    fit: Results,
+    newdata: object,
+    offset: Given | None,
+    weights: Given | None,
+    y: Given | None,
+    unseen: str,
 ) -> Sample:
-    """Likewise, with each row's response. New rows that lack it get a weight of zero."""
+    """`sample_of`, with each row's response. New rows that lack it get a weight of zero."""
     if newdata is None:
         if y is not None or weights is not None:
             raise GLMError("y= and weights= belong to new rows. Pass newdata too.")
         return sample_of(fit, None, offset)
     sample = sample_of(fit, newdata, offset, unseen=unseen)
     frame, classes = sample.frame, fit.model.classes
-    variables, roles = _outcomes(fit, frame, weights, y)
+    variables, roles = _response_and_weights(fit, frame, weights, y)
     cases = complete_cases(variables, frame, sample.source.rows)
     if cases.n == 0:
         raise GLMError("No rows are left: each row of newdata lacks its response or its weight.")
-    _warn_of_lost(sample.design.rows.n - cases.n, "no response or no weight")
+    _warn_of_omitted(sample.design.rows.n - cases.n, "no response or no weight")
     response = cases.take(str(roles.response))
     if isinstance(response, Factor):
         classes = classes or (False, True)
@@ -103,8 +111,8 @@ def observed_sample(
     return replace(sample, design=sample.design.with_rows(sample.source.with_values(**values)))
 
 
-def _outcomes(
-    fit: Results, frame: Frame, weights: Any, y: Any
+def _response_and_weights(
+    fit: Results, frame: Frame, weights: Given | None, y: Given | None
 ) -> tuple[dict[str, Variable], Roles]:
     """The response and the weights of new rows: as given, or else as the fit's call names them."""
     model, call = fit.model, replace(fit.call, offset=None)
@@ -125,7 +133,7 @@ def _outcomes(
     return variables | {name: response}, roles._replace(response=name)
 
 
-def _offsets(fit: Results, given: Any, columns: list[str]) -> tuple[Expression, ...]:
+def _offsets(fit: Results, given: Given | None, columns: list[str]) -> tuple[Expression, ...]:
     """As in `predict`, an offset that is given replaces `offset=`, or else the formula's."""
     model = fit.model
     if not isinstance(model, Model):

@@ -45,7 +45,7 @@ def test_equal_predictions_stay_together(rows):
     assert sorted(fit.lift().rows) == sorted(rows.g.value_counts())
 
 
-def test_numbers_dates_and_gaps(rows):
+def test_numbers_dates_and_missing_values(rows):
     rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.d, unit="D")
     rows.loc[:9, ["z", "h"]] = np.nan
     fit = glm("count ~ x", rows, poisson())
@@ -58,7 +58,7 @@ def test_numbers_dates_and_gaps(rows):
 
 
 @pytest.mark.filterwarnings("ignore:.* left out of this result")
-def test_a_holdout_with_gaps(rows, tmp_path):
+def test_a_holdout_with_missing_values(rows, tmp_path):
     rows["answer"] = np.where(rows.y, "yes", "no")
     fit = glm("answer ~ x + g", rows[:300], binomial(), weights="k")
     new = rows[300:].copy()

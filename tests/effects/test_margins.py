@@ -8,6 +8,7 @@ import pyglm
 from pyglm import GLMError, SeparationWarning, binomial, glm, glm_fit, poisson
 from pyglm.effects import effects, rebuilt
 from pyglm.effects.totals import MeanTotaller, Totaller
+from pyglm.effects.which_rows import sample_of
 
 CASES = "interaction splines products number_and_factor weighted offset factors trials robust"
 
@@ -151,6 +152,13 @@ def test_new_rows_need_not_hold_every_level(rows):
     assert_allclose(table.estimate["x"], slope(fit, row, "x"), rtol=1e-6)
 
 
+def test_a_number_is_no_indicator_because_a_new_row_holds_one(rows):
+    fit, row = glm("y ~ x * g + ifelse(z > 2, 1, 0):h", rows, binomial()), rows[:1].assign(x=1.0)
+    table = fit.margins(newdata=row)
+    assert_allclose(table.estimate["x"], slope(fit, row, "x"), rtol=1e-6)
+    assert_allclose(table.estimate["ifelse(z > 2, 1, 0)"], moved(fit, row, "z", 1, 3))
+
+
 def test_later_edits_do_not_reach_it(rows):
     columns = {name: np.array(rows[name]) for name in ("y", "x", "g")}
     fit = glm("y ~ poly(x, 2) * g", columns, binomial())
@@ -228,7 +236,7 @@ def test_matrix_fits(rows):
 
 
 @pytest.mark.parametrize("link, spread", [("logit", 0.5), ("cauchit", 1), ("cloglog", 0.5)])
-def test_shortcuts_agree_with_the_definition(link, spread):
+def test_shortcuts_agree_with_the_definition(link, spread, monkeypatch):
     rng, n = np.random.default_rng(1), 9000
     data = pd.DataFrame({"x": rng.normal(size=n), "k": rng.integers(0, 70, n)})
     data["y"] = rng.logistic(size=n) < data.x + rng.normal(0, spread, 70)[data.k]
@@ -237,9 +245,15 @@ def test_shortcuts_agree_with_the_definition(link, spread):
     class Plain(Totaller):
         total = staticmethod(MeanTotaller(fit.solution).total)
 
-    quick, plain = (effects.average_effects(fit, t) for t in (MeanTotaller(fit.solution), Plain()))
-    assert_allclose(quick[0].means, plain[0].means, atol=1e-8)
-    assert_allclose(quick[1].means, plain[1].means, atol=1e-11)
+    def differences():
+        rows = effects.Standardisation(fit, sample_of(fit, None))
+        return [x[:, 1:] - x[:, :1] for x in rows.averages(rows.changes(None), {}).by_change]
+
+    quick = differences()
+    monkeypatch.setattr(effects, "mean_totaller", lambda _: Plain())
+    plain = differences()
+    assert_allclose(quick[0], plain[0], atol=1e-8)
+    assert_allclose(quick[1], plain[1], atol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ FORMULAS = ["count ~ x + C(g, sum) + h + d", "count ~ poly(x, 2) * g + h + facto
 
 
 @pytest.fixture
-def gappy(rows, monkeypatch):
+def incomplete(rows, monkeypatch):
     monkeypatch.setattr("pyglm.data.partition.MOST_ROWS", 150)
     rows.loc[::11, "x"] = None
     return rows
@@ -25,13 +25,13 @@ def in_frames(rows):
     return lambda: (rows[start : start + 150] for start in range(0, len(rows), 150))
 
 
-def in_parts(rows, formula):
+def in_partitions(rows, formula):
     return glm(formula, in_frames(rows), poisson(), offset="log(t)")
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
-def test_a_table_in_parts(gappy, formula):
-    fits = in_parts(gappy, formula), glm(formula, gappy, poisson(), offset="log(t)")
+def test_a_table_in_partitions(incomplete, formula):
+    fits = in_partitions(incomplete, formula), glm(formula, incomplete, poisson(), offset="log(t)")
     assert not hasattr(fits[0].training.design.rows, "chunk")
     for read in (
         lambda fit: fit.margins(),
@@ -47,14 +47,20 @@ def test_a_table_in_parts(gappy, formula):
 
 
 @pytest.mark.parametrize("on_dask", [False, True])
-def test_no_column_is_gathered(gappy, monkeypatch, on_dask):
+def test_no_column_is_gathered(incomplete, monkeypatch, on_dask):
     monkeypatch.setattr("pyglm.effects.large_sample._EXAMPLE_ROWS", 20)
-    gappy.loc[300:449, "x"] = None  # a part with no row in use
-    gappy.loc[[596, 597], "g"], gappy.loc[[596, 597], "d"], gappy.loc[598, "k"] = "rare", [0, 1], 9
-    gappy["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(gappy.index % 50, unit="D")
+    incomplete.loc[300:449, "x"] = None  # a partition with no row in use
+    incomplete.loc[[596, 597], "g"], incomplete.loc[[596, 597], "d"], incomplete.loc[598, "k"] = (
+        "rare",
+        [0, 1],
+        9,
+    )
+    incomplete["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        incomplete.index % 50, unit="D"
+    )
     formula = "t ~ ns(x, 3) + g * d + factor(k) + I(x > 2) * h + log(z) + I(1 * (z > 2)) + day:z"
-    whole = glm(formula, gappy)
-    fit = glm(formula, dd.from_pandas(gappy, 4) if on_dask else in_frames(gappy))
+    whole = glm(formula, incomplete)
+    fit = glm(formula, dd.from_pandas(incomplete, 4) if on_dask else in_frames(incomplete))
     for read in (
         lambda fit: fit.margins(),
         lambda fit: fit.margins("x", weights=1),
@@ -71,8 +77,11 @@ def test_no_column_is_gathered(gappy, monkeypatch, on_dask):
     assert "rows" not in vars(fit.training)
 
 
-def test_an_expression_sees_whole_columns_if_there_is_room(gappy, monkeypatch):
-    fit, whole = in_parts(gappy, FORMULAS[0]), glm(FORMULAS[0], gappy, poisson(), offset="log(t)")
+def test_an_expression_sees_whole_columns_if_there_is_room(incomplete, monkeypatch):
+    fit, whole = (
+        in_partitions(incomplete, FORMULAS[0]),
+        glm(FORMULAS[0], incomplete, poisson(), offset="log(t)"),
+    )
     assert_frame_equal(*(f.actual_expected("cut(z, 3)") for f in (fit, whole)), rtol=1e-6)
     monkeypatch.setattr("pyglm.effects.large_sample.lacks_memory", lambda *_: "and there is none")
     with pytest.raises(GLMError, match="Give a column's name"):
@@ -93,14 +102,14 @@ def test_a_pickled_fit_says_why_a_column_is_gone(rows, read):
 
 
 @pytest.mark.filterwarnings("ignore:.* left out of this result")
-def test_a_saved_model(gappy, tmp_path):
-    fit = glm(FORMULAS[1], gappy, poisson(), offset="log(t)")
+def test_a_saved_model(incomplete, tmp_path):
+    fit = glm(FORMULAS[1], incomplete, poisson(), offset="log(t)")
     fit.save(tmp_path / "model.json")
     saved = load(tmp_path / "model.json")
     for name in ("tidy", "glance", "rate_ratios", "relativities"):
         assert_frame_equal(getattr(saved, name)(), getattr(fit, name)())
-    assert_frame_equal(saved.margins(newdata=gappy), fit.margins())
-    gappy.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert_frame_equal(saved.margins(newdata=incomplete), fit.margins())
+    incomplete.to_csv(path := tmp_path / "rows.csv", index=False)
     assert_frame_equal(saved.actual_expected("z", path), fit.actual_expected("z"))
     with pytest.raises(GLMError, match="Pass newdata="):
         saved.margins()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pyglm import GLMError, SeparationWarning, binomial, gamma, glm, poisson
+from pyglm import GLMError, SeparationWarning, binomial, gamma, glm, load, poisson
 
 LOW = "low ~ age + lwt + factor(race) + smoke"
 
@@ -61,3 +61,20 @@ def test_naming_a_tables_axes_leaves_the_next_alone(rows):
     for read in (fit.tidy, fit.margins, fit.influence, fit.vif, fit.lift):
         read().columns.name = "figure"
         assert read().columns.name is None
+
+
+def test_it_prints_whole_at_80_columns():
+    data = {"y": [1, 3, 2, 5, 9], "a rather long name": [1e-7, 2e-7, 4e-7, 3e-7, 8e-7]}
+    lines = repr(glm("y ~ `a rather long name`", data).tidy()).splitlines()
+    assert max(map(len, lines)) <= 80 and "..." not in "".join(lines)
+    assert {"estimate", "se", "statistic", "p_value", "lower", "upper"} <= set(
+        " ".join(lines).split()
+    )
+
+
+def test_a_firth_fit_has_the_same_tests_everywhere(tmp_path):
+    data = {"b": [1, 1, 1, 1, 0, 1, 0, 0, 0, 1, 0, 0], "q": [1] * 4 + [0] * 8}
+    fit = glm("b ~ q", data, "binomial", method="firth")
+    fit.save(tmp_path / "model.json")
+    for table in (fit.tidy(), fit.relativities(), load(tmp_path / "model.json").tidy()):
+        assert table["p_value"].iloc[1] == pytest.approx(fit.drop1()["p_value"].iloc[1])
