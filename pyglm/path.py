@@ -132,7 +132,7 @@ class PenalisedPath:
         """A row for each lambda, and a column for each coefficient (and class, if multinomial)."""
         first = self[0].coef
         if first.ndim == 1:
-            coefs = np.where(first.isna(), np.nan, self._coefs)
+            coefs = np.where(first.isna(), np.nan, self._coefs[:, self.layout.reported])
             return pd.DataFrame(coefs, self._index, first.index, copy=False)
         columns = pd.MultiIndex.from_product([first.columns, first.index])
         return pd.DataFrame(self._coefs, self._index, columns, copy=True)
@@ -143,7 +143,7 @@ class PenalisedPath:
 
         Where theta is estimated it is shown instead of that share, as deviances depend on it.
         """
-        used = (self._coefs != 0).reshape(len(self), -1, len(self.model.names)).any(1)
+        used = np.array([self.layout.any_by_column(coef != 0) for coef in self._coefs])
         table = pd.DataFrame({"nonzero": used[:, self.model.assign > 0].sum(1)}, self._index)
         table["deviance"] = [solution.deviance for solution in self.solutions]
         if self.call.family.pending:
@@ -166,10 +166,10 @@ class PenalisedPath:
 
         self.training.check()
         coef = self.coef
-        repeats = coef.shape[1] // len(self.model.names)
+        column = self.layout.column[self.layout.reported]
         if standardize:
-            coef *= np.tile(column_sds(self.training.design), repeats)
-        slopes = coef.loc[:, np.tile(self.model.assign > 0, repeats)]
+            coef *= column_sds(self.training.design)[column]
+        slopes = coef.loc[:, self.model.assign[column] > 0]
         return plot_path(slopes, self.table["nonzero"], standardize, labels, ax)
 
     def __repr__(self) -> str:

@@ -21,6 +21,7 @@ from pyglm.model_frame.placement import check_scales, placed
 from pyglm.model_frame.training import Training
 from pyglm.penalised.problem import Problem
 from pyglm.penalised.symmetric import SymmetricProblem
+from pyglm.penalised.vector import SeveralProblem
 from pyglm.refusals import check_offered
 
 
@@ -47,7 +48,8 @@ def penalised_problem(
     call: Call, model: AnyModel, design: Design, totals: Totals | None = None
 ) -> Problem:
     check_offered(call)
-    kind = SymmetricProblem if isinstance(call.family, VectorFamily) else Problem
+    kind = SeveralProblem if isinstance(call.family, VectorFamily) else Problem
+    kind = SymmetricProblem if call.family.symmetric else kind
     return kind(call, model, design, totals)
 
 

@@ -10,7 +10,9 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.vector import VectorDesign
 from pyglm.errors import GLMError, check_choice
+from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.estimation.solution import Solution
 from pyglm.families.family import Family, Observations
 
@@ -104,3 +106,30 @@ def _auc(eta: Array, successes: Array, failures: Array) -> float:
     successes, failures = (np.add.reduceat(w[order], distinct) for w in (successes, failures))
     below = np.cumsum(failures) - failures / 2
     return float((successes / successes.sum()) @ below / failures.sum())
+
+
+def of_several(
+    design: VectorDesign, solutions: Sequence[Solution], measure: str
+) -> Callable[[Block], Array]:
+    """Likewise for several linear predictors."""
+    return partial(_of_several, [LinearPredictors(design, found) for found in solutions], measure)
+
+
+def _of_several(each: list[LinearPredictors], measure: str, block: Block) -> Array:
+    xp, totals = namespace(block.y), []
+    for predictors in each:
+        family, eta = predictors.family, predictors.limiting(block)
+        y = family.response(block, len(eta))
+        if measure == "deviance":
+            loss = xp.where(block.weights > 0, family.working(y, eta, None).deviance, 0.0)
+        elif measure == "class":
+            predicted = family.response(
+                Block(eta, None, {"y": 1.0 * family.mean(eta).argmax(0)}), len(eta)
+            )
+            loss = 1 - (family.observed(y) * family.observed(predicted)).sum(0)
+        else:
+            loss = (
+                abs(family.observed(y) - family.mean(eta)) ** (2 if measure == "mse" else 1)
+            ).sum(0)
+        totals.append(block.total(loss))
+    return np.array(totals)

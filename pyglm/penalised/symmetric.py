@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array
 from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.design import Design, narrowed
@@ -17,13 +17,13 @@ from pyglm.design.working import WorkingDesign
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.likelihood import quiet
-from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.estimation.null import vector_null_deviance
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.vector import VectorProblem
 from pyglm.estimation.vector_start import forms_hessian
 from pyglm.families import VectorFamily
 from pyglm.parallel import serial_blas
+from pyglm.penalised import losses
 from pyglm.penalised.gram_solver import GramSolver
 from pyglm.penalised.problem import PATH_TOLERANCE, Problem, column_sds
 from pyglm.penalised.proximal import Strengths
@@ -197,20 +197,4 @@ class SymmetricProblem(Problem):
         design = VectorDesign(
             self.design, self.predictors, (np.arange(self.design.size),) * self.classes
         )
-        return partial(_losses, [LinearPredictors(design, found) for found in solutions], measure)
-
-
-def _losses(each: list[LinearPredictors], measure: str, block: Block) -> Array:
-    xp, totals = namespace(block.y), []
-    for predictors in each:
-        family, eta = predictors.family, predictors.limiting(block)
-        y = family.response(block, len(eta))
-        if measure == "deviance":
-            loss = xp.where(block.weights > 0, family.working(y, eta, None).deviance, 0.0)
-        elif measure == "class":
-            predicted = family.response(Block(eta, None, {"y": 1.0 * eta.argmax(0)}), len(eta))
-            loss = 1 - (y * predicted).sum(0)
-        else:
-            loss = (abs(y - family.mean(eta)) ** (2 if measure == "mse" else 1)).sum(0)
-        totals.append(block.total(loss))
-    return np.array(totals)
+        return losses.of_several(design, solutions, measure)

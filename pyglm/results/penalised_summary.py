@@ -55,7 +55,7 @@ class PenalisedSummary:
 
     def _footing(self) -> str:
         fit = self.fit
-        hidden = len(fit.model.names) - len(self._shown())
+        hidden = len(self.coefficients) - len(self._shown())
         null, residual = printing.format_numbers([fit.null_deviance, fit.deviance], 5)
         lines = [f"({hidden:,} more are in fit.coef)"] * (hidden > 0)
         lines += ["", f"    Null deviance: {null}  on {fit.nobs:.10g} observations"]
