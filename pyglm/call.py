@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
 from pyglm.families.dispersion import can_model_dispersion, with_dispersion
+from pyglm.formula.strata import split_strata
 from pyglm.formula.tokens import outermost, tokenize
 from pyglm.penalty import Penalty, check_penalty
 from pyglm.survey import Survey
@@ -49,6 +50,16 @@ class Call:
             raise GLMError(
                 f"control={self.control!r} must be a Control, such as Control(max_iter=50)."
             )
+
+    @property
+    def strata(self) -> tuple[str, ...]:
+        """The columns in the formula's `strata()`, which make the likelihood conditional."""
+        return split_strata(self.formula)[1] if isinstance(self.formula, str) else ()
+
+    @property
+    def terms_formula(self) -> str:
+        """The formula without `strata()`."""
+        return split_strata(self.formula)[0] if self.strata else cast(str, self.formula)
 
     @property
     def all_formulas(self) -> dict[str, str]:

@@ -36,6 +36,37 @@ _BIAS_REDUCED = ", ".join(name for name, family in FAMILIES.items() if family.re
 
 RULES = (
     Rule(
+        lambda call: (
+            call.strata
+            and not (call.family.bernoulli and call.family.canonical and call.method == "iwls")
+        ),
+        "strata() needs binomial() with its logit link, and the default method. For another "
+        "family, make the strata a factor.",
+    ),
+    Rule(
+        lambda call: (
+            call.strata and _given(call, "weights freq_weights penalty vcov cluster design")
+        ),
+        "The conditional likelihood of strata() takes no weights, penalty or other covariance.",
+    ),
+    Rule(
+        lambda call: call.strata,
+        "A conditional fit has no {advice}: strata() eliminates the baseline risks. Use "
+        "odds_ratios(), anova() or predict(type='link').",
+        {"a prediction of the response": "probabilities", "sandwich": "sandwich covariance"}
+        | {"Rao": "score test"}
+        | {
+            name: f"{name}()"
+            for name in (
+                *("residuals", "simulate", "bootstrap", "influence", "dfbetas", "covratio"),
+                *("margins", "average_predictions", "emmeans", "relativities", "metrics", "lift"),
+                *("actual_expected", "hosmer_lemeshow", "overdispersion_test", "weights", "plot"),
+                *("plot_terms", "plot_roc", "plot_calibration", "plot_binned_residuals"),
+                *("plot_lift", "plot_actual_expected", "plot_rootogram", "pairwise"),
+            )
+        },
+    ),
+    Rule(
         lambda call: call.penalty is not None and _given(call, "vcov cluster design correlation"),
         "A penalised fit has no valid standard errors, and so takes no vcov=, cluster=, design= or "
         "correlation=. For sampling weights, use weights=.",
@@ -94,10 +125,6 @@ RULES = (
         lambda call: call.method == "firth" and not call.family.reduces_bias,
         "method='firth' is not available for {call.family.name}. It needs one of the families "
         f"{_BIAS_REDUCED}; for others, use penalty=ridge(...) to keep estimates finite.",
-    ),
-    Rule(
-        lambda call: call.penalty is not None and _vector(call) and not _symmetric(call),
-        "The {call.family.name} family takes no penalty. Leave penalty= out.",
     ),
     Rule(
         lambda call: call.family.categorical,

@@ -11,6 +11,7 @@ from pyglm.capacity import lacks_memory
 from pyglm.design import matrices
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
+from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.solution import Solution
@@ -31,6 +32,9 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
     design = placed(training, call.control).design
     totals = Totals.to_fit(design.rows)
     start = None if call.start is None else _start(call, layout)
+    if call.strata:
+        design = training.design.with_rows(training.grouped(call.strata)[0])
+        return conditional_logit(design, call.family, call.control, totals)
     if call.penalty is not None:
         if call.penalty.lam == 0 and not layout.several:
             return _at_zero(call, layout.model, design, totals)
@@ -82,4 +86,4 @@ def _start(call: Call, layout: CoefficientLayout) -> Array:
             wanted = f"a table like coef: {count} column(s) of numbers, with a row for"
         raise GLMError(f"start= needs {wanted} each of {listing(names, 10)}.")
     values = np.where(np.isfinite(values), values, 0.0).T.ravel()  # an aliased estimate is NaN
-    return np.pad(values, (0, layout.size - len(values)))
+    return layout.padded(values)

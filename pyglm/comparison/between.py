@@ -153,7 +153,7 @@ def _check_comparable(fits: tuple[Results, ...]) -> None:
 
 def _deviance_kind(fit: Results) -> tuple[str, Any]:
     family = fit.call.family
-    return family.name.removeprefix("quasi"), family.parameters()
+    return family.name.removeprefix("quasi"), (family.parameters(), fit.call.strata)
 
 
 def _statistic(first: Results, second: Results, test: str) -> float | None:

@@ -9,7 +9,12 @@ import pandas as pd
 
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
-from pyglm.comparison.profile import Profile, penalised_intervals, vector_intervals
+from pyglm.comparison.profile import (
+    Profile,
+    conditional_intervals,
+    penalised_intervals,
+    vector_intervals,
+)
 from pyglm.errors import GLMError, check_choice, check_level, suggestion
 from pyglm.inference.covariance import using
 from pyglm.model_frame.coefficients import CoefficientLayout
@@ -49,6 +54,8 @@ def confint(
         estimated = columns[~fit.solution.aliased[columns]]
         if fit.layout.several:
             ends[np.isin(columns, estimated)] = vector_intervals(fit, z, estimated)
+        elif fit.call.strata:
+            ends[np.isin(columns, estimated)] = conditional_intervals(fit, z, estimated)
         elif fit.has_penalised_likelihood:
             ends[np.isin(columns, estimated)] = penalised_intervals(fit, z, estimated)
         else:

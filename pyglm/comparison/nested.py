@@ -11,6 +11,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.vector import VectorDesign
 from pyglm.errors import ConvergenceWarning, GLMError, warn
+from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.iwls import expansion, iwls
 from pyglm.estimation.solution import Solution
 from pyglm.inference.own_covariance import own_covariance
@@ -54,6 +55,10 @@ class Nested:
         return self.layout.vector(self.design).select(np.flatnonzero(self.layout.within(columns)))
 
     def _solve(self, columns: Array) -> Solution:
+        if strata := self.fit.call.strata:
+            design = self.design.with_rows(self.training.grouped(strata)[0])
+            design = design.select(columns) if len(columns) else design.constant()
+            return conditional_logit(design, self.family, self.control, self.totals)
         return iwls(self._selected(columns), self.family, self.control, totals=self.totals)
 
     def _measure(self, columns: Array) -> Measure:

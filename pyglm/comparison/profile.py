@@ -17,6 +17,7 @@ from pyglm.design.design import Design
 from pyglm.design.rows import Rows, greatest
 from pyglm.design.vector import Predictor
 from pyglm.errors import ConvergenceWarning, GLMError, warn
+from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood
 from pyglm.estimation.iwls import iwls
 from pyglm.families import Family, gaussian
@@ -162,6 +163,31 @@ def penalised_intervals(fit: Results, z: float, columns: Array) -> Array:
         excess = cache(lambda value, j=j: _excess(likelihood.at_value(j, value), z * z))
         ends.append([_crossing(excess, fit.solution.coef[j], z * se, side) for side in (-1, 1)])
     return np.reshape(ends, (-1, 2))
+
+
+def conditional_intervals(fit: Results, z: float, columns: Array) -> Array:
+    """The same for the conditional logit."""
+    solution, control = fit.solution, replace(fit.call.control, trace=False)
+    design = fit.training.design.with_rows(fit.training.grouped(fit.call.strata)[0])
+
+    def end(j: int, side: int) -> float:
+        raw = design.raw(np.eye(1, design.size, j)[0])
+        others = np.delete(np.arange(design.size), j)
+
+        @cache
+        def excess(value: float) -> float:
+            held = design.with_rows(design.rows.view(partial(_shifted, value * raw)))
+            held = held.select(others) if len(others) else held.constant()
+            found = conditional_logit(held, fit.family, control, solution.totals)
+            return _excess(found.least_deviance - solution.deviance, z * z)
+
+        if np.isfinite(fit.estimates[j]):
+            return _crossing(excess, solution.coef[j], z * fit.standard_errors[j], side)
+        if fit.estimates[j] == side * inf:
+            return side * inf
+        return _crossing(excess, 0.0, 1 / abs(raw * design.max_abs).max(), side, excess(0.0) < 0)
+
+    return np.reshape([end(int(j), side) for j in columns for side in (-1, 1)], (-1, 2))
 
 
 def vector_intervals(fit: Results, z: float, coefficients: Array) -> Array:

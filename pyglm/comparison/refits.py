@@ -32,7 +32,7 @@ _PASSES = 20  # after which a search gives way to IWLS
 def submodels(
     fit: Results, model: AnyModel | None = None, training: Training | None = None
 ) -> Nested:
-    return (Nested if fit.layout.several else Refits)(fit, model, training)
+    return (Nested if fit.layout.several or fit.call.strata else Refits)(fit, model, training)
 
 
 class Refits(Nested):

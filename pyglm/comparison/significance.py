@@ -54,6 +54,7 @@ def prepared(
             if _estimates_dispersion(fit)
             else "LRT"
         )
+    check_offered(fit.call, test)
     if test != "Wald":
         check_offered(fit.call, "likelihood ratio")
     return fit, _SPELLINGS.get(test, test)

@@ -16,6 +16,7 @@ from pyglm.formula.coding import Categorical
 from pyglm.formula.kinds import contrast_wishes
 from pyglm.formula.model import Model
 from pyglm.formula.scope import caller_names
+from pyglm.formula.strata import with_strata
 from pyglm.formula.terms import Terms
 from pyglm.inference.sampling import read_data
 from pyglm.model_frame.coefficients import AnyModel
@@ -114,7 +115,12 @@ def _with_terms(fit: Results, terms: Terms | None) -> Call:
         factors = [name for name, kind in fit.model.kinds.items() if isinstance(kind, Categorical)]
         gone = set(factors) - {variable.label for variable in terms.variables}
         contrasts = {k: v for k, v in contrast_wishes(contrasts, factors).items() if k not in gone}
-    return replace(fit.call, formula=terms.formula(), contrasts=contrasts, start=None)
+    return replace(
+        fit.call,
+        formula=with_strata(terms.formula(), fit.call.strata),
+        contrasts=contrasts,
+        start=None,
+    )
 
 
 def _fewer_columns(

@@ -133,7 +133,7 @@ def _given(fit: Results, given: Any) -> Array:
             f"vcov= has shape {values.shape}, but needs a row and a column for each of the "
             f"{len(names):,} coefficients."
         )
-    values = np.pad(values, (0, fit.layout.size - len(names)))  # a nuisance is taken as known
+    values = fit.layout.padded(fit.layout.padded(values).T).T  # a nuisance is taken as known
     _check_covariance(blanked(fit, values), fit.layout.names, fit.undefined)
     return values
 

@@ -107,7 +107,7 @@ def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array
     else:
         shown = fit.layout.reported
         matrix = _as_matrix(hypothesis, names[shown], fit.solution.aliased[shown])
-        matrix = np.pad(matrix, ((0, 0), (0, len(names) - matrix.shape[1])))
+        matrix = fit.layout.padded(matrix)
         target = np.zeros(len(matrix))
     if rhs is not None:
         try:

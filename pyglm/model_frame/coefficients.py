@@ -38,6 +38,7 @@ class CoefficientLayout:
     model: AnyModel
     predictors: tuple[Predictor, ...]
     columns: tuple[Array, ...]
+    conditional: bool = False  # whether strata take the place of the intercept
 
     @classmethod
     def of(cls, call: Call, model: AnyModel) -> "CoefficientLayout":
@@ -52,7 +53,7 @@ class CoefficientLayout:
             return np.flatnonzero(np.isin(model.assign, subsets.get(predictor.name, subsets[""])))
 
         predictors = predictors_of(call, model)
-        return cls(model, predictors, tuple(map(columns, predictors)))
+        return cls(model, predictors, tuple(map(columns, predictors)), bool(call.strata))
 
     @property
     def several(self) -> bool:
@@ -65,8 +66,15 @@ class CoefficientLayout:
 
     @property
     def reported(self) -> slice:
-        """The coefficients that tables show: all but a nuisance parameter."""
-        return slice(self.size - self.predictors[-1].nuisance)
+        """The coefficients that tables show: all but a nuisance, or an eliminated intercept."""
+        return slice(
+            int(self.conditional and self.model.intercept), self.size - self.predictors[-1].nuisance
+        )
+
+    def padded(self, values: Array) -> Array:
+        """Values for the reported coefficients along the last axis, with zeros for the others."""
+        ends = self.reported.start, self.size - self.reported.stop
+        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [ends])
 
     @cached_property
     def column(self) -> Array:

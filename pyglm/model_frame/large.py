@@ -67,7 +67,7 @@ class _Summary(NamedTuple):
 
 def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tuple[Model, Training]:
     table.adopt(_names(call, table.columns, caller))
-    terms = parse_formulas(call.formula, call.all_formulas, table.columns)[0]  # type: ignore[arg-type]
+    terms = parse_formulas(call.terms_formula, call.all_formulas, table.columns)[0]
     parts, frame = table.parts(_columns(call, terms, table, caller)), Gathered(table)
     if not len(parts) or (len(parts) == 1 and parts.in_memory) or terms.response is None:
         return from_table(call, frame, caller)
@@ -107,7 +107,7 @@ def _expressions(call: Call, terms: Terms, columns: list[str]) -> list[Expressio
 
 def _names(call: Call, columns: list[str], caller: Mapping[str, Any]) -> list[str]:
     """The names in the call that can only be columns, not counting those that `.` adds."""
-    terms = parse_formulas(call.formula, call.all_formulas, ["."])[0]  # type: ignore[arg-type]
+    terms = parse_formulas(call.terms_formula, call.all_formulas, ["."])[0]
     names = []
     for used in _expressions(call, terms, columns):
         prefixes = [prefix for name in used.names() for prefix in (name, name.partition(".")[0])]

@@ -40,7 +40,7 @@ def from_table(
     The frame may hold only example rows of a larger source. Then `n` is the source's number of
     rows, and `memory` has the transforms that were fitted to it.
     """
-    terms, subsets = parse_formulas(call.formula, call.all_formulas, list(frame.keys))  # type: ignore[arg-type]
+    terms, subsets = parse_formulas(call.terms_formula, call.all_formulas, list(frame.keys))
     if fitting and terms.response is None:
         raise GLMError(f"The formula {call.formula!r} has no response. Write it as 'y ~ terms'.")
     scope = Scope(frame, memory or Memory(), caller)

@@ -19,6 +19,7 @@ from pyglm.families.stacked import FAR
 from pyglm.formula.model import NO_OFFSET
 from pyglm.formula.response import numeric
 from pyglm.optim.cholesky import Covariance
+from pyglm.refusals import check_offered
 from pyglm.results import distribution, vector
 from pyglm.results.estimability import count_not_estimable
 from pyglm.results.new_data import predictions
@@ -53,6 +54,8 @@ def predict(
     check_choice("unseen", unseen, ("error", "nan"))
     check_level(level)
     width = critical_value(level, fit.df_wald) if se_fit or interval else None
+    if type not in ("link", "terms"):
+        check_offered(fit.call, "a prediction of the response")
     if interval == "prediction":
         if type != "response" or fit.family.categorical:
             raise GLMError("interval='prediction' needs type='response', and a numeric response.")

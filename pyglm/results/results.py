@@ -17,6 +17,7 @@ from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
+from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
 from pyglm.estimation.iwls import with_covariance
 from pyglm.estimation.null import null_deviance, vector_null_deviance
@@ -255,14 +256,15 @@ class Results:
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of earlier ones."""
-        return list(compress(self.layout.names.tolist(), self.solution.aliased))
+        shown = self.layout.reported
+        return list(compress(self.layout.names[shown].tolist(), self.solution.aliased[shown]))
 
     @property
     def separation(self) -> list[str]:
         """The coefficients whose estimates are infinite."""
         infinite = self.solution.infinite
         names = self.layout.names[self.layout.reported].tolist()
-        return [] if infinite is None else list(compress(names, infinite))
+        return [] if infinite is None else list(compress(names, infinite[self.layout.reported]))
 
     @property
     def boundary(self) -> bool:
@@ -305,7 +307,7 @@ class Results:
     @property
     def df_null(self) -> float:
         """Observations less the intercept."""
-        return self.nobs - int(np.count_nonzero(self.layout.assign == 0))
+        return self.nobs - int(np.count_nonzero(self.layout.assign == 0)) * (not self.call.strata)
 
     @property
     def df_wald(self) -> float:
@@ -327,6 +329,10 @@ class Results:
             intercepts = [not self.model.assign[own].all() for own in self.layout.columns]
             design = self.layout.vector(self.training.design)
             return vector_null_deviance(design, self.family, totals, intercepts)
+        if self.call.strata:
+            rows = self.training.grouped(self.call.strata)[0]
+            constant = self.training.design.with_rows(rows).constant()
+            return conditional_logit(constant, self.family, Control(), totals).deviance
         if intercept and self.call.method == "firth":  # which reduces the null model's bias too
             constant = self.training.design.constant()
             return firth(constant, self.family, Control(), totals=totals).least_deviance

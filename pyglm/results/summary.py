@@ -71,7 +71,7 @@ class Summary:
         return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
 
     def _heading(self) -> str:
-        aliased = int(self.fit.solution.aliased.sum())
+        aliased = int(self.fit.solution.aliased[self.fit.layout.reported].sum())
         title = "Coefficients:" if len(self.fit.layout.names) else "No Coefficients"
         title += f" ({aliased} not defined because of singularities)" if aliased else ""
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
@@ -195,6 +195,8 @@ def fit_notes(fit: Results) -> list[str]:
     elif len(fit.model.classes) == 2 and not fit.layout.several:
         other, event = map(label, fit.model.classes)
         notes.append(f"The event is {event} (against {other}).")
+    if fit.call.strata:
+        notes.append("The likelihood is conditional on the number of cases in each stratum.")
     if isinstance(fit.correlation, float):
         notes.append(f"Working correlation: {fit.call.correlation}, {fit.correlation:.4g}.")
     if fit.separation:

@@ -22,7 +22,7 @@ from pyglm.results.rowwise import unit_weights
 
 
 def warn_of_solution(fit: Results) -> None:
-    if fit.solution.directions and (fit.separation or not fit.layout.several):
+    if fit.separation or (fit.solution.directions and not fit.layout.several):
         fits = "best in the limit" if fit.family.overshoots else "perfectly"
         warn(
             f"Separation: {listing(fit.separation, 10)} can fit some rows {fits}, so the "
@@ -52,14 +52,14 @@ def warn_of_solution(fit: Results) -> None:
 def _remedy(fit: Results) -> str:
     if fit.family.categorical:
         return "Use a penalty such as ridge(1e-3), or merge those classes or levels."
-    if fit.layout.several:
+    if fit.layout.several or fit.call.strata:
         return "Merge or drop those terms."
     return "Use method='firth' or a penalty for finite ones, or merge or drop those terms."
 
 
 def _separated_references(fit: Results) -> list[str]:
     """A reference level has no coefficient to be named by, and makes all the others infinite."""
-    if fit.layout.several or not isinstance(fit.model, Model):
+    if fit.layout.several or fit.call.strata or not isinstance(fit.model, Model):
         return []
     design, sentences = fit.training.design, []
     eta = fit.solution.eta(design)
