@@ -67,8 +67,6 @@ class ArgumentError(GLMError, TypeError):
 
 
 def no_attribute(fit: object, name: str) -> AttributeError:
-    if hasattr(type(fit), name):  # a property failed with an AttributeError of its own
-        return AttributeError(f"{name!r} could not be computed for this fit.")
     ours = _ATTRIBUTES.get(name.replace(".", "_"))
     hint = f" Use fit.{ours}." if ours else ""
     if not (ours or name.startswith("_")):

@@ -10,7 +10,7 @@ from pyglm.arrays import Array
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
 from pyglm.comparison.nested import Measure
 from pyglm.comparison.refits import submodels
-from pyglm.comparison.same_rows import check_same_rows
+from pyglm.comparison.same_rows import check_same_rows, check_same_strata
 from pyglm.comparison.scope import columns_of, described, labelled, response_of, terms_of
 from pyglm.comparison.significance import (
     anova_titles,
@@ -18,10 +18,12 @@ from pyglm.comparison.significance import (
     prepared,
     tested_as_anova,
     warn_of_needless_f,
+    with_design_titles,
 )
 from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError
+from pyglm.families.dispersion import with_dispersion
 from pyglm.formula.terms import parse_formula
 from pyglm.inference.covariance import using
 from pyglm.inference.overdispersion import boundary_p_value
@@ -63,6 +65,7 @@ def anova(
         raise GLMError(f"type={type!r} is for the terms of one fit, not for several fits.")
     if len(fits) == 2 and test in (None, "LRT", "Chisq") and vcov is None and _is_limit(*fits):
         return _against_limit(*sorted(fits, key=lambda fit: fit.family.estimated))
+    fits = _on_one_likelihood(fits)
     _check_comparable(fits)
     top = min(fits, key=lambda fit: fit.df_residual)
     largest, test = prepared(top, test, vcov, dispersion)
@@ -92,7 +95,23 @@ def anova(
         heading, titles = f"{heading}Response: {response_of(largest.model)}", _LIKELIHOOD_TITLES
     models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate(ordered, 1)]
     heading = "\n".join([heading, *models])
-    return DevianceTable.of(range(1, len(fits) + 1), columns, heading, titles | anova_titles(test))
+    return DevianceTable.of(
+        range(1, len(fits) + 1),
+        columns,
+        heading,
+        with_design_titles(largest, titles | anova_titles(test)),
+    )
+
+
+def _on_one_likelihood(fits: tuple[Any, ...]) -> tuple[Results, ...]:
+    """Beside a fit with `dispersion=`, one of its family without is refitted with a constant."""
+    plain = [
+        with_dispersion(fit.call.family, False) for fit in fits if "dispersion" in fit.call.formulas
+    ]
+    return tuple(
+        fit.update(dispersion="~ 1") if fit.call.family in plain and not fit.layout.several else fit
+        for fit in fits
+    )
 
 
 def _is_limit(*fits: Results) -> bool:
@@ -148,12 +167,13 @@ def _check_comparable(fits: tuple[Results, ...]) -> None:
             raise GLMError(
                 f"Of models 1 and {number}, only one has method='firth'. Fit both alike."
             )
+    check_same_strata(fits)
     check_same_rows(fits)
 
 
 def _deviance_kind(fit: Results) -> tuple[str, Any]:
     family = fit.call.family
-    return family.name.removeprefix("quasi"), (family.parameters(), fit.call.strata)
+    return family.name.removeprefix("quasi"), family.parameters()
 
 
 def _statistic(first: Results, second: Results, test: str) -> float | None:

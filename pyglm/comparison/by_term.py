@@ -14,9 +14,11 @@ from pyglm.comparison.significance import (
     anova_titles,
     below_blank,
     changes,
+    design_df,
     tested,
     tested_as_anova,
     warn_of_needless_f,
+    with_design_titles,
 )
 from pyglm.comparison.table import DevianceTable
 from pyglm.results.results import Results
@@ -48,7 +50,7 @@ def sequential(fit: Results, test: str) -> DevianceTable:
         f"Analysis of Deviance Table\n\nModel: {fit.family.title}, link: {fit.family.link.name}"
         f"\n\nResponse: {response_of(fit.model)}\n\nTerms added sequentially (first to last)\n\n"
     )
-    titles = CHANGE_TITLES | RESIDUAL_TITLES | anova_titles(test)
+    titles = with_design_titles(fit, CHANGE_TITLES | RESIDUAL_TITLES | anova_titles(test))
     return DevianceTable.of(["NULL", *labels], columns, heading, titles)
 
 
@@ -68,8 +70,10 @@ def marginal(fit: Results, kind: int, test: str) -> DevianceTable:
     heading = f"Analysis of Deviance Table (Type {'I' * kind} tests)\n\n"
     heading += f"Response: {response_of(model)}"
     if test != "F":
-        columns |= tested(found.chisq, found.df, fit.dispersion)
-        return DevianceTable.of(labels, columns, heading, _CAR_TITLES[test])
+        columns |= tested(found.chisq, found.df, fit.dispersion, design_df(fit))
+        return DevianceTable.of(
+            labels, columns, heading, with_design_titles(fit, _CAR_TITLES[test])
+        )
     pearson, df_residual = nested.pearson(), fit.df_residual
     scale = pearson / df_residual if df_residual > 0 else nan
     columns |= tested(found.chisq, found.df, scale, df_residual)

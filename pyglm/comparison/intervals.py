@@ -15,6 +15,7 @@ from pyglm.comparison.profile import (
     penalised_intervals,
     vector_intervals,
 )
+from pyglm.comparison.significance import warn_if_robust
 from pyglm.errors import GLMError, check_choice, check_level, suggestion
 from pyglm.inference.covariance import using
 from pyglm.model_frame.coefficients import CoefficientLayout
@@ -30,6 +31,7 @@ def confint(
     check_level(level)
     if method == "profile":
         check_offered(fit.call, "profile")
+        warn_if_robust(fit, "method='profile'")
     wald_only = fit.call.method == "firth" and not fit.has_penalised_likelihood
     method = (
         ("wald" if wald_only or fit.robust else fit.family.default_interval)

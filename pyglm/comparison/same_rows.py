@@ -27,6 +27,14 @@ def check_same_rows(fits: Sequence[Results]) -> None:
             raise GLMError(f"Models 1 and {number} were fitted to {fault}. {WAY_OUT}")
 
 
+def check_same_strata(fits: Sequence[Results]) -> None:
+    if len({frozenset(fit.call.strata) for fit in fits}) > 1:
+        raise GLMError(
+            "These likelihoods are conditional on different things, and cannot be compared. "
+            "Give every model the same strata(), or none."
+        )
+
+
 class _Marks(NamedTuple):
     """What tells one set of rows from another."""
 

@@ -57,7 +57,16 @@ def prepared(
     check_offered(fit.call, test)
     if test != "Wald":
         check_offered(fit.call, "likelihood ratio")
+        warn_if_robust(fit, f"test={test!r}")
     return fit, _SPELLINGS.get(test, test)
+
+
+def warn_if_robust(fit: Results, option: str) -> None:
+    if fit.robust is not None:
+        warn(
+            f"{option} takes the model to be right and the rows independent. It ignores this fit's "
+            f"covariance ({fit.robust.name}): leave it out for Wald's, which does not."
+        )
 
 
 def _estimates_dispersion(fit: Results) -> bool:
@@ -118,7 +127,16 @@ def tested(chisq: Array, df: Array, scale: Any, df_scale: Any = None) -> dict[st
 def tested_as_anova(fit: Results, test: str, chisq: Array, df: Array) -> dict[str, Array]:
     """Against the dispersion of `fit`."""
     df_scale = fit.df_residual if _estimates_dispersion(fit) else inf
-    return tested(chisq, df, fit.dispersion, df_scale if test == "F" else None)
+    return tested(chisq, df, fit.dispersion, df_scale if test == "F" else design_df(fit))
+
+
+def design_df(fit: Results) -> float | None:
+    """A survey's degrees of freedom, on which its Wald tests are F tests, as in `regTermTest`."""
+    return None if fit.call.design is None else fit.df_residual
+
+
+def with_design_titles(fit: Results, titles: dict[str, str]) -> dict[str, str]:
+    return titles if fit.call.design is None else titles | {"statistic": "F", "p_value": "Pr(>F)"}
 
 
 def below_blank(columns: dict[str, Array]) -> dict[str, Array]:

@@ -17,17 +17,19 @@ from pyglm.comparison.scope import (
     described,
     droppable,
     labelled,
+    main_terms,
     named,
     scope_of,
     term_numbers,
-    terms_of,
 )
 from pyglm.comparison.significance import (
     Changes,
     below_blank,
     changes,
+    design_df,
     tested,
     warn_of_needless_f,
+    with_design_titles,
 )
 from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
@@ -52,7 +54,7 @@ def drop1(fit: Results, scope: str | Sequence[str] | None, test: str, k: float) 
 
 
 def add1(fit: Results, scope: str | Sequence[str], test: str, k: float) -> DevianceTable:
-    present, terms = scope_of(fit.model), named(fit.model, scope)
+    present, terms = labelled(main_terms(fit.model)), named(fit.model, scope, main=True)
     if isinstance(scope, str):
         terms = addable(present, terms)
     if not terms:
@@ -61,20 +63,21 @@ def add1(fit: Results, scope: str | Sequence[str], test: str, k: float) -> Devia
     return _table(fit, list(terms.values()), found, test, k, adding=True)
 
 
-def deletions(fit: Results, terms: Scope, test: str) -> Changes:
-    """The fit against itself, and then against itself without each term."""
+def deletions(fit: Results, terms: Scope, test: str, main: bool = False) -> Changes:
+    """The fit against itself, then without each term: in every formula, or only the `main` one."""
     model = fit.model
     numbers = term_numbers(model)
     whole = np.arange(len(model.assign))
     smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
-    return changes(submodels(fit), [(columns, whole) for columns in (whole, *smaller)], test, True)
+    models = submodels(fit).of_main_formula() if main else submodels(fit)
+    return changes(models, [(columns, whole) for columns in (whole, *smaller)], test, True)
 
 
 def additions(
     fit: Results, terms: Scope, test: str, names: Mapping[str, Any], origin: Results
 ) -> Changes:
     """The fit against itself, and then against itself with each term of `origin`'s data."""
-    old, training, parts = terms_of(fit.model), origin.training, list[Changes]()
+    old, training, parts = main_terms(fit.model), origin.training, list[Changes]()
     for first in range(0, len(terms), _ENCODED_AT_ONCE):
         some = dict(list(terms.items())[first : first + _ENCODED_AT_ONCE])
         together = parse_formula(old.formula([*old.labels, *some.values()]))
@@ -88,7 +91,7 @@ def additions(
         base = [0, *(numbers[term] for term in labelled(old))]
         extra = [0] * (first == 0) + [numbers[term] for term in some]
         pairs = [(columns_of(model, base), columns_of(model, [*base, i])) for i in extra]
-        parts.append(changes(submodels(fit, model, wider), pairs, test, True))
+        parts.append(changes(submodels(fit, model, wider).of_main_formula(), pairs, test, True))
     return Changes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -128,11 +131,14 @@ def _table(
         gain = _scaled(fit, models[:, 0])[1:] * (-1 if adding else 1)
         columns |= below_blank(tested(np.maximum(gain, 0.0), df, 1.0))
     else:
-        columns |= below_blank(tested(chisq, df, fit.dispersion))
+        df_scale = design_df(fit)
+        df_scale = None if df_scale is None else df_scale - adding * df
+        columns |= below_blank(tested(chisq, df, fit.dispersion, df_scale))
     titles = {"df": "Df", "resid_deviance": "Deviance"}
     titles |= {} if isnan(columns["aic"][0]) else {"aic": "AIC"}
     titles["statistic"] = _title(test, fit.family.dispersion == 1)
     titles["p_value"] = "Pr(>F)" if test == "F" else "Pr(>Chi)"
+    titles = with_design_titles(fit, titles)
     heading = f"Single term {'additions' if adding else 'deletions'}\n\nModel:\n"
     return DevianceTable.of(["<none>", *labels], columns, heading + described(fit.model), titles)
 

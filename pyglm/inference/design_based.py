@@ -6,7 +6,7 @@ import numpy as np
 
 from pyglm.arrays import Array, to_host
 from pyglm.data.frame import Frame
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, warn
 from pyglm.estimation.iwls import iwls
 from pyglm.inference.sampling import column, replicate_weights, stages
 from pyglm.inference.unit_scores import UnitScores
@@ -20,6 +20,11 @@ def design_covariance(fit: Results, design: Survey) -> RobustCovariance:
     assert frame is not None
     method = _linearised if design.replicates is None else _replicated
     name, matrix, df = method(fit, design, frame)
+    if df < fit.rank:
+        warn(
+            f"The design has {df:,} degrees of freedom, too few for {fit.rank:,} coefficients, so "
+            "there are no p-values or intervals. Use fewer terms."
+        )
     return RobustCovariance(f"design-based, from {name}", matrix, df + 1 - fit.rank)
 
 

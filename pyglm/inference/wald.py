@@ -59,7 +59,7 @@ def wald_test(
     rhs: Any = None,
     *,
     vcov: Any = None,
-    test: str = "Chisq",
+    test: str | None = None,
     level: float = 0.95,
     exponentiate: bool = False,
 ) -> WaldTest:
@@ -71,7 +71,7 @@ def wald_test(
             dict that names those it uses.
         rhs: What the rows of a matrix are to equal; by default zero.
         vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
-        test: `"Chisq"`, or `"F"` on the residual degrees of freedom.
+        test: `"Chisq"`, or `"F"` on the residual degrees of freedom, a survey's default.
         level: The confidence level of each estimate's interval.
         exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
 
@@ -81,6 +81,7 @@ def wald_test(
     """
     from scipy.special import chdtrc, fdtrc
 
+    test = test or ("Chisq" if fit.call.design is None else "F")
     check_choice("test", test, ("Chisq", "F"))
     check_level(level)
     matrix, target = _restrictions(fit, hypothesis, rhs)

@@ -7,7 +7,8 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError
-from pyglm.families import FAMILIES, Family
+from pyglm.families import FAMILIES, Family, VectorFamily
+from pyglm.families.dispersion import ModelledDispersion, with_dispersion
 from pyglm.families.link import Link
 from pyglm.families.links import LINKS, as_link
 from pyglm.families.power_links import power
@@ -16,10 +17,13 @@ from pyglm.saving.supplied import Supplied
 
 # Where the user's own classes are evaluated, to tell later whether they are still the same.
 _PROBES = np.array([0.125, 0.5, 0.875, 3.0])
+_MODELLED = "modelled_dispersion"  # the name of a family that `dispersion=` has wrapped
 
 
 def write_family(family: Family) -> dict[str, Any]:
     link = write_link(family.link)
+    if isinstance(family, ModelledDispersion):
+        return {"name": _MODELLED, "parameters": _write_parameters(family), "link": link}
     if FAMILIES.get(family.name) is type(family):
         return {"name": family.name, "parameters": _write_parameters(family), "link": link}
     return {**_write_own(family, family.parameters()), "link": link}
@@ -30,6 +34,9 @@ def read_family(record: Record, supplied: Supplied) -> Family:
     if record.has("class"):
         family: Family = _read_own(record, supplied, Family, link)
         return family
+    if record.text("name") == _MODELLED:
+        plain = read_family(record.record("parameters").record("family"), supplied)
+        return with_dispersion(plain, True)
     return FAMILIES[record.choice("name", *FAMILIES)](
         **_read_parameters(record.record("parameters"), supplied), link=link
     )
@@ -94,6 +101,10 @@ def _read_own(record: Record, supplied: Supplied, base: type, link: Link | None 
 
 
 def _probe(own: Family | Link) -> Array:
+    if isinstance(own, VectorFamily):  # its means, as far as its predictors need no classes
+        eta = np.tile(_PROBES, (max(len(own.predictors()), 2), 1))
+        with np.errstate(all="ignore"):
+            return np.ravel(own.mean(eta))
     unknown = getattr(own, "theta", 0) is None
     parts = [own.linkinv] + ([own.variance] if isinstance(own, Family) and not unknown else [])
     with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from math import isfinite
 import numpy as np
 import pandas as pd
 
-from pyglm.comparison.same_rows import check_same_rows
+from pyglm.comparison.same_rows import check_same_rows, check_same_strata
 from pyglm.errors import GLMError, warn
 from pyglm.results.results import Results
 from pyglm.tables.titles import Fits, titled
@@ -44,6 +44,13 @@ def _check_comparable(named: dict[str, Results]) -> None:
                 "Compare quasi-likelihood, survey and GEE fits by anova(), and penalties by cv_glm."
             )
     fits = list(named.values())
+    check_same_strata(fits)
+    precisions = {bool(fit.family.normal) for fit in fits if fit.call.weights is not None}
+    if len(precisions) > 1:
+        raise GLMError(
+            "As in R, a gaussian likelihood takes weights= as precisions and other families take "
+            "them as repeats, so their AICs cannot be compared. Use freq_weights=, or metrics()."
+        )
     if all(fit.has_rows for fit in fits):
         check_same_rows(fits)
     else:

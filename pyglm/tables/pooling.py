@@ -58,7 +58,11 @@ def pool(
         if exponentiate:
             columns[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])
     fmi = share + (1 - share) * 2 / (dfs + 3)
-    return wald_table(columns, each[0].layout.names).assign(df=dfs, fmi=fmi)
+    return (
+        wald_table(columns, each[0].layout.names)
+        .assign(df=dfs, fmi=fmi)
+        .iloc[each[0].layout.reported]
+    )
 
 
 def _barnard_rubin(m: int, share: Array, complete: float) -> Array:

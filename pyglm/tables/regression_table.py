@@ -6,6 +6,7 @@ from itertools import count, product
 from math import floor, isfinite, isnan, log10
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -138,10 +139,10 @@ def _by_predictor(
     fit: Results, intercept: bool
 ) -> Iterator[tuple[Predictor, dict[_Row, int | None]]]:
     """Each linear predictor's rows, with their coefficients' positions; None for a reference."""
-    layout, terms, first = fit.layout, list(_terms(fit.model)), 0
-    for predictor, columns in zip(layout.predictors, layout.columns, strict=True):
-        positions = dict(zip(columns.tolist(), count(first)))
-        first += len(columns)
+    layout, terms = fit.layout, list(_terms(fit.model))
+    for k, predictor in enumerate(layout.predictors):
+        shown = layout.column[layout.reported], layout.predictor[layout.reported]
+        positions = {int(shown[0][i]): int(i) for i in np.flatnonzero(shown[1] == k)}
         places = {
             row: positions.get(column)
             for term in terms
@@ -149,7 +150,7 @@ def _by_predictor(
             for row, column in term.items()
             if intercept or row.variables != (_INTERCEPT,)
         }
-        if not predictor.fixed:
+        if not (predictor.fixed or predictor.nuisance):
             yield predictor, places
 
 

@@ -127,3 +127,10 @@ def test_the_distribution_has_the_fitted_mean(family):
     fit = glm("Visits ~ Age", ADS, family)
     table = fit.predict(ADS[:5], "distribution", at=range(400))
     assert_allclose([table.sum(axis=1), table @ table.columns], [np.ones(5), fit.fitted[:5]])
+
+
+def test_what_ignores_it_says_so():
+    fit = glm("Visits ~ Age", ADS, "poisson", cluster="shop")
+    for ask in (lambda: fit.drop1(test="Chisq"), lambda: fit.confint(method="profile")):
+        with pytest.warns(pyglm.GLMWarning, match="ignores this fit's covariance"):
+            ask()

@@ -60,10 +60,17 @@ def test_against_svyglm(case):
 
 def test_tests_between_models_are_design_based():
     fit = fitted("logistic")
-    assert_allclose(fit.anova(type=3)["statistic"], R["wald"], rtol=1e-6)
+    table = fit.anova(type=3)
+    assert_allclose(table["statistic"] * table["df"], R["wald"], rtol=1e-6)
+    for p in (
+        table.loc["age", "p_value"],
+        fit.drop1()["p_value"]["age"],
+        fit.wald_test("age").p_value,
+    ):
+        assert p == pytest.approx(R["logistic"]["p"][1])
     small = fit.update(". ~ . - importance")
     for found in (anova(small, fit), small.add1(["importance"])):
-        assert found["statistic"].iloc[1] == pytest.approx(R["wald"][2])
+        assert_allclose(found[["statistic", "p_value"]].iloc[1], table.iloc[2, -2:], rtol=1e-6)
     with pytest.raises(GLMError, match="needs a likelihood"):
         fit.anova(test="LRT")
 
