@@ -1,0 +1,408 @@
+"""How well a fit predicts: its losses, its discrimination and its calibration."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arguments import check_count
+from pyglm.arrays import Array, to_host
+from pyglm.call import Call
+from pyglm.capacity import lacks_memory
+from pyglm.control import Control
+from pyglm.data.variables import Multi
+from pyglm.design.block import Block
+from pyglm.design.design import Design
+from pyglm.effects.sample import Given, Sample
+from pyglm.effects.which_rows import observed_sample
+from pyglm.errors import GLMError
+from pyglm.estimation.iwls import iwls
+from pyglm.estimation.linear_predictors import LinearPredictors
+from pyglm.families import Family, VectorFamily, binomial
+from pyglm.formula.model import Model
+from pyglm.formula.response import class_counts
+from pyglm.model_frame.matrix import from_matrix
+from pyglm.results.results import Results
+
+_TIE = 1e-12  # predictions that differ by less than this, relatively, differ only by rounding
+_GATHERED_VALUES = 2**24  # the most that one pass gathers, if there are many classes
+_SORTING_COPIES = 4  # of the gathered columns, while they are sorted and summed
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A block's responses beside its predictions. Tables have a row for each class, or one."""
+
+    family: Family
+    block: Block
+    eta: Array
+    y: Array
+
+    @property
+    def weights(self) -> Array:
+        return to_host(self.block.weights)
+
+    @property
+    def frequencies(self) -> Array:
+        """How many observations each row stands for."""
+        return to_host(self.block.values.get("freq", np.ones(self.y.shape[1])))
+
+    @property
+    def exposure(self) -> Array:
+        """As given, or else exp(offset) under the log link, or else 1."""
+        values = self.block.values
+        if "exposure" in values:
+            return to_host(values["exposure"])
+        if "offset" in values and self.family.link.exponent == 0:
+            return np.exp(to_host(values["offset"]))
+        return np.ones(self.y.shape[1])
+
+    @property
+    def mean(self) -> Array:
+        if isinstance(self.family, VectorFamily):
+            return self.family.mean(self.eta)
+        return self.family.linkinv(self.eta)[None]
+
+    @property
+    def variance(self) -> Array:
+        """At unit weight and dispersion."""
+        if isinstance(self.family, VectorFamily) and not self.family.categorical:
+            return self.family.variance_at(self.eta)
+        return self.family.variance(self.mean)
+
+    @property
+    def deviance(self) -> Array:
+        """Of each row at unit weight. It is infinite for an outcome that separation ruled out."""
+        family, y = self.family, self.y if self.family.categorical else self.y[0]
+        if isinstance(family, VectorFamily):
+            whole = to_host(family.response(self.block, len(self.eta)))
+            return family.working(whole, self.eta, None).deviance
+        deviance = family.deviance_at(y, self.eta)
+        limit = np.isinf(self.eta) | family.truncated
+        if limit.any():
+            mu = self.mean[0]
+            missed = np.where(family.variance(mu) == 0, np.inf, family.dev_resids(y, mu))
+            deviance = np.where(limit, np.where(y == mu, 0.0, missed), deviance)
+        return deviance
+
+    @property
+    def log_odds(self) -> Array:
+        """Of a binomial's mean, with all its digits where the mean rounds to 0 or 1."""
+        eta = self.eta if self.eta.ndim == 1 else self.family.linkfun(self.mean[0])
+        tails, mu = self.family.link.tails(eta), self.mean[0]
+        exact = np.isfinite(eta) & (mu >= 0) & (mu <= 1)
+        limit = np.where(mu > 0.5, np.inf, -np.inf)
+        return np.where(exact, tails.log_mu - tails.log_complement, limit)
+
+
+def observer(fit: Results, design: Design) -> Callable[[Block], Observed]:
+    """The function from a block of `design` to what was observed and predicted in it."""
+    family = fit.family
+    eta: Callable[[Block], Array]
+    y: Callable[[Block], Array]
+    if fit.layout.several:
+        predictors = LinearPredictors(fit.layout.vector(design), fit.solution)
+        eta, y = (
+            predictors.distribution,
+            lambda b: predictors.family.observed(predictors.response(b)),
+        )
+    else:
+        eta, y = fit.solution.eta(design), lambda block: block.y
+    return lambda block: Observed(
+        family, block, to_host(eta(block)), np.atleast_2d(to_host(y(block)))
+    )
+
+
+def scored_sample(
+    fit: Results,
+    newdata: object = None,
+    exposure: Given | None = None,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    y: Given | None = None,
+    unseen: str = "error",
+) -> Sample:
+    """The rows that the arguments of `metrics` ask for, with all that `Observed` reads."""
+    sample = observed_sample(fit, newdata, offset, weights, y, unseen)
+    if exposure is not None:
+        sample = sample.with_amounts("exposure", "exposure", exposure)
+    return sample if newdata is None else _with_counts(fit, sample, weights is None, y)
+
+
+def _with_counts(fit: Results, sample: Sample, own_weights: bool, y: Given | None) -> Sample:
+    """New rows with their frequencies, and the trials and shares of a `cbind` response."""
+    values: dict[str, Array] = {}
+    if own_weights and fit.call.freq_weights is not None:
+        values["freq"] = sample.evaluate("freq_weights", fit.call.freq_weights)
+    if fit.family.takes_labels:
+        if y is None and isinstance(fit.model, Model) and fit.model.terms.response:
+            y = fit.model.terms.response.label
+        if y is not None and isinstance(counts := sample.evaluate("y", y), Multi):
+            trials = values["trials"] = counts.values.sum(1)
+            classes = class_counts(counts, fit.model.classes).T if fit.family.categorical else ()
+            for k, column in enumerate(classes):
+                values[f"share{k}"] = column / np.where(trials > 0, trials, 1.0)
+    if not values:
+        return sample
+    rows = sample.design.rows.with_values(**{key: np.nan_to_num(x) for key, x in values.items()})
+    return replace(sample, design=sample.design.with_rows(rows))
+
+
+def gather(
+    fit: Results, sample: Sample, count: int, read: Callable[[Observed], list[Array]]
+) -> Array:
+    """The weights and `count` further columns, one to a row, for the rows of positive weight."""
+    rows, observe = sample.design.rows, observer(fit, sample.design)
+    if shortfall := lacks_memory(rows.n, count + 1, _SORTING_COPIES):
+        raise GLMError(
+            f"The predictions of all {rows.n:,} rows must be sorted, {shortfall}. Pass a sample "
+            "of the rows as newdata=."
+        )
+    table = rows.column(lambda b: np.column_stack([to_host(b.weights), *read(observe(b))]))
+    used = table[:, 0] > 0
+    if not used.any():
+        raise GLMError("No rows are left: each has a weight of zero.")
+    return table.T if used.all() else table[used].T
+
+
+def tied_runs(score: Array) -> tuple[Array, Array]:
+    """The order that sorts the scores, and where in it each run of equal scores starts."""
+    order = np.argsort(score)
+    score = score[order]
+    size = np.where(np.isfinite(score), abs(score), 0.0)
+    rises = score[1:] > score[:-1] + _TIE * (size[:-1] + np.median(size))
+    return order, np.flatnonzero(np.append(True, rises))
+
+
+def totals_by_score(score: Array, *amounts: Array) -> list[Array]:
+    """The sum of each amount at each distinct score, from the lowest score up."""
+    order, starts = tied_runs(score)
+    return [np.add.reduceat(amount[order], starts) for amount in amounts]
+
+
+class Roc(NamedTuple):
+    """The false and true positive rates, from the highest threshold down. Ties make a diagonal."""
+
+    false: Array
+    true: Array
+
+    @classmethod
+    @np.errstate(invalid="ignore")  # the rates are NaN if only one outcome occurs
+    def of(cls, score: Array, y: Array, weights: Array) -> "Roc":
+        totals = totals_by_score(score, weights * (1 - y), weights * y)
+        false, true = (np.append(0.0, np.cumsum(total[::-1])) for total in totals)
+        return cls(false / false[-1], true / true[-1])
+
+    @property
+    def auc(self) -> float:
+        """P(an event outranks a non-event), with half for a tie (Hanley and McNeil 1982)."""
+        return float(np.trapezoid(self.true, self.false))
+
+    @property
+    def ks(self) -> float:
+        """The largest distance between the distribution functions of the two groups' scores."""
+        return float(abs(self.true - self.false).max())
+
+
+def roc_curves(fit: Results, sample: Sample) -> Iterator[Roc]:
+    """A binomial's curve, or that of each class against the others."""
+    if not fit.family.categorical:
+        weights, y, log_odds = gather(fit, sample, 2, lambda rows: [rows.y[0], rows.log_odds])
+        yield Roc.of(log_odds, y, weights)
+        return
+    classes = len(fit.model.classes)
+    step = min(max(_GATHERED_VALUES // (2 * sample.design.rows.n), 1), classes)
+    for first in range(0, classes, step):
+        read = partial(_class_columns, slice(first, first + step))
+        weights, *columns = gather(fit, sample, 2 * step, read)
+        half = len(columns) // 2
+        yield from map(partial(Roc.of, weights=weights), columns[:half], columns[half:])
+
+
+def _class_columns(classes: slice, rows: Observed) -> list[Array]:
+    return [*rows.mean[classes], *rows.y[classes]]
+
+
+def metrics(
+    fit: Results,
+    newdata: object = None,
+    *,
+    exposure: Given | None = None,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    y: Given | None = None,
+    unseen: str = "error",
+) -> pd.Series:
+    """Measures of prediction, on the fit's own rows or on a holdout.
+
+    Every fit has `deviance`, `mean_deviance` (per unit of weight), `rmse` and `gini`, which is 0
+    for a random ranking and 1 for a perfect one. A binomial also has `auc`, `ks`, `brier` and
+    `calibration_slope`, in which each trial counts as a row. A multinomial has `auc`, the mean
+    over its classes of each against the others, `brier` and `accuracy`.
+
+    Args:
+        newdata: Rows with their response; by default the fit's own.
+        exposure: For `gini`, which ranks rows by their mean per unit of exposure. By default
+            exp(offset) under a log link, and otherwise 1.
+        offset: The new rows' offset, as in `predict`.
+        weights: The new rows' weights. Those that the fit had by name are re-evaluated.
+        y: The new rows' response, if the formula does not give it.
+        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
+
+    >>> fit = glm("Purchased ~ Age", ads[:300], binomial())
+    >>> list(fit.metrics(ads[300:]).index)
+    ['deviance', 'mean_deviance', 'rmse', 'gini', 'auc', 'ks', 'brier', 'calibration_slope']
+    """
+    family = fit.family
+    if exposure is not None and family.takes_labels:
+        raise GLMError(
+            f"exposure= is for counts and amounts. A {family.name} fit is ranked by its "
+            "probabilities, so leave it out."
+        )
+    sample = scored_sample(fit, newdata, exposure, offset, weights, y, unseen)
+    losses = sample.design.rows.reduce(partial(_losses, observer(fit, sample.design)))
+    total, deviance, squares, brier, correct = losses
+    if not total > 0:
+        raise GLMError("No rows are left: each has a weight of zero.")
+    found = {"deviance": deviance, "mean_deviance": deviance / total, "rmse": sqrt(squares / total)}
+    if family.categorical:
+        areas = [area for curve in roc_curves(fit, sample) if (area := curve.auc) >= 0]
+        auc = float(np.mean(areas)) if areas else nan
+        found |= {"gini": 2 * auc - 1, "auc": auc, "brier": brier / total}
+        found["accuracy"] = correct / total
+    elif family.takes_labels:
+        wt, events, log_odds = gather(fit, sample, 2, lambda rows: [rows.y[0], rows.log_odds])
+        curve = Roc.of(log_odds, events, wt)
+        found |= {"gini": 2 * curve.auc - 1, "auc": curve.auc, "ks": curve.ks}
+        found["brier"] = brier / total
+        found["calibration_slope"] = _calibration_slope(log_odds, events, wt, fit.call.control)
+    else:
+        found["gini"] = _gini(*gather(fit, sample, 3, lambda r: [r.y[0], r.mean[0], r.exposure]))
+    return pd.Series(found, dtype=float)
+
+
+def _losses(observe: Callable[[Block], Observed], block: Block) -> Array:
+    """Weighted sums of 1, the deviance, the squared error, Brier's score and the correct class."""
+    rows = observe(block)
+    y, mu, weights = rows.y, rows.mean, rows.weights
+    squares = (y - mu) ** 2
+    # Over the trials of a proportion y, the mean of (outcome - mu)^2 is (y - mu)^2 + y (1 - y).
+    brier = (squares + y * (1 - y)).sum(0)
+    correct = y[mu.argmax(0), np.arange(len(weights))] if len(y) > 1 else 0 * weights
+    table = np.array([np.ones(len(weights)), rows.deviance, squares.mean(0), brier, correct])
+    return np.where(weights > 0, table, 0.0) @ weights
+
+
+def _gini(weights: Array, y: Array, mu: Array, exposure: Array) -> float:
+    """The normalised Gini index: Cov(rate, rank of predicted rate) / Cov(rate, rank of rate).
+
+    Each covariance is in proportion to the area between a concentration curve and the diagonal.
+    """
+    used = exposure > 0
+    weights, y, mu, exposure = (column[used] for column in (weights, y, mu, exposure))
+    if not used.any() or np.isnan(mu).any():
+        return nan
+
+    def covariance(rate: Array) -> float:
+        size, amount = totals_by_score(rate, weights * exposure, weights * y)
+        below = np.cumsum(size)
+        return float(amount @ (2 * below - size - below[-1]))
+
+    return covariance(mu / exposure) / (covariance(y / exposure) or nan)
+
+
+def _calibration_slope(log_odds: Array, y: Array, weights: Array, control: Control) -> float:
+    """The slope of a logistic regression of the outcomes on the predicted log odds (Cox 1958)."""
+    certain = np.isinf(log_odds)
+    if (y[certain] != (log_odds[certain] > 0)).any():
+        return nan
+    # A certain prediction that came true adds nothing to the likelihood at any positive slope.
+    log_odds, y, weights = log_odds[~certain], y[~certain], weights[~certain]
+    if not len(y) or not 0 < y.mean() < 1 or np.ptp(log_odds) <= _TIE * abs(log_odds).max():
+        return nan
+    call = Call(
+        formula=None, family=binomial(), control=Control(threads=control.threads), weights=weights
+    )
+    training = from_matrix(call, log_odds[:, None], y, add_intercept=True)[1]
+    solution = iwls(training.design, call.family, call.control)
+    if solution.infinite is not None and solution.infinite[1]:
+        return float(solution.infinite[1] * np.inf)
+    return nan if solution.aliased[1] else float(solution.coef[1])
+
+
+def hosmer_lemeshow(
+    fit: Results,
+    groups: int = 10,
+    *,
+    newdata: object = None,
+    offset: Given | None = None,
+    weights: Given | None = None,
+    y: Given | None = None,
+    unseen: str = "error",
+) -> pd.Series:
+    """Hosmer and Lemeshow's (1980) test of a binomial fit: `statistic`, `df` and `p_value`.
+
+    As in `ResourceSelection::hoslem.test`, it is Pearson's chi-squared of the events and the
+    non-events in groups cut at quantiles of the fitted probability. Each trial counts as a row.
+
+    Args:
+        groups: How many groups to cut. Ties can leave fewer, and `df` is their number less 2.
+        newdata: A holdout, with the options of `metrics`. Nothing was estimated from it, so `df`
+            is the number of groups.
+
+    >>> float(glm("Purchased ~ Age", ads, binomial()).hosmer_lemeshow(5)["df"])
+    3.0
+    """
+    from scipy.special import chdtrc, expit
+
+    if fit.layout.several or not fit.family.takes_labels:
+        raise GLMError(
+            f"hosmer_lemeshow() needs a binomial fit, not {fit.family.name}. Compare actual with "
+            "expected by lift(), or fit one class against the others."
+        )
+    if newdata is None and not fit.call.has_likelihood:
+        raise GLMError(
+            "hosmer_lemeshow() needs independent rows, which a survey or GEE fit has not. Use "
+            "plot_calibration()."
+        )
+    check_count("groups", groups, 3)
+    sample = scored_sample(fit, newdata, None, offset, weights, y, unseen)
+    trials, events, log_odds = gather(fit, sample, 2, lambda rows: [rows.y[0], rows.log_odds])
+    if (wrong := abs(trials - np.rint(trials)) > 1e-8 * trials).any():
+        raise GLMError(
+            f"hosmer_lemeshow() counts trials, but a row has the weight {trials[wrong][0]:g}. "
+            "With such weights, use plot_calibration() or metrics()."
+        )
+    trials = np.rint(trials)
+    shares = np.array([events, 1 - events, expit(log_odds), expit(-log_odds)])
+    counts, *cells = totals_by_score(log_odds, trials, *(shares * trials))
+    group = _quantile_groups(counts, groups)
+    observed, expected = np.reshape([np.bincount(group, cell) for cell in cells], (2, -1))
+    df = group[-1] + 1 - 2 * (newdata is None)
+    if df < 1:
+        raise GLMError(
+            f"The fitted probabilities fall into {group[-1] + 1} group(s), and the test needs 3. "
+            "Compare the model with a larger one by anova()."
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):  # under separation, 0 may be expected
+        statistic = np.where(observed == expected, 0.0, (observed - expected) ** 2 / expected).sum()
+    return pd.Series({"statistic": statistic, "df": df, "p_value": chdtrc(df, statistic)})
+
+
+def _quantile_groups(counts: Array, groups: int) -> Array:
+    """The group, from 0, of each of some ascending values that occur so many times.
+
+    The cuts are the distinct quantiles of R's default type, 7 in Hyndman and Fan (1996). Groups
+    are closed on the right, and the first on the left too. Only the values' ranks matter.
+    """
+    reached = np.cumsum(counts)
+    groups = min(groups, 2 * int(reached[-1]))  # any more would cut nowhere new
+    place = (reached[-1] - 1) * np.arange(groups + 1) / groups
+    low, high = (np.searchsorted(reached, f(place), "right") for f in (np.floor, np.ceil))
+    cuts = np.unique((low + high) / 2)
+    group = np.searchsorted(cuts[1:], np.arange(len(counts)))
+    return np.unique(group, return_inverse=True)[1]
