@@ -1,34 +1,92 @@
-"""Predictions along one data column, with the others held at typical values."""
+"""Predictions along one data column, with the others fixed at typical values (Fox 2003)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import product
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.complete import missing
-from pyglm.data.variables import Factor, Level, Variable, take
+from pyglm.data.convert import holds_dates
+from pyglm.data.variables import Factor, Level, Variable, label, take
+from pyglm.design.design import Design
+from pyglm.effects.metrics import Observed, observer
 from pyglm.effects.sample import Sample
 from pyglm.effects.slices import ColumnSubset, columns_read, is_indicator, most_levels
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.model import NO_OFFSET, Model
 from pyglm.formula.operators import as_factor
 from pyglm.model_frame.recover import recovered
+from pyglm.results.estimability import count_not_estimable, not_estimable
 from pyglm.results.predict import predict
 from pyglm.results.results import Results
 
 _GRID = 200
 _SAMPLED_ROWS = 50_000
-_MOST_CURVES = 6
+MOST_CURVES = 10
+_FEW_CURVES = 6  # of several columns crossed, or of a factor with too many levels to draw
 
 
-class Spread(NamedTuple):
-    """The values that a column takes."""
+class Axis(NamedTuple):
+    """The values that a column takes. A position is a number, or the index of a level."""
 
-    grid: Any  # each level, or even steps over the range
-    typical: Any  # the commonest level, or the median, as a variable of one row
-    levels: tuple[Level, ...] | None
-    rug: Array  # some of a number's values
+    grid: Variable  # each level, or even steps over the range
+    typical: float  # the position of the commonest level, or the median
+    contrasted: Array  # the positions at which it gets a curve: levels, or quartiles
+    levels: tuple[Level, ...] | None = None
+    rug: Array = None  # some of a number's values
+    dated: bool = False  # whether the numbers are days since 1970
+
+    @property
+    def positions(self) -> Array:
+        return self.grid if self.levels is None else np.arange(len(self.levels))
+
+    def values(self, positions: Array) -> Variable:
+        return positions if self.levels is None else take(self.grid, positions.astype(np.intp))
+
+    def locate(self, values: Variable) -> Array:
+        """The positions of some of the column's values; NaN where they have none."""
+        if self.levels is None:
+            return values
+        own = as_factor(self.grid)
+        places = np.full(len(own.levels) + 1, np.nan)  # the last is for a missing value
+        places[own.codes] = np.arange(len(own))
+        return places[as_factor(values).recoded(own.levels).codes]
+
+    def describe(self, position: float) -> str:
+        if self.levels is not None:
+            return label(self.levels[int(position)])
+        if self.dated:
+            unit = "D" if np.ptp(self.positions) > 10 else "m"
+            return str(np.datetime64(round(position * 86_400), "s").astype(f"M8[{unit}]"))
+        # Four digits of the column's range, which for a year or a latitude are more of its value.
+        extra = np.log10(max(abs(position) / (np.ptp(self.positions) or np.inf), 1))
+        rounded = float(f"{position:.{4 + int(extra)}g}")
+        return f"{rounded:,.12g}" if abs(rounded) >= 1e4 else f"{rounded:.12g}"
+
+
+class Band(NamedTuple):
+    """Predictions and their interval, with a row for each position and a column for each name."""
+
+    names: list[Level]  # of the classes or linear predictors; [""] for one mean
+    fit: Array
+    lower: Array
+    upper: Array
+
+
+class Points(NamedTuple):
+    """Some rows of the data. Tables have a column for each class, or one."""
+
+    positions: dict[str, Array]
+    weights: Array
+    y: Array  # per unit of exposure
+    residuals: Array  # working residuals, or for classes response residuals
+    sampled: bool
 
 
 @dataclass
@@ -38,22 +96,20 @@ class Curves:
 
     def __post_init__(self) -> None:
         model, frame = self.fit.model, self.sample.frame
-        self.reads: dict[str, list[str]] = {name: [name] for name in model.term_labels}
-        self.terms = [[name] for name in model.term_labels]
+        reads = {name: [name] for name in model.term_labels}
+        self.terms = list(reads.values())  # the data columns of each
         if isinstance(model, Model):
             used = (*model.terms.variables, *self.sample.offsets)
-            self.reads = {v.label: columns_read(v, model, frame) for v in used}
+            reads = {v.label: columns_read(v, model, frame) for v in used}
             self.terms = [
-                [name for v in term for name in self.reads[v.label]] for term in model.terms.terms
+                [name for v in term for name in reads[v.label]] for term in model.terms.terms
             ]
         self.columns = list(dict.fromkeys(name for term in self.terms for name in term))
-        names = dict.fromkeys(name for names in self.reads.values() for name in names)
-        in_table = [name for name in names if isinstance(model, Model) and name in frame]
-        self.examples = self.sample.examples(in_table, model)
-        values = {name: self._from_design(name) for name in names if name not in in_table}
-        self.spreads = {
-            n: self._spread(n, x) for n, x in (values | self.examples.variables).items()
-        }
+        names = dict.fromkeys(name for names in reads.values() for name in names)
+        self.in_table = [name for name in names if isinstance(model, Model) and name in frame]
+        self.examples = self.sample.examples(self.in_table, model)
+        values = {name: self._from_design(name) for name in names if name not in self.in_table}
+        self.axes = {n: self._axis(n, x) for n, x in (values | self.examples.variables).items()}
 
     def _from_design(self, name: str) -> Variable:
         """A column of a matrix, or a variable that came from outside the data."""
@@ -66,74 +122,141 @@ class Curves:
         # With each level once more, since a sample can miss the rare ones.
         return x if levels is None else Factor(np.append(x, range(len(levels))), levels)
 
-    def _spread(self, name: str, x: Any) -> Spread:
+    def _axis(self, name: str, x: Variable) -> Axis:
         if not isinstance(x, Factor | np.ndarray):
             raise GLMError(f"{name!r} is a matrix, which has no one curve. Fit to its columns.")
-        gaps = missing(x)
-        x = take(x, np.flatnonzero(~gaps)) if gaps.any() and not gaps.all() else x
-        if isinstance(x, Factor) or self._is_discrete(name, x):
-            factor = as_factor(x)
-            levels = factor.in_order(factor.used())
-            common = np.bincount(factor.recoded(levels).codes).argmax()
-            if isinstance(x, Factor):
-                grid = Factor(np.arange(len(levels)), levels, text=x.text).recoded(x.levels)
-                if gaps.any():  # which the formula gives a meaning, or these rows would be left out
-                    grid, levels = replace(grid, codes=np.append(grid.codes, -1)), (*levels, "NA")
-                return Spread(grid, grid.take(np.array([common])), levels, np.empty(0))
-            return Spread(
-                np.array(levels, x.dtype), np.array([levels[common]], x.dtype), levels, x[:0]
-            )
-        some = np.sort(x[:: len(x) // _SAMPLED_ROWS + 1])
+        absent = missing(x)
+        present: Array = (
+            take(x, np.flatnonzero(~absent)) if absent.any() and not absent.all() else x
+        )
+        if isinstance(x, Factor) or self._is_discrete(name, present):
+            return _level_axis(present, bool(absent.any()))
+        some = np.sort(present[:: len(present) // _SAMPLED_ROWS + 1])
         rug = some[np.linspace(0, len(some) - 1, min(len(some), 500)).astype(int)]
-        return Spread(np.linspace(x.min(), x.max(), _GRID), some[[len(some) // 2]], None, rug)
+        quartiles = np.unique(some[np.arange(1, 4) * len(some) // 4])
+        grid, frame = np.linspace(present.min(), present.max(), _GRID), self.examples.whole
+        if len(quartiles) == 1:  # most values are the same, as with many zeros
+            quartiles = np.unique([*quartiles, *grid[[0, -1]]])
+        dated = name in frame.variables and holds_dates(frame.column(name))
+        return Axis(grid, some[len(some) // 2], quartiles, None, rug, dated)
 
     def _is_discrete(self, name: str, x: Array) -> bool:
         """Whether a number is only 0 or 1, or has no more values than a factor made from it."""
         most = most_levels(self.fit.model, name, self.sample.frame)
         return is_indicator(x) or (most > 0 and len(np.unique(x)) <= most)
 
-    def check(self, name: Any) -> None:
+    def check(self, name: str) -> None:
         if name not in self.columns:
             raise GLMError(f"The terms use no column {name!r}. {suggestion(name, self.columns)}")
 
-    def partner(self, name: str) -> str | None:
-        """The first small factor that the column interacts with."""
-        for term in (term for term in self.terms if name in term):
-            for other in term:
-                if other != name and 0 < len(self.spreads[other].levels or ()) <= _MOST_CURVES:
-                    return other
-        return None
+    def moderators(self, name: str) -> list[str]:
+        """Columns that this one interacts with, factors first, as many as leave few curves."""
+        others = dict.fromkeys(x for term in self.terms if name in term for x in term if x != name)
+        chosen: list[str] = []
+        for other in sorted(others, key=lambda x: self.axes[x].levels is None):
+            if not chosen or self._count([*chosen, other]) <= _FEW_CURVES:
+                chosen.append(other)
+        return chosen
 
-    def settings(self, name: str) -> list[tuple[Level, Variable]]:
-        """Where to hold a second column for each curve: its levels, or its quartiles."""
-        spread = self.spreads[name]
-        if spread.levels is None:
-            quartiles = np.unique(np.quantile(spread.rug, [0.25, 0.5, 0.75], method="nearest"))
-            return [(float(f"{x:.4g}"), np.array([x])) for x in quartiles]
-        if len(spread.levels) > 10:
-            raise GLMError(
-                f"by={name!r} has {len(spread.levels):,} levels; 10 curves are the most."
-            )
-        return [(x, take(spread.grid, np.array([i]))) for i, x in enumerate(spread.levels)]
+    def _count(self, names: list[str]) -> int:
+        return prod(len(self.axes[name].contrasted) for name in names)
 
-    def along(self, name: str, held: dict[str, Variable], type: str, level: float) -> Any:
-        """`predict` with its interval along the column's grid, at an offset of zero."""
-        model, grid = self.fit.model, self.spreads[name].grid
-        fixed = {other: spread.typical for other, spread in self.spreads.items()} | held
-        values = {other: take(x, np.zeros(len(grid), int)) for other, x in fixed.items()}
-        values[name] = grid
-        rows: Any = values
+    def settings(self, names: list[str]) -> list[dict[str, float]]:
+        """The positions of these columns for each curve."""
+        if (count := self._count(names)) > MOST_CURVES:
+            raise GLMError(f"by={names!r} makes {count:,} curves; {MOST_CURVES} are the most.")
+        crossed = product(*(self.axes[name].contrasted for name in names))
+        return [dict(zip(names, positions, strict=True)) for positions in crossed]
+
+    def along(
+        self, name: str, at: Array, setting: dict[str, float], type: str, level: float
+    ) -> Band:
+        """`predict` at these positions of a column and an offset of 0; NaN if not estimable."""
+        fit, fixed = self.fit, {other: axis.typical for other, axis in self.axes.items()} | setting
+        positions = {other: np.full(len(at), x) for other, x in fixed.items()} | {name: at}
+        rows, estimable = self._rows(positions), np.ones(len(at), bool)
+        if fit.solution.null is not None:
+            design, encoded, _ = fit.model.encode(rows, NO_OFFSET, "nan")
+            if count_not_estimable(fit.solution, fit.layout.design(design)):
+                matrix = design.matrix()[:, fit.layout.column]
+                encoded = np.arange(len(at)) if encoded is None else encoded
+                estimable[encoded] = ~not_estimable(fit.solution, matrix)
+                rows = self._rows({other: x[estimable] for other, x in positions.items()})
+        banded = fit.reported_covariance is not None
+        found = predict(fit, rows, type, se_fit=banded, level=level, offset=NO_OFFSET, unseen="nan")
+        parts = [found[part] for part in ("fit", "lower", "upper")] if banded else [found]
+        names = list(parts[0].columns) if isinstance(parts[0], pd.DataFrame) else [""]
+        table = np.full((3, len(at), len(names)), np.nan)
+        table[: len(parts), estimable] = np.reshape(parts, (len(parts), -1, len(names)))
+        return Band(names, *table)
+
+    def _rows(self, positions: dict[str, Array]) -> object:
+        """New data with the columns at these positions."""
+        model, n = self.fit.model, len(next(iter(positions.values())))
+        values = {name: self.axes[name].values(x) for name, x in positions.items()}
         if isinstance(model, Model):
-            rows = ColumnSubset(self.examples.whole, values, len(grid))
-        else:
-            rows = {c: values.get(c, np.full(len(grid), self._constant())) for c in model.columns}
-            rows = rows if model.named else np.column_stack(list(rows.values()))
-        banded = self.fit.solution.covariance is not None
-        found = predict(
-            self.fit, rows, type, se_fit=banded, level=level, offset=NO_OFFSET, unseen="nan"
-        )
-        return found if banded else found.to_frame("fit").assign(lower=np.nan, upper=np.nan)
+            return ColumnSubset(self.examples.whole, values, n)
+        own_intercept = np.full(n, self.fit.column_means[model.assign == 0].sum())
+        columns: dict[str, Array] = {
+            name: values.get(name, own_intercept) for name in model.columns
+        }
+        return columns if model.named else np.column_stack(list(columns.values()))
 
-    def _constant(self) -> float:
-        """The value of a matrix's own intercept column."""
-        return float(self.fit.column_means[self.fit.model.assign == 0].sum())
+    def points(self, names: Iterable[str], most: int) -> Points:
+        """The rows of positive weight and exposure, or a random sample of about `most`."""
+        axes = {name: self.axes[name] for name in names}
+        in_table = [name for name in axes if name in self.in_table]
+        share = most / self.sample.design.rows.n
+        read = partial(_points, self.fit.with_training(None), axes, in_table, share)
+        table = np.concatenate(list(self.sample.map(read, in_table)))
+        weights, *columns = table[table[:, 0] > 0].T
+        y, residuals = np.split(np.column_stack(columns[len(axes) :]), 2, axis=1)
+        return Points(dict(zip(axes, columns, strict=False)), weights, y, residuals, share < 1)
+
+
+def _level_axis(x: Variable, has_missing: bool) -> Axis:
+    factor = as_factor(x)
+    levels = factor.in_order(factor.used())
+    counts = np.bincount(factor.recoded(levels).codes)
+    grid: Variable
+    if isinstance(x, Factor):
+        grid = Factor(np.arange(len(levels)), levels, text=x.text).recoded(x.levels)
+        if has_missing:  # which the formula gives a meaning, or these rows would be left out
+            grid, levels = replace(grid, codes=np.append(grid.codes, -1)), (*levels, "NA")
+    else:
+        grid = np.array(levels, np.asarray(x).dtype)
+    contrasted = np.arange(len(levels))
+    if len(levels) > MOST_CURVES:
+        contrasted = np.sort(np.argsort(-counts, kind="stable")[:_FEW_CURVES])
+    return Axis(grid, int(counts.argmax()), contrasted, levels)
+
+
+def _points(
+    fit: Results, axes: dict[str, Axis], in_table: list[str], share: float, part: Sample
+) -> Array:
+    """A share of some rows in memory: their weights, positions, responses and residuals."""
+    design, n = part.design, part.design.rows.n
+    chosen = np.flatnonzero(np.random.default_rng(n).random(n) < share)
+    values = part.columns(in_table).variables
+    values |= {name: _recovered(fit, design, name) for name in axes if name not in values}
+    positions = [axis.locate(take(values[name], chosen)) for name, axis in axes.items()]
+    observe, tables, start = observer(fit, design), [], 0
+    for table in design.rows.map(lambda block: _outcomes(observe(block))):
+        first, last = np.searchsorted(chosen, [start, start + len(table)])
+        tables.append(table[chosen[first:last] - start])
+        start += len(table)
+    weights, *outcomes = np.concatenate(tables).T
+    return np.column_stack([weights, *positions, *outcomes])
+
+
+def _recovered(fit: Results, design: Design, name: str) -> Variable:
+    found = recovered(fit.model, design, name)
+    assert found is not None
+    x, levels = design.rows.column(found[0]), found[1]
+    return x if levels is None else Factor(x, levels)
+
+
+def _outcomes(rows: Observed) -> Array:
+    link, mu, exposure = rows.family.link, rows.mean, rows.exposure
+    slope = 1.0 if rows.family.categorical else link.mu_eta(link.linkfun(mu))
+    return np.vstack([rows.weights * exposure, rows.y / exposure, (rows.y - mu) / slope]).T

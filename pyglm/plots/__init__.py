@@ -1,1 +1,1 @@
-"""Pictures of a fit. Only these modules touch matplotlib, and only when they draw."""
+"""Plots of a fit. Only these modules import matplotlib, and only when they draw."""

@@ -1,14 +1,23 @@
 """Estimates and their intervals, one to a line."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pyglm.arguments import one_or_more
+from pyglm.arrays import Array
+from pyglm.effects.effects import Vcov
 from pyglm.effects.tidy import tidy
 from pyglm.errors import GLMError, suggestion
-from pyglm.plots.canvas import FAINT, INK, panels, text
+from pyglm.plots.canvas import BLUE, GREY, AxesLike, enlarge, extent, panels, text
 from pyglm.results.results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_LINES = 40
 _RATIOS = {"logit": "Odds ratio", "log": "Ratio", "cloglog": "Hazard ratio"}
@@ -16,14 +25,14 @@ _RATIOS = {"logit": "Odds ratio", "log": "Ratio", "cloglog": "Hazard ratio"}
 
 def plot_coefficients(
     fit: Results,
-    terms: Any = None,
+    terms: str | Iterable[str] | None = None,
     *,
     exponentiate: bool = False,
-    vcov: Any = None,
+    vcov: Vcov = None,
     level: float = 0.95,
     method: str = "wald",
-    ax: Any = None,
-) -> Any:
+    ax: AxesLike = None,
+) -> Figure:
     """The coefficients with their intervals, as a matplotlib Figure. See `tidy` for the options.
 
     Args:
@@ -36,20 +45,24 @@ def plot_coefficients(
     ['Age', 'GenderMale']
     """
     table = tidy(fit, exponentiate, vcov=vcov, level=level, method=method)[_chosen(fit, terms)]
-    strength = np.where(np.isinf(table.estimate), np.inf, table.statistic.abs().fillna(0))
-    shown = table.iloc[np.sort(np.argsort(-strength, kind="stable")[:_MOST_LINES])]
-    figure, (axis,) = panels(1, ax, (6, 1.2 + 0.24 * len(shown)))
+    significance = np.where(np.isinf(table.estimate), np.inf, table.statistic.abs().fillna(0))
+    shown = table.iloc[np.sort(np.argsort(-significance, kind="stable")[:_MOST_LINES])]
+    labels = [text(name, 56) for name in shown.index]
+    heights = np.array([1 + 0.7 * label.count("\n") for label in labels])
+    places = np.cumsum(heights) - (heights + 1) / 2
+    figure, (axis,) = panels(1, ax, (6, 1.2 + 0.24 * heights.sum()))
+    if ax is None:
+        enlarge(figure, max(extent(labels)[0] - 1.2, 0))
     drawn = np.isfinite(shown.estimate) & ((shown.estimate > 0) | (not exponentiate))
-    places = np.flatnonzero(drawn)
-    axis.axvline(float(exponentiate), color=FAINT, linestyle=":", linewidth=1)
-    axis.hlines(places, shown.lower[drawn], shown.upper[drawn], INK)
-    axis.plot(shown.estimate[drawn], places, "o", color=INK, markersize=5)
-    for place in np.flatnonzero(~drawn):
-        note = "aliased" if np.isnan(shown.estimate.iloc[place]) else "no finite estimate"
-        axis.text(0.01, place, note, transform=axis.get_yaxis_transform(), va="center", color=FAINT)
-    axis.set_yticks(range(len(shown)), list(map(text, shown.index)))
+    axis.axvline(float(exponentiate), color=GREY, linestyle=":", linewidth=1)
+    axis.hlines(places[drawn], shown.lower[drawn], shown.upper[drawn], BLUE)
+    axis.plot(shown.estimate[drawn], places[drawn], "o", color=BLUE, markersize=5)
+    for place, estimate in zip(places[~drawn], shown.estimate[~drawn], strict=True):
+        note = "aliased" if np.isnan(estimate) else "no finite estimate"
+        axis.text(0.01, place, note, transform=axis.get_yaxis_transform(), va="center", color=GREY)
+    axis.set_yticks(places, labels)
     name = _RATIOS.get(fit.family.link.name, "exp(estimate)") if exponentiate else "Estimate"
-    axis.set(xlabel=f"{name}, with {100 * level:g}% interval", ylim=(len(shown) - 0.4, -0.6))
+    axis.set(xlabel=f"{name}, with {100 * level:g}% interval", ylim=(heights.sum() - 0.4, -0.6))
     if len(shown) < len(table):
         axis.set_title(f"The {len(shown)} most significant of {len(table):,}")
     if exponentiate:
@@ -57,7 +70,8 @@ def plot_coefficients(
     return figure
 
 
-def _chosen(fit: Results, terms: Any) -> Any:
+def _chosen(fit: Results, terms: str | Iterable[str] | None) -> Array:
+    """Which coefficients to draw."""
     model, layout = fit.model, fit.layout
     if terms is None:
         chosen = (layout.assign > 0) | (not model.term_labels)
@@ -69,12 +83,12 @@ def _chosen(fit: Results, terms: Any) -> Any:
             if not found.any():
                 raise GLMError(f"There is no term {term!r}. {suggestion(term, model.term_labels)}")
             chosen |= found
-    if not chosen.any():
+    if not chosen[layout.reported].any():
         raise GLMError("There are no coefficients to draw.")
-    return chosen
+    return chosen[layout.reported]
 
 
-def _ratio_scale(ax: Any) -> None:
+def _ratio_scale(ax: Axes) -> None:
     """A log scale with plain numbers, as many as its span has room for."""
     from matplotlib import ticker
 
