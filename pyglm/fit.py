@@ -12,6 +12,7 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.comparison import by_term, intervals, single_terms, updating
 from pyglm.comparison.nested import Nested
+from pyglm.comparison.nominal import nominal_test
 from pyglm.comparison.refits import submodels
 from pyglm.comparison.significance import prepared
 from pyglm.comparison.table import DevianceTable
@@ -105,6 +106,7 @@ class Fit(Results):
     actual_expected = actual_expected
 
     wald_test = wald_test
+    nominal_test = nominal_test
     overdispersion_test = overdispersion_test
     profile_power = profile_power
     vif = vif
@@ -191,7 +193,7 @@ class Fit(Results):
         >>> bool(np.isclose((fit.residuals() ** 2).sum(), fit.deviance))
         True
         """
-        if type == "quantile" and not self.family.categorical:
+        if type == "quantile" and not self.family.symmetric:
             check_offered(self.call, "quantile residuals")
             return quantile_residuals(self, seed)
         if type == "partial" and not self.layout.several:
@@ -319,6 +321,8 @@ class Fit(Results):
         >>> glm("Purchased ~ Age * Gender", ads, binomial()).anova(type=2)["df"].to_dict()
         {'Age': 1.0, 'Gender': 1.0, 'Age:Gender': 1.0}
         """
+        if isinstance(type, Results):
+            raise GLMError("To compare fits, write anova(small, large).")
         check_choice("type", type, _ANOVA_TYPES)
         (fit, test), kind = prepared(self, test, vcov, dispersion), _ANOVA_TYPES[type]
         return by_term.sequential(fit, test) if kind == 1 else by_term.marginal(fit, kind, test)

@@ -101,11 +101,20 @@ RULES = (
         | {name: f"{name}()" for name in ("step", "overdispersion_test", "profile_power")},
     ),
     Rule(
+        lambda call: call.design,
+        "bootstrap() would ignore the strata and stages of the survey design. Use the fit's own "
+        "standard errors, or give survey() replicate weights.",
+        _each("bootstrap"),
+    ),
+    Rule(
         lambda call: call.correlation,
         "{advice} treats the rows as independent, and this fit has a working correlation. Fit "
         "with cluster= alone for that.",
         {"sandwich": "That covariance"}
-        | {name: f"{name}()" for name in ("add1", "influence", "dfbetas", "covratio", "plot")},
+        | {
+            name: f"{name}()"
+            for name in ("add1", "influence", "dfbetas", "covratio", "plot", "bootstrap")
+        },
     ),
     Rule(
         lambda call: call.method == "firth" and _symmetric(call),
@@ -146,7 +155,7 @@ RULES = (
         "for those, or compare penalties with cv_glm.",
         _each(
             "vcov covariance unscaled_vcov anova drop1 add1 step confint wald_test vif influence "
-            "dfbetas covratio plot overdispersion_test"
+            "dfbetas covratio plot overdispersion_test bootstrap"
         ),
     ),
     Rule(
@@ -168,12 +177,6 @@ RULES = (
         _each("relativities rate_ratios", "use tidy(exponentiate=True)")
         | _each("covratio", "use influence()")
         | _each("plot overdispersion_test", "look at residuals('quantile')"),
-    ),
-    Rule(
-        lambda call: call.formulas,
-        "{operation}() cannot tell which of the model's formulas to change. Fit the other model "
-        "with update(), and compare the two with anova().",
-        _each("add1 step"),
     ),
 )
 RESTRICTED = frozenset(name for rule in RULES for name in rule.operations)

@@ -15,7 +15,7 @@ from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import Rows, greatest
-from pyglm.design.vector import Predictor
+from pyglm.design.vector import Predictor, VectorDesign
 from pyglm.errors import ConvergenceWarning, GLMError, warn
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood
@@ -201,6 +201,7 @@ def vector_intervals(fit: Results, z: float, coefficients: Array) -> Array:
             return side * inf
         axis = np.eye(1, design.size, j)[0]
         along = axis if infinite[j] else covariance.dot(axis) / covariance.dot(axis)[j]
+        along = _keeping_gaps(design, along, j) if design.predictors[-1].location else along
         others = np.flatnonzero(~solution.aliased & (axis == 0))
         start = (solution.coef - solution.coef[j] * along)[others]
 
@@ -225,6 +226,14 @@ def vector_intervals(fit: Results, z: float, coefficients: Array) -> Array:
         return _crossing(excess, solution.coef[j], z * sqrt(covariance.dot(axis)[j]), side)
 
     return np.reshape([end(int(j), side) for j in coefficients for side in (-1, 1)], (-1, 2))
+
+
+def _keeping_gaps(design: VectorDesign, along: Array, j: int) -> Array:
+    """The direction with every threshold moved as j's is, or the first, so that none can cross."""
+    thresholds = design.predictor < len(design.predictors) - 1
+    leader = design.predictor == (design.predictor[j] if thresholds[j] else 0)
+    by_column = np.bincount(design.column, along * leader)
+    return np.where(thresholds, by_column[design.column], along)
 
 
 def _shifted_predictors(predictors: Sequence[Predictor], raw: Array, block: Block) -> Block:

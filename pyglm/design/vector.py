@@ -1,6 +1,6 @@
 """The model matrices of several linear predictors, as columns of one design."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,18 +19,41 @@ class Predictor(NamedTuple):
     name: Any  # a string, or a class's label
     prefix: str = ""  # of its coefficients' names
     inverse_link: Callable[[Array], Array] | None = None  # for `predict(type=name)`
-    offset: bool = False  # whether the model's offset is added to it
+    offset: int = False  # whether the model's offset is added to it; -1 if it is subtracted
     formula: bool = False  # whether `glm` takes its terms as an argument of its name
     constant: bool = False  # whether, without that argument, it has only an intercept
     nuisance: bool = False  # likewise, and that is left out of `coef`. It must come last
     title: str = ""  # of its part of the summary
     vanishes: bool = False  # whether every row has a finite likelihood where it is -infinity
     fixed: bool = False  # whether it is zero, and has no coefficients
+    argument: str = ""  # of `glm`, which gives its terms, if that is not its name
+    # Whether it is subtracted from all the others, which hold its intercept. It must come last,
+    # and its own row of eta is zero.
+    location: bool = False
+    parameter: str = "theta"  # what a nuisance is the logarithm of
+    limits: tuple[str, str] = ("", "")  # what it means to be -inf, or +inf, in every row
+
+    @property
+    def in_eta(self) -> bool:
+        """Whether its row of eta can be other than zero."""
+        return not (self.fixed or self.location)
+
+
+def coefficient_places(predictors: Sequence[Predictor], columns: Sequence[Array]) -> Array:
+    """Two rows: each coefficient's column, and its predictor.
+
+    Coefficients run over the predictors in turn; but those before a location go column by column.
+    """
+    owners = np.repeat(np.arange(len(columns)), list(map(len, columns)))
+    places = np.array([np.concatenate(columns), owners], np.intp)
+    if not predictors[-1].location:
+        return places
+    return places[:, np.lexsort((places[0], owners == len(columns) - 1))]
 
 
 @dataclass(frozen=True)
 class VectorDesign:
-    """Predictor k has the `columns[k]` of `base`. Coefficients run over the predictors in turn."""
+    """Predictor k has the `columns[k]` of `base`, in the order of `coefficient_places`."""
 
     base: Design
     predictors: tuple[Predictor, ...]
@@ -55,25 +78,35 @@ class VectorDesign:
     @cached_property
     def column(self) -> Array:
         """Each coefficient's column of `base`."""
-        return np.concatenate(self.columns)
+        return coefficient_places(self.predictors, self.columns)[0]
 
     @cached_property
     def predictor(self) -> Array:
         """Each coefficient's linear predictor."""
-        return np.repeat(np.arange(len(self.columns)), list(map(len, self.columns)))
+        return coefficient_places(self.predictors, self.columns)[1]
+
+    @property
+    def by_predictor(self) -> Array:
+        """The positions of the coefficients, for the predictors in turn."""
+        return np.argsort(self.predictor, kind="stable")
 
     def raw(self, coef: Array) -> Array:
         """Raw coefficients by predictors, and by any further axis of `coef`."""
         shape = (len(self.columns), *coef.shape[1:])
         table = np.zeros((self.base.size, *shape))
         table[self.column, self.predictor] = coef
+        if self.predictors[-1].location:
+            table -= table[:, -1:].copy()
         return self.base.raw(table.reshape(len(table), int(np.prod(shape)))).reshape(
             len(self.max_abs), *shape
         )
 
     def from_raw(self, sums: Array) -> Array:
         """X'v for each coefficient, from Z'v with a column for each predictor."""
-        return self.base.from_raw(sums)[self.column, self.predictor]
+        table = self.base.from_raw(sums)
+        if self.predictors[-1].location:
+            table[:, -1] = -table[:, :-1].sum(1)
+        return table[self.column, self.predictor]
 
     def with_rows(self, rows: Rows) -> "VectorDesign":
         return replace(self, base=self.base.with_rows(rows))
@@ -90,6 +123,8 @@ class VectorDesign:
             matrices.stack(np.zeros((1, len(own))), base.coding[:, own]) for own in self.columns
         ]
         coding = matrices.side_by_side(np.eye(len(parts)), parts)
+        if self.predictors[-1].location:
+            coding = coding[:, np.argsort(self.by_predictor)]
         max_abs = np.concatenate([[1.0], np.tile(base.max_abs, len(parts))])
         return Design(base.rows, self.shift, coding, max_abs, False)
 

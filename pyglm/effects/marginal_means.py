@@ -48,13 +48,14 @@ def emmeans(
 
     The linear predictor is averaged over the levels of the other factors, with covariates at their
     means, and then back-transformed. A mean that is not estimable is NaN. With several linear
-    predictors the response is averaged instead: for a multinomial, each class's probability.
+    predictors the response is averaged instead: for a multinomial, each class's probability. An
+    ordinal fit's means are on the latent scale: the location less the mean of the thresholds.
 
     Args:
         factors: The data column, or columns, to give means for. The first varies fastest.
         by: Further columns, at each level of which the means are given.
         at: Values in place of a covariate's mean or a factor's levels, as in `{"Age": [30, 50]}`.
-        type: `"response"` or `"link"`.
+        type: `"response"` or `"link"`; or `"prob"` for an ordinal fit's class probabilities.
         weights: How to average over other factors: `"equal"`, `"proportional"` to their overall
             frequencies, or by the frequencies within the `"cells"` that the means are for.
         offset: A number in place of the model's offset, such as 0 for rates.
@@ -69,7 +70,7 @@ def emmeans(
     check_level(level)
     means = _marginal_means(fit, vcov, factors, by, at, type, weights, offset, newdata)
     columns = wald_columns(*means.errors(means.rows), means.df, level)
-    if type == "response" and means.linear:
+    if type == "response" and not fit.layout.several:
         columns = _back_transformed(columns, fit.family.link)
     return wald_table(columns, means.index(means.levels)).drop(columns=["statistic", "p_value"])
 
@@ -113,7 +114,9 @@ def pairwise(
     adjust = "sidak" if adjust == "tukey" and against is not None else adjust
     families = np.split(means.rows, len(means.rows) // means.count)
     columns = np.hstack([_compared(means, own, first, second, level, adjust) for own in families])
-    ratios = type == "response" and means.linear and fit.family.link.name in ("log", "logit")
+    ratios = (
+        type == "response" and not fit.layout.several and fit.family.link.name in ("log", "logit")
+    )
     names, sign = _level_names(means.levels), "/" if ratios else "-"
     contrasts: list[Level] = [
         f"{names[i]} {sign} {names[j]}" for i, j in zip(first, second, strict=True)
@@ -144,7 +147,7 @@ class _Means:
         """As emmeans has them: t only for the gaussian and gamma families, or by a design."""
         fit = self.fit
         own = fit.robust is not None and fit.robust.df is not None
-        return fit.df_wald if own or fit.family.name in ("gaussian", "gamma") else inf
+        return fit.df_wald if own or fit.family.normal or fit.family.var_power == 2 else inf
 
     @np.errstate(all="ignore")
     def errors(self, rows: Array) -> tuple[Array, Array]:
@@ -175,7 +178,7 @@ def _marginal_means(
     offset: float | None,
     newdata: object,
 ) -> _Means:
-    check_choice("type", kind, ("response", "link"))
+    check_choice("type", kind, ("response", "link", *["prob"] * fit.family.categorical))
     check_choice("weights", weights if isinstance(weights, str) else f"{weights!r:.40}", WEIGHTINGS)
     fit, model = using(fit, vcov), fit.model
     if not isinstance(model, Model):
@@ -191,7 +194,12 @@ def _marginal_means(
     names, groups = ([] if x is None else one_or_more(x) for x in (factors, by))
     grid = reference_grid(model, sample, names + groups, at, weights, offset)
     levels, by_levels = grid.labels(grid.focal[: len(names)]), grid.labels(grid.focal[len(names) :])
-    if fit.layout.several and kind == "response":
+    if fit.layout.predictors[-1].location and kind != "prob":
+        *thresholds, location = np.split(
+            _combinations(fit, *grid.model_matrix()), len(fit.layout.columns)
+        )
+        return _Means(fit, vcov, location - np.mean(thresholds, 0), True, levels, by_levels, {})
+    if fit.layout.several and kind != "link":
         rows = np.vstack(grid.average(mean_totaller(fit), grid.axes).swapaxes(0, 1))
         return _Means(fit, vcov, rows, False, levels, by_levels, class_labels(fit))
     free = [own.name for own in fit.layout.predictors if not (own.fixed or own.nuisance)]
@@ -205,14 +213,13 @@ def _combinations(fit: Results, matrix: Array, offset: Array) -> Array:
     """For each linear predictor and each row of X, its offset and its row of coefficients."""
     scale = abs(np.nan_to_num(matrix)).max(0, initial=0.0)
     matrix = np.where(abs(matrix) < 1e-14 * scale, 0.0, matrix)  # left by averaging contrasts
-    blocks, start = [], 1
-    for predictor, columns in zip(fit.layout.predictors, fit.layout.columns, strict=True):
+    layout, blocks = fit.layout, []
+    for k, predictor in enumerate(layout.predictors):
         if not (predictor.fixed or predictor.nuisance):
             block = np.zeros((len(matrix), 1 + fit.layout.size))
             block[:, 0] = offset * predictor.offset
-            block[:, start : start + len(columns)] = matrix[:, columns]
+            block[:, 1:][:, layout.predictor == k] = matrix[:, layout.columns[k]]
             blocks.append(block)
-        start += len(columns)
     return np.vstack(blocks)
 
 

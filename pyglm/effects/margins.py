@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
+from pyglm.data.variables import label
 from pyglm.effects.changes import Change
 from pyglm.effects.effects import Standardisation
 from pyglm.effects.groups import By
@@ -65,7 +66,7 @@ def margins(
     found, settings, groups = rows.averages(changes, given_axes(fit.model, sample, at), by)
 
     fit = using(fit, vcov)
-    prefixes = [own.prefix for own in fit.layout.predictors] if fit.family.categorical else [""]
+    prefixes = [f"{label(name)}:" for name in fit.model.classes] if fit.family.categorical else [""]
     parts = [
         _effects(fit, change, means[k], scale)
         for k in range(len(prefixes))

@@ -1,7 +1,7 @@
 """How well a fit predicts: its losses, its discrimination and its calibration."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from math import nan, sqrt
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from pyglm.arrays import Array, to_host
 from pyglm.call import Call
 from pyglm.capacity import lacks_memory
 from pyglm.control import Control
-from pyglm.data.variables import Multi
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.effects.sample import Given, Sample
@@ -23,8 +22,6 @@ from pyglm.errors import GLMError
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.families import Family, VectorFamily, binomial
-from pyglm.formula.model import Model
-from pyglm.formula.response import class_counts
 from pyglm.model_frame.matrix import from_matrix
 from pyglm.results.results import Results
 
@@ -130,26 +127,7 @@ def scored_sample(
     sample = observed_sample(fit, newdata, offset, weights, y, unseen)
     if exposure is not None:
         sample = sample.with_amounts("exposure", "exposure", exposure)
-    return sample if newdata is None else _with_counts(fit, sample, weights is None, y)
-
-
-def _with_counts(fit: Results, sample: Sample, own_weights: bool, y: Given | None) -> Sample:
-    """New rows with their frequencies, and the trials and shares of a `cbind` response."""
-    values: dict[str, Array] = {}
-    if own_weights and fit.call.freq_weights is not None:
-        values["freq"] = sample.evaluate("freq_weights", fit.call.freq_weights)
-    if fit.family.takes_labels:
-        if y is None and isinstance(fit.model, Model) and fit.model.terms.response:
-            y = fit.model.terms.response.label
-        if y is not None and isinstance(counts := sample.evaluate("y", y), Multi):
-            trials = values["trials"] = counts.values.sum(1)
-            classes = class_counts(counts, fit.model.classes).T if fit.family.categorical else ()
-            for k, column in enumerate(classes):
-                values[f"share{k}"] = column / np.where(trials > 0, trials, 1.0)
-    if not values:
-        return sample
-    rows = sample.design.rows.with_values(**{key: np.nan_to_num(x) for key, x in values.items()})
-    return replace(sample, design=sample.design.with_rows(rows))
+    return sample
 
 
 def gather(

@@ -11,6 +11,7 @@ from pyglm.estimation.separation import diverged, raw_directions
 from pyglm.estimation.solution import Solution
 from pyglm.families import VectorFamily
 from pyglm.families.stacked import offsets
+from pyglm.families.vector import trials_of
 
 
 class LinearPredictors:
@@ -33,13 +34,34 @@ class LinearPredictors:
 
     def limiting(self, block: Block) -> Array:
         """The linear predictors in the form from which the family computes limiting means."""
-        return self.family.at_limit(self.finite(block), self._moves(block))
+        eta = self.family.at_limit(self.finite(block), self._moves(block))
+        if self.family.mean_needs_trials and "trials" in block.values:
+            return self.family.with_trials(eta, 1.0 * block.values["trials"])
+        return eta
+
+    def distribution(self, block: Block) -> Array:
+        """`limiting`, with any trials that the family's variance and distribution depend on."""
+        eta = self.limiting(block)[: len(self.predictors)]
+        return self.family.with_trials(eta, trials_of(block))
 
     def response(self, block: Block) -> Array:
         return self.family.response(block, len(self.predictors))
 
     def _moves(self, block: Block) -> list[tuple[Array, float]]:
         return [(block.matvec(raw).T, threshold) for raw, threshold in self.directions]
+
+
+def count_invalid(design: VectorDesign, solution: Solution) -> int:
+    """How many rows of positive weight have predictors that give no distribution."""
+    eta = LinearPredictors(design, solution)
+    if not eta.family.invalid_reason or design.predictors[0].constant:
+        return 0
+
+    def count(block: Block) -> int:
+        invalid = eta.family.invalid(eta.limiting(block))
+        return int((invalid if block.zero_weight is None else invalid & ~block.zero_weight).sum())
+
+    return design.rows.reduce(count)
 
 
 def deviations(root: Array, block: Block) -> Iterator[Array]:

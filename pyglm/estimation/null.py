@@ -29,7 +29,8 @@ def vector_null_deviance(
     ]
     base = narrowed(design.base.constant(), np.arange(int(any(kept))))
     null = VectorDesign(base, predictors, tuple(np.arange(int(intercept)) for intercept in kept))
-    if all(intercepts[family.symmetric :]) and not totals.has_offset:
+    complete = all(intercepts[family.symmetric : len(intercepts) - predictors[-1].location])
+    if complete and not totals.has_offset:
         known = family.null_deviance(VectorProblem.of(null, family, totals, False)[0].statistics())
         if known is not None:
             return known

@@ -26,7 +26,7 @@ def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
     As in R, a column is aliased if it is a combination of those to its left.
     """
     working = independent(design.working())
-    aliased = _dropped(working, design.size)
+    aliased = dropped(working, design.size)
     if design.absorbed is None or not aliased.any():
         return working, aliased
     # The absorbed factor was eliminated first. R's choice follows from the same null space.
@@ -34,7 +34,7 @@ def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
     if (in_turn == aliased).all():
         return working, aliased
     working = independent(without_aliased(design, in_turn))
-    return working, _dropped(working, design.size)
+    return working, dropped(working, design.size)
 
 
 def without_aliased(design: Design, aliased: Array) -> WorkingDesign:
@@ -171,10 +171,9 @@ def _selected(working: WorkingDesign, marks: Array) -> Array:
     return marks
 
 
-def _dropped(working: WorkingDesign, size: int) -> Array:
-    dropped = np.ones(size, bool)
-    dropped[_selected(working, np.arange(size))] = False
-    return dropped
+def dropped(working: WorkingDesign, size: int) -> Array:
+    """Which of the model's columns the working design has left out."""
+    return ~np.isin(np.arange(size), _selected(working, np.arange(size)))
 
 
 def null_part(working: WorkingDesign, coef: Array) -> Array:

@@ -1,7 +1,7 @@
 """The likelihood of several linear predictors, on the stacked rows of a `VectorDesign`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, isfinite
 from operator import methodcaller
@@ -11,13 +11,14 @@ import numpy as np
 
 from pyglm.arrays import Array, to_host
 from pyglm.design import matrices
+from pyglm.design.block import Block
 from pyglm.design.one_block import OneBlock
 from pyglm.design.rows import Rows
 from pyglm.design.vector import VectorDesign
-from pyglm.design.working import Gram, WorkingDesign
+from pyglm.design.working import Gram, Orthogonalisation, Selection, WorkingDesign
 from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.minibatches import minibatches
-from pyglm.estimation.rank import full_rank, without_aliased
+from pyglm.estimation.rank import dropped, full_rank, independent, without_aliased
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family, Predictor, VectorFamily, binomial
 from pyglm.families.stacked import GramBlocks, Stacked
@@ -33,15 +34,18 @@ class _PerPredictor(NamedTuple):
 
     designs: tuple[WorkingDesign, ...]
     sizes: Array  # of their designs
+    unit: float = 1.0  # of the first predictor
 
     def to_model(self, coef: Array) -> Array:
         parts = np.split(coef, np.cumsum([working.size for working in self.designs])[:-1])
+        parts[0] = parts[0] * self.unit
         return np.concatenate(
             [b.to_model(part) for b, part in zip(self.designs, parts, strict=True)]
         )
 
     def to_working(self, coef: Array) -> Array:
         parts = np.split(coef, np.cumsum(self.sizes)[:-1])
+        parts[0] = parts[0] / self.unit
         return np.concatenate(
             [b.to_working(part) for b, part in zip(self.designs, parts, strict=True)]
         )
@@ -122,9 +126,26 @@ class VectorLikelihood(Likelihood):
 
     def minibatches(self, size: int | None, random: np.random.Generator) -> Iterator[Rows]:
         family, packed = self.vector_family, self.working.rows.view(Stacked.packed)  # type: ignore[arg-type]
+        unit = _unit(family, self.totals)
         for batch in minibatches(packed, size, random):
             assert isinstance(batch, OneBlock)
-            yield batch.view(lambda b: family.stacked(family, self.predictors, b).unpacked())  # type: ignore[arg-type,return-value]
+            yield batch.view(lambda b: _stacked(family, self.predictors, unit, b).unpacked())  # type: ignore[arg-type,return-value]
+
+
+def _unit(family: VectorFamily, totals: Totals) -> float | None:
+    """The unit of the first predictor, in which steps are limited and judged, if it has one."""
+    plain = family.mean_family
+    if plain is None or (plain.unrestricted and plain.link.exponent != 1):
+        return None
+    return totals.unit(plain)
+
+
+def _stacked(
+    family: VectorFamily, predictors: Sequence[Predictor], unit: float | None, block: Block
+) -> Stacked:
+    stacked = family.stacked(family, predictors, block)
+    stacked.unit = unit
+    return stacked
 
 
 class VectorProblem(NamedTuple):
@@ -137,6 +158,9 @@ class VectorProblem(NamedTuple):
     contrasts: Array
     totals: Totals
     ridge: Array | None = None  # for each column, where the sets share one working design
+    start: Array | None = None  # working coefficients that are better than constant predictors
+    joint: WorkingDesign | None = None  # of full rank, where the sets can alias each other
+    order: Array | None = None  # the sets' coefficients among the design's, if not in turn
 
     @classmethod
     def of(
@@ -144,21 +168,35 @@ class VectorProblem(NamedTuple):
     ) -> tuple["VectorProblem", Array]:
         """The problem of a design, and its aliased coefficients if it is to be `ranked`."""
         predictors = design.predictors
+        if ranked and predictors[-1].location:
+            problem = cls.of(design, family, totals, False)[0]
+            joint = independent(problem.stack())
+            return problem._replace(joint=joint), dropped(joint, design.size)
         free = [k for k, own in enumerate(predictors) if not own.fixed]
         base = design.base.with_rows(design.rows.with_scratch(4 * len(predictors)))
         distinct = {design.columns[k].tobytes(): design.columns[k] for k in free}
-        found = {}
+        found, by_predictor = {}, ranked and _has_uninformative(family)
         for key, columns in distinct.items():
             own = base if len(columns) == base.size else base.select(columns)
             working, aliased = (
-                full_rank(own) if ranked else (own.working(), np.zeros(own.size, bool))
+                full_rank(own)
+                if ranked and not by_predictor
+                else (own.working(), np.zeros(own.size, bool))
             )
             if len(distinct) > 1 and working.rows is not own.rows:  # they must share raw columns
                 working = without_aliased(own, aliased)
             found[key] = working, aliased
-        designs, masks = zip(*(found[design.columns[k].tobytes()] for k in free), strict=True)
+        parts = [found[design.columns[k].tobytes()] for k in free]
+        for k in free if by_predictor else ():  # each has rows of its own
+            own = base.select(design.columns[k])
+            used = own.with_rows(own.rows.view(partial(_informative, family, len(predictors), k)))
+            aliased = full_rank(used)[1]
+            parts[k] = without_aliased(own, aliased), aliased
+        designs, masks = zip(*parts, strict=True)
         sizes, contrasts = np.array(list(map(len, masks))), np.eye(len(predictors))[:, free]
-        return cls(family, predictors, designs, sizes, contrasts, totals), np.concatenate(masks)
+        order = design.by_predictor if predictors[-1].location else None
+        problem = cls(family, predictors, designs, sizes, contrasts, totals, order=order)
+        return problem, np.concatenate(masks)
 
     @property
     def columns(self) -> WorkingDesign:
@@ -176,20 +214,51 @@ class VectorProblem(NamedTuple):
         moved = {id(working): working.with_rows(rows) for working in self.designs}
         return self._replace(designs=tuple(moved[id(working)] for working in self.designs))
 
-    def likelihood(self) -> VectorLikelihood:
+    def stack(self) -> WorkingDesign:
+        """The working design of all the sets, on stacked rows."""
+        if self.joint is not None:
+            return self.joint
         family, first = self.family, self.columns
         reduced = family.stacked.reduced(self.contrasts)
         without_rows = tuple(working.with_rows(Rows()) for working in self.designs)
+        unit = _unit(family, self.totals)
         stack = Stack(
-            first.rows.view(partial(family.stacked, family, self.predictors)),  # type: ignore[arg-type]
+            first.rows.view(partial(_stacked, family, self.predictors, unit)),  # type: ignore[arg-type]
             matrices.side_by_side(reduced, [working.coding for working in self.designs]),
             np.tile(first.max_abs, len(reduced)),
             np.empty(0, np.intp),
             np.concatenate([working.noise for working in self.designs]),
-            (_PerPredictor(without_rows, self.sizes),),
+            (_PerPredictor(without_rows, self.sizes, unit or 1.0),),
             stacked=family.stacked,
             count=len(self.predictors),
         )
+        if self.order is not None:
+            changes = (Selection(self.order, len(self.order)), *stack.changes)
+            stack = self._centred(replace(stack, changes=changes))
+        kept = family.stacked.raw_columns(self.predictors, len(first.max_abs))
+        if kept is None:
+            return stack
+        return replace(stack, coding=stack.coding[kept], max_abs=stack.max_abs[kept])
+
+    def _centred(self, stack: Stack) -> Stack:
+        """With the location's columns centred, if all the other predictors have an intercept."""
+        *others, location = self.designs
+        shift = matrices.dense(location.coding[:1])[0]
+        intercepts = np.array(list(map(_intercept, others)))
+        if not (shift.any() and intercepts.all()):
+            return stack
+        starts, moved = np.cumsum([0, *(own.size for own in others)]), np.flatnonzero(shift)
+        slopes = np.zeros((stack.size, len(moved)))
+        slopes[starts[:-1]] = -shift[moved] / intercepts[:, None]
+        rows = np.arange(len(stack.max_abs)) != len(others) * len(location.max_abs)
+        return replace(
+            stack,
+            coding=matrices.scale_columns(stack.coding, rows[:, None]),
+            changes=(*stack.changes, Orthogonalisation(starts[-1] + moved, slopes)),
+        )
+
+    def likelihood(self) -> VectorLikelihood:
+        family, stack = self.family, self.stack()
         ridge = None if self.ridge is None else np.tile(self.ridge, len(self.designs))
         return VectorLikelihood(
             stack,
@@ -213,13 +282,37 @@ class VectorProblem(NamedTuple):
 
     def constant(self, statistics: Array) -> Array:
         """Coefficients for the family's constant predictors, as far as there are intercepts."""
+        if self.start is not None:
+            return self.start
         totals, reduced = self.totals, self.family.stacked.reduced
         eta = self.family.constant(statistics / totals.weight, totals.nobs)
         eta = eta - totals.offset * np.array([own.offset for own in self.predictors])
+        if self.predictors[-1].location:  # a profile holds one threshold at 0: keep their order
+            held = [k for k, working in enumerate(self.designs[:-1]) if not _intercept(working)]
+            eta = eta - eta[held[:1]].sum()
         intercepts = np.linalg.lstsq(reduced(self.contrasts), reduced(eta))[0]
         parts = [np.zeros(working.size) for working in self.designs]
         for part, working, intercept in zip(parts, self.designs, intercepts, strict=True):
-            ones = working.coding @ np.eye(1, working.size)[0]
-            if ones[0] and not ones[1:].any():
-                part[0] = intercept / ones[0]
-        return np.concatenate(parts)
+            if value := _intercept(working):
+                part[0] = intercept / value
+        parts[0] /= _unit(self.family, totals) or 1.0
+        coef = np.concatenate(parts)
+        for change in self.joint.changes[2:] if self.joint else ():  # after the sets' own
+            coef = change.to_working(coef)
+        return coef
+
+
+def _has_uninformative(family: VectorFamily) -> bool:
+    return type(family).uninformative is not VectorFamily.uninformative
+
+
+def _informative(family: VectorFamily, count: int, k: int, block: Block) -> Block:
+    """The block without weight in the rows that say nothing about predictor k."""
+    unused = family.uninformative(family.response(block, count), count)
+    return block if unused is None else block.with_values(wt=block.weights * ~unused[k])
+
+
+def _intercept(working: WorkingDesign) -> float:
+    """The value of the first column if it is constant, and else 0."""
+    ones = working.coding @ np.eye(1, working.size)[0]
+    return 0.0 if ones[1:].any() else float(ones[0])

@@ -56,6 +56,8 @@ def _is_costly(problem: VectorProblem) -> bool:
     work = min(rows.work, problem.columns.size)
     products = count * (count - 1) * work**2 / 4
     one_pass = 75 * count + work * (25 + 3 * count)  # in multiplications for each row
+    if problem.predictors[-1].location:  # the predictors share one X'WX
+        return False
     return problem.family.concave and products > 2 * one_pass and products * rows.n > 10**7
 
 
@@ -69,6 +71,7 @@ def _best_guess(problem: VectorProblem, objective: Objective, guess: Array | Non
         guess is None
         and rows.n >= costs.VECTOR_PILOT_ROWS
         and enough
+        and problem.joint is None
         and problem.size > len(problem.designs)
     ):
         guess = _pilot(problem.on(rows.sample(size)), plain)

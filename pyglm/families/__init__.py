@@ -1,12 +1,17 @@
 """Links and families: pure maths on arrays."""
 
 from pyglm.errors import GLMError, check_choice
+from pyglm.families.beta import beta
+from pyglm.families.beta_binomial import beta_binomial
 from pyglm.families.binomial import binomial
 from pyglm.families.family import Family
+from pyglm.families.hurdle import hurdle
 from pyglm.families.multinomial import multinomial
 from pyglm.families.negative_binomial import negative_binomial
+from pyglm.families.ordinal import ordinal
 from pyglm.families.power_variance import gamma, gaussian, inverse_gaussian, poisson
 from pyglm.families.quasi import quasi, quasibinomial, quasipoisson
+from pyglm.families.truncated import truncated
 from pyglm.families.tweedie import tweedie
 from pyglm.families.vector import Predictor as Predictor
 from pyglm.families.vector import VectorFamily as VectorFamily
@@ -25,8 +30,13 @@ FAMILIES: dict[str, type[Family]] = {
         quasipoisson,
         quasi,
         tweedie,
+        beta,
+        beta_binomial,
         multinomial,
+        ordinal,
         zero_inflated,
+        hurdle,
+        truncated,
     )
 }
 

@@ -68,12 +68,14 @@ class Family(Value):
     linear: bool = False  # whether the information is the same at every eta
 
     categorical: bool = False  # whether the response is one of several classes
+    ordered: bool = False  # whether those classes have an order
     symmetric: bool = False  # whether adding the same to each of several predictors is neutral
     discrete: Literal["counts", "successes"] | None = None  # what must be whole numbers
     quasi: bool = False  # whether it is the quasi-likelihood version of another family
     normal: bool = False  # whether the log-likelihood is -n/2 log(deviance), but for a constant
     var_power: float | None = None  # p, where the variance is mu^p
     reduces_bias: bool = False  # whether `method="firth"` can fit it
+    saturates: bool = True  # if not, there is no saturated model: the deviance is -2 log-likelihood
     default_interval: str = "profile"
 
     # A parameter besides the coefficients and the dispersion, which the outer loop can estimate.

@@ -16,6 +16,7 @@ from pyglm.arrays import Array, beside, namespace, to_host
 from pyglm.design.block import Block
 from pyglm.design.vector import Predictor
 from pyglm.families.family import Working
+from pyglm.families.link import Link
 from pyglm.optim.objective import Information
 
 FAR = 700.0  # stands for an infinite linear predictor: exp(FAR) is still finite
@@ -25,9 +26,13 @@ _VANISHED = -12.0  # the eta below which a predictor that may vanish is taken to
 class RowModel(Protocol):
     """What stacked rows ask of a `VectorFamily`."""
 
+    link: Link
+
     def response(self, block: Block, count: int) -> Array: ...
     def working(self, y: Array, eta: Array, information: Information) -> Working: ...
     def divergence(self, y: Array, count: int) -> Array: ...
+    def uninformative(self, y: Array, count: int) -> Array | None: ...
+    def vanished(self, y: Array, eta: Array) -> Array | None: ...
 
 
 class GramBlocks(NamedTuple):
@@ -68,7 +73,9 @@ def offsets(block: Block, predictors: Sequence[Predictor]) -> Array | None:
     if offset is None or offset.ndim == 2:
         return offset
     xp = namespace(offset)
-    return xp.stack([offset if own.offset else xp.zeros_like(offset) for own in predictors])
+    return xp.stack(
+        [own.offset * offset if own.offset else xp.zeros_like(offset) for own in predictors]
+    )
 
 
 class Stacked:
@@ -76,6 +83,8 @@ class Stacked:
 
     A row of weight zero has been left out: its predictor is at its limit.
     """
+
+    unit: float | None = None  # of the first predictor, if its link leaves it the response's units
 
     def __init__(self, family: RowModel, predictors: Sequence[Predictor], block: Block) -> None:
         self.family, self.predictors, self.block = family, predictors, block
@@ -87,6 +96,11 @@ class Stacked:
     def reduced(contrasts: Array) -> Array:
         """Changes to every predictor, as changes to those that have raw columns."""
         return contrasts
+
+    @staticmethod
+    def raw_columns(predictors: Sequence[Predictor], width: int) -> Array | None:
+        """Which of the raw columns of all the predictors are kept, if not all."""
+        return None
 
     @staticmethod
     def assembled(sums: GramBlocks, count: int) -> Array:
@@ -106,10 +120,20 @@ class Stacked:
 
     @property
     def zero_weight(self) -> Array | None:
-        if self.block.zero_weight is None:
-            return self.left_out
-        zero_weight = namespace(self.block.y).tile(self.block.zero_weight, (self.count,))
-        return zero_weight if self.left_out is None else zero_weight | self.left_out
+        unused = self._unused
+        if unused is None or self.left_out is None:
+            return self.left_out if unused is None else unused
+        return unused | self.left_out
+
+    @cached_property
+    def _unused(self) -> Array | None:
+        """The rows without prior weight, or whose likelihood does not depend on their predictor."""
+        block, count = self.block, self.count
+        table = self.family.uninformative(self.family.response(block, count), count)
+        if block.zero_weight is None:
+            return None if table is None else table.reshape(-1)
+        rows = namespace(block.y).tile(block.zero_weight, (count,))
+        return rows if table is None else rows | table.reshape(-1)
 
     @property
     def weights(self) -> Array:
@@ -126,6 +150,14 @@ class Stacked:
     def vanishing(self, raw: Array) -> Self:
         """A copy with response 0 where a predictor that may vanish is far below zero at `raw`."""
         other, xp = copy(self), namespace(self.y)
+        eta = self.matvec(raw, offsets(self.block, self.predictors))
+        if self.left_out is not None:
+            eta = xp.where(self.left_out, FAR * (2 * self.y - 1), eta)
+        signs = self.family.vanished(self.family.response(self.block, self.count), self.table(eta))
+        if signs is not None:
+            signs = signs.reshape(-1) * self.weights
+            other.y = xp.where(signs == 0, self.y, (signs + 1) / 2)
+            return other
         can_vanish = beside(np.array([[float(own.vanishes)] for own in self.predictors]), self.y)
         low = (can_vanish * self.table(self.matvec(raw))).reshape(-1) < _VANISHED
         other.y = xp.where(low if self.left_out is None else low & ~self.left_out, 0.0, self.y)
@@ -191,13 +223,23 @@ class Stacked:
     def sums(self, raw: Array, information: bool) -> tuple[float, Array, GramBlocks | None]:
         """The deviance, the raw score and, if it is asked for, the raw information."""
         block, family, xp = self.block, self.family, namespace(self.block.y)
-        eta = self.matvec(raw, offsets(block, self.predictors))
+        offset, units = offsets(block, self.predictors), None
+        if self.unit is not None:
+            units = beside(np.array([[self.unit]] + [[1.0]] * (self.count - 1)), block.y)
+            eta = self.table(self.matvec(raw)) * units
+            eta = (eta if offset is None else eta + offset).reshape(-1)
+        else:
+            eta = self.matvec(raw, offset)
         if (zero_weight := self.zero_weight) is not None:
             eta = xp.where(zero_weight, FAR * (2 * self.y - 1), eta)
         y = family.response(block, self.count)
         deviance, score, weight = family.working(
             y, self.table(eta), "observed" if information else None
         )
+        if units is not None:  # under such a link, a row without weight may have no valid mean
+            used = block.weights > 0
+            deviance, score = xp.where(used, deviance, 0.0), xp.where(used, score * units, 0.0)
+            weight = xp.where(used, weight * units * units[:, None], 0.0) if information else None
         total, score = block.total(deviance), self.rmatvec(block.weigh(score))
         if not information:
             return total, score, None

@@ -8,8 +8,8 @@ from pyglm.arrays import Array
 from pyglm.data.complete import Cases, where
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Multi, Variable, label, numbers
-from pyglm.errors import GLMError, listing
-from pyglm.families import Family
+from pyglm.errors import GLMError, listing, warn
+from pyglm.families import Family, VectorFamily
 from pyglm.formula.operators import as_factor
 
 _MOST_CLASSES = 2_000
@@ -44,6 +44,8 @@ def row_values(
     """The values that a `Block` holds for each row, checked against the family."""
     assert roles.response is not None
     values = offset_values(cases, roles) | _response(cases, frame, roles.response, family, classes)
+    if isinstance(family, VectorFamily):
+        _check_responses(cases, frame, roles.response, family, values)
     factors = [values["trials"]] if "trials" in values else []
     for name in filter(None, (roles.weights, roles.freq_weights)):
         _check_range(cases, frame, name, (0, np.inf), False, "weights must not be negative")
@@ -60,7 +62,14 @@ def row_values(
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:
     """The classes of the response, the reference first; empty if it is numeric."""
     if family.categorical:
-        return _several_classes(as_labels(response, name, family), name)
+        classes = _several_classes(labels := as_labels(response, name, family), name, family)
+        if family.ordered and isinstance(labels, Factor) and labels.unsorted:
+            raise GLMError(
+                f"The response {name!r} is text, whose labels {listing(classes)} have no order. "
+                "List them from lowest to highest, as in ordered(y, levels = c('low', 'high')), or "
+                "make the column a pandas Categorical."
+            )
+        return classes
     if not isinstance(response, Factor):
         return ()
     if response.logical:
@@ -78,13 +87,44 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
     return classes
 
 
+def classes_with_weight(
+    cases: Cases, roles: Roles, classes: tuple[Level, ...], whole: bool = True
+) -> tuple[Level, ...]:
+    """Without the empty ones, with a warning: an ordered class needs weight for its threshold.
+
+    Unless the cases are the `whole` data, they show which labels occur, but not their weights.
+    """
+    assert roles.response is not None
+    name, weights = roles.response, np.ones(cases.n)
+    for given in filter(None, (roles.weights, roles.freq_weights) * whole):
+        weights *= cases.take(given) != 0
+    y = cases.take(name)
+    if isinstance(y, Multi):
+        declared, totals = classes, weights @ abs(y.values) + (not whole)
+    elif isinstance(y, Factor) or not weights.all():
+        y = as_factor(y)
+        declared, totals = y.levels, np.bincount(y.codes, weights, len(y.levels))
+    else:
+        return classes
+    empty = [level for level, total in zip(declared, totals, strict=True) if not total]
+    kept = tuple(level for level in classes if level not in empty)
+    if len(kept) < 2:
+        raise GLMError(f"The response {name!r} needs two or more classes with positive weight.")
+    if empty:
+        warn(
+            f"The response {name!r} has no observations of {listing(empty)}, which the model "
+            "leaves out."
+        )
+    return kept
+
+
 def as_labels(response: Variable, name: str, family: Family) -> Variable:
     """The response, with a multinomial's whole numbers as labels."""
     if not family.categorical or isinstance(response, Factor | Multi):
         return response
     if response.dtype.kind == "f" and (fractions := response[response % 1 > 0]).size:
         raise GLMError(
-            f"The response {name!r} holds {label(float(fractions[0]))}, but multinomial needs "
+            f"The response {name!r} holds {label(float(fractions[0]))}, but {family.name} needs "
             f"labels. If each value is a class, write factor({name})."
         )
     return as_factor(response)
@@ -97,17 +137,17 @@ def _in_order(response: Factor, levels: tuple[Level, ...]) -> tuple[Level, ...]:
     return classes
 
 
-def _several_classes(response: Factor | Multi, name: str) -> tuple[Level, ...]:
+def _several_classes(response: Factor | Multi, name: str, family: Family) -> tuple[Level, ...]:
     classes = response.names if isinstance(response, Multi) else response.used()
     if len(classes) > _MOST_CLASSES:
         raise GLMError(
-            f"The response {name!r} has {len(classes):,} classes, and multinomial takes at most "
+            f"The response {name!r} has {len(classes):,} classes, and {family.name} takes at most "
             f"{_MOST_CLASSES:,}. Group them, or for a count or a measurement use another family."
         )
     if len(set(classes)) < max(len(classes), 2):
         raise GLMError(
             f"The response {name!r} has the class(es) {listing(classes)} in the rows used, but "
-            "multinomial needs two or more, all different."
+            f"{family.name} needs two or more, all different."
         )
     return classes if isinstance(response, Multi) else _in_order(response, classes)
 
@@ -128,8 +168,9 @@ def _response(
         divisor = np.where(trials > 0, trials, 1.0)
         if not multinomial:
             return {"y": y.values[:, 0] / divisor, "trials": trials}
-        shares = {f"share{k}": counts / divisor for k, counts in enumerate(y.values.T)}
-        return {"y": y.values.argmax(1), "trials": trials, **shares}
+        table = class_counts(y, classes)
+        shares = {f"share{k}": counts / divisor for k, counts in enumerate(table.T)}
+        return {"y": table.argmax(1), "trials": trials, **shares}
     if isinstance(y, Factor):
         codes = y.recoded(classes).codes
         if family.open_range:
@@ -139,9 +180,33 @@ def _response(
     return {"y": y}
 
 
+def class_counts(y: Multi, classes: tuple[Level, ...]) -> Array:
+    """The columns of counts, without those of classes that the model left out."""
+    kept = [name in classes for name in y.names]
+    return y.values[:, kept] if len(y.names) > sum(kept) == len(classes) else y.values
+
+
+def _check_responses(
+    cases: Cases, frame: Frame, name: str, family: VectorFamily, values: dict[str, Array]
+) -> None:
+    found = family.rejected(values["y"], trials := values.get("trials"))
+    if found is not None and (wrong := found[0]).any():
+        first = values["y"][wrong][0] * (1 if trials is None else trials[wrong][0])
+        raise GLMError(
+            f"{name!r} holds {label(float(first))} and does not suit {family.title} "
+            f"{where(wrong, frame, cases.rows)}: {found[1]}."
+        )
+
+
 def _range_rule(family: Family) -> str:
     """The family's valid responses, in words."""
     low, high = family.mu_range
+    if high < np.inf and family.open_range:
+        return (
+            f"{family.name} needs a response strictly between 0 and 1. With exact 0s or 1s, use "
+            "quasibinomial(), or squeeze the n responses to (y * (n - 1) + 0.5) / n (Smithson and "
+            "Verkuilen 2006)"
+        )
     if high < np.inf:
         rule = f"{family.name} needs a response from {low:g} to {high:g}"
         return rule + ". For counts, write cbind(successes, failures)" * family.takes_labels

@@ -39,6 +39,11 @@ def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
     """Dunn and Smyth's residuals: standard normal if the model is right."""
     training, kind, streams = fit.training, distribution_of(fit.family), random_streams(seed)
     if isinstance(family := fit.family, VectorFamily):
+        if training.design.rows.reduce(lambda block: int("share0" in block.values)):
+            raise GLMError(
+                "Quantile residuals need one class in each row, but this response is a matrix of "
+                "counts. Use residuals('pearson')."
+            )
         y, eta = training.design.rows.column(lambda block: to_host(block.y)), _predictors(fit)
         return training.by_row(
             normal_score(TailAreas(*family.tails(y, eta)), streams(0).random(len(y)))
@@ -91,14 +96,14 @@ def _predictors(fit: Results) -> Array:
     """The several linear predictors of every row."""
     design = fit.training.design
     predictors = LinearPredictors(fit.layout.vector(design), fit.solution)
-    return design.rows.column(lambda block: predictors.limiting(block).T).T
+    return design.rows.column(lambda block: predictors.distribution(block).T).T
 
 
 def _vector_draws(fit: Results, family: VectorFamily, n: int, random: Random) -> pd.DataFrame:
     """One draw for each row, whatever its weight."""
     training, classes = fit.training, pd.Index(fit.model.classes)
     check_draws(training.design.rows.n, n)
-    if training.design.rows.reduce(lambda block: int("trials" in block.values)):
+    if training.design.rows.reduce(lambda block: int("share0" in block.values)):
         raise GLMError(
             "simulate() draws one class for each row, but this response is a matrix of counts. "
             "Pass each row's total and fit.fitted to NumPy's Generator.multinomial."

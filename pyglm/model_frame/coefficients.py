@@ -10,7 +10,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.design.design import Design
-from pyglm.design.vector import AnyDesign, Predictor, VectorDesign
+from pyglm.design.vector import AnyDesign, Predictor, VectorDesign, coefficient_places
 from pyglm.errors import GLMError
 from pyglm.families import VectorFamily
 from pyglm.formula.model import Model
@@ -25,7 +25,9 @@ def predictors_of(call: Call, model: AnyModel) -> tuple[Predictor, ...]:
     if isinstance(call.family, VectorFamily):
         predictors = call.family.predictors(model.classes, call.penalty is not None)
         return tuple(
-            p._replace(constant=False, nuisance=False) if p.name in call.formulas else p
+            p._replace(constant=False, nuisance=False)
+            if (p.argument or p.name) in call.formulas
+            else p
             for p in predictors
         )
     return _SINGLE_PREDICTOR
@@ -33,17 +35,25 @@ def predictors_of(call: Call, model: AnyModel) -> tuple[Predictor, ...]:
 
 @dataclass(frozen=True)
 class CoefficientLayout:
-    """Predictor k has the model's `columns[k]`. Coefficients run over the predictors in turn."""
+    """Predictor k has the model's `columns[k]`, in the order of `coefficient_places`."""
 
     model: AnyModel
     predictors: tuple[Predictor, ...]
     columns: tuple[Array, ...]
     conditional: bool = False  # whether strata take the place of the intercept
+    main_only: bool = False  # whether `within` keeps all of each predictor with its own formula
 
     @classmethod
     def of(cls, call: Call, model: AnyModel) -> "CoefficientLayout":
         def columns(predictor: Predictor) -> Array:
             subsets = model.term_subsets
+            if predictor.location:
+                own = np.isin(model.assign, subsets[""]) if subsets else True
+                return np.flatnonzero(own & (model.assign > 0))
+            if predictor.argument and subsets:  # which always has an intercept
+                if not model.intercept:
+                    raise GLMError(f"The {call.family.name} family needs an intercept.")
+                return np.flatnonzero(np.isin(model.assign, (0, *subsets[predictor.argument])))
             if predictor.constant or predictor.nuisance:
                 if not model.intercept:
                     raise GLMError(f"The {call.family.name} family needs add_intercept=True.")
@@ -57,8 +67,8 @@ class CoefficientLayout:
 
     @property
     def several(self) -> bool:
-        """Whether there is more than one linear predictor."""
-        return len(self.predictors) > 1
+        """Whether the family is a `VectorFamily`, which nearly always has several predictors."""
+        return self.predictors != _SINGLE_PREDICTOR
 
     @property
     def size(self) -> int:
@@ -79,7 +89,12 @@ class CoefficientLayout:
     @cached_property
     def column(self) -> Array:
         """The model-matrix column of each coefficient."""
-        return np.concatenate(self.columns)
+        return coefficient_places(self.predictors, self.columns)[0]
+
+    @cached_property
+    def predictor(self) -> Array:
+        """The linear predictor of each coefficient."""
+        return coefficient_places(self.predictors, self.columns)[1]
 
     @property
     def assign(self) -> Array:
@@ -93,14 +108,21 @@ class CoefficientLayout:
     @cached_property
     def _prefixed(self) -> pd.Index:
         names = self.model.names.tolist()
-        parts = zip(self.predictors, self.columns, strict=True)
+        owners = (self.predictors[k] for k in self.predictor)
         return pd.Index(
-            [predictor.prefix + names[j] for predictor, columns in parts for j in columns]
+            [
+                own.name if own.argument and own.constant else own.prefix + names[j]
+                for own, j in zip(owners, self.column, strict=True)
+            ]
         )
 
     def within(self, columns: Array) -> Array:
         """Which coefficients belong to these columns."""
-        return np.isin(self.column, columns)
+        kept = [
+            self.main_only and (own.argument or own.name) in self.model.term_subsets
+            for own in self.predictors
+        ]
+        return np.isin(self.column, columns) | np.array(kept)[self.predictor]
 
     def any_by_column(self, flags: Array) -> Array:
         """Which columns have a flagged coefficient."""

@@ -24,7 +24,14 @@ from pyglm.design.sparse import Sparse
 from pyglm.errors import GLMError
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Encoded, argument
-from pyglm.formula.response import Roles, numeric, offset_values, response_classes, row_values
+from pyglm.formula.response import (
+    Roles,
+    classes_with_weight,
+    numeric,
+    offset_values,
+    response_classes,
+    row_values,
+)
 from pyglm.formula.scope import Scope
 from pyglm.model_frame.table import role_variables, subset_rows, training_of, usable_cases
 from pyglm.model_frame.training import Training
@@ -102,6 +109,8 @@ def from_matrix(call: Call, X: Any, y: Any, add_intercept: bool) -> tuple[Matrix
     chosen = subset_rows(scope, call.subset)
     cases = usable_cases(call, variables, frame, chosen)
     classes = response_classes(cases.take("the response y"), "y", call.family)
+    if call.family.ordered:
+        classes = classes_with_weight(cases, roles, classes)
     values = row_values(cases, frame, roles, call.family, classes)
     design = matrix.design(cases, values, add_intercept, call.control.threads)
     constant = None if add_intercept else matrix.constant(design, cases)

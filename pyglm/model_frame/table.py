@@ -21,7 +21,7 @@ from pyglm.formula.expression import columns_in
 from pyglm.formula.kinds import contrast_wishes, infer_kind, single
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model, argument
-from pyglm.formula.response import Roles, numeric, response_classes, row_values
+from pyglm.formula.response import Roles, classes_with_weight, numeric, response_classes, row_values
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
 from pyglm.model_frame.training import Training
@@ -61,6 +61,8 @@ def from_table(
     values = {}
     if fitting and roles.response:
         classes = response_classes(cases.take(roles.response), roles.response, call.family)
+        if call.family.ordered:
+            classes = classes_with_weight(cases, roles, classes, n is None)
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
     types = _column_types(frame, terms)

@@ -13,9 +13,11 @@ from pyglm.data.frame import Frame
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, check_choice, check_level, listing, warn
+from pyglm.estimation.linear_predictors import count_invalid
 from pyglm.estimation.solution import row_variance
 from pyglm.families import VectorFamily
 from pyglm.families.stacked import FAR
+from pyglm.families.vector import trials_of
 from pyglm.formula.model import NO_OFFSET
 from pyglm.formula.response import numeric
 from pyglm.optim.cholesky import Covariance
@@ -26,7 +28,6 @@ from pyglm.results.new_data import predictions
 from pyglm.results.p_values import critical_value
 from pyglm.results.residuals import check_type
 from pyglm.results.results import Results
-from pyglm.results.rowwise import unit_weights
 
 Predictor = Callable[[Block], Array]
 WITH_SE = ["fit", "se", "lower", "upper"]
@@ -104,7 +105,10 @@ def _new_response(fit: Results, newdata: Any, weights: Any, **options: Any) -> p
     )
     link = predict(fit, newdata, "link", se_fit=not fit.layout.several, **options).to_numpy().T
     if isinstance(fit.family, VectorFamily):
-        ends = distribution.vector_interval(fit.family, link.clip(-FAR, FAR), width)
+        eta, trials = np.nan_to_num(link, nan=np.nan, posinf=FAR, neginf=-FAR), None
+        if fit.family.takes_labels:
+            trials = _new_weights(fit, newdata, weights, len(table))
+        ends = distribution.vector_interval(fit.family, eta, table["se"].to_numpy(), trials, width)
     else:
         ends = distribution.prediction_interval(
             fit, link[0], link[1], _new_weights(fit, newdata, weights, len(table)), width
@@ -125,7 +129,7 @@ def _new_weights(fit: Results, newdata: Any, weights: Any, n: int) -> Array:
                 "The fit has weights or trials, which set an observation's variance. Pass those "
                 "of the new rows as weights=."
             )
-        return fit.training.by_row(fit.training.design.rows.column(unit_weights)).to_numpy()
+        return fit.training.by_row(fit.training.design.rows.column(trials_of)).to_numpy()
     if isinstance(weights, str):
         frame = fit.training.frame if newdata is None else Frame(newdata)
         assert frame is not None
@@ -143,7 +147,7 @@ def _several(
     predictors, classes = fit.layout.predictors, list(fit.model.classes) * fit.family.categorical
     offered = ["response", "link", *(own.name for own in predictors if own.inverse_link)]
     check_type(fit, kind, offered + ["class"] * bool(classes), ("terms", "class"))
-    free = [own.name for own in predictors if not own.fixed]
+    free = [own.name for own in predictors if own.in_eta]
     names: Any = free if kind == "link" else classes if kind == "response" else []
     root = None
     if width is not None:
@@ -155,6 +159,7 @@ def _several(
     def rowwise(design: Design) -> Predictor:
         if newdata is not None:
             warn_if_not_estimable(fit, design)
+            warn_if_invalid(fit, design, "new")
         model = fit.layout.vector(design), fit.solution, kind
         if width is None:
             return vector.predictor(*model)
@@ -173,6 +178,14 @@ def warn_if_not_estimable(fit: Results, design: Design) -> None:
             f"{count:,} of the new rows are not estimable: the fit had no rows like them, and "
             f"their predictions take {listing(fit.aliased)} to be 0. Drop those terms or rows."
         )
+
+
+def warn_if_invalid(fit: Results, design: Design, which: str) -> None:
+    family = fit.family
+    if isinstance(family, VectorFamily) and (
+        count := count_invalid(fit.layout.vector(design), fit.solution)
+    ):
+        warn(f"{count:,} of the {which} rows have NaN predictions: {family.invalid_reason}.")
 
 
 def _mean(fit: Results, design: Design, linear: bool, width: float | None) -> Predictor:
@@ -211,7 +224,7 @@ def _classes(fit: Results, probability: pd.Series) -> pd.Series:
 
 def class_labels(classes: Sequence[Any], codes: pd.Series) -> pd.Series:
     """The classes at these positions, which are floats and may be missing."""
-    missing = np.isnan(values := codes.to_numpy())
+    missing = ~((values := codes.to_numpy()) >= 0)
     labels = pd.Series(classes).take(np.where(missing, 0, values).astype(np.intp))
     labels.index = codes.index
     return labels.where(~missing) if missing.any() else labels

@@ -22,6 +22,7 @@ from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_lik
 from pyglm.estimation.iwls import with_covariance
 from pyglm.estimation.null import null_deviance, vector_null_deviance
 from pyglm.estimation.solution import Solution
+from pyglm.estimation.whole_limits import limits_reached
 from pyglm.families import Family, VectorFamily
 from pyglm.formula.limits import check_covariance
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
@@ -34,6 +35,7 @@ from pyglm.results import rowwise
 from pyglm.results.robust import RobustCovariance, WorkingCorrelation
 
 _MOST_CARRIED = 3_000  # coefficients of several predictors whose covariance is kept without rows
+_NO_THETA = 1e-6  # below which truncated counts are at their limit
 _MOST_REFITS = 100  # for a summary
 
 
@@ -302,12 +304,19 @@ class Results:
         """Observations less the rank; a survey's own; or NaN under a penalty, which shrinks."""
         if self.call.design is not None and self.robust and self.robust.df is not None:
             return self.robust.df
-        return self.nobs - self.rank if self.penalty is None else nan
+        return self._counted - self.rank if self.penalty is None else nan
+
+    @property
+    def _counted(self) -> float:
+        """The observations, of which an ordinal fit has one for each trial, as in `clm`."""
+        return self.trials if self.family.ordered and self.call.has_likelihood else self.nobs
 
     @property
     def df_null(self) -> float:
         """Observations less the intercept."""
-        return self.nobs - int(np.count_nonzero(self.layout.assign == 0)) * (not self.call.strata)
+        return self._counted - int(np.count_nonzero(self.layout.assign == 0)) * (
+            not self.call.strata
+        )
 
     @property
     def df_wald(self) -> float:
@@ -364,16 +373,53 @@ class Results:
     @property
     def theta(self) -> float | None:
         """The negative binomial's theta; infinite if the counts are not overdispersed."""
-        if self.layout.predictors[-1].nuisance:
-            return float(np.exp(self.estimates[-1]))
-        return getattr(self.family, "theta", None)
+        found = self._nuisance("theta")
+        return found[0] if found else getattr(self.family, "theta", None)
 
     @property
     def theta_se(self) -> float:
         """Its standard error, if it was estimated."""
-        if self.layout.predictors[-1].nuisance:
-            return float(np.exp(self.estimates[-1]) * self.standard_errors[-1])
-        return self.solution.parameter_se
+        found = self._nuisance("theta")
+        return found[1] if found else self.solution.parameter_se
+
+    @property
+    def gamma_shape(self) -> float | None:
+        """In a gamma hurdle, the shape of the positive amounts: 1 over their dispersion."""
+        found = self._nuisance("shape")
+        return found[0] if found else None
+
+    @property
+    def gamma_shape_se(self) -> float:
+        """Its standard error."""
+        found = self._nuisance("shape")
+        return found[1] if found else nan
+
+    def _nuisance(self, name: str) -> tuple[float, float] | None:
+        """The estimate and standard error of this parameter, if the last coefficient is its log."""
+        last = self.layout.predictors[-1]
+        if not (last.nuisance and last.parameter == name):
+            return None
+        value = float(np.exp(self.estimates[-1]))
+        return value, value * float(self.standard_errors[-1])
+
+    @property
+    def limits(self) -> dict[int, str]:
+        """For each linear predictor that is infinite in every row, what that means."""
+        layout = self.layout
+        if not (any(any(own.limits) for own in layout.predictors) and self.model.intercept):
+            return {}
+        sides = limits_reached(layout.predictor, layout.column, self.solution)
+        if (theta := self._nuisance("theta")) and theta[0] < _NO_THETA:
+            sides[len(layout.predictors) - 1] = 0
+        return {k: text for k in sorted(sides) if (text := layout.predictors[k].limits[sides[k]])}
+
+    @property
+    def unexplained_separation(self) -> list[str]:
+        """Those of `separation` that `limits` does not account for."""
+        if not (separation := self.separation) or not (limits := self.limits):
+            return separation
+        explained = self.layout.names[np.isin(self.layout.predictor, list(limits))]
+        return [name for name in separation if name not in explained]
 
     @cached_property
     def loglik(self) -> float:
@@ -407,8 +453,9 @@ class Results:
 
     @property
     def bic(self) -> float:
-        """Schwarz's Bayesian information criterion."""
-        return -2 * self.loglik + log(self.nobs) * self.df_loglik
+        """Schwarz's Bayesian information criterion. As in `clogit`, strata() counts the cases."""
+        n = self._counted * (self.solution.totals.mean if self.call.strata else 1)
+        return -2 * self.loglik + log(n) * self.df_loglik
 
     @cached_property
     def column_means(self) -> Array:
@@ -439,6 +486,8 @@ class Results:
         return {name: getattr(self, name) for name in names}
 
     def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):  # a property failed with an AttributeError of its own
+            return object.__getattribute__(self, name)
         raise no_attribute(self, name)
 
     def __getstate__(self) -> dict[str, Any]:

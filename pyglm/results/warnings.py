@@ -1,6 +1,7 @@
 """The warnings that a new fit may call for."""
 
 from functools import partial
+from math import inf
 from typing import Any, cast
 
 import numpy as np
@@ -17,22 +18,38 @@ from pyglm.errors import (
 from pyglm.formula.coding import Categorical
 from pyglm.formula.model import Model
 from pyglm.model_frame.recover import recovered
+from pyglm.results.predict import warn_if_invalid
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
 
 
 def warn_of_solution(fit: Results) -> None:
-    if fit.separation or (fit.solution.directions and not fit.layout.several):
-        fits = "best in the limit" if fit.family.overshoots else "perfectly"
+    for k, text in fit.limits.items():
+        own = fit.layout.predictors[k]
+        if not (own.nuisance and fit.theta == inf):  # as for negative_binomial(), a note will do
+            warn(text, SeparationWarning)
+    if (separation := fit.unexplained_separation) or (
+        fit.solution.directions and not fit.layout.several
+    ):
+        fits = "best in the limit" if fit.family.overshoots or _may_vanish(fit) else "perfectly"
         warn(
-            f"Separation: {listing(fit.separation, 10)} can fit some rows {fits}, so the "
+            f"Separation: {listing(separation, 10)} can fit some rows {fits}, so the "
             f"estimates are infinite. {''.join(_separated_references(fit))}{_remedy(fit)}",
             SeparationWarning,
         )
+    if fit.layout.several:
+        warn_if_invalid(fit, fit.training.design, "fitted")
     if fit.solution.flat:
         warn(
             "The deviance is at its minimum, but is so flat there that some coefficients are not "
             "determined. Check that any offset is on the link's scale, or simplify the model.",
+            ConvergenceWarning,
+        )
+    elif not (fit.converged or fit.family.saturates or fit.call.control.max_iter):
+        warn(
+            "The fit did not converge. The likelihood has no maximum if the mean fits some rows "
+            "exactly and they have a dispersion of their own, as a level with one row does. "
+            "Merge such levels, or use fewer terms.",
             ConvergenceWarning,
         )
     elif not fit.converged:
@@ -49,7 +66,15 @@ def warn_of_solution(fit: Results) -> None:
         )
 
 
+def _may_vanish(fit: Results) -> bool:
+    """Whether an infinite coefficient is of a predictor, such as theta's, with a finite limit."""
+    diverging = fit.layout.predictor[np.isinf(fit.estimates)]
+    return any(fit.layout.predictors[k].vanishes for k in set(diverging.tolist()))
+
+
 def _remedy(fit: Results) -> str:
+    if fit.family.ordered:
+        return "Merge those classes or levels, or drop those terms."
     if fit.family.categorical:
         return "Use a penalty such as ridge(1e-3), or merge those classes or levels."
     if fit.layout.several or fit.call.strata:
