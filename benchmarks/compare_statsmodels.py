@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ if not __package__:  # run as a script
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import pyglm
+from benchmarks import several_predictors
 from benchmarks.timing import best_time
 from benchmarks.workloads import simulate
 from pyglm.families import as_family
@@ -159,6 +161,18 @@ def compare(case: Case) -> list[str]:
     return [repr(case.family), f"{gap:.1e}", "yes" if gap < TOLERANCE else "NO", *times]
 
 
+def compare_several(scale: float, seed: int) -> Iterator[list[str]]:
+    """Families with several linear predictors, by log-likelihood, as their scales differ."""
+    for model in several_predictors.MODELS.values():
+        data = model.data(int(10_000 * scale), seed)
+        ours, fit = best_time(partial(several_predictors.fit_pyglm, model, data), 0.2)
+        theirs, found = best_time(partial(several_predictors.fit_statsmodels, model, data), 0.2)
+        if found:
+            gap = abs(found.llf / fit.loglik - 1)
+            times = [f"{ours:.4f}", f"{theirs:.4f}", f"{theirs / ours:.1f}x"]
+            yield [repr(fit.family), f"{gap:.1e}", "yes" if gap < TOLERANCE else "NO", *times]
+
+
 def print_table(titles: list[str], rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
     for row in (titles, ["-" * max(width, 1) for width in widths], *rows):
@@ -195,6 +209,7 @@ def main() -> int:
     try:
         own = [own_case(arguments)] if arguments.data else None
         lines = [compare(case) for case in own or simulated(arguments.scale, arguments.seed)]
+        lines += [] if own else compare_several(arguments.scale, arguments.seed)
     except (pyglm.GLMError, OSError) as error:
         parser.error(str(error))
     print("\n### Summary\n")

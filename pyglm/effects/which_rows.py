@@ -105,7 +105,7 @@ def observed_sample(
             )
     found = row_values(cases, frame, roles, fit.family, classes)
     values = {}
-    for name in ("y", "wt"):
+    for name in dict.fromkeys(("wt", *found)):
         whole = padded(found.get(name, 1) * np.ones(cases.n), cases.rows, frame.n)
         values[name] = np.nan_to_num(take(whole, sample.source.rows))
     return replace(sample, design=sample.design.with_rows(sample.source.with_values(**values)))

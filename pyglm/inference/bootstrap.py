@@ -133,21 +133,6 @@ def bootstrap(
 
 def _check_resamplable(fit: Results, kind: str, cluster: object) -> None:
     call = fit.call
-    if call.penalty is not None:
-        raise GLMError(
-            "bootstrap() would be invalid for a penalised fit: its estimates are shrunk, so "
-            "percentile intervals do not cover the truth. Fit without penalty=."
-        )
-    if call.design is not None:
-        raise GLMError(
-            "bootstrap() would ignore the strata and stages of the survey design. Use the fit's "
-            "own standard errors, or give survey() replicate weights."
-        )
-    if call.correlation is not None:
-        raise GLMError(
-            "bootstrap() cannot refit a working correlation. Use the fit's own standard errors, "
-            "or fit without correlation= and resample the clusters."
-        )
     if call.vcov == "HAC" and cluster is None:
         raise GLMError(
             "bootstrap() would ignore the autocorrelation that vcov='HAC' allows for. Pass blocks "
@@ -219,7 +204,7 @@ def _replicates(
     rows, control = training.design.rows, fit.call.control
     threads = control.threads if isinstance(rows, MemoryRows) and rows.n in _THREADED_ROWS else 1
     found = Progress(control.progress).track(
-        ordered_map(replicate, range(n), threads), n, "Bootstrap"
+        ordered_map(replicate, range(n), threads), n, "Bootstrap", unit="replicates"
     )
     draws, reasons = np.full((n, len(wanted.names)), nan), {}
     for number, (solution, values) in enumerate(found):

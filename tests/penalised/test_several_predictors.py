@@ -20,6 +20,14 @@ def rows(seed, excess=True):
     return data.assign(g=rng.choice(list("abc"), 400), y=counts * kept)
 
 
+def assert_balanced(loglik, coef, sd, lam, ratio):
+    steps = 1e-6 * np.diag(1 / np.maximum(sd, 1))
+    score = np.array([(loglik(coef + h) - loglik(coef - h)) / (2 * h.sum()) for h in steps])
+    slack = score - lam * ((1 - ratio) * sd**2 * coef + ratio * sd * np.sign(coef))
+    assert_allclose(slack[coef != 0], 0, atol=1e-5)
+    assert (abs(slack) <= lam * ratio * sd + 1e-5).all()
+
+
 @pytest.mark.parametrize("ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_score_balances_the_penalty(seed, ratio):
@@ -33,11 +41,7 @@ def test_the_score_balances_the_penalty(seed, ratio):
         own = log_expit(-zero) + y * count - np.exp(count) - gammaln(y + 1)
         return np.where(y == 0, np.logaddexp(own, log_expit(zero)), own).mean()
 
-    steps = 1e-6 * np.diag(1 / np.maximum(sd, 1))
-    score = np.array([(loglik(coef + h) - loglik(coef - h)) / (2 * h.sum()) for h in steps])
-    slack = score - lam * ((1 - ratio) * sd**2 * coef + ratio * sd * np.sign(coef))
-    assert_allclose(slack[coef != 0], 0, atol=1e-5)
-    assert (abs(slack) <= lam * ratio * sd + 1e-5).all()
+    assert_balanced(loglik, coef, sd, lam, ratio)
     assert fit.loglik == pytest.approx(400 * loglik(coef))
 
 
@@ -59,3 +63,18 @@ def test_without_excess_zeros_it_is_the_poisson_fit():
         glm(FORMULA, data, family, penalty=penalty) for family in (zero_inflated, "poisson")
     )
     assert_allclose(fit.coef[:5], plain.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_an_ordinal_fit_balances_the_penalty(ratio):
+    data, lam = rows(0).assign(y=lambda d: d["y"].clip(0, 3)), 0.03
+    fit = glm(FORMULA, data, pyglm.ordinal(), penalty=elastic_net(lam, ratio))
+    X, y, coef = fit.model_matrix().to_numpy()[:, 1:], data["y"].to_numpy(), fit.coef.to_numpy()
+
+    def loglik(b):
+        cuts, eta = np.array([-np.inf, *b[:3], np.inf]), X @ b[3:]
+        return np.log(
+            np.exp(log_expit(cuts[y + 1] - eta)) - np.exp(log_expit(cuts[y] - eta))
+        ).mean()
+
+    assert_balanced(loglik, coef, np.array([0, 0, 0, *X.std(0)]), lam, ratio)
