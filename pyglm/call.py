@@ -8,7 +8,7 @@ from typing import Any, cast
 from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
-from pyglm.families.dispersion import can_model_dispersion, with_dispersion
+from pyglm.families.dispersion import can_model_dispersion, refuse_dispersion, with_dispersion
 from pyglm.formula.strata import split_strata
 from pyglm.formula.tokens import outermost, tokenize
 from pyglm.penalty import Penalty, check_penalty
@@ -96,6 +96,12 @@ def further_formulas(family: Family) -> list[str]:
     """The arguments, such as `zero`, by which a family's other linear predictors get terms."""
     own = [predictor.name for predictor in _predictors(family) if predictor.formula]
     return list(dict.fromkeys([*own, *["dispersion"] * can_model_dispersion(family)]))
+
+
+def check_dispersion(family: Family, arguments: Mapping[str, Any]) -> None:
+    """Explain why a family takes no `dispersion=`, if it was given one."""
+    if arguments.get("dispersion") is not None and "dispersion" not in further_formulas(family):
+        raise refuse_dispersion(family)
 
 
 def with_formulas(

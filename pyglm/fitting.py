@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pyglm.arrays import to_host
-from pyglm.call import Call, further_formulas, with_formulas
+from pyglm.call import Call, check_dispersion, further_formulas, with_formulas
 from pyglm.control import Control
 from pyglm.data.frame import Frame
 from pyglm.families import FamilyLike, as_family, gaussian
@@ -82,6 +82,7 @@ def glm(
     """
     family = as_family(family)
     if formulas:
+        check_dispersion(family, formulas)
         check_keywords("glm", [glm], formulas, further_formulas(family))
     formula, family, further = with_formulas(formula, family, formulas)
     call = Call(

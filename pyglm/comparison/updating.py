@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyglm.call import Call, further_formulas, with_formulas
-from pyglm.comparison.scope import labelled, scope_of, terms_of, updated
+from pyglm.call import Call, check_dispersion, further_formulas, with_formulas
+from pyglm.comparison.scope import labelled, main_terms, scope_of, updated
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
 from pyglm.families import as_family
@@ -47,6 +47,7 @@ def update(fit: Results, formula: str | None, arguments: dict[str, Any]) -> tupl
     """What `Fit.update` asks for, and whether the response or its weights may have changed."""
     family = as_family(arguments.get("family", fit.call.family))
     further = further_formulas(family)
+    check_dispersion(family, arguments)
     check_keywords("glm", [lambda data: None, Call], arguments, further)
     if "family" in arguments:
         arguments["family"] = family
@@ -59,8 +60,7 @@ def update(fit: Results, formula: str | None, arguments: dict[str, Any]) -> tupl
             main, _, later = with_formulas(formula or "", family, {})
             _, arguments["family"], arguments["formulas"] = with_formulas("", family, given | later)
             formula = formula and main
-    old = terms_of(fit.model)
-    old = old.subset(fit.model.term_subsets[""]) if fit.model.term_subsets else old
+    old = main_terms(fit.model)
     terms = None if formula is None else updated(old, formula)
     names = ChainMap[str, Any](caller_names(), remembered(fit))  # type: ignore[arg-type]
     request = refit(fit, terms, fit.training, names, **arguments)

@@ -136,7 +136,11 @@ def _pseudo_r2(fit: Results) -> dict[str, float]:
     explained = fit.null_deviance - fit.deviance
     gain = explained / (2 * (fit.family.dispersion or nan))  # in log-likelihood
     null_loglik, n = _ungrouped_loglik(fit) - gain, fit.trials
+    if fit.layout.several and not fit.family.categorical:  # whose trials are not independent
+        null_loglik, n = fit.loglik - gain, fit.nobs
     cox_snell = -expm1(-2 * gain / n)
+    if not fit.family.saturates:  # the others would depend on the response's units
+        explained = null_loglik = nan
     return {
         "r2_deviance": explained / (fit.null_deviance or nan),
         "r2_mcfadden": -gain / (null_loglik or nan),

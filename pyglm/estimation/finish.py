@@ -36,7 +36,7 @@ def finished(iteration: Iteration, rank: Rank, parameter_se: float) -> Solution:
     return solution_at(
         likelihood,
         iteration.coef,
-        max(deviance, 0.0) + iteration.separated.deviance,
+        deviance + iteration.separated.deviance,
         converged,
         iteration.history,
         rank,
@@ -71,7 +71,7 @@ def _step_is_reliable(iteration: Iteration, rank: Rank, point: Point) -> bool:
     # With an intercept this large, a change in eta is lost to rounding.
     intercept = abs(rank.design.shift @ working.to_model(iteration.coef))
     if not (intercept < 1e13 * likelihood.unit or likelihood.linear):
-        return False
+        return intercept < 1e13 * likelihood.totals.unit(likelihood.model_family)
     if working is rank.working or iteration.boundary or point.gram is None:
         return True
     return not lost_in_rounding(working, point.gram)

@@ -94,6 +94,11 @@ class GuardedNewton:
             self.deviance -= iterate.decrement
         self.history.add(self.deviance + self.separated.deviance)
 
+    def separate_along(self, directions: list[Array]) -> None:
+        """Drop the rows that these directions, in the design's columns, prove to be separated."""
+        for direction in directions:
+            self._separate(self.likelihood.working.to_working(direction))
+
     def _separate_without_step(self) -> bool:
         """Test for separation when there is no Newton step to suggest a direction."""
         if self._separate(self.coef):

@@ -20,6 +20,8 @@ from pyglm.estimation.gradient import gradient_iteration
 from pyglm.estimation.iteration import Iteration
 from pyglm.estimation.likelihood import Likelihood, quiet
 from pyglm.estimation.local_optima import best_optimum
+from pyglm.estimation.mean_start import mean_start
+from pyglm.estimation.mixture import better_starts
 from pyglm.estimation.outer import first_family, optimise
 from pyglm.estimation.rank import full_rank
 from pyglm.estimation.safe_start import safe_starts
@@ -29,6 +31,7 @@ from pyglm.estimation.start import plain_guesses, plain_start, sampled_start
 from pyglm.estimation.totals import Totals
 from pyglm.estimation.vector import VectorProblem
 from pyglm.estimation.vector_start import first_point, forms_hessian, objective_of
+from pyglm.estimation.whole_limits import along_intercepts
 from pyglm.families import Family, VectorFamily
 from pyglm.optim.cholesky import Cholesky
 from pyglm.optim.newton import IllConditioned, descend
@@ -36,6 +39,8 @@ from pyglm.optim.objective import Objective, Point
 from pyglm.parallel import serial_blas
 
 Starts = Callable[[], Sequence[Point | None]]
+
+_MOST_RESTARTS = 3  # on all the rows, while none converges
 
 
 def iwls(
@@ -67,12 +72,13 @@ def iwls(
             "Check that any offset is on the link's scale, as log(exposure) is. Else add an "
             "intercept, or choose a link such as the family's default."
         )
-    return min(solutions, key=_merit)
+    best = min(solutions, key=_merit)
+    return along_intercepts(design, best) if isinstance(design, VectorDesign) else best
 
 
 def _merit(found: Solution) -> float:
     """The deviance, with ties to within rounding broken in favour of a converged fit."""
-    return found.deviance - (2 * found.converged + found.flat) * 1e-9 * (found.deviance + 1e-9)
+    return found.deviance - (2 * found.converged + found.flat) * 1e-9 * (abs(found.deviance) + 1e-9)
 
 
 class _Fitter:
@@ -180,6 +186,7 @@ class _VectorFitter(_Fitter):
 
     def _prepared(self) -> tuple[Likelihood, Rank]:
         self.history: list[float] = []
+        self.separating: list[Array] = []  # directions that are known before the iteration
         self.problem, aliased = VectorProblem.of(self.design, self.family, self.totals, self.ranked)
         likelihood = self.problem.likelihood()
         return likelihood, Rank(self.design.flat(), likelihood.working, aliased)
@@ -198,14 +205,37 @@ class _VectorFitter(_Fitter):
         elif forms_hessian(self.problem):
             if warm:
                 yield from self._from(lambda: [self._at(start)])
-            yield from self._from(lambda: [self._first_point(self.likelihood, start)])
+            yield from map(
+                self._best, self._from(lambda: [self._first_point(self.likelihood, start)])
+            )
         else:
             yield self._without_hessian(start)
 
+    def _start_from_mean(self) -> None:
+        if self.family.mean_family is not None and self.problem.start is None:
+            rough = partial(iwls, control=Control(tolerance=1e-4))
+            coef, self.separating = mean_start(
+                self.design, self.family, self.totals.weighted, rough
+            )
+            self.problem = self.problem._replace(start=self.likelihood.working.to_working(coef))
+
+    def _best(self, found: Solution) -> Solution:
+        """That fit or, for a mixture, a better one from a further start."""
+        if len(found.history) == self.control.max_iter:
+            return found
+        for coef in better_starts(self.problem, self.design, found)[:_MOST_RESTARTS]:
+            others = list(self._from(partial(list, [self.likelihood.at(coef, "expected")])))
+            found = min([found, *others], key=_merit)
+            if any(other.converged for other in others):
+                break
+        return found
+
     def _constant(self) -> Array:
+        self._start_from_mean()
         return self.problem.constant(self.problem.statistics())
 
     def _first_point(self, objective: Objective, start: Array | None) -> Point:
+        self._start_from_mean()
         given = None if start is None else self.likelihood.working.to_working(start)
         point, self.history = first_point(self.problem, objective, self.control, given)
         return point
@@ -213,6 +243,7 @@ class _VectorFitter(_Fitter):
     def _begin(self, likelihood: Likelihood, point: Point) -> Iteration:
         iteration = super()._begin(likelihood, point)
         iteration.history += self.history
+        iteration.separate_along(self.separating)
         return iteration
 
     def _without_hessian(self, start: Array | None) -> Solution:

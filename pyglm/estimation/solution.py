@@ -110,7 +110,7 @@ def solution_at(
         likelihood.model_family,
         likelihood.totals,
         working.to_model(coef),
-        max(float(deviance), 0.0),
+        max(float(deviance), 0.0) if likelihood.model_family.saturates else float(deviance),
         bool(converged),
         tuple(history),
         directions=tuple(directions),

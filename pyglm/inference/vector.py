@@ -63,6 +63,7 @@ class Scores(NamedTuple):
         """Inflated by (I - WV)^-power = I + WL g(M) L', g(m) = ((1 - m)^-power - 1) / m."""
         eta, y = map(to_host, (self.predictors.limiting(block), self.predictors.response(block)))
         wt, parts = to_host(unit_weights(block)), self.predictors.family.working(y, eta, "observed")
+        parts = parts._replace(deviance=self.predictors.family.unit_deviance(y, eta))
         deviance, score, weight = (np.where(wt > 0, part * wt, 0.0).T for part in parts)
         variance = np.zeros(weight.shape)
         for part in deviations(self.root, block):
@@ -99,6 +100,7 @@ def _products(scores_of: Callable[[Block], Array], free: list[int], block: Block
 def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The columns of `influence`, with trace(M) for the hat value and det(I - M) for 1 - hat."""
     scores, rank, total = Scores.of(fit, design, "influence()"), fit.rank or nan, fit.deviance
+    total = total if fit.family.saturates else fit.solution.totals.weight  # each row expects 1
     df = fit.df_residual - 1 if fit.df_residual > 1 else nan
 
     @np.errstate(all="ignore")

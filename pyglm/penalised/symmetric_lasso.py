@@ -67,7 +67,7 @@ def _unless_flat(point: Point, likelihood: VectorLikelihood) -> Point:
     That happens when two classes compete only with each other, with coefficients of opposite sign.
     """
     step = point.gram.step
-    decrement = (step @ point.score) / (point.deviance or inf)
+    decrement = (step @ point.score) / (abs(point.deviance) or inf)
     if decrement < 1e-18 and decrement < 1e-14 * likelihood.step_norm(step, point.coef) ** 2:
         return point._replace(gram=point.gram._replace(step=0 * step))
     return point

@@ -63,8 +63,9 @@ class SeveralProblem(Problem):
             0
         ].likelihood()
         # Centring changes only the intercepts, so each slope is one of the working columns.
-        slopes = (smooth.working.to_model(np.eye(len(self.kept))) != 0) & ~free[self.kept, None]
-        l1, l2, self._lasso_weights = (part[self.kept] @ slopes for part in (*strengths, lasso))
+        slopes = abs(smooth.working.to_model(np.eye(len(self.kept)))) * ~free[self.kept, None]
+        l1, self._lasso_weights = (part[self.kept] @ slopes for part in (strengths[0], lasso))
+        l2 = strengths[1][self.kept] @ slopes**2  # a slope may be in units of the response
         vanishes = np.array([bool(own.vanishes) for own in self.layout.predictors])[
             self.vector.predictor
         ]

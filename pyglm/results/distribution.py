@@ -56,7 +56,12 @@ def counts_asked(fit: Results, at: Any) -> Array:
 def probabilities(fit: Results, design: Design, counts: Array) -> Callable[[Block], Array]:
     """The function from a block to each row's probability of each of the counts."""
     family = fit.family
-    if isinstance(family, VectorFamily) and family.discrete:
+    if isinstance(family, VectorFamily):
+        if family.discrete != "counts":
+            raise GLMError(
+                f"type='distribution' is for counts without an upper limit, not for {family!r}. "
+                "Use interval='prediction' or simulate()."
+            )
         predictors = LinearPredictors(fit.layout.vector(design), fit.solution)
 
         def of_several(block: Block) -> Array:
@@ -114,7 +119,9 @@ def prediction_interval(fit: Results, eta: Array, se: Array, weights: Array, wid
     return np.array([_quantile(cumulative, ndtr(z), centre, steps, top) for z in (-width, width)])
 
 
-def vector_interval(family: VectorFamily, eta: Array, width: float) -> Array:
+def vector_interval(
+    family: VectorFamily, eta: Array, se: Array, trials: Array | None, width: float
+) -> Array:
     """Likewise for several linear predictors, which are taken as known."""
     from scipy.special import ndtr
 
@@ -122,8 +129,12 @@ def vector_interval(family: VectorFamily, eta: Array, width: float) -> Array:
         return 1 - family.tails(y, eta[:, rows])[1]
 
     with np.errstate(all="ignore"):
+        eta = eta if trials is None else family.with_trials(eta, trials)
+        ends = [family.quantile(ndtr(z), eta, se) for z in (-width, width)]
+        if ends[0] is not None:
+            return np.array(ends)
         mean = family.mean(eta)[0]
-        steps = np.ones(len(mean)) if family.discrete else None
+        steps = np.ones(len(mean)) if family.discrete and trials is None else trials
         return np.array(
             [
                 _quantile(cumulative, ndtr(z), mean, steps, family.mu_range[1])

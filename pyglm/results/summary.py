@@ -104,6 +104,10 @@ class Summary:
             "",
             f"(Dispersion parameter for {fit.family.title} family taken to be {dispersion})",
         ]
+        if any(own.name == "dispersion" and not own.nuisance for own in fit.layout.predictors):
+            lines = []  # the table has it
+        elif fit.gamma_shape is not None:
+            lines = []  # the shape stands for it
         lines += ["", *deviance_lines(fit), ""]
         lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
         if fit.family.estimated or fit.layout.predictors[-1].nuisance:
@@ -177,11 +181,16 @@ def brief(fit: Results) -> str:
 
 
 def _theta_lines(fit: Results) -> list[str]:
+    if len(fit.layout.predictors) - 1 in fit.limits:  # which has a note
+        return []
     if fit.theta == inf:
         return ["Theta is infinite: the counts are not overdispersed, and this is the Poisson fit."]
-    decimals = max(2 - int(np.floor(np.log10(fit.theta_se))), 0) if fit.theta_se > 0 else 3
-    theta, se = (f"{value:.{decimals}f}" for value in (fit.theta, fit.theta_se))
-    lines = ["", f"{'Theta':>19}:  {theta} ", f"{'Std. Err.':>19}:  {se} ", ""]
+    name, estimate, error = "Theta", fit.theta, fit.theta_se
+    if fit.gamma_shape is not None:
+        name, estimate, error = "Shape", fit.gamma_shape, fit.gamma_shape_se
+    decimals = max(2 - int(np.floor(np.log10(error))), 0) if error > 0 else 3
+    theta, se = (f"{value:.{decimals}f}" for value in (estimate, error))
+    lines = ["", f"{name:>19}:  {theta} ", f"{'Std. Err.':>19}:  {se} ", ""]
     twice = round(2 * fit.loglik, 3)
     shown = max(len(format_number(twice, 7).partition(".")[2].partition("e")[0]), decimals)
     return [*lines, f" 2 x log-likelihood:  {twice:.{shown}f} ", ""]
@@ -199,8 +208,11 @@ def fit_notes(fit: Results) -> list[str]:
         notes.append("The likelihood is conditional on the number of cases in each stratum.")
     if isinstance(fit.correlation, float):
         notes.append(f"Working correlation: {fit.call.correlation}, {fit.correlation:.4g}.")
-    if fit.separation:
-        notes.append(f"Separation: the estimates of {listing(fit.separation, 10)} are infinite.")
+    if not fit.family.saturates:
+        notes.append("The deviances are -2 times the log-likelihood.")
+    notes += fit.limits.values()
+    if separation := fit.unexplained_separation:
+        notes.append(f"Separation: the estimates of {listing(separation, 10)} are infinite.")
     if fit.boundary:
         notes.append("The optimum is on the boundary: some means are at the edge of their range.")
     if not fit.converged:
