@@ -1,6 +1,7 @@
 """The commands' arguments and help."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter, _ArgumentGroup
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import pyglm
@@ -67,10 +68,9 @@ def _fit(command: ArgumentParser) -> None:
     add("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + log(z) * group"')
     add("--save", metavar="FILE", help="save the model as JSON, without its rows")
     add("--json", action="store_true", help="print one JSON object in place of the summary")
-    robust = command.add_mutually_exclusive_group().add_argument
-    robust("--vcov", choices=["HC0", "HC1", "HC2", "HC3"], help="print robust standard errors")
-    robust("--cluster", metavar="COLUMN", action="append", help="or clustered ones (repeatable)")
     _model(command.add_argument_group("the model").add_argument)
+    _further(command.add_argument_group("further linear predictors").add_argument)
+    _covariance(command.add_argument_group("standard errors").add_argument)
     _penalty(command.add_argument_group("penalties"))
     _reading(command.add_argument_group("reading DATA").add_argument)
     add = command.add_argument_group("computing").add_argument
@@ -82,13 +82,14 @@ def _fit(command: ArgumentParser) -> None:
     add("--device", metavar="D", help="cuda, to fit on a GPU")
 
 
-def _model(add: Any) -> None:
+def _model(add: Callable[..., Action]) -> None:
     add(
         "-f",
         "--family",
         metavar="F",
         default="gaussian",
-        help=f"{', '.join(FAMILIES)} (default: gaussian)",
+        help=f"{', '.join(FAMILIES)}; or one within another, such as "
+        '"zero_inflated(negative_binomial)" (default: gaussian)',
     )
     add(
         "--link",
@@ -117,7 +118,24 @@ def _model(add: Any) -> None:
     )
 
 
-def _penalty(group: Any) -> None:
+def _further(add: Any) -> None:
+    add("--zero", metavar="TERMS", help='of a zero_inflated or hurdle zero part, such as "~ z"')
+    add("--dispersion", metavar="TERMS", help="of the log dispersion, precision or theta")
+    add("--nominal", metavar="TERMS", help="of an ordinal model, without proportional odds")
+
+
+def _covariance(add: Any) -> None:
+    add("--vcov", choices=["HC0", "HC1", "HC2", "HC3", "HAC"], help="robust standard errors")
+    add("--cluster", metavar="COLUMN", action="append", help="clustered ones (repeatable)")
+    add(
+        "--correlation",
+        choices=["exchangeable", "ar1", "unstructured", "independence"],
+        help="with --cluster, the working correlation of a GEE",
+    )
+    add("--time", metavar="COLUMN", help="which orders a cluster's rows for it")
+
+
+def _penalty(group: _ArgumentGroup) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     for name in ("ridge", "lasso", "elastic-net"):
         add(f"--{name}", metavar="LAMBDA", type=float, help=f"the strength of the {name} penalty")
@@ -138,9 +156,9 @@ def _predict(command: ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="the CSV file to write (default: standard output)")
     add(
         "--type",
-        choices=["response", "link", "class", "terms"],
+        choices=["response", "link", "class", "terms", "count", "zero", "dispersion"],
         default="response",
-        help="the mean (the default), linear predictor, likeliest label or terms' shares",
+        help="the mean (the default), linear predictor, likeliest label, terms' shares, or a part",
     )
     add("--se", action="store_true", help="add standard errors and confidence intervals")
     add("--level", metavar="P", type=float, help="the intervals' level (default: 0.95)")
@@ -162,7 +180,7 @@ def _predict(command: ArgumentParser) -> None:
     _reading(command.add_argument_group("reading DATA").add_argument)
 
 
-def _reading(add: Any) -> None:
+def _reading(add: Callable[..., Action]) -> None:
     add("--sep", metavar="CHAR", help=r"the separator of fields, \t for tabs (default: detected)")
     add("--decimal", metavar="CHAR", help="the decimal mark (default: .)")
     add("--thousands", metavar="CHAR", help="the mark between thousands")

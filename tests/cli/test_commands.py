@@ -81,6 +81,17 @@ def test_the_manuals_commands(run):
         ("-f quasi --variance mu --link log", {"family": "quasipoisson"}),
         ("--contrasts Gender=sum --threads 1 --memory 0", {"contrasts": {"Gender": "sum"}}),
         ("-f poisson --method firth", {"family": "poisson", "method": "firth"}),
+        ("--dispersion '~ Age'", {"dispersion": "~ Age"}),
+        (
+            "-f 'hurdle(negative_binomial)' --theta 4 --zero Age",
+            {"family": pyglm.hurdle(pyglm.negative_binomial(4)), "zero": "~ Age"},
+        ),
+        ("-f 'poisson()' --vcov HC3", {"family": "poisson", "vcov": "HC3"}),
+        ("--cluster Age --cluster Visits", {"cluster": ["Age", "Visits"]}),
+        (
+            "--cluster Age --correlation exchangeable",
+            {"cluster": "Age", "correlation": "exchangeable"},
+        ),
         ("--lasso 0.3", {"penalty": pyglm.lasso(0.3)}),
         (
             "--elastic-net 1 --l1-ratio 0.2 --no-standardize",
@@ -122,6 +133,24 @@ def test_separation_is_one_warning_and_strict_json(capsys):
     assert set(found["coef"].values()) == {None} and found["aliased"] == ["I(2 * Age)"]
     assert err.startswith("pyglm: warning: Separation") and err.count("\n") == 1
     assert "--method 'firth'" in err
+
+
+def test_further_linear_predictors(run):
+    run("fit ads.csv 'I(Age / 100) ~ Visits | Gender' -f beta --save m.json")
+    fit = glm("I(Age / 100) ~ Visits | Gender", ADS, "beta")
+    found = table(run("predict m.json ads.csv --type dispersion"))
+    assert_allclose(found["prediction"], fit.predict(type="dispersion"))
+    found = run("fit ads.csv 'pmin(Visits, 2) ~ Age' -f ordinal --nominal '~ Gender' --json")
+    fit = glm("pmin(Visits, 2) ~ Age", ADS, "ordinal", nominal="~ Gender")
+    assert json.loads(found)["coef"] == pytest.approx(fit.coef.to_dict())
+
+
+def test_a_gee_in_time(run):
+    rows = ADS.assign(id=ADS.index // 4, t=ADS.index * 3 % 4)
+    rows.to_csv("panel.csv", index=False)
+    found = run("fit panel.csv 'Visits ~ Age' --cluster id --correlation ar1 --time t --json")
+    fit = glm("Visits ~ Age", rows, cluster="id", correlation="ar1", time="t")
+    assert json.loads(found)["se"] == pytest.approx(fit.se.to_dict())
 
 
 def test_a_multinomial(run):
@@ -214,6 +243,11 @@ def test_a_message_names_the_option_that_helps(written, message, options, run):
         ("fit ads.csv 'Age ~ Vists'", 1, "Did you mean 'Visits'"),
         ("fit ads.csv 'Age ~ Visits Gender'", 1, "See 'Gender' in"),
         ("fit ads.csv 'Age ~ 1' -f poison", 1, "--family 'poison' is not known"),
+        ("fit ads.csv 'Age ~ 1' --zero Visits", 1, "--zero belongs to --family zero_inflated"),
+        ("fit ads.csv 'Age ~ 1' -f poisson --dispersion 1", 1, "--dispersion needs a likelihood"),
+        ("fit ads.csv 'Age ~ 1' -f 'gamma(log)'", 1, "For a link, use --link"),
+        ("fit ads.csv 'Age ~ 1' -f 'tweedie(p=2)'", 1, "must be a name"),
+        ("fit ads.csv 'Age ~ 1' --correlation ar1", 1, "--correlation needs --cluster"),
         ("fit ads.csv 'Age ~ 1' --theta 2", 1, "--theta belongs to --family negative_binomial"),
         ("fit ads.csv 'Age ~ 1' --max-iter 0", 1, "--max-iter 0 must"),
         ("fit ads.csv 'Age ~ 1' --save absent/m.json", 1, "folder that exists"),
