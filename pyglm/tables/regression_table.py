@@ -104,7 +104,9 @@ def regression_table(
         titles = [str(title)] * (len(named) > 1 or isinstance(fits, Mapping))
         parts = _by_predictor(fit, not ratio if intercept is None else intercept)
         for i, (predictor, places) in enumerate(parts):
-            names = titles + [label(predictor.name)] * fit.layout.several
+            names = titles + [label(predictor.name)] * (
+                fit.layout.several and not predictor.location
+            )
             prefix = ", ".join(names) + ": " * bool(names)
             heading = prefix + (_ratio_name(fit, predictor) if ratio else "Estimate") + interval
             estimates, tests = _cells(table, places, ratio, digits)
@@ -142,7 +144,8 @@ def _by_predictor(
     layout, terms = fit.layout, list(_terms(fit.model))
     for k, predictor in enumerate(layout.predictors):
         shown = layout.column[layout.reported], layout.predictor[layout.reported]
-        positions = {int(shown[0][i]): int(i) for i in np.flatnonzero(shown[1] == k)}
+        own = np.flatnonzero(shown[1] == k)
+        positions = dict(zip(shown[0][own].tolist(), own.tolist(), strict=True))
         places = {
             row: positions.get(column)
             for term in terms
@@ -150,7 +153,11 @@ def _by_predictor(
             for row, column in term.items()
             if intercept or row.variables != (_INTERCEPT,)
         }
-        if not (predictor.fixed or predictor.nuisance):
+        if predictor.location:  # thresholds are further rows of its column
+            others = (layout.predictor < k) & (intercept | (layout.assign > 0))
+            rows = {_Row((layout.names[j],), ("",)): int(j) for j in np.flatnonzero(others)}
+            yield predictor, {**rows, **places}
+        elif not (predictor.fixed or predictor.nuisance or layout.predictors[-1].location):
             yield predictor, places
 
 

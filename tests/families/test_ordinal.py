@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from pyglm import (
     load,
     multinomial,
     ordinal,
-    ridge,
+    regression_table,
     step,
     survey,
 )
@@ -298,7 +299,6 @@ def test_refusals(rows):
         "distribution function": lambda: ordinal("log"),
         "ordinal needs labels": lambda: glm("x ~ z", rows, ordinal()),
         "two or more": lambda: glm("y ~ z", rows[rows.y == 1], ordinal()),
-        "no penalty": lambda: glm("y ~ z", rows, ordinal(), penalty=ridge(1)),
         "is for ordinal": lambda: glm("y ~ z", rows).nominal_test(),
     }.items():
         with pytest.raises(GLMError, match=message):
@@ -375,6 +375,13 @@ def test_saving_files_and_matrices(fit, rows, tmp_path):
     assert_allclose(fit.update(data=str(tmp_path / "part*.csv")).tidy(), fit.tidy(), rtol=1e-6)
     plain = glm_fit(rows[["x", "z"]], rows.y, ordinal(), add_intercept=True)
     assert_allclose(plain.coef, glm("y ~ x + z", rows, ordinal()).coef)
+
+
+def test_a_regression_table_has_one_column(fit):
+    text = str(regression_table([fit], digits=3))
+    assert text.count("Estimate") == 1
+    for name, estimate in fit.coef.filter(regex=r"\||x").items():
+        assert re.search(rf"^{re.escape(name)} +{estimate:.3f} ", text, re.MULTILINE)
 
 
 def test_plots(fit):
