@@ -28,7 +28,7 @@ class ChunkedRows(Rows):
         raise NotImplementedError
 
     def tasks(self) -> Iterable[Task]:
-        """Runs of blocks. They depend on the rows alone, never on the number of threads."""
+        """Groups of consecutive blocks, which do not depend on the number of threads."""
         keep_scratch_memory()
         for chunk in self.chunks():
             size = chunk.block_rows()
@@ -38,7 +38,9 @@ class ChunkedRows(Rows):
 
     def _run(self, work: Callable[[Iterable[Block]], T]) -> Iterator[T]:
         with serial_blas():
-            yield from ordered_map(lambda task: _quietly(work, task()), self.tasks(), self.threads)
+            yield from ordered_map(
+                lambda task: _without_warnings(work, task()), self.tasks(), self.threads
+            )
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         for results in self._run(lambda blocks: list(map(function, blocks))):
@@ -86,15 +88,15 @@ class MemoryRows(ChunkedRows):
         if self.n * self.work > _KEPT_VALUES or len(self._blocks()) > 1:
             return super()._run(work)
         with serial_blas():
-            return iter([_quietly(work, self._loaded)])
+            return iter([_without_warnings(work, self._loaded)])
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         if self.n * self.work <= TINY_VALUES:
-            return _quietly(function, self._blocks()[0])
+            return _without_warnings(function, self._blocks()[0])
         if self.n * self.work > _KEPT_VALUES or len(self._blocks()) > 1:
             return super().reduce(function, combine)
         with serial_blas():
-            return _quietly(function, self._loaded[0])
+            return _without_warnings(function, self._loaded[0])
 
     def sample(self, size: int) -> Rows:
         return MemoryRows(self.chunk.take(spread_positions(self.n, size / self.n)), self.threads)
@@ -110,8 +112,8 @@ class MemoryRows(ChunkedRows):
         return rows
 
 
-@np.errstate(all="ignore")  # a trial step may overflow; its deviance tells
-def _quietly(function: Callable[[S], T], argument: S) -> T:
+@np.errstate(all="ignore")  # a trial step may overflow; its deviance shows that
+def _without_warnings(function: Callable[[S], T], argument: S) -> T:
     return function(argument)
 
 

@@ -53,7 +53,7 @@ class DeviceRows(Rows):
 
     def sample(self, size: int) -> Rows:
         parts = self.map(lambda block: _take(block, spread_positions(len(block.y), size / self.n)))
-        return _held(parts, self.work)
+        return _coalesced(parts, self.work)
 
     def with_values(self, **values: Array) -> Rows:
         def extended(load: Callable[[], Block], rows: slice) -> Block:
@@ -62,8 +62,8 @@ class DeviceRows(Rows):
             return block.with_values(**added)
 
         ends = pairwise(accumulate(self.map(lambda block: len(block.y)), initial=0))
-        runs = zip(self.blocks, starmap(slice, ends), strict=True)
-        return DeviceRows([partial(extended, *run) for run in runs], self.n, self.work)
+        pairs = zip(self.blocks, starmap(slice, ends), strict=True)
+        return DeviceRows([partial(extended, *pair) for pair in pairs], self.n, self.work)
 
 
 def solver_on(device: Any, matrix: Array) -> Callable[[Array], Array] | None:
@@ -84,7 +84,7 @@ def on_device(rows: Rows, name: Any) -> Rows:
     import torch
 
     try:
-        return _held(map(partial(_uploaded, device), rows.map(_loaded)), rows.work)
+        return _coalesced(map(partial(_uploaded, device), rows.map(_loaded)), rows.work)
     except torch.OutOfMemoryError:
         raise GLMError(
             f"The {rows.n:,} rows do not fit in the memory of device={name!r}. "
@@ -117,7 +117,7 @@ def _take(block: Block, positions: Array) -> Block:
     return Block(block.dense_rows(rows), block.rest and block.rest.take(rows), values)
 
 
-def _held(blocks: Iterable[Block], work: int) -> DeviceRows:
+def _coalesced(blocks: Iterable[Block], work: int) -> DeviceRows:
     """Small blocks, joined into large ones."""
     joined, waiting, rows = list[Block](), [], 0
     for block in blocks:

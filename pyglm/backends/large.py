@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, chain, pairwise
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import pandas as pd
@@ -15,12 +15,23 @@ from pyglm.backends.progress import Progress
 from pyglm.control import Control
 from pyglm.data.convert import library
 from pyglm.data.frame import Frame
-from pyglm.data.partition import Column, Partition, PartitionFrame, Types, evened, joined
+from pyglm.data.partition import (
+    Column,
+    MixedTypesError,
+    Partition,
+    PartitionFrame,
+    Types,
+    evened,
+    joined,
+)
 from pyglm.data.text import spelling_of
 from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError, suggestion
 from pyglm.io.files import Files, files
 from pyglm.io.prefetch import prefetched
+
+if TYPE_CHECKING:
+    from pyglm.io.reader import Reader
 
 
 class LargeTable:
@@ -30,7 +41,7 @@ class LargeTable:
 
     def __init__(self, control: Control) -> None:
         self.control, self.progress = control, Progress(control.progress)
-        self.sizes: list[int] = []  # the rows of each part, once they have been read
+        self.sizes: list[int] = []  # the rows of each partition, once they have been read
         self.loaded: list[str] = []
         self._parts: Partitions | None = None
 
@@ -39,7 +50,7 @@ class LargeTable:
         raise NotImplementedError
 
     def _read(self, names: Sequence[str], types: Types) -> tuple[Partitions, list[tuple[int, int]]]:
-        """The parts, with how many rows each has, and how many columns that are not all gaps."""
+        """The partitions, with each one's number of rows, and of columns not entirely missing."""
         shapes = []
 
         def noted(part: Partition) -> Partition:
@@ -58,7 +69,7 @@ class LargeTable:
             raise GLMError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
 
     def parts(self, names: Iterable[str] = ()) -> Partitions:
-        """Parts that hold at least these columns, and none of which is empty."""
+        """Partitions that hold at least these columns, and none of which is empty."""
         wanted = list(dict.fromkeys([*self.loaded, *names]))
         self.check(wanted)
         if self._parts is None or wanted != self.loaded:
@@ -83,22 +94,23 @@ class LargeTable:
             )
 
     def divided(self, columns: dict[str, Column]) -> list[dict[str, Column]]:
-        """Columns with a value for each row, cut as the parts are."""
+        """Columns with a value for each row, split as the partitions are."""
         whole = Partition(columns, pd.RangeIndex(sum(self.sizes)))
         ends = pairwise(accumulate(self.sizes, initial=0))
-        return [whole.take(slice(*run)).columns for run in ends]
+        return [whole.take(slice(*bounds)).columns for bounds in ends]
 
 
 class FileTable(LargeTable):
     def __init__(self, source: Files, control: Control) -> None:
         super().__init__(control)
-        self.source, first = source, source.opened(source.paths[0])
+        self.source, first = replace(source, padded={}), source.opened(source.paths[0])
         self.columns = first.columns
-        self._spelt, self._first = list(first.columns), cast(Any, first)
+        self._spelt = list(first.columns)
+        self._first: Reader | None = first
 
     def read_as(self, types: Mapping[str, ColumnType], every_line: bool = False) -> None:
         """These are new rows for a model whose columns had these types."""
-        self.source = replace(self.source, expected=types, every_line=every_line)
+        self.source = replace(self.source, expected=types, every_line=every_line, padded={})
         self.adopt(types)
 
     def adopt(self, names: Collection[str]) -> None:
@@ -112,6 +124,17 @@ class FileTable(LargeTable):
     def stream(self, names: Sequence[str], types: Types) -> Iterator[Partition]:
         first, self._first = self._first, None
         return evened(prefetched(self.source.parts(names, first)), types)
+
+    def _read(self, names: Sequence[str], types: Types) -> tuple[Partitions, list[tuple[int, int]]]:
+        """Read again if a late row shows that earlier whole numbers were codes, or the reverse."""
+        padded = dict(self.source.padded)
+        try:
+            return super()._read(names, types)
+        except MixedTypesError:
+            if padded == self.source.padded:
+                raise
+        types.examples.clear()
+        return self._read(names, types)
 
 
 class FrameTable(LargeTable):
@@ -170,7 +193,7 @@ class Gathered(PartitionFrame):
         self.table, self.keys = table, {name: name for name in table.columns}
 
     @cached_property
-    def index(self) -> Any:
+    def index(self) -> pd.Index:
         indexes = list(self.table.parts().map(lambda part: part.index))
         return indexes[0].append(indexes[1:]) if indexes else pd.RangeIndex(0)
 
@@ -186,7 +209,7 @@ class Gathered(PartitionFrame):
         return self.data[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only the columns that were used travel."""
+        """Pickle only the columns that were used."""
         return (
             PartitionFrame,
             (self.data, self.index),
@@ -215,11 +238,11 @@ def large_table(data: Any, control: Control) -> LargeTable | None:
     return None
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return library(data) in ("dask", "dask_expr")
 
 
-def _is_table(data: Any) -> bool:
+def _is_table(data: object) -> bool:
     return hasattr(data, "columns")
 
 

@@ -1,9 +1,9 @@
-"""One object for each part of a large table, and functions mapped over them where they live."""
+"""One object for each partition of a large table, with functions mapped over them in place."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pyglm.arrays import Array
 from pyglm.backends.chunked import ChunkedRows
@@ -14,20 +14,23 @@ from pyglm.design.chunk import Chunk
 from pyglm.design.rows import Rows
 from pyglm.parallel import cores, ordered_map
 
-_MOST_THREADS = 4  # each holds a whole part, and its temporaries
+_MOST_THREADS = 4  # each holds a whole partition, and its temporaries
 _WRITERS = 2  # which keep up with any reader
 
 
 class EncodedPartition(NamedTuple):
-    """A part, encoded. The chunk's centre is filled in once all parts have been seen."""
+    """An encoded partition. The chunk's centre is set once all partitions have been seen."""
 
     chunk: Chunk
-    rows: Array | None = None  # the positions in the part of the chunk's rows; None for all
+    rows: Array | None = None  # the positions in the partition of the chunk's rows; None for all
     chosen: Array | None = None  # those that `subset` chose; None for all
 
 
 class Partitions:
-    """A function gets each object, and that of every `beside`: other parts, or a plain list."""
+    """A function is called with each object, and the matching one from each of `others`.
+
+    Those are further `Partitions`, or plain lists.
+    """
 
     items: list[Any]  # handles
     progress: Progress
@@ -35,22 +38,22 @@ class Partitions:
     def __len__(self) -> int:
         return len(self.items)
 
-    def map(self, function: Callable[..., Any], *beside: Any) -> Iterator[Any]:
+    def map(self, function: Callable[..., Any], *others: Any) -> Iterator[Any]:
         """The results, in order. They come here, so they should be small."""
         raise NotImplementedError
 
-    def derive(self, function: Callable[..., Any], *beside: Any) -> tuple["Partitions", list[Any]]:
-        """For a function that gives a pair: its first results stay, and its second come here."""
+    def derive(self, function: Callable[..., Any], *others: Any) -> tuple["Partitions", list[Any]]:
+        """Map a function that returns pairs: the firsts as new partitions, the seconds here."""
         raise NotImplementedError
 
     def rows(self, sizes: Sequence[int], work: int, centre: Array) -> Rows:
-        """The rows of these parts, which are `EncodedPartition`s of those sizes."""
+        """The rows of these partitions, which are `EncodedPartition`s of those sizes."""
         raise NotImplementedError
 
-    def only(self, positions: Iterable[int]) -> "Partitions":
+    def only(self, positions: Iterable[int]) -> Self:
         return self.holding([self.items[i] for i in positions])
 
-    def holding(self, items: list[Any]) -> "Partitions":
+    def holding(self, items: list[Any]) -> Self:
         other = copy(self)
         other.items = items
         return other
@@ -62,7 +65,7 @@ class Partitions:
 
 
 class LocalPartitions(Partitions):
-    """Parts on this machine."""
+    """Partitions on this machine."""
 
     def __init__(self, items: Iterable[Any], control: Control, progress: Progress) -> None:
         self.budget, self.threads, self.progress = Budget(control.memory), control.threads, progress
@@ -74,23 +77,23 @@ class LocalPartitions(Partitions):
     def __iter__(self) -> Iterator[Any]:
         return (stored.load({}) for stored in self.items)
 
-    def map(self, function: Callable[..., Any], *beside: Any) -> Iterator[Any]:
-        return self._run(lambda arguments, _: function(*arguments), beside)
+    def map(self, function: Callable[..., Any], *others: Any) -> Iterator[Any]:
+        return self._run(lambda arguments, _: function(*arguments), others)
 
-    def derive(self, function: Callable[..., Any], *beside: Any) -> tuple[Partitions, list[Any]]:
+    def derive(self, function: Callable[..., Any], *others: Any) -> tuple[Partitions, list[Any]]:
         spills = Spills()
 
         def keep(arguments: list[Any], known: Known) -> tuple[Stored, Any]:
             item, note = function(*arguments)
             return Stored(item, self.budget, spills.own, known), note
 
-        items, notes = zip(*self._run(keep, beside), strict=True)
+        items, notes = zip(*self._run(keep, others), strict=True)
         return self.holding(list(items)), list(notes)
 
-    def _run(self, work: Callable[[list[Any], Known], Any], beside: Sequence[Any]) -> Iterator[Any]:
+    def _run(self, work: Callable[[list[Any], Known], Any], others: Sequence[Any]) -> Iterator[Any]:
         def run(i: int) -> Any:
             known: Known = {}
-            sides = (self, *beside)
+            sides = (self, *others)
             return work(
                 [s.items[i].load(known) if isinstance(s, Partitions) else s[i] for s in sides],
                 known,
@@ -108,10 +111,10 @@ class LocalPartitions(Partitions):
 
 
 class StoredRows(ChunkedRows):
-    def __init__(self, pieces: Any, n: int, work: int, centre: Array) -> None:
-        self.pieces, self.n, self.work, self.centre = pieces, n, work, centre
-        self.threads = pieces.threads
+    def __init__(self, partitions: LocalPartitions, n: int, work: int, centre: Array) -> None:
+        self.partitions, self.n, self.work, self.centre = partitions, n, work, centre
+        self.threads = partitions.threads
 
     def chunks(self) -> Iterable[Chunk]:
-        for piece in self.pieces.progress.track(self.pieces, len(self.pieces)):
-            yield replace(piece.chunk, centre=self.centre)
+        for partition in self.partitions.progress.track(self.partitions, len(self.partitions)):
+            yield replace(partition.chunk, centre=self.centre)

@@ -16,20 +16,20 @@ _ALIGNMENT = 64
 
 
 class Budget:
-    """Bytes of memory, each of which comes back when its array is freed."""
+    """A limit on bytes in memory. An array counts against it until it is freed."""
 
     def __init__(self, size: float) -> None:
         self._size = size
-        self._held: dict[int, int] = {}
+        self._counted: dict[int, int] = {}
         self._lock = threading.Lock()
 
     def admit(self, data: Array) -> bool:
         """Whether there is room for these bytes, which are then counted."""
         with self._lock:
-            if sum(list(self._held.values())) + len(data) > self._size:
+            if sum(list(self._counted.values())) + len(data) > self._size:
                 return False
-            self._held[id(data)] = len(data)
-        weakref.finalize(data, self._held.pop, id(data), None)
+            self._counted[id(data)] = len(data)
+        weakref.finalize(data, self._counted.pop, id(data), None)
         return True
 
 
@@ -105,9 +105,9 @@ class Stored:
         views: dict[Span, Array] = {}
         for spill in {span.spill for span in spans}:
             views |= spill.mapped([span for span in spans if span.spill is spill])
-        shell, *arrays = (views[p] if isinstance(p, Span) else p for p in self._places)
+        header, *arrays = (views[p] if isinstance(p, Span) else p for p in self._places)
         known.update(zip(map(_address, arrays), self._places[1:], strict=True))
-        return pickle.loads(shell, buffers=arrays)
+        return pickle.loads(header, buffers=arrays)
 
     @property
     def in_memory(self) -> bool:
@@ -117,9 +117,9 @@ class Stored:
 def pickled(item: Any) -> list[Array]:
     """The bytes of an object without its arrays, then those of each array, not copied."""
     buffers: list[pickle.PickleBuffer] = []
-    shell = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
+    header = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
     return [
-        np.frombuffer(data, np.uint8) for data in (memoryview(shell), *(b.raw() for b in buffers))
+        np.frombuffer(data, np.uint8) for data in (memoryview(header), *(b.raw() for b in buffers))
     ]
 
 

@@ -18,8 +18,8 @@ def tensor_rows(X: Array, centre: Array, values: dict[str, Array]) -> DeviceRows
     }
     n, work = len(X), X.shape[1] + 1
     size = max(BLOCK_VALUES // work, 1) if X.is_cuda else max(2**20 // work, 1024)
-    runs = [slice(start, start + size) for start in range(0, n, size)]
-    return DeviceRows([partial(kind, X, centre, values, run) for run in runs], n, work)
+    slices = [slice(start, start + size) for start in range(0, n, size)]
+    return DeviceRows([partial(kind, X, centre, values, rows) for rows in slices], n, work)
 
 
 class _Centred(Block):

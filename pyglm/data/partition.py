@@ -1,4 +1,4 @@
-"""A run of a large table's rows, held compactly and apart from the library that it came from."""
+"""Consecutive rows of a large table, stored compactly whatever library they came from."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,24 +16,25 @@ from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Multi, Variable, code_type
 from pyglm.errors import GLMError, listing
 
-Column: TypeAlias = (
-    Any  # an array of numbers, a Factor, or a pandas array of dates or of long integers
-)
+# An array of numbers, a Factor, or a pandas array of dates or of long integers.
+Column: TypeAlias = Any
 
 MIXED_OFFSETS = timezone(timedelta(seconds=0), "several offsets")  # the clock times are then lost
-MOST_ROWS = 2**18  # in a part
+MOST_ROWS = 2**18  # in a partition
 _MOST_VALUES = 2**22
 
 
 @dataclass(frozen=True)
 class Partition:
     columns: dict[str, Column]
-    index: Any
+    index: pd.Index
     origin: str = ""  # the file that it came from, for messages
 
     @classmethod
     def of(cls, frame: Frame, names: Iterable[str]) -> "Partition":
-        return cls({name: compact(frame.column(name), name) for name in names}, frame.index)
+        """These columns of a frame. Those of an empty frame have no type."""
+        columns = {k: compact(frame.column(k), k) if frame.n else np.empty(0) for k in names}
+        return cls(columns, frame.index)
 
     @property
     def n(self) -> int:
@@ -56,9 +57,11 @@ class Partition:
         return {name: value for name, value in present.items() if len(value)}
 
     def filled(self, examples: dict[str, Column]) -> "Partition":
-        """With each column that is all gaps, and so has no type, given that of its example."""
+        """Give each column that is entirely missing, and so has no type, its example's type."""
         blank = examples.keys() & self.columns.keys() - self.examples.keys()
-        return replace(self, columns=self.columns | {k: _gaps(examples[k], self.n) for k in blank})
+        return replace(
+            self, columns=self.columns | {k: _all_missing(examples[k], self.n) for k in blank}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "examples"}
@@ -67,7 +70,7 @@ class Partition:
 class PartitionFrame(Frame):
     """A frame of compact columns."""
 
-    def __init__(self, columns: dict[str, Column], index: Any) -> None:
+    def __init__(self, columns: dict[str, Column], index: pd.Index) -> None:
         super().__init__(columns, index)
         self.n = len(index)
 
@@ -75,12 +78,15 @@ class PartitionFrame(Frame):
         return super().column(name)
 
     def protect(self) -> None:
-        """Its columns are our own."""
+        """Nothing to do: the caller cannot edit these columns."""
 
-    def column(self, name: str) -> Any:
+    def read_text(self, expressions: Iterable[str], threads: int | None) -> None:
+        """Nothing to do: text is already factorised, and a trip through pandas would retype it."""
+
+    def column(self, name: str) -> pd.Series:
         return pd.Series(as_pandas(self.compact(name)), self.index, name=name, copy=False)
 
-    def series(self, name: str) -> Any:
+    def series(self, name: str) -> pd.Series:
         if str(getattr(getattr(self.compact(name), "dtype", None), "tz", "")) == str(MIXED_OFFSETS):
             raise GLMError(
                 f"{name!r} has times with several UTC offsets, as summer time gives. Name their "
@@ -94,8 +100,12 @@ class PartitionFrame(Frame):
         return self.variables[name]
 
 
+class MixedTypesError(GLMError):
+    """A column has different types in two partitions."""
+
+
 class Types:
-    """The type of each column, which every part must share."""
+    """The type of each column, which every partition must share."""
 
     def __init__(self) -> None:
         self.examples: dict[str, Column] = {}
@@ -104,7 +114,7 @@ class Types:
         for name, value in examples.items():
             known = self.examples.setdefault(name, value)
             if _kind(known) != _kind(value):
-                raise GLMError(
+                raise MixedTypesError(
                     f"{name!r} holds {_kind(known)}, such as {listing(as_pandas(known))}, but "
                     f"{_kind(value)} {place}, such as {listing(as_pandas(value))}. Give it one "
                     f"type throughout; for files, files(..., text=[{name!r}]) reads it as labels."
@@ -112,6 +122,7 @@ class Types:
 
 
 def compact(values: Any, name: str) -> Column:
+    """A column of any library as a `Column`."""
     if library(values) == "polars" and values.dtype.is_temporal():
         values = values.to_pandas()
     if library(values) == "pyarrow":
@@ -138,7 +149,7 @@ def labels(text: Any) -> Factor:
 
 
 def joined(parts: Sequence[Partition]) -> Partition:
-    """The rows of parts whose types agree, copied into one."""
+    """The rows of partitions whose types agree, copied into one."""
     examples = {name: value for part in parts for name, value in part.examples.items()}
     untyped = dict.fromkeys(parts[0].columns, np.empty(0))
     parts = [part.filled(untyped | examples) for part in parts]
@@ -151,7 +162,7 @@ def part_rows(columns: int) -> int:
 
 
 def evened(parts: Iterable[Partition], types: Types) -> Iterator[Partition]:
-    """The same rows in parts of one size, so that how they arrived changes no digit."""
+    """Repartition to equal sizes, so that results do not depend on how the rows arrived."""
     waiting: list[Partition] = []
     count = start = 0
     for part in parts:
@@ -219,7 +230,7 @@ def _first_value(column: Column) -> Column:
     return _take(column, rows)
 
 
-def _gaps(example: Column, n: int) -> Column:
+def _all_missing(example: Column, n: int) -> Column:
     if isinstance(example, Factor):
         return replace(example, codes=np.full(n, -1, np.int8))
     if isinstance(example, np.ndarray):

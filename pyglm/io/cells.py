@@ -1,4 +1,4 @@
-"""The cells of a text file's column, as numbers, truth values, dates or labels.
+"""The cells of a text file's column, as numbers, logical values, dates or labels.
 
 DuckDB hands them over as text, because its own casts are lenient: in a column that starts with
 whole numbers it rounds 1.5 to 2, and it reads "yes", "no" and "F" as truth values.
@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -23,6 +22,7 @@ from pyglm.data.text import MISSING, tidied
 from pyglm.data.variables import PADDED, Factor, logical
 from pyglm.errors import GLMError, warn
 from pyglm.io.options import ReadOptions
+from pyglm.io.reader import without_na
 
 _NO_NUMBER = ("na", "n/a", "#n/a", "n.a.", "null", "none", "missing", ".", "?")
 _ZERO_OR_NOT = ("-", "--", "nil", "\N{EN DASH}", "\N{EM DASH}")  # which accounts write for 0
@@ -56,39 +56,48 @@ class Cells:
     """Converts one column, a batch at a time. Its first values settle its type for the file."""
 
     def __init__(
-        self, name: str, own: str, sniffed: str, path: str, options: ReadOptions, doubt: bool
+        self,
+        name: str,
+        own: str,
+        sniffed: str,
+        path: str,
+        options: ReadOptions,
+        ambiguous_point: bool,
     ) -> None:
         self.name, self.path, self.options = name, path, options
-        self.doubt = doubt  # whether a point may mark thousands
+        self.ambiguous_point = ambiguous_point  # whether a point may mark thousands
         self.dated = sniffed.startswith(("DATE", "TIMESTAMP"))
         kind, known = (options.expected or {}).get(name, ("", ()))
         self.verbatim = options.is_text(name) or options.is_text(own)
         known, as_text = MISSING if self.verbatim else known, self.verbatim or kind == "labels"
         self.known, self.spelt = known, {tidied(level): level for level in known}
         self.missing = ("", *options.na, *(word for word in MISSING if word not in known))
-        self.convert: Callable[[Any], Column] | None = self._labels if as_text else None
+        self.convert: Callable[[pa.Array], Column] | None = self._labels if as_text else None
         if kind == "numbers" and not (as_text or self.dated or sniffed == "BOOLEAN"):
             self.convert = self._numbers
-        self.may_be_parsed = not (as_text or doubt)  # as decimals, by DuckDB
-        self.padded = False  # whether it holds whole numbers with leading zeros
-        self.spellings: Any = None if as_text else {}  # of the labels so far, while they agree
+        self.may_be_parsed = not (as_text or ambiguous_point)  # as decimals, by DuckDB
+        # Each label so far by its case-folded form; None once there is no more to warn of.
+        self.spellings: dict[str, str] | None = None if as_text else {}
         self.start = 0  # the rows before this batch
         self.whole = True  # whether all the numbers so far were
         self.serial: bool | None = None if _DATE_NAME.search(name) else False  # until it is seen
         self.layout = None if options.date_format == "serial" else options.date_format
 
-    def __call__(self, cells: Any) -> Column:
+    def __call__(self, cells: pa.Array) -> Column:
         if pa.types.is_floating(cells.type):
             self.convert, self.whole = self._numbers, False
+            self.options.padded[self.name] = False
             column = cells.to_numpy(zero_copy_only=False)
         else:
             self.convert = self.convert or self._choose(cells)
             column = self.convert(cells) if self.convert else np.full(len(cells), np.nan)
         self.start += len(cells)
-        return self._undated(column) if self.convert == self._numbers else column
+        if self.convert != self._numbers:
+            return column
+        return self._serial_dates(without_na(column, self.name, self.options))
 
-    def _undated(self, numbers: Array) -> Column:
-        """The numbers; or as dates, if they are a spreadsheet's and the user has said so."""
+    def _serial_dates(self, numbers: Array) -> Column:
+        """Convert a spreadsheet's serial dates if asked to; otherwise only warn of them."""
         asked = self.options.date_format == "serial"
         if not isinstance(numbers, np.ndarray):
             return numbers
@@ -104,7 +113,7 @@ class Cells:
             return numbers
         return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("ms").array
 
-    def _choose(self, cells: Any) -> Callable[[Any], Column] | None:
+    def _choose(self, cells: pa.Array) -> Callable[[pa.Array], Column] | None:
         words = self._trimmed(cells).drop_null()
         if not len(words):
             return None
@@ -114,24 +123,22 @@ class Cells:
         if _nearly_all(np.array([bool(re.match(_DATE, word)) for word in some])):
             return self._dates
         if pc.all(pc.is_in(pc.ascii_lower(words[:2000]), pa.array(["true", "false"]))).as_py():
-            return self._truths
+            return self._logical
         words = _plain(words[:: len(words) // 2000 + 1], self.options).drop_null()
         unclear = pc.is_in(pc.ascii_lower(words), pa.array(_ZERO_OR_NOT))
         words = words if pc.all(unclear).as_py() else words.filter(pc.invert(unclear))
         bare = pc.replace_substring_regex(pc.replace_substring(words, "!", "."), _DECORATED, "")
         numeric = _nearly_all(_matches(words, _NUMBER)) or _matches(bare, _SEPARATED).all()
-        if numeric and self.options.expected is None and _matches(words, r"^\d+$").all():
-            self.padded = bool(_has_leading_zero(self._trimmed(cells)).any())
-        return self._numbers if numeric and not self.padded else self._labels
+        return self._numbers if numeric else self._labels
 
-    def _trimmed(self, cells: Any) -> Any:
+    def _trimmed(self, cells: pa.Array) -> pa.Array:
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(cells, pa.array(self.missing)), None, cells)
 
-    def _numbers(self, cells: Any) -> Array:
+    def _numbers(self, cells: pa.Array) -> Column:
         if self.options.plain:
             with suppress(pa.ArrowInvalid):
-                return self._cast(cells)
+                return self._integers(cells) if self.whole else self._cast(cells)
         plain = _plain(self._trimmed(cells), self.options)
         try:
             return self._cast(plain)
@@ -146,35 +153,42 @@ class Cells:
                 "thousands=',' for 1,234.5, decimal=',' and thousands='.' for 1.234,5, "
                 "thousands=' ' for 1 234"
             )
-        raise self._refusal(cells, wrong, "a number", advice)
+        raise self._error(cells, wrong, "a number", advice)
 
-    def _cast(self, cells: Any) -> Array:
+    def _cast(self, cells: pa.Array) -> Column:
         if self.whole:
             with suppress(pa.ArrowInvalid):
-                return self._integers(cells, pc.cast(cells, pa.int64()))
+                return self._integers(cells)
         numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
-        if (
-            self.whole
-            and (abs(numbers) >= 2**63).any()
-            and _matches(cells.drop_null(), r"^[-+]?\d+$").all()
-        ):
+        too_long = self.whole and (abs(numbers) >= 2**63).any()
+        if too_long and _matches(cells.drop_null(), r"^[-+]?\d+$").all():
+            if self._is_padded(cells):
+                return self._labels(cells)
             return pd.array([cell and int(cell) for cell in cells.to_pylist()], object)
-        if self.whole and self.doubt:
+        if self.whole and self.ambiguous_point:
             self._check_points(cells)
-        self.whole = False
+        self.whole = self.options.padded[self.name] = False
         return numbers
 
-    def _integers(self, cells: Any, integers: Any) -> Column:
-        """Exactly, since identifiers can be too long for a float."""
-        if (
-            self.start
-            and self.options.expected is None
-            and (padded := _has_leading_zero(cells)).any()
-        ):
-            raise self._refusal(cells, padded, "written as a number is", "Remove the leading zeros")
+    def _integers(self, cells: pa.Array) -> Column:
+        """Exact integers, since identifiers can be too long for a float; or zero-padded codes."""
+        integers = pc.cast(cells, pa.int64())
+        if self._is_padded(cells):
+            return self._labels(cells)
         return compact(integers, self.name) if cells.null_count else integers.to_numpy()
 
-    def _check_points(self, cells: Any) -> None:
+    def _is_padded(self, cells: pa.Array) -> bool:
+        """Whether these whole numbers, or earlier ones, include a code such as 007 or 02134.
+
+        Two digits, as in months and hours, make a number. So do new rows for a fitted model.
+        """
+        if self.options.expected is None and self.name not in self.options.padded:
+            codes = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 2))
+            if pc.any(codes).as_py():
+                self.options.padded[self.name] = True
+        return self.options.padded.get(self.name, False)
+
+    def _check_points(self, cells: pa.Array) -> None:
         """Refuse if every point is followed by three digits, as in 19.000."""
         cells = cells.drop_null()
         if len(cells) and _matches(cells, _THOUSANDS_OR_NOT).all():
@@ -185,20 +199,22 @@ class Cells:
                     "decimal point, decimal='.'."
                 )
 
-    def _labels(self, cells: Any) -> Factor:
+    def _labels(self, cells: pa.Array) -> Factor:
         found = labels(cells)
-        words = tuple(map(self._label, found.levels))
+        words = tuple(self._label(str(level)) for level in found.levels)
         kept = [word for word in dict.fromkeys(words) if word not in self.missing]
-        self._point_out_respellings(kept)
+        self._warn_of_spellings(kept)
         return replace(
             replace(found, levels=words).recoded(kept),
             unsorted=True,
-            text=PADDED if self.padded else True,
+            text=PADDED if self.convert == self._numbers else True,
         )
 
-    def _point_out_respellings(self, words: list[str]) -> None:
-        """Once. Short labels, such as the genotypes Aa and AA, differ by case on purpose."""
-        for word in words if self.spellings is not None else ():
+    def _warn_of_spellings(self, words: list[str]) -> None:
+        """Warn once. Short labels, such as the genotypes Aa and AA, differ by case on purpose."""
+        if self.spellings is None:
+            return
+        for word in words:
             key = normalize("NFKC", word).casefold().rstrip(".")
             if len(key) > 2 and (other := self.spellings.setdefault(key, word)) != word:
                 self.spellings = None
@@ -208,20 +224,20 @@ class Cells:
                 )
                 return
 
-    def _label(self, cell: Any) -> str:
+    def _label(self, cell: str) -> str:
         """Cells that look the same are one label, spelt as the model spells it if there is one."""
         if self.verbatim:
             return cell.strip()
         return cell if cell in self.known else self.spelt.get(word := tidied(cell), word)
 
-    def _truths(self, cells: Any) -> Factor:
+    def _logical(self, cells: pa.Array) -> Factor:
         words = pc.ascii_lower(self._trimmed(cells))
         codes = pc.index_in(words, pa.array(["false", "true", None])).fill_null(3).to_numpy()
         if (codes == 3).any():
-            raise self._refusal(cells, codes == 3, "true or false")
+            raise self._error(cells, codes == 3, "true or false")
         return logical(codes == 1, codes == 2)
 
-    def _parsed(self, words: Any) -> Any:
+    def _parsed(self, words: pa.Array) -> pd.Series:
         layout = self.layout or "ISO8601"
         dates = pd.to_datetime(words.to_pandas(), format=layout, errors="coerce", utc=True)
         first = words.drop_null()[:1]
@@ -233,35 +249,37 @@ class Cells:
         )
         return dates.dt.tz_convert(self.options.tz or zone)
 
-    def _dates(self, cells: Any) -> Column:
+    def _dates(self, cells: pa.Array) -> Column:
         words = self._trimmed(cells)
         dates = self._parsed(words)
         wrong = dates.isna().to_numpy() & words.is_valid().to_numpy(zero_copy_only=False)
         if wrong.any():
             advice = _date_advice(words[int(wrong.argmax())].as_py())
             layout = self.layout or "%Y-%m-%d"
-            raise self._refusal(cells, wrong, f"a date of the form {layout}", advice)
+            raise self._error(cells, wrong, f"a date of the form {layout}", advice)
         return dates.array
 
-    def _refusal(self, cells: Any, wrong: Array, kind: str, advice: str | None = None) -> GLMError:
+    def _error(
+        self, cells: pa.Array, wrong: Array, kind: str, advice: str | None = None
+    ) -> GLMError:
         row = int(wrong.argmax())
         value = cells[row].as_py()
-        advice = advice or f"Write it plainly, or pass files(..., na={value!r}) if it marks a gap"
+        advice = advice or f"Write it plainly, or pass files(..., na={value!r}) if it is missing"
         return GLMError(
             f"{self.name!r} holds {value!r} in data row {self.start + row + 1:,} of {self.path}, "
             f"which is not {kind}. {advice}, or text=[{self.name!r}] if the column holds labels."
         )
 
 
-def numbers_among(cells: Any, options: ReadOptions) -> Array:
-    """With NaN for whatever is no number."""
+def numbers_among(cells: pa.Array, options: ReadOptions) -> Array:
+    """The cells as floats, with NaN for those that are not numbers."""
     plain = _plain(pc.utf8_trim_whitespace(cells), options)
     plain = pc.if_else(pc.match_substring_regex(plain, _NUMBER), plain, None)
     return pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _plain(cells: Any, options: ReadOptions) -> Any:
-    """Numbers as Python writes them. A point that is no decimal mark is spoilt with "!"."""
+def _plain(cells: pa.Array, options: ReadOptions) -> pa.Array:
+    """Numbers as Python writes them. A point that is no decimal mark becomes "!", to fail later."""
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_NUMBER)), None, cells)
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         for lookalike, mark in _LOOKALIKES.items():
@@ -274,13 +292,7 @@ def _plain(cells: Any, options: ReadOptions) -> Any:
     return cells
 
 
-def _has_leading_zero(cells: Any) -> Array:
-    """Which of some whole numbers are written as codes are."""
-    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
-    return padded.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _ungrouped(cells: Any, mark: str) -> Any:
+def _ungrouped(cells: pa.Array, mark: str) -> pa.Array:
     """Without the marks between thousands. One that is out of place, as in 1,5, stays."""
     m = rf"\x{{{ord(mark):x}}}"
     grouped = rf"^[-+]?[1-9]\d?\d?({m}\d\d\d?)*{m}\d\d\d([^\d{m}]\d*)?$"
@@ -291,7 +303,7 @@ def _ungrouped(cells: Any, mark: str) -> Any:
 def _date_advice(cell: str) -> str | None:
     if not any(map(str.isdigit, cell)):
         return None
-    # With a month in figures, a guess could swap it with the day.
+    # With a numeric month, a guess could swap it with the day.
     layout = guess_datetime_format(cell) if re.search("[a-z]{3}", cell.lower()) else None
     return f"Say how its dates are written, as in files(..., date_format={layout or '%d/%m/%Y'!r})"
 
@@ -301,5 +313,5 @@ def _nearly_all(fits: Array) -> bool:
     return len(fits) - int(fits.sum()) <= max(len(fits) // 100, len(fits) > 10)
 
 
-def _matches(words: Any, pattern: str) -> Array:
+def _matches(words: pa.Array, pattern: str) -> Array:
     return pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)

@@ -42,20 +42,22 @@ class Delimited(Reader):
         self.dialect = dialect = Dialect(database, text, options.names)
         self.columns, self.repeated = list(dialect.places), dialect.repeated
         # Where fields end in semicolons, a point often marks thousands.
-        self.doubt = dialect.sep == ";" and not (options.decimal or options.thousands)
+        self.ambiguous_point = dialect.sep == ";" and not (options.decimal or options.thousands)
         self.decimals: set[int] = set()  # the places of the columns that DuckDB may parse itself
         # Without a limit, DuckDB keeps every buffer that it has read.
         database.execute(f"SET memory_limit = '{64 + _THREADS * (24 + dialect.width // 4)}MB'")
 
-    def _converter(self, name: str, own: str) -> Callable[[Any], Column]:
+    def _converter(self, name: str, own: str) -> Callable[[pa.Array], Column]:
         place, options = self.dialect.places[own], self.options
-        cells = Cells(name, own, self.dialect.types[place], self.path, options, self.doubt)
+        cells = Cells(
+            name, own, self.dialect.types[place], self.path, options, self.ambiguous_point
+        )
         if self.dialect.types[place] == "DOUBLE" and options.plain and cells.may_be_parsed:
             self.decimals.add(place)
         return cells
 
-    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], int]]:
-        totals = self._judge_last_line(names)
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], int]]:
+        totals = self._check_last_line(names)
         if totals is None:
             batches = self._parsed(names)
         elif self.options.every_line:
@@ -69,7 +71,7 @@ class Delimited(Reader):
     def _fields(self, names: Sequence[str]) -> str:
         return ", ".join(f"c{self.dialect.places[n]} AS f{j}" for j, n in enumerate(names)) or "c0"
 
-    def _parsed(self, names: Sequence[str]) -> Iterator[Any]:
+    def _parsed(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """DuckDB parses plain decimals, which is quicker, until it meets a cell that is not one."""
         fields, every, done = self._fields(names), self.options.every_line, 0
         try:
@@ -82,8 +84,8 @@ class Delimited(Reader):
                 raise
         yield from self._rows((), every).project(fields).limit(2**61, done).to_arrow_reader(_BATCH)
 
-    def _without_totals(self, names: Sequence[str]) -> Iterator[Any]:
-        """Every line, with the last that is not empty made so."""
+    def _without_totals(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Every line, with the row of totals replaced by missing values."""
         rows = self._rows((), True)
         numbered = rows.project(f"row_number() OVER () AS line, {_any_value(rows)} AS used")
         ((last,),) = numbered.filter("used").max("line").fetchall()
@@ -94,12 +96,12 @@ class Delimited(Reader):
                 [pa.nulls(len(batch), pa.string())] * batch.num_columns, batch.schema.names
             ).to_batches()[0]
 
-    def _rows(self, decimals: Collection[int] = (), empty: bool = False) -> Any:
+    def _rows(self, decimals: Collection[int] = (), empty: bool = False) -> duckdb.DuckDBPyRelation:
         """Lines of nothing but separators are no rows, unless the `empty` ones are wanted."""
         rows = self.dialect.rows(decimals)
         return rows if empty or self.dialect.width == 1 else rows.filter(_any_value(rows))
 
-    def _judge_last_line(self, names: Sequence[str]) -> int | None:
+    def _check_last_line(self, names: Sequence[str]) -> int | None:
         """The number of rows, if a row of totals follows them."""
         dialect, lines = self.dialect, self.end.splitlines()
         last = next(filter(any, map(dialect.split, reversed(lines))), [])
@@ -121,7 +123,7 @@ class Delimited(Reader):
         return None
 
 
-def _any_value(rows: Any) -> str:
+def _any_value(rows: duckdb.DuckDBPyRelation) -> str:
     return f"({' OR '.join(f'{name} IS NOT NULL' for name in rows.columns)}) IS TRUE"
 
 

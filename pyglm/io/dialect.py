@@ -1,4 +1,4 @@
-"""How a text file is laid out: DuckDB's findings, put right for titles and for R's tables.
+"""The layout of a text file: DuckDB's detection, corrected for titles and R's row names.
 
 Paths and options are passed as values and columns go by number, so no user's text becomes SQL.
 """
@@ -7,33 +7,33 @@ import csv
 import glob
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
+
+import duckdb
 
 from pyglm.data.text import MISSING, is_number
 from pyglm.errors import GLMError, listing
-from pyglm.io.plain_text import Text
+from pyglm.io.plain_text import REPEATED_ROW_NAMES, Text
 
 _BUFFER = 2**22  # bytes
-_TOP = 30  # lines, among which the header is looked for
+_HEAD_LINES = 30  # lines, among which the header is looked for
 
 
 class Dialect:
     """`names` and `types` have an entry for each field of a line. Only `places` are columns."""
 
-    def __init__(self, database: Any, text: Text, names: Sequence[str] | None) -> None:
+    def __init__(
+        self, database: duckdb.DuckDBPyConnection, text: Text, names: Sequence[str] | None
+    ) -> None:
         self.database, self.path, (_, sep, skip) = database, glob.escape(text.path), text
         self.sep, escape, self.skip, fields, _ = self._sniff(sep=sep, skip=skip, header=not names)
         self.escape, self.width = escape if escape == "\\" else '"', len(fields)
         with open(text.path, encoding="utf-8-sig", errors="replace") as file:
-            lines = [file.readline(2**20).strip("\r\n") for _ in range(2 * _TOP)]
-        above = (
-            list(names)
-            if names
-            else self._header_above_row_names(lines[0])
-            if skip is None
-            else None
-        )
+            lines = [file.readline(2**20).strip("\r\n") for _ in range(2 * _HEAD_LINES)]
+        above = list(names) if names else None
+        if above is None and skip is None:
+            above = self._header_above_row_names(lines[0])
         self.has_header = above is None
         if above is None and (titles := self._lines_above_header(skip is None)):
             self.skip += titles
@@ -42,14 +42,14 @@ class Dialect:
             raise GLMError(f"names= has {len(names)} names, but its rows have {self.width} fields.")
         self.types = [field["type"] for field in fields]
         self._name([field["name"] for field in fields], above)
+        if above and not names and len({row[0] for row in self.top}) < len(self.top):
+            raise GLMError(REPEATED_ROW_NAMES)
         if skip is None:
             self._check_top(lines[: self.skip], names is None)
 
     def _check_top(self, skipped: list[str], header: bool) -> None:
         """Neither the lines that are skipped nor the header may be rows of data."""
-        rows = [[cell for cell in self.split(line) if cell.strip()] for line in skipped]
-        rows = list(filter(None, rows))[int(header) :]
-        if self.skip > _TOP or any(len(row) > 1 and any(map(is_number, row)) for row in rows):
+        if self.skip > _HEAD_LINES or not self._is_title(skipped, header):
             raise GLMError(
                 f"Its first {self.skip:,} lines look like data, but have other fields than the "
                 "rest. Make them alike, or pass files(..., skip=) if they are to be left out."
@@ -61,7 +61,20 @@ class Dialect:
                 f"with files(..., names=[...]), or if these are their names, pass skip={self.skip}."
             )
 
-    def rows(self, decimals: Any = (), **changes: Any) -> Any:
+    def _is_title(self, lines: list[str], header: bool) -> bool:
+        """Whether these lines are a title, or notes such as "Rows,4", and not a table."""
+        cells = [list(filter(None, map(str.strip, self.split(line)))) for line in lines]
+        rows = [row for row in cells if len(row) > 1]
+        if len(rows) <= header:
+            return True
+        keys = {row[0] for row in rows if not is_number(row[0])}
+        first, names = set(rows[0]), set(self.places)
+        if len(keys) < len(rows) or first <= names or names <= first:
+            return False
+        brief = header and len(rows) == 2 and not any(map(is_number, rows[1]))
+        return brief or not cells[-1]  # longer notes must end in a blank line
+
+    def rows(self, decimals: Container[int] = (), **changes: Any) -> duckdb.DuckDBPyRelation:
         """DuckDB's lazy relation: text, but for the fields whose places are among `decimals`."""
         types = {f"c{j}": "DOUBLE" if j in decimals else "VARCHAR" for j in range(self.width)}
         return self.database.read_csv(
@@ -108,10 +121,10 @@ class Dialect:
         return ["", *names]
 
     def _lines_above_header(self, titles: bool) -> int:
-        """Blank ones, and `titles` padded with separators, which the sniffer takes for a header."""
+        """Count blank lines, and `titles` padded with separators, which DuckDB takes as header."""
         self.top = self._top(0)
         rows = self.top
-        for count in range(_TOP):
+        for count in range(_HEAD_LINES):
             filled = [sum(cell is not None for cell in row) for row in rows]
             below = self._top(count + 1)
             padded = titles and rows and rows[0][-1] is None and 2 * filled[0] <= max(filled)
@@ -122,7 +135,9 @@ class Dialect:
         return 0
 
     def _top(self, skip: int) -> list[Any]:
-        return list(self.rows(header=False, skiprows=self.skip + skip).limit(_TOP).fetchall())
+        return list(
+            self.rows(header=False, skiprows=self.skip + skip).limit(_HEAD_LINES).fetchall()
+        )
 
     def _name(self, sniffed: list[str], above: list[str] | None) -> None:
         """DuckDB names a field that has no name of its own, but takes X for a repeat of x."""

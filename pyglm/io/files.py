@@ -4,8 +4,8 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -41,7 +41,9 @@ class Files(ReadOptions):
     def frames(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
         """The rows as pandas frames of bounded size, numbered from 0 across all the files."""
         first = self.opened(self.paths[0])
-        parts = self.parts(first.columns if columns is None else list(columns), first)
+        parts = replace(self, padded={}).parts(
+            first.columns if columns is None else list(columns), first
+        )
         return (part.to_pandas() for part in evened(parts, Types()))
 
     def parts(self, names: Sequence[str], first: "Reader | None" = None) -> Iterator[Partition]:
@@ -57,9 +59,7 @@ class Files(ReadOptions):
     def opened(self, path: str) -> "Reader":
         """A reader of one of the files."""
         try:
-            from pyglm.io.formats import opened
-
-            return opened(path, self)
+            return _reader(path, self)
         except ImportError as error:
             raise not_installed("Reading files", error.name, "files") from None
 
@@ -73,7 +73,7 @@ def files(
     thousands: str | None = None,
     encoding: str = "utf-8",
     skip: int | None = None,
-    na: Any = (),
+    na: str | float | Iterable[str | float] | None = (),
     text: str | Iterable[str] | bool = (),
     date_format: str | None = None,
     names: Iterable[str] | None = None,
@@ -84,13 +84,13 @@ def files(
 
     Args:
         path: A local file, a glob, a folder of Parquet files, or a list of these. Text may be
-            packed as `.gz`, `.zst`, `.bz2` or `.xz`. Excel, Stata, SPSS and SAS files go by suffix.
+            `.gz`, `.zst`, `.bz2` or `.xz`. Excel, Stata, SPSS and SAS files are known by suffix.
         sep: The separator of fields, `r"\\s+"` for any run of spaces; by default it is detected.
         decimal: The decimal mark; by default a point, unless it could as well mark thousands.
         thousands: The mark between thousands, if there is one.
         encoding: Any that Python knows, such as `"cp1252"` or `"utf-16"`.
         skip: How many lines lie above the header; by default it is detected.
-        na: Spellings of a missing value, besides the usual ones.
+        na: Words or numbers that mean a missing value, besides the usual ones.
         text: Columns to read as labels, even where they look like numbers or "NA"; True for all.
         date_format: How dates are written, if not year first, such as `"%d/%m/%Y"`; or
             `"serial"` for a spreadsheet's counts of days, in columns with "date" in their names.
@@ -147,6 +147,35 @@ def files(
     )
 
 
-def _words(given: Any) -> tuple[str, ...]:
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return tuple(map(str, given if several else [] if given is None else [given]))
+def _reader(path: str, options: ReadOptions) -> "Reader":
+    """The reader for the file's format. Imports are late, since they need the extra `files`."""
+    from pyglm.io.plain_text import WORKBOOKS
+    from pyglm.io.reader import naming_file
+
+    with naming_file(path):
+        with open(path, "rb") as file:
+            start = file.read(4)
+        if not start:
+            raise GLMError("It is empty.")
+        suffix = os.path.splitext(path)[1].lower()
+        if suffix in (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"):
+            from pyglm.io.statistical import Statistical
+
+            return Statistical(path, options)
+        if start == b"PK\x03\x04" and suffix not in WORKBOOKS:
+            raise GLMError(
+                "It is a zip archive, or a workbook without its suffix. Unpack or rename it."
+            )
+        if start == b"PAR1" or path.lower().endswith(".parquet"):
+            from pyglm.io.parquet import Parquet
+
+            return Parquet(path, options)
+        from pyglm.io.delimited import Delimited
+
+        return Delimited(path, options)
+
+
+def _words(given: object) -> tuple[str, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return () if given is None else (str(given),)

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -14,12 +14,16 @@ from pyglm.io.cells import numbers_among
 from pyglm.io.options import ReadOptions
 
 _TOTAL = re.compile(r"(?i)\W*(\w+ )?(total(s|e|es|t)?|totaal|sum(me|a|ma)?|somme|gesamt\w*|all)\b")
-_CHANCE = 4  # values, so few that a row of data may happen to be their sum
-_EVIDENCE = 10  # values that must add up, where no label says that they do
+_FEW_ADDENDS = 4  # values, so few that a row of data may happen to be their sum
+_MIN_ADDENDS = 10  # values that must add up, where no label says that they do
 
 
 def rows_above_totals(
-    last: list[str], top: list[Any], rows: Callable[[], Any], options: ReadOptions, path: str
+    last: list[str],
+    top: list[Sequence[str | None]],
+    rows: Callable[[], duckdb.DuckDBPyRelation],
+    options: ReadOptions,
+    path: str,
 ) -> int | None:
     """How many rows come before the last, if that holds their sums.
 
@@ -46,15 +50,21 @@ def rows_above_totals(
     adds_up = abs(rest - totals) <= slack
     most = addends[adds_up].max(initial=0)
     if not labelled:
-        return n - 1 if adds_up.all() and addends.sum() >= _EVIDENCE and most > _CHANCE else None
-    if most > _CHANCE or (most > 1 and adds_up.all() and len(places) > 1):
+        return (
+            n - 1
+            if adds_up.all() and addends.sum() >= _MIN_ADDENDS and most > _FEW_ADDENDS
+            else None
+        )
+    if most > _FEW_ADDENDS or (most > 1 and adds_up.all() and len(places) > 1):
         return n - 1
     if most > 1:
         warn(f"The last row of {path} may hold totals, but is used as data. If it does, delete it.")
     return None
 
 
-def _sums(rows: Any, places: Array, options: ReadOptions) -> tuple[int, Array, Array]:
+def _sums(
+    rows: duckdb.DuckDBPyRelation, places: Array, options: ReadOptions
+) -> tuple[int, Array, Array]:
     """The number of rows, the sum of each of these columns, and how many values made it."""
     n, sums, counts = 0, np.zeros(len(places)), np.zeros(len(places))
     for batch in rows.to_arrow_reader(2**16):
@@ -67,7 +77,7 @@ def _sums(rows: Any, places: Array, options: ReadOptions) -> tuple[int, Array, A
 
 
 def _unit(word: str, options: ReadOptions) -> float:
-    """The worth of a number's last digit."""
+    """The place value of a number's last digit."""
     return 10.0 ** -len(word.partition(options.decimal or ".")[2])
 
 
@@ -80,5 +90,5 @@ def looks_cut(cell: str, others: Sequence[str]) -> bool:
 
 
 def _shape(cell: str) -> str:
-    """With all digits alike, and the whole part of a number as one."""
+    """The cell's pattern: each digit becomes 0, and a leading integer a single 0."""
     return re.sub(r"\d", "0", re.sub(r"^[-+]?\d+", "0", cell.strip()))

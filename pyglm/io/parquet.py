@@ -4,16 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pyglm.data.partition import Column, compact, labels, part_rows
-from pyglm.data.variables import Factor
+from pyglm.data.variables import Factor, Level
 from pyglm.io.options import ReadOptions
-from pyglm.io.reader import Reader
+from pyglm.io.reader import Reader, without_na
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # In nanoseconds, the year 9999 with which warehouses mark an open end would wrap around.
@@ -32,7 +31,7 @@ class Parquet(Reader):
         self.columns = own + sorted(self.folders)
         self.repeated = {name for name, count in Counter(own).items() if count > 1}
 
-    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], int]]:
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], int]]:
         own = [name for name in dict.fromkeys(names) if name not in self.folders]
         text = [name for name in own if _is_text(self.schema.field(name).type)]
         coded = set(text) - self._delta_encoded()
@@ -49,7 +48,11 @@ class Parquet(Reader):
         chunks = (group.column(j) for group in groups for j in range(group.num_columns))
         return {c.path_in_schema for c in chunks if any("DELTA" in e for e in c.encodings)}
 
-    def _converter(self, name: str, own: str) -> Callable[[Any], Column]:
+    def _converter(self, name: str, own: str) -> Callable[[pa.Array], Column]:
+        convert = self._typed_converter(name, own)
+        return lambda cells: without_na(convert(cells), name, self.options)
+
+    def _typed_converter(self, name: str, own: str) -> Callable[[pa.Array], Column]:
         if own in self.folders:
             field = pa.field(own, self.folders[own].type)
         else:
@@ -70,24 +73,24 @@ class Parquet(Reader):
         return own and any(c["name"] == name and c["pandas_type"] == "categorical" for c in saved)
 
 
-def _is_text(kind: Any) -> bool:
+def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _has_no_order(field: Any) -> bool:
-    """That of a polars Categorical means nothing."""
+def _has_no_order(field: pa.Field) -> bool:
+    """Whether it is a polars Categorical, whose levels are in no meaningful order."""
     return any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
 
 
-def _in_order(name: str, seen: dict[Any, None], cells: Any) -> Factor:
+def _in_order(name: str, seen: dict[Level, None], cells: pa.Array) -> Factor:
     """A factor, with the levels of the groups of rows so far in the order that they declare."""
     found = compact(cells, name)
     seen |= dict.fromkeys(found.levels)
     return found.recoded(list(seen))
 
 
-def _typed(value: Any) -> Any:
-    """What a folder such as year=2024 says of its rows. Arrow leaves dates as text."""
+def _typed(value: object) -> pa.Scalar:
+    """The value of a partition key, as in year=2024. Arrow leaves dates as text."""
     if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
         return pa.scalar(value).cast(pa.date32())
     return pa.scalar(value, pa.string() if value is None else None)

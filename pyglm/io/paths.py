@@ -4,12 +4,11 @@ import glob
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from pyglm.errors import GLMError, not_installed
 
 PathLike = str | os.PathLike[str]
-Found = dict[str, dict[str, Any]]  # each file, and what folders such as year=2024 say of its rows
+FoundFiles = dict[str, dict[str, object]]  # each file's partition keys, as in year=2024/
 
 # Their folders also hold the files of deleted rows, which only their logs can tell apart.
 _TABLE_FORMATS = {
@@ -19,8 +18,8 @@ _TABLE_FORMATS = {
 }
 
 
-def found_at(given: PathLike) -> Found:
-    """With part2 before part10."""
+def found_at(given: PathLike) -> FoundFiles:
+    """The files with their partition keys, in natural order: part2 before part10."""
     path = _absolute(given)
     if os.path.isfile(path):
         return {path: {}}
@@ -62,7 +61,7 @@ def _refuse_table_formats(folder: Path) -> None:
             break
 
 
-def _dataset(source: str | list[str], name: str) -> Found:
+def _dataset(source: str | list[str], name: str) -> FoundFiles:
     try:
         import pyarrow as pa
         import pyarrow.dataset as ds

@@ -9,14 +9,20 @@ import re
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyglm.data.text import MISSING, is_number
 from pyglm.errors import GLMError, not_installed
 from pyglm.io.options import ReadOptions
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TIDIED = 2**23  # bytes, up to which a file may well have been edited by hand
+REPEATED_ROW_NAMES = (
+    "Its header is one name short, but its first field has repeated values, so it cannot be row "
+    "names. Name every field in the header."
+)
+_COPIED_BYTES = 2**23  # up to which a file may be hand-edited, so its line ends are normalised
 _SPACES = re.compile(r"(?m)^ +$")
 _QUOTED = re.compile(r'"[^"]*"')
 # Each checks its format's checksum.
@@ -35,14 +41,15 @@ class Text(NamedTuple):
 
 
 def as_text(path: str, options: ReadOptions, folder: str) -> Text:
-    """The file itself if it will do, or else a copy in the folder."""
+    """The file itself if DuckDB can read it directly, or else a converted copy in the folder."""
     suffix, copy = os.path.splitext(path)[1].lower(), os.path.join(folder, "text.csv")
     if suffix in WORKBOOKS:
         _sheet(path, options.sheet).to_csv(copy, header=False, index=False, lineterminator="\n")
         return Text(copy, ",", options.skip)
     with _opened(path, options) as text:
-        spaced = _is_spaced(list(islice(text, options.skip, (options.skip or 0) + 30)), options.sep)
-    large = os.path.getsize(path) > _TIDIED
+        top = list(islice(text, options.skip, (options.skip or 0) + 30))
+    spaced = _is_spaced(top, options, bool(re.search(r"(?i)\.csv(\.\w+)?$", path)))
+    large = os.path.getsize(path) > _COPIED_BYTES
     if large and not spaced and options.encoding == "utf-8" and suffix not in _OPENERS:
         return Text(path, options.sep, options.skip)
     with _opened(path, options) as text, open(copy, "w", encoding="utf-8", newline="") as out:
@@ -55,7 +62,7 @@ def as_text(path: str, options: ReadOptions, folder: str) -> Text:
 
 
 def _opened(path: str, options: ReadOptions) -> TextIO:
-    """With one kind of line end."""
+    """Decompressed and decoded, with universal newlines."""
     opener = _OPENERS.get(os.path.splitext(path)[1].lower(), open)
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     return io.TextIOWrapper(opener(path, "rb"), encoding)
@@ -72,13 +79,24 @@ def _sheet(path: str, sheet: str | int) -> pd.DataFrame:
         raise GLMError(f"Is it damaged, or is sheet={sheet!r} wrong? {error!s:.200}") from error
 
 
-def _is_spaced(lines: list[str], sep: str | None) -> bool:
-    """Whether runs of spaces divide the fields, as in R's `read.table`."""
-    bare = [_QUOTED.sub("x", line).rstrip() for line in lines if line.strip()]
-    if sep is not None:
+def _is_spaced(lines: list[str], options: ReadOptions, named_csv: bool) -> bool:
+    """Whether runs of spaces divide the fields, as in R's `read.table`.
+
+    A single column of phrases looks much the same. So the header must have several names, and in a
+    file named .csv each field must be a number or quoted.
+    """
+    bare = [_QUOTED.sub("0", line).rstrip() for line in lines if line.strip()]
+    if (sep := options.sep) is not None:
         return sep == r"\s+" or (sep == " " and any(line.startswith(" ") for line in bare))
-    unmarked = not any(re.search(r"[,;|\t]", line) for line in bare)
-    return unmarked and len(bare) > 1 and all(len(line.split()) > 1 for line in bare[1:])
+    if "," in (options.decimal, options.thousands):
+        bare = [re.sub(r"(?<=\d),(?=\d)", "", line) for line in bare]
+    if len(bare) < 2 or any(re.search(r"[,;|\t]", line) for line in bare):
+        return False
+    header, *rows = map(str.split, bare)
+    if named_csv and not all(is_number(x) or x in MISSING for row in rows for x in row):
+        return False
+    has_row_names = all(line.startswith('"') for line in lines if line.strip())  # as R writes them
+    return (len(header) > 1 or has_row_names) and min(map(len, rows)) > 1
 
 
 def _copy_spaced(text: TextIO, skip: int | None, out: TextIO, header: bool) -> None:
@@ -88,11 +106,16 @@ def _copy_spaced(text: TextIO, skip: int | None, out: TextIO, header: bool) -> N
         "Its lines do not split at spaces into the same number of fields. Pass files(..., skip=) "
         "for lines above the header, or sep=' ' if two spaces enclose a missing value. "
     )
+    row_names = [np.empty(0, np.uint64)]  # their hashes
     try:
         for number, rows in enumerate(pd.read_csv(text, sep=r"\s+", chunksize=2**16, **options)):
             short = (rows.iloc[:, -1] == "").to_numpy()
             if short.any() or rows.index.nlevels > 1:
                 raise GLMError(f"{fault}See data row {number * 2**16 + short.argmax() + 1:,}.")
+            if not isinstance(rows.index, pd.RangeIndex):
+                row_names.append(pd.util.hash_array(rows.index.astype(str).to_numpy(object)))
             rows.to_csv(out, header=header and not number, index=False, lineterminator="\n")
     except pd.errors.ParserError as error:
         raise GLMError(fault + str(error).strip().rpartition(": ")[2]) from None
+    if not pd.Index(np.concatenate(row_names)).is_unique:
+        raise GLMError(REPEATED_ROW_NAMES)

@@ -7,13 +7,17 @@ import weakref
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from pyglm.data.convert import library
-from pyglm.data.partition import Column
+from pyglm.data.partition import Column, compact
 from pyglm.data.text import spelling_of
+from pyglm.data.variables import Factor, label
 from pyglm.errors import GLMError, suggestion
 from pyglm.io.options import ReadOptions
 from pyglm.io.prefetch import prefetched
@@ -37,12 +41,12 @@ class Reader:
         raise NotImplementedError
 
     def _converter(self, name: str, own: str) -> Callable[[Any], Column]:
-        """From that to our column, which the user calls `name` and the file `own`."""
+        """The conversion of a batch's column, which the user calls `name` and the file `own`."""
         raise NotImplementedError
 
     def batches(self, names: Sequence[str]) -> Iterator[tuple[dict[str, Column], int]]:
         """These columns, and how many rows they have, a batch at a time."""
-        with blaming(self.path), self.resources:
+        with naming_file(self.path), self.resources:
             own = [spelling_of(name, self.columns) or name for name in names]
             for name in own:
                 if name in self.repeated:
@@ -57,13 +61,27 @@ class Reader:
                 raise GLMError(f"{self.path} changed while it was being read. Try again.")
 
 
+def without_na(column: Column, name: str, options: ReadOptions) -> Column:
+    """The column, with the numbers and labels in `options.na` made missing."""
+    if isinstance(column, Factor) and options.na:
+        kept = [level for level in column.levels if label(level) not in options.na]
+        return column if column.logical else replace(column.recoded(kept), unsorted=column.unsorted)
+    if not (numbers := options.na_numbers) or column.dtype.kind not in "fiuO":
+        return column
+    if column.dtype.kind == "f":
+        return np.where(np.isin(column, np.array(numbers, column.dtype)), np.nan, column)
+    values = pd.Series(column)
+    missing = values.isin(numbers)
+    return compact(values.convert_dtypes().mask(missing), name) if missing.any() else column
+
+
 def _state(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
+def naming_file(path: str) -> Iterator[None]:
     """Whatever goes wrong with a file becomes a GLMError that names it."""
     try:
         yield

@@ -109,7 +109,7 @@ def test_only_sums_travel(client, monkeypatch):
 
 @pytest.mark.parametrize(("bundled", "fan_in"), [(2**28, 32), (2**28, 5), (10_000, 5)])
 def test_sharing_tasks_changes_no_digit(bundled, fan_in, client, monkeypatch):
-    monkeypatch.setattr(cluster, "_BUNDLED", bundled)
+    monkeypatch.setattr(cluster, "_TASK_BYTES", bundled)
     monkeypatch.setattr(cluster, "_FAN_IN", fan_in)
     frame, weights = simulated(11, 200), np.arange(2200) % 3
     shared = glm("y ~ x + factor(g)", frame, weights=weights)

@@ -108,7 +108,7 @@ def test_dialects(content, options, write):
     ],
 )
 def test_compression(suffix, pack, write, monkeypatch):
-    monkeypatch.setattr(plain_text, "_TIDIED", 0)
+    monkeypatch.setattr(plain_text, "_COPIED_BYTES", 0)
     assert_is_table(read(write(pack(CLEAN.encode()), f"data.csv.{suffix}")))
     packed = pack("\n".join(map(str, range(60_000))).encode())
     with pytest.raises(GLMError, match="cut short"):

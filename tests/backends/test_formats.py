@@ -14,6 +14,7 @@ from pyglm import (
     files,
     glm,
 )
+from pyglm.io import delimited
 from tests.tables import line
 
 pytestmark = pytest.mark.filterwarnings(
@@ -179,3 +180,128 @@ def test_letter_case_does_not_put_the_response_in_a_dot(tmp_path):
     fit = glm("y ~ .", path)
     assert list(fit.coef.index) == ["(Intercept)", "X", "Gb", "Gc"]
     assert fit.vcov(cluster="g").equals(fit.vcov(cluster="G"))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(text, name="a.csv"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return written
+
+
+def read(path, **options):
+    return pd.concat(files(path, **options).frames())
+
+
+@pytest.mark.parametrize(
+    ("first", "last"), [("1", "0.5"), ("1", "05"), ("05", "1"), ("007", "0.5"), ("0.5", "007")]
+)
+@pytest.mark.parametrize("repeats", [10, 20_000])
+def test_stray_zeros_leave_amounts_numbers(first, last, repeats, write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BATCH", 2**14)
+    path = write(f"y,x\n1,{first}\n" + "1,1\n2,2\n3,3\n" * repeats + f"1,{last}\n")
+    assert glm("y ~ x", path).coef.to_dict() == approx(
+        glm("y ~ x", pd.read_csv(path)).coef.to_dict()
+    )
+
+
+@pytest.mark.parametrize("repeats", [10, 30_000])
+@pytest.mark.parametrize("late", [False, True])
+def test_codes_are_codes_wherever_their_zeros_appear(repeats, late, write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BATCH", 2**14)
+    rows = ["1,02134\n2,NaN\n", "2,10001\n4,10001\n" * repeats][:: -1 if late else 1]
+    several = [write("y,zip\n" + text, f"{i}.csv") for i, text in enumerate(rows)]
+    for source in (write("y,zip\n" + "".join(rows)), several):
+        fit = glm("y ~ 0 + factor(zip)", source)
+        assert fit.coef.to_dict() == approx({"factor(zip)02134": 1, "factor(zip)10001": 3})
+        with pytest.raises(GLMError, match="leading zeros, such as '02134'"):
+            glm("y ~ zip", source)
+
+
+def test_padded_months_are_numbers(write):
+    path = write("m,y\n01,1\n02,2\n11,11\n12,12\n")
+    assert glm("y ~ 1", path, subset="m != 1").nobs == 3
+    assert glm("y ~ I(m %in% c(1, 2, 12))", path).fitted.tolist() == approx([5, 5, 11, 5])
+    for term in ("factor(m)", "factor(m, levels = 1:12)"):
+        fit = glm(f"y ~ {term}", path)
+        assert fit.predict(pd.read_csv(path)).tolist() == approx([1, 2, 11, 12])
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("c\nvery low\nvery high\n", "a.csv"),
+        ("c\nvery low\nvery high\n", "a.txt"),
+        ("c\nNew York\nSan Jose\n", "a.csv"),
+        ("home city\nNew York\nSan Jose\n", "a.csv"),
+        ("age group\n18 to 24\n25 to 34\n", "a.csv"),
+    ],
+)
+def test_one_column_of_phrases(text, name, write):
+    assert read(write(text, name)).to_csv(index=False, lineterminator="\n") == text
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_value_labels(suffix, tmp_path):
+    path, ages = tmp_path / f"a.{suffix}", np.arange(20.0, 60)
+    data = pd.DataFrame({"y": ages % 7, "age": ages, "asked": ages, "sex": ages % 2})
+    data.loc[0, "asked"], data.loc[1, "sex"] = 99, np.nan
+    labels = {"age": {99: "refused"}, "asked": {99: "refused"}, "sex": {0: "male", 1: "female"}}
+    if suffix == "dta":
+        data.to_stata(path, write_index=False, value_labels=labels)
+    else:
+        pyreadstat.write_sav(data, path, variable_value_labels=labels)
+    fit = glm("y ~ age + sex", path)
+    assert list(fit.coef.index) == ["(Intercept)", "age", "sexfemale"]
+    assert fit.coef.tolist() == approx(glm("y ~ age + sex", data).coef.tolist())
+    with pytest.raises(GLMError, match=r"'refused'.*na="):
+        glm("y ~ asked", path)
+    for na in (99, "refused", ["refused", 99]):
+        found = glm("y ~ asked", files(path, na=na)).coef
+        assert found.to_dict() == approx(glm("y ~ asked", data[1:]).coef.to_dict())
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize("rows", ["a,b\n" * 20, "a,b\nc,d\n", "a,b\n"])
+def test_rows_of_text_are_not_taken_for_a_title(rows, gap, write):
+    with pytest.raises(GLMError, match="look like data"):
+        read(write(f"y,g\n{rows}{gap}y,g,h\n" + "a,b,c\n" * 50))
+
+
+@pytest.mark.parametrize("pad", ["", ",,"])
+def test_notes_above_the_header(pad, write):
+    table = "y,x,g,h\n1,2,a,u\n2,3,b,u\n3,5,a,v\n4,4,b,v\n"
+    path = write(f"Report date,2024-01-01{pad}\nRows,4{pad}\n\n{table}")
+    assert read(path).to_csv(index=False, lineterminator="\n") == table
+
+
+def test_row_names_must_be_unique(write):
+    assert read(write("x y\na 1 3\nb 2 5\n", "a.txt")).to_numpy().tolist() == [[1, 3], [2, 5]]
+    for text in ("x y\n1 1 3\n2 2 5\n1 4 4\n", '"x","y"\n"a",1,3\n"b",2,5\n"a",4,4\n'):
+        with pytest.raises(GLMError, match="cannot be row names"):
+            read(write(text, "a.txt"))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_spaced_text_with_decimal_commas(name, write):
+    found = read(write("x y\n1,5 2,25\n2,5 3,5\n", name), decimal=",")
+    assert found.to_dict("list") == {"x": [1.5, 2.5], "y": [2.25, 3.5]}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "dta"])
+def test_missing_value_codes_in_every_format(suffix, tmp_path):
+    columns = {"x": [1.5, -999, 2], "n": [-999, 1, 2], "g": ["a", "b", "lost"]}
+    data, path = pd.DataFrame(columns).assign(f=np.float32([1, 2, -9.9])), tmp_path / f"a.{suffix}"
+    if suffix == "dta":
+        data.to_stata(path, write_index=False)
+    else:
+        getattr(data, f"to_{suffix}")(path, index=False)
+    found = read(path, na=[-999, -9.9, "lost"])
+    assert np.argwhere(found.isna()).tolist() == [[0, 1], [1, 0], [2, 2], [2, 3]]
+
+
+def test_a_missing_value_code_leaves_long_integers_exact(tmp_path):
+    pd.DataFrame({"id": [2**60 + 1, -999]}).to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", na=-999)["id"].tolist() == [2**60 + 1, None]

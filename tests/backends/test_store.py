@@ -111,7 +111,7 @@ def test_fork_full_disk_and_kill(tmp_path):
     [(None, True, True), (None, False, False), (False, True, False), (True, False, True)],
 )
 def test_progress(wanted, terminal, shown, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    monkeypatch.setattr(progress, "_DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     glm("y ~ x", frames(), control=Control(progress=wanted))
     out, err = capsys.readouterr()
