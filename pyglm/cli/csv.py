@@ -1,7 +1,7 @@
-"""Tables as CSV in which a spreadsheet finds no formula."""
+"""CSV output, escaped so that a spreadsheet takes no text for a formula."""
 
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
             lines = lines[file.write(lines) :]
 
 
-def _formatted(numbered: tuple[int, pd.DataFrame]) -> Any:
+def _formatted(numbered: tuple[int, pd.DataFrame]) -> pa.Buffer:
     number, table = numbered
     columns = [_cells(column) for _, column in table.items()]
     if number == 0:
@@ -31,7 +31,7 @@ def _formatted(numbered: tuple[int, pd.DataFrame]) -> Any:
     return _lines(columns)
 
 
-def _cells(column: pd.Series) -> Any:
+def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "fiub":
         cells = pa.array(column, from_pandas=True).cast(pa.string())
     else:
@@ -41,18 +41,18 @@ def _cells(column: pd.Series) -> Any:
     return cells.fill_null("NA")  # an empty line would be skipped, and later rows misaligned
 
 
-def _text(cells: Any) -> Any:
+def _text(cells: pa.Array) -> pa.Array:
     risky = pc.and_not(_matches(cells, _FORMULA), _matches(cells, _NUMBER))
     cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(_matches(cells, _NEEDS_QUOTES), quoted, cells)
 
 
-def _matches(cells: Any, pattern: str) -> Any:
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, pattern)
 
 
-def _lines(columns: list[Any]) -> Any:
+def _lines(columns: list[pa.Array]) -> pa.Buffer:
     cells = pc.binary_join_element_wise(*columns, ",") if len(columns) > 1 else columns[0]
     rows = pa.concat_arrays([cells, pa.array([""])])  # so that the last line ends too
     whole = pa.ListArray.from_arrays(np.array([0, len(rows)], np.int32), rows)

@@ -13,17 +13,7 @@ from pyglm.errors import GLMError
 from pyglm.io.files import Files, files
 from pyglm.saving.atomic import as_path
 
-_READING: tuple[str, ...] = (
-    "sep",
-    "decimal",
-    "thousands",
-    "encoding",
-    "skip",
-    "na",
-    "text",
-    "date_format",
-)
-_READING += ("names", "sheet", "tz")
+_READING = "sep decimal thousands encoding skip na text date_format names sheet tz"
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -33,7 +23,7 @@ def given(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 @contextmanager
 def data_files(arguments: Namespace) -> Iterator[Files]:
-    options = given(arguments, *_READING)
+    options = given(arguments, *_READING.split())
     if options.get("sep") == r"\t":
         options["sep"] = "\t"
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""`pyglm predict`, a bounded run of rows at a time."""
+"""`pyglm predict`, a chunk of rows at a time."""
 
 import os
 import sys
@@ -6,13 +6,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from pyglm.cli.paths import check_output, data_files
 from pyglm.design.loops import uncompiled
 from pyglm.errors import GLMError, suggestion
+from pyglm.fit import Fit
 from pyglm.fitting import load
 from pyglm.io.files import Files
 from pyglm.saving.atomic import replacing
@@ -33,17 +33,17 @@ def predict(arguments: Namespace) -> None:
         from pyglm.cli.csv import write_csv  # once the reader has found that Arrow is installed
 
         with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
-            write_csv(_beside(tables, data, kept) if kept else tables, file)
+            write_csv(_with_kept(tables, data, kept) if kept else tables, file)
 
 
-def _scores(fit: Any, data: Files, arguments: Namespace) -> Iterator[pd.DataFrame]:
+def _scores(fit: Fit, data: Files, arguments: Namespace) -> Iterator[pd.DataFrame]:
     options = {"type": arguments.type, "offset": arguments.offset, "unseen": arguments.unseen}
     if arguments.se or arguments.level is not None:
         options |= {"se_fit": True, "level": 0.95 if arguments.level is None else arguments.level}
     return (_named(part, "se_fit" in options) for part in fit.stream("predict", data, **options))
 
 
-def _named(scores: Any, with_se: bool) -> pd.DataFrame:
+def _named(scores: pd.Series | pd.DataFrame, with_se: bool) -> pd.DataFrame:
     if isinstance(scores, pd.Series):
         return scores.to_frame("prediction")
     if isinstance(scores.columns, pd.MultiIndex):
@@ -52,7 +52,9 @@ def _named(scores: Any, with_se: bool) -> pd.DataFrame:
     return scores.rename(columns={"fit": "prediction"} if with_se else str)
 
 
-def _beside(tables: Iterator[pd.DataFrame], data: Files, kept: list[str]) -> Iterator[pd.DataFrame]:
+def _with_kept(
+    tables: Iterator[pd.DataFrame], data: Files, kept: list[str]
+) -> Iterator[pd.DataFrame]:
     """With the kept columns first, read as text so that identifiers keep their leading zeros."""
     for name in set(kept) - set(columns := data.columns):
         raise GLMError(f"There is no column {name!r} to keep. {suggestion(name, columns)}")
@@ -61,17 +63,17 @@ def _beside(tables: Iterator[pd.DataFrame], data: Files, kept: list[str]) -> Ite
         pd.DataFrame(columns=kept),
     )
     for scores in tables:
-        scores = scores.rename(columns=lambda name: _unlike(name, kept))
+        scores = scores.rename(columns=lambda name: _unique_name(name, kept))
         if scores.empty:
             yield pd.concat([rows, scores], axis=1)
-        while not scores.empty:  # the two are read in runs of different lengths
+        while not scores.empty:  # the two are read in chunks of different lengths
             rows = next(copies) if rows.empty else rows
             n = min(len(rows), len(scores))
             yield pd.concat([rows.iloc[:n], scores.iloc[:n]], axis=1)
             rows, scores = rows.iloc[n:], scores.iloc[n:]
 
 
-def _unlike(name: str, taken: list[str]) -> str:
+def _unique_name(name: str, taken: list[str]) -> str:
     while name in taken:
         name += "_"
     return name
