@@ -15,9 +15,9 @@ from pyglm.comparison.scope import (
     addable,
     described,
     droppable,
+    labelled,
+    main_terms,
     named,
-    scope_of,
-    terms_of,
 )
 from pyglm.comparison.significance import below_blank
 from pyglm.comparison.single_terms import additions, criteria, criterion, deletions
@@ -80,7 +80,7 @@ def step(
     start, training, names = fit, fit.training, names_as_fitted(fit)
     path = [_stage(fit, "", k)]
     while len(path) <= steps:
-        present = scope_of(fit.model)
+        present = labelled(main_terms(fit.model))
         drops = {} if direction == "forward" else droppable(present, lower)
         adds = {} if direction == "backward" else addable(present, upper)
         moves = _moves(fit, start, drops, adds, k, names)
@@ -91,7 +91,7 @@ def step(
         chosen = [
             label for t, label in (present | adds).items() if (t in present) != (t == move.term)
         ]
-        terms = parse_formula(terms_of(fit.model).formula(chosen))
+        terms = parse_formula(main_terms(fit.model).formula(chosen))
         fit = estimate(*refit(start, terms, training, names))
         if fit.nobs != start.nobs:
             raise GLMError(
@@ -107,14 +107,14 @@ def step(
 
 
 def _limits(model: AnyModel, scope: Any) -> tuple[Scope, Scope]:
-    present = scope_of(model)
+    present = labelled(main_terms(model))
     if scope is None:
         return {}, present
     limits = scope if isinstance(scope, Mapping) else {"upper": scope}
     for name in limits:
         check_choice("scope", name, ("lower", "upper"))
-    lower = named(model, limits.get("lower") or [])
-    upper = named(model, limits["upper"]) if limits.get("upper") else {}
+    lower = named(model, limits.get("lower") or [], main=True)
+    upper = named(model, limits["upper"], main=True) if limits.get("upper") else {}
     if absent := [label for term, label in lower.items() if term not in present]:
         raise GLMError(f"The lower scope has {listing(absent)}, which the model lacks.")
     if upper and (absent := [label for term, label in present.items() if term not in upper]):
@@ -128,7 +128,7 @@ def _moves(
     """The best first. Staying put is among them, unless some term adds nothing to the rank."""
     moves = [_Move("<none>", frozenset(), nan, fit.deviance, criterion(fit, k))]
     if drops:
-        moves += _scored(fit, "-", drops, deletions(fit, drops, "deviance").small, k)
+        moves += _scored(fit, "-", drops, deletions(fit, drops, "deviance", main=True).small, k)
     if redundant := [move for move in moves if move.df == 0]:
         return redundant[-1:]
     if adds:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from math import nan
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class Nested:
         self._solutions: dict[bytes, Solution] = {}
         if self.own and fit.converged:
             self._solutions[np.arange(self.design.size).tobytes()] = fit.solution
+
+    def of_main_formula(self) -> Self:
+        """Let the columns choose among the main formula's terms, and keep the other formulas."""
+        if self.fit.call.formulas:
+            self.layout = replace(self.layout, main_only=True)
+        return self
 
     def solution(self, columns: Array) -> Solution:
         """The whole fit of these columns."""
@@ -101,8 +107,10 @@ class Nested:
     def _fit_of(self, columns: Array) -> Results:
         """Enough of a fit for its covariance, which is of the kind that the first has."""
         layout, training = self.layout, copy(self.training)
-        vars(training)["design"] = self.design.select(columns)
-        own = tuple(np.flatnonzero(np.isin(columns, some)) for some in layout.columns)
+        chosen = self._selected(columns).columns
+        used = np.unique(np.concatenate(chosen))
+        vars(training)["design"] = self.design.select(used)
+        own = tuple(np.searchsorted(used, some) for some in chosen)
         fit = Results(self.fit.call, replace(layout, columns=own), self.solution(columns), training)
         fit.robust = own_covariance(fit)
         return fit

@@ -23,6 +23,12 @@ def terms_of(model: AnyModel) -> Terms:
     return Terms(None, tuple((column,) for column in columns), model.intercept, (), columns)
 
 
+def main_terms(model: AnyModel) -> Terms:
+    """Those of the main formula, where further linear predictors have formulas of their own."""
+    terms = terms_of(model)
+    return terms.subset(model.term_subsets[""]) if model.term_subsets else terms
+
+
 def labelled(terms: Terms) -> Scope:
     keys = (frozenset(variable.label for variable in term) for term in terms.terms)
     return dict(zip(keys, terms.labels, strict=True))
@@ -52,7 +58,7 @@ def described(model: AnyModel) -> str:
     """The formula in full if it has a dot, and else as it was written."""
     if model.formula is None:
         return "y " + terms_of(model).formula()
-    return model.terms.formula() if _dots(tokenize(model.formula)) else model.formula
+    return main_terms(model).formula() if _dots(tokenize(model.formula)) else model.formula
 
 
 def updated(old: Terms, formula: str) -> Terms:
@@ -104,10 +110,10 @@ def _filled(text: str, summand: str, operand: str) -> str:
     return text
 
 
-def named(model: AnyModel, scope: str | Sequence[str]) -> Scope:
-    """The terms of a formula, or of a list of labels."""
+def named(model: AnyModel, scope: str | Sequence[str], main: bool = False) -> Scope:
+    """The terms of a formula, or of a list of labels. A dot is the model's, or the `main` ones."""
     if isinstance(scope, str):
-        return labelled(updated(terms_of(model), scope))
+        return labelled(updated(main_terms(model) if main else terms_of(model), scope))
     if not (isinstance(scope, Iterable) and all(isinstance(label, str) for label in scope)):
         raise GLMError(f"scope={scope!r} must be a formula such as '~ . + x', or a list of terms.")
     known = dict(zip(model.term_labels, scope_of(model).items(), strict=True))

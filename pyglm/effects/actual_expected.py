@@ -10,6 +10,7 @@ from pyglm.arrays import Array, to_host
 from pyglm.data.variables import Level, label
 from pyglm.design.block import Block
 from pyglm.effects.groups import MISSING, grouping_variable
+from pyglm.effects.metrics import observer
 from pyglm.effects.sample import Given, Sample
 from pyglm.effects.which_rows import observed_sample
 from pyglm.errors import GLMError
@@ -111,10 +112,10 @@ def _predicted(
     sample = observed_sample(fit, newdata, offset, weights, y, unseen)
     if exposure is not None:
         sample = sample.with_amounts("exposure", "exposure", exposure)
-    eta_of, link = fit.solution.eta(sample.design), fit.family.link
+    observe, link = observer(fit, sample.design), fit.family.link
 
     def predicted(block: Block) -> tuple[Array, Array]:
-        mu, size = to_host(link.linkinv(eta_of(block))), block.values.get("exposure")
+        mu, size = observe(block).mean[0], block.values.get("exposure")
         if size is None and link.exponent == 0 and block.offset is not None:
             size = np.exp(to_host(block.offset))
         return mu, np.ones(len(mu)) if size is None else to_host(size)
@@ -166,13 +167,13 @@ def _band_names(ranges: Array) -> tuple[Level, ...]:
 def _totals(
     fit: Results, sample: Sample, predicted: MeanAndExposure, group: Reader, index: pd.Index
 ) -> pd.DataFrame:
-    count, family = len(index), fit.family
+    count, observe = len(index), observer(fit, sample.design)
 
     def sums(block: Block) -> Array:
         (mu, size), weights = predicted(block), to_host(block.weights)
         used = slice(None) if block.zero_weight is None else weights > 0
         groups = np.minimum(group(block)[used], count - 1)
-        parts = (size, to_host(block.y), mu, family.variance(mu))
+        parts = (size, to_host(block.y), mu, observe(block).variance[0])
         totals = [np.bincount(groups, (weights * part)[used], count) for part in parts]
         return np.column_stack([np.bincount(groups, None, count), *totals])
 

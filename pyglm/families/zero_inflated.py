@@ -1,111 +1,113 @@
-"""The zero-inflated Poisson family (Lambert 1992)."""
+"""Zero-inflated counts (Lambert 1992; Hall 2000 for the binomial)."""
 
-from collections.abc import Sequence
 from math import inf
-from typing import Any
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace, special
-from pyglm.errors import GLMError
-from pyglm.families.family import Family, Working
-from pyglm.families.links import LinkLike
-from pyglm.families.numerics import stirling_rest
-from pyglm.families.power_links import log
-from pyglm.families.power_variance import poisson
-from pyglm.families.probability_links import logit
-from pyglm.families.vector import Predictor, VectorFamily
+from pyglm.arrays import Array, namespace
+from pyglm.families.count_densities import LogDensity
+from pyglm.families.count_family import NEGLIGIBLE, TwoPartFamily, with_zero_part
+from pyglm.families.family import Working
+from pyglm.families.vector import Predictor
 from pyglm.optim.objective import Information
 
-_POISSON = poisson()
+_NO_EXCESS = (
+    "There are no excess zeros: their probability is 0 in every row, so the zero part has no "
+    "finite coefficients, and the rest is the fit without zero inflation."
+)
 
 
-class zero_inflated(VectorFamily):
-    """Counts that are an excess zero with probability p, and else Poisson with mean mu.
+class zero_inflated(TwoPartFamily):
+    """Counts that are an excess zero with probability p, and else drawn from `family`.
 
-    log(mu) has the formula's terms and any offset. logit(p) has those of `glm(..., zero=)`, by
-    default the same, as in `pscl::zeroinfl`.
+    The count has the formula's terms and any offset. p has those of `glm(..., zero=)`, by default
+    the same, as in `pscl::zeroinfl`.
+
+    Args:
+        family: `poisson()`, `negative_binomial()`, or `binomial()` with a `cbind` response.
+        link: The count's, by default that of `family`. Only a binomial's may be other than the log.
+        zero_link: That of p.
 
     >>> list(glm("Visits ~ Age", ads, zero_inflated(poisson()), zero="~ 1").coef.index)
     ['(Intercept)', 'Age', 'zero_(Intercept)']
     """
 
     name = "zero_inflated"
-    default_link = "log"
-    mu_range = (0.0, inf)
-    discrete = "counts"
+    truncates = False
+    mixing = 1
 
-    def __init__(
-        self, family: Family | type[Family] | str = "poisson", link: LinkLike | None = None
-    ) -> None:
-        super().__init__(link)
-        if family not in ("poisson", poisson, _POISSON) or self.link != log:
-            raise GLMError(
-                "zero_inflated() takes poisson() with its log link, and no other family."
-            )
-
-    def predictors(
-        self, classes: Sequence[Any] = (), penalised: bool = False
-    ) -> tuple[Predictor, ...]:
-        count = Predictor("count", "", log.linkinv, offset=True, title="Count")
-        return count, Predictor(
-            "zero", "zero_", logit.linkinv, formula=True, title="Excess zero", vanishes=True
-        )
+    def zero_predictors(self) -> tuple[Predictor, ...]:
+        zero = Predictor("zero", "zero_", self.zero_link.linkinv, formula=True, vanishes=True)
+        return (zero._replace(title="Excess zero", limits=(_NO_EXCESS, "")),)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
-        xp, (count, zero) = namespace(eta), eta
-        deviance, score, mu = _POISSON.working(y, count, "expected")
-        # Given a zero, the log odds that it is an excess one are zero + mu.
-        prior, posterior = logit.tails(zero), logit.tails(xp.where(y == 0, zero + mu, -inf))
-        excess, sampling = posterior.down, posterior.up
-        mixed = xp.where(
-            excess > 0.5,
-            prior.log_mu - posterior.log_mu,
-            prior.log_complement - posterior.log_complement - deviance / 2,
-        )
-        scores = xp.stack([sampling * score, excess * prior.up - sampling * prior.down])
-        if not information:
-            return Working(-2 * mixed, scores, None)
-        # The complete-data information, less the variance of its score (Louis 1982).
-        posterior_variance = excess * sampling
-        rows = [
-            sampling * mu - posterior_variance * mu * mu,
-            -posterior_variance * mu,
-            prior.up * prior.down - posterior_variance,
-        ]
-        return Working(-2 * mixed, scores, xp.stack([xp.stack(rows[:2]), xp.stack(rows[1:])]))
+        xp, wanted, response = namespace(eta), bool(information), self.observed(y)
+        count, prior = self.density(eta, y).log_density(response, wanted), self.zero_tails(eta)
+        sampled = prior.log_complement + count.value
+        # The log odds that the response is an excess zero, given what it is.
+        odds = xp.where(response == 0, prior.log_mu - sampled, -inf)
+        ratio = xp.exp(-abs(odds))
+        larger, likely = 1 / (1 + ratio), odds > 0
+        excess, sampling = (xp.where(side, larger, ratio * larger) for side in (likely, ~likely))
+        value = xp.where(likely, prior.log_mu, sampled) + xp.log1p(ratio)
+        scores = [sampling * score for score in count.score]
+        own = excess * prior.up - sampling * prior.down
+        rows, cross, weight = [], [], None
+        if wanted:  # the complete-data information, less the variance of its score (Louis 1982)
+            gap, lost = prior.up + prior.down, [excess * score for score in count.score]
+            for row, score in zip(count.information, scores, strict=True):
+                rows.append([sampling * a - score * b for a, b in zip(row, lost, strict=True)])
+            cross = [excess * gap * score for score in scores]
+            weight = self.zero_weight(eta, prior, excess, sampling) - excess * gap * (
+                sampling * gap
+            )
+        found = with_zero_part(value, LogDensity(value, scores, rows), own, weight, cross)
+        return self.unit_working(y, found, wanted)
 
     def mean(self, eta: Array) -> Array:
-        return (log.linkinv(eta[0]) * logit.linkinv(-eta[1]))[None]
+        return (self.link.linkinv(eta[0]) * self._sampling(eta))[None]
+
+    def _sampling(self, eta: Array) -> Array:
+        """1 - p."""
+        return namespace(eta).exp(self.zero_tails(eta).log_complement)
 
     def mean_gradient(self, eta: Array, mu: Array, which: int) -> Array:
-        return namespace(eta).stack([mu[0], -mu[0] * logit.linkinv(eta[1])])
+        count = self.link.mu_eta(eta[0]) * self._sampling(eta)
+        return self.with_dispersion_row([count, -mu[0] * self.zero_tails(eta).down])
 
     def variance_at(self, eta: Array) -> Array:
-        return self.mean(eta) * (1 + log.linkinv(eta[0]) * logit.linkinv(eta[1]))
-
-    def statistics(self, y: Array) -> Array:
-        return namespace(y).stack([y, 1 - namespace(y).sign(y)])
+        count, sampling = self.density(eta), self._sampling(eta)
+        return self.unit_variance(
+            sampling * (count.variance + (1 - sampling) * count.mean**2), count
+        )
 
     def constant(self, means: Array, n: float) -> Array:
         """As if half the zeros were excess ones."""
-        p = 0.05 + means[1] / 2
-        return np.array([np.log((means[0] + 0.1 / n) / (1 - p)), logit.linkfun(p)])
+        count, dispersion = self.count_start(means, n)
+        return np.array([count, self.zero_link.linkfun(0.05 + means[1] / 2), *dispersion])
 
     def saturated(self, y: Array) -> Array:
-        return -stirling_rest(y)
+        return self.saturated_of(y, False)
 
     def divergence(self, y: Array, count: int) -> Array:
-        zero = 1 - namespace(y).sign(y)
-        return namespace(y).stack([-zero, 2 * zero - 1])
+        zero = 1 - namespace(y).sign(self.observed(y))
+        return self.with_dispersion_row([self.count_divergence(y), 2 * zero - 1])
+
+    def vanished(self, y: Array, eta: Array) -> Array:
+        """Also where a zero is almost surely an excess one, or almost surely not."""
+        signs, prior = super().vanished(y, eta), self.zero_tails(eta)
+        count = self.density(eta, y).log_zero(False).value
+        zeros, odds = self.observed(y) == 0, prior.log_mu - prior.log_complement - count
+        signs[1][zeros & (odds < NEGLIGIBLE)] = -1.0
+        if self.takes_labels:  # the other rows of its group may be all successes
+            signs[0][zeros & (count < NEGLIGIBLE) & (-odds < NEGLIGIBLE)] = 1.0
+        return signs
 
     def draw(self, eta: Array, random: np.random.Generator) -> Array:
-        return random.poisson(np.exp(eta[0])) * (
-            random.random(eta.shape[1]) >= logit.linkinv(eta[1])
-        )
+        return self.density(eta).draw(random) * (random.random(eta.shape[1]) < self._sampling(eta))
 
+    @np.errstate(all="ignore")
     def tails(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
-        functions, mu, p = special(y), np.exp(eta[0]), logit.linkinv(eta[1])
-        below = np.where(y > 0, p + (1 - p) * functions.pdtr(y - 1, mu), 0.0)
-        at = np.exp(self.saturated(y) - self.working(y, eta, None).deviance / 2)
-        return below, (1 - p) * functions.pdtrc(y, mu), at
+        p, sampling = np.exp(self.zero_tails(eta).log_mu), self._sampling(eta)
+        below, above, at = (sampling * area for area in self.density(eta).areas(y))
+        return below + p * (y > 0), above, at + p * (y == 0)
