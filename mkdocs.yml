@@ -30,6 +30,9 @@ nav:
       - formulas.md
       - hard-fits.md
       - multinomial.md
+      - ordinal.md
+      - zeros.md
+      - dispersion.md
       - surveys.md
       - penalties.md
       - solvers.md

@@ -282,7 +282,8 @@ class Fit(Results):
             level_or_parm: A number is the `level`. Names are `parm`, which comes first in R.
             method: `"profile"` likelihood, with normal cutoffs as in R; or `"wald"`, which agrees
                 with the summary's z or t tests. The default is the profile wherever there is
-                one, but Wald's for several linear predictors or a robust covariance.
+                one, but Wald's under a robust covariance, and for several linear predictors other
+                than an ordinal fit's.
             parm: The coefficients wanted, by name, term or position; by default all.
             level: The confidence level.
             vcov: Another covariance than the fit's, for Wald intervals.

@@ -123,6 +123,8 @@ def _from_pandas(series: pd.Series, name: str) -> Variable:
 
 def arrow_labels(text: Any) -> Factor:
     """Arrow's strings as a factor, without a Python object for each row."""
+    if not len(text):  # which Arrow 16 cannot combine
+        return Factor(np.empty(0, np.int32), (), text=True, unsorted=True)
     coded = text.dictionary_encode()
     coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices

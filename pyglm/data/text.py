@@ -32,9 +32,10 @@ def tidied(label: str) -> str:
     return label if label.isascii() else _NO_BREAK.sub(" ", unicodedata.normalize("NFC", label))
 
 
-def is_unusual(label: str) -> bool:
-    """Whether a file reader would change the label, or take it for a missing value."""
-    return label in MISSING or tidied(label) != label
+def exact_spellings(labels: Sequence[str]) -> tuple[str, ...]:
+    """The labels that a file's reader would change, and those that it would change them into."""
+    unusual = [label for label in labels if label in MISSING or tidied(label) != label]
+    return tuple(dict.fromkeys([*unusual, *sorted(set(map(tidied, unusual)) & set(labels))]))
 
 
 _MISSING_MARKS = {"", "?", "??", ".", "-", "--", "*", "na", "n/a", "#n/a", "nan", "null", "none"}

@@ -42,6 +42,11 @@ class Factor:
             by_label = {label(level): i for i, level in enumerate(levels)}
             pairs = zip(found, self.levels, strict=True)
             found = [i if i >= 0 else by_label.get(label(level), -1) for i, level in pairs]
+        if -1 in found:  # a number equals a zero-padded code, as 2134 does "02134"
+            by_code = {_unpadded(x): i for i, x in enumerate(levels) if isinstance(x, str)}
+            for j, x in enumerate(self.levels):
+                if found[j] < 0 and not isinstance(x, bool):
+                    found[j] = by_value.get(_unpadded(x), by_code.get(x, -1))
         return found
 
     def recoded(self, levels: Sequence[Level]) -> "Factor":
@@ -123,6 +128,11 @@ def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
     for factor in factors:
         codes, distinct = pd.factorize(codes * len(factor.levels) + factor.codes)
     return codes, len(distinct)
+
+
+def _unpadded(level: Level) -> Level:
+    is_code = isinstance(level, str) and level[:1] == "0" and level.isdecimal()
+    return int(level) if is_code and len(str(level)) < 40 else level
 
 
 def code_type(levels: int) -> type:

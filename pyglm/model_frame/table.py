@@ -11,7 +11,7 @@ from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
 from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
-from pyglm.data.text import is_unusual
+from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType, Factor, Level, Variable, logical
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
@@ -104,7 +104,7 @@ def _column_types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
             dated = variable.dtype.kind == "f" and holds_dates(frame.column(name))
             types[name] = ColumnType("dates" if dated else "numbers")
         elif isinstance(variable, Factor) and any(type(x) is str for x in variable.levels[:1]):
-            types[name] = ColumnType("labels", tuple(filter(is_unusual, map(str, variable.levels))))
+            types[name] = ColumnType("labels", exact_spellings(list(map(str, variable.levels))))
     return types
 
 

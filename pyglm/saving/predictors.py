@@ -4,7 +4,7 @@ import ast
 from collections.abc import Container
 from typing import Any
 
-from pyglm.data.text import is_unusual
+from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Kind, Numeric
@@ -140,7 +140,7 @@ def _implied_types(variables: list[Expression], kinds: dict[str, Kind]) -> dict[
             node = node.args[0]
         text = isinstance(kind, Categorical) and [x for x in kind.levels if isinstance(x, str)]
         if isinstance(node, ast.Name) and text:
-            types[node.id] = ColumnType("labels", tuple(filter(is_unusual, text)))
+            types[node.id] = ColumnType("labels", exact_spellings(text))
     return types
 
 

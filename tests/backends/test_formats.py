@@ -305,3 +305,17 @@ def test_missing_value_codes_in_every_format(suffix, tmp_path):
 def test_a_missing_value_code_leaves_long_integers_exact(tmp_path):
     pd.DataFrame({"id": [2**60 + 1, -999]}).to_parquet(tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet", na=-999)["id"].tolist() == [2**60 + 1, None]
+
+
+def test_levels_that_differ_only_in_spaces(write):
+    fit = glm("y ~ g", {"y": [1, 2, 1, 2], "g": ["a ", "a"] * 2})
+    assert fit.predict(write("g,x\na ,1\na,1\n")).tolist() == approx([1, 2])
+
+
+def test_a_padded_code_equals_its_number(write):
+    path = write("m,y\n001,1\n002,2\n011,11\n112,12\n")
+    assert [glm("y ~ 1", path, subset=f"m != {m}").nobs for m in ("1", "'001'")] == [3, 3]
+    assert glm("y ~ I(m %in% c(1, 2, 112))", path).fitted.tolist() == approx([5, 5, 11, 5])
+    for term in ("factor(m)", "factor(m, levels = 1:112)"):
+        fit = glm(f"y ~ {term}", path)
+        assert fit.predict(pd.read_csv(path)).tolist() == approx([1, 2, 11, 12])
