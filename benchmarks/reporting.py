@@ -81,7 +81,7 @@ TASKS = {
     "GEE, AR(1)": _gee("ar1"),
     "GEE, unstructured": _gee("unstructured"),
     "bootstrap, 20 replicates": Task(
-        lambda fit, _: fit.bootstrap(20, "x1", seed=1).table["se"],
+        lambda fit, _: fit.bootstrap(20, "x1", seed=1, level=0.8).table["se"],
         "boot",
         f"sd(boot::boot(d, function(d, i) coef(glm({FORMULA}, binomial, d[i, ], "
         "start = coef(fit)))[2], 20)$t)",

@@ -29,6 +29,7 @@ class Frame:
     """A pandas or polars frame, an Arrow table, records or a dict of columns."""
 
     _repeated: Container[str] = ()  # names that several columns have
+    _floats: frozenset[str] = frozenset()  # of the columns read, those of that type
     _thinned = False  # whether pickling dropped the unused columns
     _checksums: dict[str, object] | None = None  # of the columns, once a fit keeps the table
 
@@ -101,10 +102,16 @@ class Frame:
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
-            self.variables[name] = self.kept(as_variable(self.column(name), name))
+            column = self.column(name)
+            self.variables[name] = self.kept(as_variable(column, name))
+            if getattr(getattr(column, "dtype", None), "kind", "") == "f":
+                self._floats |= {name}
         elif self._checksums and self.borrows:
             self.column(name)
         return self.variables[name]
+
+    def holds_dates(self, name: str) -> bool:
+        return name not in self._floats and holds_dates(self.column(name))
 
     def read_text(self, expressions: Iterable[str], threads: int | None) -> None:
         """Factorise the text columns among these in parallel: hashing is much of a large fit."""

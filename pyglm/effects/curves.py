@@ -12,7 +12,6 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.data.complete import missing
-from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, Variable, label, take
 from pyglm.design.design import Design
 from pyglm.effects.metrics import Observed, observer
@@ -137,7 +136,7 @@ class Curves:
         grid, frame = np.linspace(present.min(), present.max(), _GRID), self.examples.whole
         if len(quartiles) == 1:  # most values are the same, as with many zeros
             quartiles = np.unique([*quartiles, *grid[[0, -1]]])
-        dated = name in frame.variables and holds_dates(frame.column(name))
+        dated = name in frame.variables and frame.holds_dates(name)
         return Axis(grid, some[len(some) // 2], quartiles, None, rug, dated)
 
     def _is_discrete(self, name: str, x: Array) -> bool:

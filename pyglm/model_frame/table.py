@@ -9,7 +9,6 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
-from pyglm.data.convert import holds_dates
 from pyglm.data.frame import Frame
 from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType, Factor, Level, Variable, logical
@@ -101,7 +100,7 @@ def _column_types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
     for name in columns_in([expression.tree for expression in used], frame.keys):
         variable = frame.variable(name)
         if isinstance(variable, np.ndarray):
-            dated = variable.dtype.kind == "f" and holds_dates(frame.column(name))
+            dated = variable.dtype.kind == "f" and frame.holds_dates(name)
             types[name] = ColumnType("dates" if dated else "numbers")
         elif isinstance(variable, Factor) and any(type(x) is str for x in variable.levels[:1]):
             types[name] = ColumnType("labels", exact_spellings(list(map(str, variable.levels))))

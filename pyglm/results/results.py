@@ -137,7 +137,8 @@ class Results:
         return self._tabled(self.standard_errors)
 
     def _tabled(self, values: Array) -> pd.Series | pd.DataFrame:
-        return pd.Series(values, self.layout.names, copy=False).iloc[self.layout.reported]
+        shown = self.layout.reported
+        return pd.Series(values[shown], self.layout.names[shown], copy=False)
 
     @property
     def nonzero(self) -> list[str]:
@@ -264,9 +265,8 @@ class Results:
     @property
     def separation(self) -> list[str]:
         """The coefficients whose estimates are infinite."""
-        infinite = self.solution.infinite
-        names = self.layout.names[self.layout.reported].tolist()
-        return [] if infinite is None else list(compress(names, infinite[self.layout.reported]))
+        infinite, shown = self.solution.infinite, self.layout.reported
+        return [] if infinite is None else list(compress(self.layout.names[shown], infinite[shown]))
 
     @property
     def boundary(self) -> bool:
