@@ -1,4 +1,4 @@
-"""Ordinal, two-part, beta and conditional models beside R and statsmodels, to standard errors.
+"""Ordinal, two-part and beta models beside R and statsmodels, to standard errors.
 
 Each runs at 500 rows and at full size. A peer's log-likelihood must not be better than pyglm's.
 Set TASKS, as in TASKS=beta,zinb, to run only some.

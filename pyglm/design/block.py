@@ -93,7 +93,7 @@ class Block:
         dense = self.dense
         raw = beside(raw, dense)
         own = raw[: len(dense)]
-        out = (own.T @ dense).T
+        out = (own.T @ dense).T if raw.ndim > 1 else own @ dense
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
         return out

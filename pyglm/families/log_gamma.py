@@ -75,7 +75,10 @@ def rising(x: Array, k: Array) -> Derivatives:
     All three keep their relative accuracy as x grows, and they tend to zero.
     """
     total = x + k
-    own, shifted, share, rest = stirling_error(x), stirling_error(total), x / total, k / total
+    both = stirling_error(namespace(x).concat([x.reshape(-1), total.reshape(-1)]))
+    size, share, rest = len(x.reshape(-1)), x / total, k / total
+    own = Derivatives(*(part[:size].reshape(x.shape) for part in both))
+    shifted = Derivatives(*(part[size:].reshape(total.shape) for part in both))
     return Derivatives(
         shifted.value - own.value - 0.5 * namespace(x).log1p(k / x),
         share * shifted.first - own.first + 0.5 * rest,

@@ -22,7 +22,6 @@ from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_lik
 from pyglm.estimation.iwls import with_covariance
 from pyglm.estimation.null import null_deviance, vector_null_deviance
 from pyglm.estimation.solution import Solution
-from pyglm.estimation.whole_limits import limits_reached
 from pyglm.families import Family, VectorFamily
 from pyglm.formula.limits import check_covariance
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
@@ -35,7 +34,6 @@ from pyglm.results import rowwise
 from pyglm.results.robust import RobustCovariance, WorkingCorrelation
 
 _MOST_CARRIED = 3_000  # coefficients of several predictors whose covariance is kept without rows
-_NO_THETA = 1e-6  # below which truncated counts are at their limit
 _MOST_REFITS = 100  # for a summary
 
 
@@ -401,25 +399,6 @@ class Results:
             return None
         value = float(np.exp(self.estimates[-1]))
         return value, value * float(self.standard_errors[-1])
-
-    @property
-    def limits(self) -> dict[int, str]:
-        """For each linear predictor that is infinite in every row, what that means."""
-        layout = self.layout
-        if not (any(any(own.limits) for own in layout.predictors) and self.model.intercept):
-            return {}
-        sides = limits_reached(layout.predictor, layout.column, self.solution)
-        if (theta := self._nuisance("theta")) and theta[0] < _NO_THETA:
-            sides[len(layout.predictors) - 1] = 0
-        return {k: text for k in sorted(sides) if (text := layout.predictors[k].limits[sides[k]])}
-
-    @property
-    def unexplained_separation(self) -> list[str]:
-        """Those of `separation` that `limits` does not account for."""
-        if not (separation := self.separation) or not (limits := self.limits):
-            return separation
-        explained = self.layout.names[np.isin(self.layout.predictor, list(limits))]
-        return [name for name in separation if name not in explained]
 
     @cached_property
     def loglik(self) -> float:

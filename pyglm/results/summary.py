@@ -13,6 +13,7 @@ from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.firth import has_penalised_likelihood
 from pyglm.results import printing
+from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
 from pyglm.results.residuals import residuals
@@ -181,7 +182,7 @@ def brief(fit: Results) -> str:
 
 
 def _theta_lines(fit: Results) -> list[str]:
-    if len(fit.layout.predictors) - 1 in fit.limits:  # which has a note
+    if len(fit.layout.predictors) - 1 in limits(fit):  # which has a note
         return []
     if fit.theta == inf:
         return ["Theta is infinite: the counts are not overdispersed, and this is the Poisson fit."]
@@ -210,8 +211,8 @@ def fit_notes(fit: Results) -> list[str]:
         notes.append(f"Working correlation: {fit.call.correlation}, {fit.correlation:.4g}.")
     if not fit.family.saturates:
         notes.append("The deviances are -2 times the log-likelihood.")
-    notes += fit.limits.values()
-    if separation := fit.unexplained_separation:
+    notes += limits(fit).values()
+    if separation := unexplained_separation(fit):
         notes.append(f"Separation: the estimates of {listing(separation, 10)} are infinite.")
     if fit.boundary:
         notes.append("The optimum is on the boundary: some means are at the edge of their range.")

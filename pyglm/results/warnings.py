@@ -18,17 +18,18 @@ from pyglm.errors import (
 from pyglm.formula.coding import Categorical
 from pyglm.formula.model import Model
 from pyglm.model_frame.recover import recovered
+from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.predict import warn_if_invalid
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
 
 
 def warn_of_solution(fit: Results) -> None:
-    for k, text in fit.limits.items():
+    for k, text in limits(fit).items():
         own = fit.layout.predictors[k]
         if not (own.nuisance and fit.theta == inf):  # as for negative_binomial(), a note will do
             warn(text, SeparationWarning)
-    if (separation := fit.unexplained_separation) or (
+    if (separation := unexplained_separation(fit)) or (
         fit.solution.directions and not fit.layout.several
     ):
         fits = "best in the limit" if fit.family.overshoots or _may_vanish(fit) else "perfectly"

@@ -6,10 +6,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import pyglm
 from pyglm import Control, GLMError, glm, glm_fit
+from tests.families import test_every_method as every
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -141,3 +143,9 @@ def test_clusters_of_a_tensor_fit(device):
     fit = glm_fit(torch.tensor(X, device=device), y, "poisson", add_intercept=True)
     expected = glm_fit(X, y, "poisson", add_intercept=True)
     np.testing.assert_allclose(fit.vcov(cluster=groups), expected.vcov(cluster=groups), rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", every.MODELS)
+def test_every_family_on_a_device(name, device):
+    fit = every.fitted(name)
+    assert_allclose(fit.update(control=pyglm.Control(device=device)).tidy(), fit.tidy(), atol=1e-7)
