@@ -5,13 +5,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pyglm.call import Call
+from pyglm.call import Call, further_formulas, with_formulas
 from pyglm.comparison.scope import dots_replaced
 from pyglm.control import Control
 from pyglm.cross_validation import CrossValidation, check_folds, in_folds
 from pyglm.families import FamilyLike, as_family, gaussian
 from pyglm.formula.scope import caller_names
-from pyglm.formula.terms import parse_formula
 from pyglm.formula.tokens import quoted
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.dispatch import read_matrix, read_table
@@ -44,6 +43,7 @@ def glm_path(
     na_action: str | None = None,
     contrasts: Mapping[str, Any] | None = None,
     control: Control | None = None,
+    **formulas: str | None,
 ) -> PenalisedPath:
     """Penalised fits along a sequence of lambdas, as `glmnet` gives them.
 
@@ -66,9 +66,13 @@ def glm_path(
     """
     by_formula = isinstance(formula, str)
     grid = Grid(lambdas, n_lambdas, lambda_min_ratio)
+    family = as_family(family)
+    check_keywords("glm_path", [glm_path], formulas, further_formulas(family) * by_formula)
+    main, family, further = with_formulas(formula if by_formula else "", family, formulas)
     call = Call(
-        formula=formula if by_formula else None,
-        family=as_family(family),
+        formula=main if by_formula else None,
+        formulas=further,
+        family=family,
         control=control or Control(),
         weights=weights,
         freq_weights=freq_weights,
@@ -121,7 +125,9 @@ def cv_glm(
     """
     check_folds(folds, stratify)
     check_measure(measure, as_family(family))
-    check_keywords("cv_glm", (cv_glm, glm_path), path_arguments)
+    check_keywords(
+        "cv_glm", (cv_glm, glm_path), path_arguments, further_formulas(as_family(family))
+    )
     if isinstance(formula, str) and isinstance(folds, str):
         formula = _without_folds(formula, folds)
     path = glm_path(formula, data, family, l1_ratio, lambdas, **path_arguments)
@@ -130,8 +136,4 @@ def cv_glm(
 
 def _without_folds(formula: str, folds: str) -> str:
     """The formula with the column of folds left out of any dot."""
-    others = "other " + folds
-    terms = [parse_formula(formula, columns) for columns in ([others], [others, folds])]
-    if terms[0].labels == terms[1].labels:
-        return formula
     return dots_replaced(formula, f"(. - {quoted(folds)})")

@@ -86,6 +86,10 @@ def updated(old: Terms, formula: str) -> Terms:
     return parse_formula(new.formula([label for label in labels if label]))
 
 
+def has_dot(formula: str) -> bool:
+    return bool(_dots(tokenize(formula)))
+
+
 def dots_replaced(formula: str, replacement: str) -> str:
     return _filled(formula, replacement, replacement)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.call import Call, check_dispersion, further_formulas, with_formulas
-from pyglm.comparison.scope import labelled, main_terms, scope_of, updated
+from pyglm.comparison.scope import has_dot, labelled, main_terms, scope_of, terms_of, updated
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
 from pyglm.families import as_family
@@ -58,13 +58,28 @@ def update(fit: Results, formula: str | None, arguments: dict[str, Any]) -> tupl
         given = {name: arguments.pop(name, fit.call.formulas.get(name)) for name in further}
         if fit.formula is not None or any(given.values()):
             main, _, later = with_formulas(formula or "", family, {})
-            _, arguments["family"], arguments["formulas"] = with_formulas("", family, given | later)
+            new = {name: _updated_part(fit, name, text) for name, text in (given | later).items()}
+            _, arguments["family"], arguments["formulas"] = with_formulas("", family, new)
             formula = formula and main
     old = main_terms(fit.model)
     terms = None if formula is None else updated(old, formula)
     names = ChainMap[str, Any](caller_names(), remembered(fit))  # type: ignore[arg-type]
     request = refit(fit, terms, fit.training, names, **arguments)
     return request, changed or bool(terms and terms.response != old.response)
+
+
+def _updated_part(fit: Results, name: str, text: str | None) -> str | None:
+    """A further formula, in which a dot stands for the terms that its predictor had."""
+    if not (isinstance(text, str) and has_dot(text)) or text == fit.call.formulas.get(name):
+        return text
+    layout, terms = fit.layout, terms_of(fit.model)
+    own = [
+        c
+        for p, c in zip(layout.predictors, layout.columns, strict=True)
+        if (p.argument or p.name) == name
+    ]
+    old = terms.subset(np.unique(fit.model.assign[own[0]]).tolist() if own else [0])
+    return replace(updated(replace(old, offsets=()), text), response=None).formula()
 
 
 def refit(

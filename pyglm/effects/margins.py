@@ -16,6 +16,7 @@ from pyglm.estimation.solution import Solution
 from pyglm.inference.covariance import using
 from pyglm.inference.delta_method import combined_variance, wald_columns, wald_table
 from pyglm.results.estimability import not_estimable
+from pyglm.results.limits import limits
 from pyglm.results.results import Results
 
 
@@ -120,7 +121,8 @@ def _undetermined(fit: Results, change: Change, effects: Array) -> tuple[Array, 
     """Which effects have no estimate, and which have no standard error."""
     solution, layout = fit.solution, fit.layout
     unknown = _inestimable(solution, np.flatnonzero(layout.within(change.moved)), effects[:, 1:])
-    infinite = layout.any_by_column(fit.undefined & ~solution.aliased)[change.moved]
+    at_limit = np.isin(layout.predictor, list(limits(fit)))  # in every row, and so constant
+    infinite = layout.any_by_column(fit.undefined & ~solution.aliased & ~at_limit)[change.moved]
     unbounded = np.full(len(effects), infinite.any())
     if change.values is None:  # no slope through an infinite coefficient, or of a step function
         unknown = unknown | unbounded | (change.transformed and not effects.any())

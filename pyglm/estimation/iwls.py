@@ -189,7 +189,7 @@ class _VectorFitter(_Fitter):
         self.separating: list[Array] = []  # directions that are known before the iteration
         self.problem, aliased = VectorProblem.of(self.design, self.family, self.totals, self.ranked)
         likelihood = self.problem.likelihood()
-        return likelihood, Rank(self.design.flat(), likelihood.working, aliased)
+        return likelihood, Rank(self.design.flat(), likelihood.working, aliased, self.problem.null)
 
     def attempts(self, start: Array | None, warm: bool) -> Iterator[Solution]:
         # Without a Hessian, or with one that may be indefinite, no factorisation shows the rank.

@@ -8,7 +8,7 @@ low, high, or rise steeply at one end of a column, and those starts are tried to
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from itertools import islice
+from itertools import islice, product
 from math import inf
 
 import numpy as np
@@ -25,7 +25,7 @@ from pyglm.optim.objective import Information, Point
 
 _SAMPLE_ROWS = 2_000  # and 20 more for each coefficient
 _WELL_DETERMINED = 1.0  # the largest standard error of any row's mixing predictor
-_MOST_COLUMNS = 4  # along each of which two steep starts are tried
+_MOST_COLUMNS = 4  # along each of which steep starts are tried
 _NO_MIXING = -600.0  # in eta
 _STEPS = 25
 _GAIN = 1e-4  # in deviance, which marks another optimum
@@ -99,8 +99,9 @@ def _starts(
         yield start(plain, intercept * unit[0])
     # The columns in which the first optimum is steepest, as those are least determined.
     for j in 1 + np.argsort(-abs(usual[part] * sizes)[1:])[:_MOST_COLUMNS]:
-        for sign in (-1, 1):
-            yield start(usual, 12 * sign * unit[j] - 9 * unit[0])
+        # A column of one sign has an end at zero, which only the second intercept reaches.
+        for sign, intercept in product((-1, 1), (-9, 1)):
+            yield start(usual, 12 * sign * unit[j] + intercept * unit[0])
 
 
 def _descended(likelihood: VectorLikelihood, coef: Array, bar: float = inf) -> tuple[Array, float]:

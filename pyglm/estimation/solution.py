@@ -81,6 +81,7 @@ class Rank(NamedTuple):
     design: Design
     working: WorkingDesign
     aliased: Array
+    null: Array | None = None  # where `working` only drops those, and so does not tell it
 
 
 def solution_at(
@@ -98,7 +99,7 @@ def solution_at(
     if working.penalty is not None:
         deviance -= float(np.square(working.penalty @ coef).sum())
     if rank is not None:
-        null = null_mixture(*rank)
+        null = null_mixture(*rank[:3]) if rank.null is None else rank.null
         others |= {
             "aliased": rank.aliased,
             "null": None if null is None else cleaned(rank.design, null),

@@ -18,7 +18,7 @@ from pyglm.design.vector import VectorDesign
 from pyglm.design.working import Gram, Orthogonalisation, Selection, WorkingDesign
 from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.minibatches import minibatches
-from pyglm.estimation.rank import dropped, full_rank, independent, without_aliased
+from pyglm.estimation.rank import dropped, full_rank, independent, null_mixture, without_aliased
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family, Predictor, VectorFamily, binomial
 from pyglm.families.stacked import GramBlocks, Stacked
@@ -161,6 +161,7 @@ class VectorProblem(NamedTuple):
     start: Array | None = None  # working coefficients that are better than constant predictors
     joint: WorkingDesign | None = None  # of full rank, where the sets can alias each other
     order: Array | None = None  # the sets' coefficients among the design's, if not in turn
+    null: Array | None = None  # a mixture of the sets' own null vectors
 
     @classmethod
     def of(
@@ -174,29 +175,33 @@ class VectorProblem(NamedTuple):
             return problem._replace(joint=joint), dropped(joint, design.size)
         free = [k for k, own in enumerate(predictors) if not own.fixed]
         base = design.base.with_rows(design.rows.with_scratch(4 * len(predictors)))
-        distinct = {design.columns[k].tobytes(): design.columns[k] for k in free}
-        found, by_predictor = {}, ranked and _has_uninformative(family)
-        for key, columns in distinct.items():
-            own = base if len(columns) == base.size else base.select(columns)
+        keys = [
+            k if ranked and _has_uninformative(family) else design.columns[k].tobytes()
+            for k in free
+        ]
+        found = {}
+        for key, k in dict(zip(keys, free, strict=True)).items():
+            own = base if len(design.columns[k]) == base.size else base.select(design.columns[k])
+            used = own
+            if isinstance(key, int):  # each predictor has rows of its own
+                used = own.with_rows(
+                    own.rows.view(partial(_informative, family, len(predictors), k))
+                )
             working, aliased = (
-                full_rank(own)
-                if ranked and not by_predictor
-                else (own.working(), np.zeros(own.size, bool))
+                full_rank(used) if ranked else (own.working(), np.zeros(own.size, bool))
             )
-            if len(distinct) > 1 and working.rows is not own.rows:  # they must share raw columns
-                working = without_aliased(own, aliased)
-            found[key] = working, aliased
-        parts = [found[design.columns[k].tobytes()] for k in free]
-        for k in free if by_predictor else ():  # each has rows of its own
-            own = base.select(design.columns[k])
-            used = own.with_rows(own.rows.view(partial(_informative, family, len(predictors), k)))
-            aliased = full_rank(used)[1]
-            parts[k] = without_aliased(own, aliased), aliased
-        designs, masks = zip(*parts, strict=True)
+            null = null_mixture(used, working, aliased)
+            if used is not own or (len(set(keys)) > 1 and working.rows is not own.rows):
+                working = without_aliased(own, aliased)  # since the sets must share raw columns
+            found[key] = working, aliased, 0.0 * aliased if null is None else null
+        designs, masks, nulls = zip(*map(found.__getitem__, keys), strict=True)
         sizes, contrasts = np.array(list(map(len, masks))), np.eye(len(predictors))[:, free]
+        aliased = np.concatenate(masks)
+        # Each set has a multiple of its own, so that two cannot cancel in a contrast.
+        null = np.concatenate([np.sqrt(2 + k) * own for k, own in enumerate(nulls)])
         order = design.by_predictor if predictors[-1].location else None
         problem = cls(family, predictors, designs, sizes, contrasts, totals, order=order)
-        return problem, np.concatenate(masks)
+        return problem._replace(null=null if aliased.any() else None), aliased
 
     @property
     def columns(self) -> WorkingDesign:

@@ -59,7 +59,7 @@ def code_terms(terms: Terms, kinds: dict[str, Kind]) -> list[CodedTerm]:
 
     Otherwise it gets a full set of dummies, as does the first factor when there is no intercept.
     """
-    coded, spanned = [], terms.intercept
+    coded, spanned = [], terms.intercept and not terms.borrowed_intercept
     terms_with: dict[str, list[set[str]]] = {}  # the earlier terms with each variable
     for term in terms.terms:
         names = tuple(variable.label for variable in term)

@@ -20,6 +20,8 @@ class Terms:
     intercept: bool
     offsets: tuple[Expression, ...]
     mentioned: tuple[Expression, ...]  # every variable on the right, even of removed terms
+    # Whether the intercept is only another formula's, so that factors are coded as without one.
+    borrowed_intercept: bool = False
 
     @property
     def labels(self) -> list[str]:
@@ -39,7 +41,7 @@ class Terms:
     def subset(self, numbers: Sequence[int]) -> "Terms":
         """With the terms of these numbers, from 1; the intercept's number is 0."""
         terms = tuple(self.terms[i - 1] for i in numbers if i)
-        return replace(self, terms=terms, intercept=0 in numbers)
+        return replace(self, terms=terms, intercept=0 in numbers, borrowed_intercept=False)
 
 
 def parse_formulas(
@@ -64,7 +66,8 @@ def parse_formulas(
         name: (0,) * own.intercept + tuple(sorted(numbers[frozenset(term)] for term in own.terms))
         for name, own in each.items()
     }
-    return replace(union, mentioned=tuple(mentioned.values())), subsets
+    borrowed = union.intercept and not main.intercept
+    return replace(union, mentioned=tuple(mentioned.values()), borrowed_intercept=borrowed), subsets
 
 
 def parse_formula(formula: str, columns: Sequence[str] = ()) -> Terms:

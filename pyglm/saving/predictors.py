@@ -62,6 +62,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
         "response": terms.response and _write_response(terms.response, model.memory),
         "classes": model.classes,
         "intercept": terms.intercept,
+        "borrowed_intercept": terms.borrowed_intercept,
         "columns": [{"name": k, **v._asdict()} for k, v in model.column_types.items()],
         "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
         "terms": [
@@ -114,6 +115,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
         intercept=record.flag("intercept"),
         offsets=tuple(map(read, record.records("offsets"))),
         mentioned=tuple(variables),
+        borrowed_intercept=bool(record.optional(record.flag, "borrowed_intercept")),
     )
     kinds = {v.label: _read_kind(entry) for v, entry in zip(variables, entries, strict=True)}
     record.require(len(terms.variables) == len(variables), "variables", "those of the terms")
