@@ -99,8 +99,8 @@ def _starts(
         yield start(plain, intercept * unit[0])
     # The columns in which the first optimum is steepest, as those are least determined.
     for j in 1 + np.argsort(-abs(usual[part] * sizes)[1:])[:_MOST_COLUMNS]:
-        # A column of one sign has an end at zero, which only the second intercept reaches.
-        for sign, intercept in product((-1, 1), (-9, 1)):
+        # A column of one sign has an end at zero, which only the positive intercepts reach.
+        for sign, intercept in product((-1, 1), (-11, -9, 1, 3)):
             yield start(usual, 12 * sign * unit[j] + intercept * unit[0])
 
 
