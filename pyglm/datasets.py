@@ -13,7 +13,7 @@ def simulated_ads(n: int = 400, seed: int = 1) -> pd.DataFrame:
     random = np.random.RandomState(seed)  # whose stream, unlike a Generator's, never changes
     age, salary = random.randint(18, 61, n), 1000 * random.randint(15, 151, n)
     chance = 1 / (1 + np.exp(9.5 - 0.19 * age - 0.00002 * salary))
-    return pd.DataFrame(
+    rows = pd.DataFrame(
         {
             "Gender": random.choice(["Female", "Male"], n),
             "Age": age,
@@ -22,3 +22,4 @@ def simulated_ads(n: int = 400, seed: int = 1) -> pd.DataFrame:
             "Purchased": random.binomial(1, chance),
         }
     )
+    return rows.astype(dict.fromkeys(rows.columns[1:], "int64"))  # which Windows draws as int32

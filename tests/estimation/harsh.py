@@ -80,7 +80,7 @@ def _check_end(problem, fit, j, end, side, cutoff):
         assert fit.separation or fit.family.overshoots
     elif fit.boundary or not fit.family.unrestricted:  # the means may leave their range first
         nudge = 1e-4 * side * np.ptp(fit.confint(parm=j).to_numpy())
-        if abs(nudge) < 1e-12:  # or allow it no other value
+        if abs(nudge) <= 1e-12 * min(abs(fit.coef).max(), 1):  # or allow it no other value
             assert increase(end + side * 1e-6) > 1
         elif np.isfinite(nudge):
             assert increase(end - nudge) < 1 < increase(end + nudge)
