@@ -156,7 +156,7 @@ def _argument(side: Any, i: int, inputs: dict[Any, Any]) -> Any:
         return side[i]
     result, position, checksum, *_ = side.items[i]
     inputs[result.key] = result
-    return worker.Reference(list(inputs).index(result.key), position, checksum)
+    return worker.InputPosition(list(inputs).index(result.key), position, checksum)
 
 
 def _batches(items: Any, size: int) -> list[Any]:

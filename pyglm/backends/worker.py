@@ -22,7 +22,7 @@ _DEFAULT = 128 * 1024
 _lock, _running = threading.Lock(), set[int]()
 
 
-class Reference(NamedTuple):
+class InputPosition(NamedTuple):
     """Where an object is among the inputs of a task."""
 
     input: int
@@ -81,7 +81,7 @@ def report(persisted: Persisted) -> tuple[list[Receipt], str | None, int]:
 
 
 def _found(argument: Any, inputs: Sequence[Any]) -> Any:
-    if not isinstance(argument, Reference):
+    if not isinstance(argument, InputPosition):
         return argument
     persisted, position = inputs[argument.input], argument.position
     if position is None:

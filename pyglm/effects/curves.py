@@ -31,7 +31,7 @@ MOST_CURVES = 10
 _FEW_CURVES = 6  # of several columns crossed, or of a factor with too many levels to draw
 
 
-class Axis(NamedTuple):
+class CurveAxis(NamedTuple):
     """The values that a column takes. A position is a number, or the index of a level."""
 
     grid: Variable  # each level, or even steps over the range
@@ -78,7 +78,7 @@ class Band(NamedTuple):
     upper: Array
 
 
-class Points(NamedTuple):
+class DataPoints(NamedTuple):
     """Some rows of the data. Tables have a column for each class, or one."""
 
     positions: dict[str, Array]
@@ -121,7 +121,7 @@ class Curves:
         # With each level once more, since a sample can miss the rare ones.
         return x if levels is None else Factor(np.append(x, range(len(levels))), levels)
 
-    def _axis(self, name: str, x: Variable) -> Axis:
+    def _axis(self, name: str, x: Variable) -> CurveAxis:
         if not isinstance(x, Factor | np.ndarray):
             raise GLMError(f"{name!r} is a matrix, which has no one curve. Fit to its columns.")
         absent = missing(x)
@@ -137,7 +137,7 @@ class Curves:
         if len(quartiles) == 1:  # most values are the same, as with many zeros
             quartiles = np.unique([*quartiles, *grid[[0, -1]]])
         dated = name in frame.variables and frame.holds_dates(name)
-        return Axis(grid, some[len(some) // 2], quartiles, None, rug, dated)
+        return CurveAxis(grid, some[len(some) // 2], quartiles, None, rug, dated)
 
     def _is_discrete(self, name: str, x: Array) -> bool:
         """Whether a number is only 0 or 1, or has no more values than a factor made from it."""
@@ -201,7 +201,7 @@ class Curves:
         }
         return columns if model.named else np.column_stack(list(columns.values()))
 
-    def points(self, names: Iterable[str], most: int) -> Points:
+    def points(self, names: Iterable[str], most: int) -> DataPoints:
         """The rows of positive weight and exposure, or a random sample of about `most`."""
         axes = {name: self.axes[name] for name in names}
         in_table = [name for name in axes if name in self.in_table]
@@ -210,10 +210,10 @@ class Curves:
         table = np.concatenate(list(self.sample.map(read, in_table)))
         weights, *columns = table[table[:, 0] > 0].T
         y, residuals = np.split(np.column_stack(columns[len(axes) :]), 2, axis=1)
-        return Points(dict(zip(axes, columns, strict=False)), weights, y, residuals, share < 1)
+        return DataPoints(dict(zip(axes, columns, strict=False)), weights, y, residuals, share < 1)
 
 
-def _level_axis(x: Variable, has_missing: bool) -> Axis:
+def _level_axis(x: Variable, has_missing: bool) -> CurveAxis:
     factor = as_factor(x)
     levels = factor.in_order(factor.used())
     counts = np.bincount(factor.recoded(levels).codes)
@@ -227,11 +227,11 @@ def _level_axis(x: Variable, has_missing: bool) -> Axis:
     contrasted = np.arange(len(levels))
     if len(levels) > MOST_CURVES:
         contrasted = np.sort(np.argsort(-counts, kind="stable")[:_FEW_CURVES])
-    return Axis(grid, int(counts.argmax()), contrasted, levels)
+    return CurveAxis(grid, int(counts.argmax()), contrasted, levels)
 
 
 def _points(
-    fit: Results, axes: dict[str, Axis], in_table: list[str], share: float, part: Sample
+    fit: Results, axes: dict[str, CurveAxis], in_table: list[str], share: float, part: Sample
 ) -> Array:
     """A share of some rows in memory: their weights, positions, responses and residuals."""
     design, n = part.design, part.design.rows.n

@@ -30,7 +30,7 @@ class GEE(NamedTuple):
     qic: float
 
 
-class _Equations:
+class _EstimatingEquations:
     """At coefficients that are `root` times `moved` away from the independence fit's."""
 
     def __init__(
@@ -78,7 +78,10 @@ def gee(
 ) -> GEE:
     """`order` has the positions of the rows that have weight, by cluster and time."""
     block, family = _gathered(design, order), start.family
-    equations, history = _Equations(design, block, start, correlation), list(start.history)
+    equations, history = (
+        _EstimatingEquations(design, block, start, correlation),
+        list(start.history),
+    )
     moved, unit, last = np.zeros(equations.root.shape[1]), start.totals.unit(family), np.inf
     score, independent_dispersion = equations.move_to(moved), equations.dispersion
     information, converged = equations.information(), False

@@ -80,7 +80,7 @@ class Density:
         raise NotImplementedError
 
 
-class Counts(Density):
+class CountDensity(Density):
     """A distribution on 0, 1, 2 and so on."""
 
     def log_zero(self, information: bool) -> LogDensity:
@@ -108,7 +108,7 @@ def _poisson_truncation_gain(y: Array) -> Array:
     return xp.where(y > 1, -half_deviance(k, mu, 1) - xp.log1p(-xp.exp(-mu)), y)
 
 
-class Poisson(Counts):
+class PoissonDensity(CountDensity):
     def __init__(self, eta: Array) -> None:
         self.mean = _exp(eta)
 
@@ -171,7 +171,7 @@ class _WithDispersion(Density):
         return [ones, 0 * ones][: 1 + self.estimated]
 
 
-class NegativeBinomial(_WithDispersion, Counts):
+class NegativeBinomialDensity(_WithDispersion, CountDensity):
     def _rising(self, y: Array) -> Array:
         """`rising(theta, y)`, once for each count if theta is constant."""
         thetas = self._thetas
@@ -232,7 +232,7 @@ class NegativeBinomial(_WithDispersion, Counts):
         return random.logseries(share) + self._draw(rest, random)
 
 
-class Binomial(Counts):
+class BinomialDensity(CountDensity):
     def __init__(self, eta: Array, link: Link, trials: Array) -> None:
         self.eta, self.link, self.trials = eta.clip(-_LARGEST_LOG, _LARGEST_LOG), link, trials
         self.mean = link.linkinv(self.eta)
@@ -292,7 +292,7 @@ class Binomial(Counts):
         return xp.where(inner, gain, -self.saturated(y))
 
 
-class Gamma(_WithDispersion):
+class GammaDensity(_WithDispersion):
     """Its theta is the shape, and its variance mu^2 / theta."""
 
     def log_density(self, y: Array, information: bool) -> LogDensity:
@@ -322,7 +322,7 @@ class Gamma(_WithDispersion):
 class Truncated(Density):
     """Counts given that they are positive: f(y) / (1 - f(0))."""
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: CountDensity) -> None:
         self.counts, self.trials = counts, counts.trials
 
     @cached_property
@@ -365,7 +365,7 @@ class Truncated(Density):
             ]
             for j in parts
         ]
-        if isinstance(counts := self.counts, NegativeBinomial) and counts.estimated:
+        if isinstance(counts := self.counts, NegativeBinomialDensity) and counts.estimated:
             barrier = _BARRIER / counts.theta
             value, score[1] = value - barrier, score[1] + barrier
             if information:

@@ -15,7 +15,7 @@ from pyglm.design.block import Block
 from pyglm.errors import GLMError, listing
 from pyglm.families import count_densities as densities
 from pyglm.families.binomial import binomial
-from pyglm.families.count_densities import Counts, Density, LogDensity
+from pyglm.families.count_densities import CountDensity, Density, LogDensity
 from pyglm.families.family import Family, Working
 from pyglm.families.link import Link, Tails
 from pyglm.families.links import LINKS, LinkLike, as_link
@@ -126,19 +126,19 @@ class CountFamily(VectorFamily):
                     f"This depends on each row's trials under {self.name}(binomial()), and new "
                     "rows have none. Leave newdata out, or predict type='count' or 'link'."
                 )
-            return densities.Binomial(eta[0], self.link, eta[parts] if y is None else y[1])
+            return densities.BinomialDensity(eta[0], self.link, eta[parts] if y is None else y[1])
         if isinstance(inner, gamma):
-            return densities.Gamma(eta[0], eta[parts])
+            return densities.GammaDensity(eta[0], eta[parts])
         if self.has_dispersion:
-            return densities.NegativeBinomial(eta[0], eta[parts])
+            return densities.NegativeBinomialDensity(eta[0], eta[parts])
         if self.theta is None or self.theta == inf:
-            return densities.Poisson(eta[0])
-        return densities.NegativeBinomial(eta[0], float(np.log(self.theta)))
+            return densities.PoissonDensity(eta[0])
+        return densities.NegativeBinomialDensity(eta[0], float(np.log(self.theta)))
 
     def positive_density(self, eta: Array, y: Array | None = None) -> Density:
         """That of the responses above zero."""
         whole = self.density(eta, y)
-        return densities.Truncated(whole) if isinstance(whole, Counts) else whole
+        return densities.Truncated(whole) if isinstance(whole, CountDensity) else whole
 
     def unit_working(self, y: Array, found: LogDensity, information: bool) -> Working:
         """As tables, and for one of a binomial's trials, which are among its weights."""

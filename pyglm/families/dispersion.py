@@ -7,7 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array, beside, namespace, special, to_host
 from pyglm.errors import GLMError
-from pyglm.families.count_densities import NegativeBinomial
+from pyglm.families.count_densities import NegativeBinomialDensity
 from pyglm.families.count_family import NEGLIGIBLE
 from pyglm.families.family import Family, Working
 from pyglm.families.log_gamma import stirling_error
@@ -139,9 +139,9 @@ class _NegativeBinomial(ModelledDispersion):
     def further_start(self, deviance: float, mean: float, weight: float) -> float:
         return log((mean + 1e-3) / max(deviance - 1, 0.2))
 
-    def _density(self, eta: Array, s: Array) -> NegativeBinomial:
+    def _density(self, eta: Array, s: Array) -> NegativeBinomialDensity:
         log_mu = eta if self.link.exponent == 0 else namespace(eta).log(self.linkinv(eta) + 1e-300)
-        return NegativeBinomial(log_mu, s)
+        return NegativeBinomialDensity(log_mu, s)
 
     def derivatives(self, y: Array, eta: Array, s: Array, information: Information) -> Working:
         density = self._density(eta, s)

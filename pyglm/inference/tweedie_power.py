@@ -18,7 +18,7 @@ from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
 
-# Nearer to 1 the density is a comb, whose likelihood has a peak for each way to fit its teeth.
+# Nearer to 1 the density has many modes, and the likelihood many local maxima.
 _LEAST, _MOST_WITH_ZEROS, _MOST = 1.01, 1.99, 6.0
 _PRECISION = 1e-5
 

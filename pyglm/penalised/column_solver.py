@@ -75,7 +75,7 @@ class _Restricted(Proximal):
         return ColumnQuadratic(self.fast_columns, w, squares, self.intercept, may_give_up)
 
 
-class _State(NamedTuple):
+class _PathState(NamedTuple):
     """The latest point of a path."""
 
     lam: float
@@ -144,7 +144,9 @@ class ColumnSolver:
         self, lambdas: Array, tolerances: list[float], batch_tolerance: float | None
     ) -> Iterator[Solution]:
         """Solve each lambda to its own tolerance, or in batches where that is allowed and cheap."""
-        state = last = _State(self.lambda_max, self.start, None, self.score, self.proximal.family)
+        state = last = _PathState(
+            self.lambda_max, self.start, None, self.score, self.proximal.family
+        )
         done, tried = 0, np.zeros(len(self.start), bool)
         while done < len(lambdas):
             batch = lambdas[done : done + (costs.LAMBDAS_PER_WORKING_SET if batch_tolerance else 1)]
@@ -170,7 +172,7 @@ class ColumnSolver:
                 done, last, tried = done + 1, state, np.zeros_like(tried)
                 yield solution
 
-    def _working_set(self, state: _State, tried: Array, batch: Array) -> tuple[Array, Array]:
+    def _working_set(self, state: _PathState, tried: Array, batch: Array) -> tuple[Array, Array]:
         """A mask of the columns to solve with, and the lambdas it serves: all, or the first."""
         chosen = tried | (self.usable & ((state.coef != 0) | (self.l1 == 0)))
         chosen[self.usable.argmax()] = True  # never empty, even without an intercept
@@ -199,7 +201,9 @@ class ColumnSolver:
             intercept=self.intercept,
         )
 
-    def _state(self, proximal: _Restricted, last: _State, lam: float, found: Solution) -> _State:
+    def _state(
+        self, proximal: _Restricted, last: _PathState, lam: float, found: Solution
+    ) -> _PathState:
         coef = self.proximal.working.to_working(found.coef)
         score = np.zeros(len(coef))
         if len(proximal.columns) < len(coef):
@@ -208,10 +212,10 @@ class ColumnSolver:
             if self.matrix.dense:  # each quantised value is off by half a unit at most
                 score += self._fast_columns.units * abs(v).sum()
         previous = (last.lam, last.coef) if lam < last.lam else None
-        return _State(lam, coef, previous, score, found.family)
+        return _PathState(lam, coef, previous, score, found.family)
 
     def _solve_one(
-        self, base: _Restricted, state: _State, lam: float, tolerance: float
+        self, base: _Restricted, state: _PathState, lam: float, tolerance: float
     ) -> Solution:
         """From the extrapolated path, but with no penalised coefficient changing sign."""
         proximal, columns = base.times(lam), base.columns

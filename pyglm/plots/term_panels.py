@@ -10,7 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.data.variables import label
-from pyglm.effects.curves import Axis
+from pyglm.effects.curves import CurveAxis
 from pyglm.plots.canvas import (
     COLOURS,
     DARK,
@@ -49,7 +49,7 @@ class Curve(NamedTuple):
 
 class Panel(NamedTuple):
     column: str
-    axis: Axis
+    axis: CurveAxis
     varied: list[str]  # the other columns that are not at their typical value
     title: str
     legend: str  # its title; empty for a single curve
@@ -91,7 +91,7 @@ def draw(
     return figure
 
 
-def _x(axis: Axis, positions: Array) -> Array:
+def _x(axis: CurveAxis, positions: Array) -> Array:
     return as_dates(positions) if axis.dated else positions
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
 from pyglm.data.variables import label
-from pyglm.effects.curves import MOST_CURVES, Axis, Band, Curves, Points
+from pyglm.effects.curves import MOST_CURVES, Band, CurveAxis, Curves, DataPoints
 from pyglm.effects.effects import Vcov
 from pyglm.effects.metrics import scored_sample
 from pyglm.effects.sample import Given
@@ -127,7 +127,7 @@ class _EffectPlot(NamedTuple):
     type: str
     level: float
     overlay: str | None
-    points: Points | None
+    points: DataPoints | None
 
     def panels(self, column: str, by: list[str]) -> list[Panel]:
         """One with a curve for each setting of `by`; or one for each, if it has several curves."""
@@ -215,15 +215,15 @@ class _EffectPlot(NamedTuple):
         return " ".join(sentences)
 
 
-def _values(axes: dict[str, Axis], setting: dict[str, float]) -> list[str]:
+def _values(axes: dict[str, CurveAxis], setting: dict[str, float]) -> list[str]:
     return [axes[name].describe(position) for name, position in setting.items()]
 
 
-def _equations(axes: dict[str, Axis], setting: dict[str, float]) -> str:
+def _equations(axes: dict[str, CurveAxis], setting: dict[str, float]) -> str:
     return ", ".join(map("{} = {}".format, setting, _values(axes, setting)))
 
 
-def _omitted(axis: Axis) -> str:
+def _omitted(axis: CurveAxis) -> str:
     count, shown = len(axis.levels or ()), len(axis.contrasted)
     return f" ({shown} commonest of {count:,})" * (shown < count)
 

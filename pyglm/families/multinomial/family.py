@@ -12,7 +12,7 @@ from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.families.family import Working
 from pyglm.families.links import LinkLike
-from pyglm.families.multinomial.pairs import Pairs, RowHessians, shares, softmax
+from pyglm.families.multinomial.pairs import Pairs, SoftmaxHessians, shares, softmax
 from pyglm.families.probability_links import Logit
 from pyglm.families.vector import Predictor, VectorFamily
 from pyglm.optim.objective import Information
@@ -34,7 +34,7 @@ class multinomial(VectorFamily):
     mu_range = (0.0, 1.0)
     dispersion = 1.0
     takes_labels = categorical = canonical = concave = symmetric = True
-    stacked, row_hessians = Pairs, RowHessians
+    stacked, row_hessians = Pairs, SoftmaxHessians
 
     def __init__(self, link: LinkLike | None = None) -> None:
         super().__init__(link)

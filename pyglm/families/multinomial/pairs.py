@@ -173,13 +173,13 @@ class Pairs(Stacked):
         return 2 * (losses + np.log(totals, out=totals) @ wt), scores
 
 
-class RowHessians(NamedTuple):
+class SoftmaxHessians(NamedTuple):
     """diag(p) - pp' for each row, which is never formed."""
 
     p: Array
 
     @classmethod
-    def at(cls, block: Block, raw: Array) -> "RowHessians":
+    def at(cls, block: Block, raw: Array) -> "SoftmaxHessians":
         eta = by_class(block, raw)
         if (offset := block.offset) is not None:
             eta[1:] += offset if offset.ndim == 1 else Pairs.reduced(offset)
