@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
 from pyglm.families.dispersion import can_model_dispersion, refuse_dispersion, with_dispersion
 from pyglm.formula.strata import split_strata
+from pyglm.formula.terms import GroupTerm, parse_formula
 from pyglm.formula.tokens import outermost, tokenize
 from pyglm.penalty import Penalty, check_penalty
 from pyglm.survey import Survey
@@ -60,6 +62,26 @@ class Call:
     def terms_formula(self) -> str:
         """The formula without `strata()`."""
         return split_strata(self.formula)[0] if self.strata else cast(str, self.formula)
+
+    @cached_property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        """The formula's absorbed and random terms."""
+        grouped = isinstance(self.formula, str) and "|" in self.formula
+        return parse_formula(self.terms_formula, ["."]).groups if grouped else ()
+
+    @property
+    def absorbs(self) -> bool:
+        return any(not term.random for term in self.groups)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether there are random effects."""
+        return any(term.random for term in self.groups)
+
+    @property
+    def hides_intercept(self) -> bool:
+        """Whether strata or absorbed factors take its place."""
+        return bool(self.strata) or any(t.columns.intercept and not t.random for t in self.groups)
 
     @property
     def all_formulas(self) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """A fitted model, with everything that can be asked of it."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from dataclasses import replace
+from functools import partial, wraps
 from itertools import compress
 from math import log
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ from pyglm.effects.relativities import relativities
 from pyglm.effects.tidy import glance, odds_ratios, rate_ratios, tidy
 from pyglm.errors import GLMError, check_choice
 from pyglm.estimation.solution import Solution
+from pyglm.formula.groups import fitted_effects
+from pyglm.formula.model import Model
 from pyglm.inference import covariance
 from pyglm.inference.bootstrap import bootstrap
 from pyglm.inference.collinearity import vif
@@ -145,6 +148,7 @@ class Fit(Results):
         unseen: str = "error",
         at: Any = None,
         weights: Any = None,
+        random: bool = True,
     ) -> pd.Series | pd.DataFrame:
         """Predictions, one for each row of `newdata`: NaN where a value is missing.
 
@@ -163,15 +167,17 @@ class Fit(Results):
             unseen: `"error"` or `"nan"`, for a level that the fit did not see.
             at: The counts of `type="distribution"`; by default 0 to the largest response.
             weights: For a prediction interval, the new rows' prior weights or binomial trials.
+            random: Whether to add the random effects. A new level's are 0 in any case.
 
         >>> fit = glm("Purchased ~ Age", ads, binomial())
         >>> list(fit.predict({"Age": [30, 50]}, interval="confidence").columns)
         ['fit', 'se', 'lower', 'upper']
         """
         options = {"level": level, "offset": offset, "unseen": unseen, "at": at, "weights": weights}
-        return predict(
-            using(self, vcov), newdata, type, se_fit=se_fit, interval=interval, **options
-        )
+        fit = using(self, vcov)
+        if self.call.mixed and not random:
+            fit = fit.without_groups(rows=newdata is None)
+        return predict(fit, newdata, type, se_fit=se_fit, interval=interval, **options)
 
     @property
     def linear_predictors(self) -> pd.Series | pd.DataFrame:
@@ -477,7 +483,11 @@ def new_fit(
 def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
     """Fit a model to its rows, and warn of whatever is amiss with the optimum."""
     layout = CoefficientLayout.of(call, model)
-    fit = new_fit(call, layout, solve(call, layout, training), training)
+    solution = solve(call, layout, training)
+    if solution.effects and isinstance(model, Model):
+        layout = replace(layout, model=(model := model.with_effects(solution.effects)))
+        training = training.with_derived(partial(fitted_effects, model.groups))
+    fit = new_fit(call, layout, solution, training)
     if call.freq_weights is not None and fit.df_residual < 0:
         raise GLMError(
             f"freq_weights= add up to {fit.nobs:g} observations, too few for {fit.rank} "

@@ -36,6 +36,15 @@ _BIAS_REDUCED = ", ".join(name for name, family in FAMILIES.items() if family.re
 
 RULES = (
     Rule(
+        lambda call: call.absorbs and call.mixed,
+        "Absorbed factors and random effects do not combine. Add the factors with + instead.",
+    ),
+    Rule(
+        lambda call: call.groups and (call.penalty or call.method != "iwls" or call.strata),
+        "Absorbed factors and random effects take no penalty=, method= or strata(). Add the "
+        "factors with + instead; a random effect is itself a ridge penalty.",
+    ),
+    Rule(
         lambda call: (
             call.strata
             and not (call.family.bernoulli and call.family.canonical and call.method == "iwls")

@@ -32,6 +32,8 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
     design = placed(training, call.control).design
     totals = Totals.to_fit(design.rows)
     start = None if call.start is None else _start(call, layout)
+    if layout.model.groups:
+        raise GLMError("Absorbed and random terms cannot be fitted yet.")
     if call.strata:
         design = training.design.with_rows(training.grouped(call.strata)[0])
         return conditional_logit(design, call.family, call.control, totals)

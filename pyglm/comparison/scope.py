@@ -71,19 +71,30 @@ def updated(old: Terms, formula: str) -> Terms:
         right = ". " + right
     response = old.response.label if old.response else ""
     left = _filled(left.strip() or ".", response, response)
+    right, absorbed = _absorbed_apart(old, right)
     if _dots(tokens := tokenize(right)):
         kept = [offset.label for offset in old.offsets] + ["1" if old.intercept else "0"]
+        kept += [group.label for group in old.groups if group.random]
         everything = " + ".join(old.labels)
         # With no terms to stand for, the dot is a placeholder that is taken out again.
         right = _filled(right, everything or "1", f"({everything or '`.`'})")
         right = " + ".join(kept) + (" " if tokens[0].text in "+-" else " + ") + right
-    new = parse_formula(f"{left} ~ {right}")
+    new = parse_formula(f"{left} ~ {right}{absorbed}")
     # A formula keeps every offset that it mentions, also after a minus.
     compact = "".join(right.split())
     offsets = [o for o in new.offsets if "-" + "".join(o.label.split()) not in compact]
     new = replace(new, offsets=tuple(offsets))
     labels = [":".join(v.label for v in term if v.column != ".") for term in new.terms]
     return parse_formula(new.formula([label for label in labels if label]))
+
+
+def _absorbed_apart(old: Terms, right: str) -> tuple[str, str]:
+    """A right-hand side before and from its bar. With a dot and no bar, the old factors stay."""
+    bar = next((t.start for _, t in outermost(tokenize(right)) if t.text == "|"), None)
+    before = " + ".join(group.label for group in old.groups if not group.random)
+    if bar is None:
+        return right, f" | {before}" * bool(before and has_dot(right))
+    return right[:bar], f" | {dots_replaced(right[bar + 1 :], before or '0')}"
 
 
 def has_dot(formula: str) -> bool:

@@ -79,7 +79,7 @@ def _updated_part(fit: Results, name: str, text: str | None) -> str | None:
         if (p.argument or p.name) == name
     ]
     old = terms.subset(np.unique(fit.model.assign[own[0]]).tolist() if own else [0])
-    return replace(updated(replace(old, offsets=()), text), response=None).formula()
+    return replace(updated(replace(old, offsets=(), groups=()), text), response=None).formula()
 
 
 def refit(

@@ -130,6 +130,15 @@ def crossed(factors: Sequence[Factor]) -> tuple[Array, int]:
     return codes, len(distinct)
 
 
+def combinations(factors: Sequence[Factor]) -> Factor:
+    """The crossed factors as one, whose levels are the tuples of theirs that occur."""
+    codes, count = crossed(factors)
+    example = np.empty(count, np.intp)
+    example[codes] = np.arange(len(codes))
+    keys: Any = zip(*(np.array(f.levels, object)[f.codes[example]] for f in factors), strict=True)
+    return Factor(codes, tuple(keys))
+
+
 def _unpadded(level: Level) -> Level:
     is_code = isinstance(level, str) and level[:1] == "0" and level.isdecimal()
     return int(level) if is_code and len(str(level)) < 40 else level

@@ -9,6 +9,9 @@ import numpy as np
 from pyglm.arrays import Array, beside, contiguous, namespace
 from pyglm.design import costs, loops
 
+EFFECTS = "effects"  # the key of the fitted share of eta of absorbed and random terms
+LEVEL = "level "  # how the keys of their codes begin
+
 
 class Rest(Protocol):
     """The columns that are not dense: factor codes or a sparse matrix."""
@@ -49,7 +52,9 @@ class Block:
         self.values = values  # y, wt, offset, trials, freq: any may be absent
         self.y: Array = values.get("y")
         self.wt: Array | None = values.get("wt")
-        self.offset: Array | None = values.get("offset")
+        self.offset: Array | None = values.get("offset")  # all of eta that is not Zb
+        if (effects := values.get(EFFECTS)) is not None:
+            self.offset = effects if self.offset is None else self.offset + effects
         # Rows of weight zero, if there are any.
         self.zero_weight: Array | None = None if self.wt is None or self.wt.all() else self.wt == 0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs, loops
-from pyglm.design.block import Block, Rest
+from pyglm.design.block import LEVEL, Block, Rest
 from pyglm.design.columns import Columns, aligned
 from pyglm.design.costs import few_enough_for_dummies as few_enough_for_dummies
 from pyglm.parallel import TINY_VALUES
@@ -52,7 +52,10 @@ class Chunk:
 
     def block(self, start: int, stop: int) -> Block:
         rows = slice(start, stop)
-        values = {name: np.asarray(x[rows], np.float64) for name, x in self.values.items()}
+        values = {
+            name: np.asarray(x[rows], None if name.startswith(LEVEL) else np.float64)
+            for name, x in self.values.items()
+        }
         rest = self.rest.take(rows) if self.rest else None
         if rest and self.expand:
             return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)

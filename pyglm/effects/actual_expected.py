@@ -116,8 +116,8 @@ def _predicted(
 
     def predicted(block: Block) -> tuple[Array, Array]:
         mu, size = observe(block).mean[0], block.values.get("exposure")
-        if size is None and link.exponent == 0 and block.offset is not None:
-            size = np.exp(to_host(block.offset))
+        if size is None and link.exponent == 0 and "offset" in block.values:
+            size = np.exp(to_host(block.values["offset"]))
         return mu, np.ones(len(mu)) if size is None else to_host(size)
 
     return sample, predicted

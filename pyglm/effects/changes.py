@@ -114,6 +114,8 @@ def _direct(model: Model, users: dict[str, list[Expression]], column: str) -> li
     (variable, *others), terms = users[column], _terms_of(model, users[column])
     if others or len(terms) != 1 or len(model.terms.terms[terms[0]]) > 1:
         return []
+    if variable in model.terms.group_variables:
+        return []
     kind, moved = model.kinds[variable.label], _moved(model, [variable])
     if isinstance(kind, Numeric):
         names = [variable.label + suffix for suffix in kind.suffixes]

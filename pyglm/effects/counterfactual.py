@@ -38,13 +38,17 @@ class Counterfactual:
         row_values: dict[str, Array],
     ) -> "Counterfactual":
         empty = cls(model, rows, offsets, row_values, {})
-        return replace(empty, variables=empty.rebuilt([*model.terms.variables, *offsets], rows))
+        return replace(empty, variables=empty.rebuilt(empty._expressions(), rows))
+
+    def _expressions(self) -> list[Expression]:
+        terms = self.model.terms
+        return list(dict.fromkeys([*terms.variables, *terms.group_variables, *self.offsets]))
 
     def users(self, column: str, smooth: bool = False) -> list[Expression]:
         """The variables and offsets that are made from a column; or only the numeric ones."""
         return [
             e
-            for e in (*self.model.terms.variables, *self.offsets)
+            for e in self._expressions()
             if column in columns_read(e, self.model, self.rows)
             and not (smooth and isinstance(self.variables[e.label], Factor))
         ]
@@ -101,6 +105,8 @@ class Factored(NamedTuple):
 def factored(model: Model, name: str | None) -> Factored | None:
     """None if the variable is no factor, or if the coding of others depends on its being one."""
     if name is None or not isinstance(kind := model.kinds[name], Categorical):
+        return None
+    if any(variable.label == name for variable in model.terms.group_variables):
         return None
     reduced, levels = replace(model, kinds=model.kinds | {name: Numeric()}), len(kind.levels)
     sources, scales = np.zeros(len(model.assign), np.intp), np.ones((levels, len(model.assign)))

@@ -183,6 +183,6 @@ class GroupedTotaller(Totaller):
 
 def _subset(block: Block, rows: Array) -> Block:
     dense = contiguous(block.dense[:, rows])
-    values = {name: x[rows] for name, x in block.values.items() if name in ("wt", "offset")}
+    values = {k: x[rows] for k, x in (("wt", block.wt), ("offset", block.offset)) if x is not None}
     rest = None if block.rest is None else block.rest.take(rows)
     return Block(dense, rest, values | {"y": dense[0]}, block.compiled)  # y gives only the length

@@ -173,6 +173,7 @@ def reference_grid(
     model: Model, sample: Sample, names: list[str], at: At, weights: str, offset: float | None
 ) -> ReferenceGrid:
     """The grid of a sample's rows, with cells for the columns that are named."""
+    model = model.without_groups()
     users = column_users(model, sample)
     focal = [column_named(name, users) for name in names]
     if twice := [name for name in focal if focal.count(name) > 1]:

@@ -44,7 +44,8 @@ def column_users(model: AnyModel, sample: Sample) -> dict[str, list[Expression]]
     if not isinstance(model, Model):
         return {name: [] for name in model.term_labels}
     users: dict[str, list[Expression]] = {}
-    for variable in (*model.terms.variables, *sample.offsets):
+    terms = model.terms
+    for variable in dict.fromkeys([*terms.variables, *terms.group_variables, *sample.offsets]):
         for column in columns_read(variable, model, sample.frame):
             users.setdefault(column, []).append(variable)
     return users

@@ -67,7 +67,7 @@ def row_counts(block: Block) -> Array:
 
 
 def row_offsets(block: Block) -> Array:
-    return 0 * _ones(block) if block.offset is None else block.offset
+    return block.values["offset"] if "offset" in block.values else 0 * _ones(block)
 
 
 def with_columns_set(design: Design, columns: Array, setting: Array | float) -> Design:

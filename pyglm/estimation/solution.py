@@ -41,6 +41,7 @@ class Solution:
     null: Array | None = None  # if any column is aliased: x @ null != 0 where x is not estimable
     free: Array | None = None  # likewise, where the unseparated rows do not determine x @ coef
     flat: bool = False  # whether, though not converged, the score is zero to rounding
+    effects: tuple[Array, ...] = ()  # of each grouped term: a table of levels by columns
 
     def __post_init__(self) -> None:
         if self.aliased is None:

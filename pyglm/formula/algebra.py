@@ -12,6 +12,7 @@ Tokens = Sequence[Token]
 MOST_TERMS = 20_000
 _MOST_OPERANDS = 100  # in one product or sum that patsy sees: it recurses once for each
 _COMPARISONS = {"<", ">", "<=", ">=", "==", "!=", "&"}
+_BARS = {"|", "||"}
 
 
 class Algebra:
@@ -24,7 +25,9 @@ class Algebra:
     def sum(self, tokens: Tokens, outer: bool = False) -> Sum:
         """Expand the summands in a loop, so that thousands of them cannot overflow the stack."""
         terms: dict[frozenset[int], None] = {}
-        for sign, part in _summands(tokens):
+        for sign, part in summands(tokens):
+            if outer and is_random(part):
+                continue
             if outer and len(part) == 1 and part[0].text in ("0", "1"):
                 self.intercept = (part[0].text == "1") == (sign > 0)
             elif sign > 0:
@@ -37,21 +40,21 @@ class Algebra:
 
     def _crossed(self, tokens: Tokens) -> Sum:
         """The operators from the loosest to the tightest: * and /, then %in%, then :, then ^."""
-        parts, signs = _split(tokens, ("*", "/"))
+        parts, signs = split(tokens, ("*", "/"))
         return _product([self._nested(part) for part in parts], signs, tokens)
 
     def _nested(self, tokens: Tokens) -> Sum:
         """`a %in% b` is a's terms, each crossed with all of b's variables at once."""
-        terms, *nests = map(self._interaction, _split(tokens, ("%in%",))[0])
+        terms, *nests = map(self._interaction, split(tokens, ("%in%",))[0])
         within = frozenset[int]().union(*itertools.chain(*nests))
         return list(dict.fromkeys(term | within for term in terms))
 
     def _interaction(self, tokens: Tokens) -> Sum:
-        parts, signs = _split(tokens, (":",))
+        parts, signs = split(tokens, (":",))
         return _product([self._power(part) for part in parts], signs, tokens)
 
     def _power(self, tokens: Tokens) -> Sum:
-        (base, *powers), _signs = _split(tokens, ("^", "**"))
+        (base, *powers), _signs = split(tokens, ("^", "**"))
         terms = result = self._operand(base)
         if not powers:
             return terms
@@ -87,15 +90,25 @@ class Algebra:
         signs = {token.text for _, token in outermost(inner)}
         if signs & _COMPARISONS:
             return [self._term(expression(inner))]
-        if "|" in signs:
-            raise refuse("Random effects are not supported. For 'or', use I(...).", *_ends(tokens))
+        if signs & _BARS:
+            raise refuse(
+                "Add a random effect by itself, with +. For 'or', use I().", *_ends(tokens)
+            )
         return self.sum(inner)
 
     def _term(self, variable: Expression) -> frozenset[int]:
         return frozenset([self.numbers.setdefault(variable, len(self.numbers))])
 
 
-def _summands(tokens: Tokens) -> Iterator[tuple[int, Tokens]]:
+def is_random(tokens: Tokens) -> bool:
+    """Whether they are a bracket such as (1 + x | g)."""
+    if tokens[0].text != "(" or closing(tokens, 0) != len(tokens) - 1:
+        return False
+    signs = {token.text for _, token in outermost(tokens[1:-1])}
+    return bool(signs & _BARS and not signs & _COMPARISONS)
+
+
+def summands(tokens: Tokens) -> Iterator[tuple[int, Tokens]]:
     """Each operand of + and -, with its sign."""
     start, sign = 0, 1
     for i, token in outermost(tokens):
@@ -110,7 +123,7 @@ def _summands(tokens: Tokens) -> Iterator[tuple[int, Tokens]]:
     yield sign, tokens[start:]
 
 
-def _split(tokens: Tokens, signs: tuple[str, ...]) -> tuple[list[Tokens], list[str]]:
+def split(tokens: Tokens, signs: tuple[str, ...]) -> tuple[list[Tokens], list[str]]:
     """The operands between these signs, and the signs."""
     cuts = [i for i, token in outermost(tokens) if token.text in signs]
     parts = [tokens[a + 1 : b] for a, b in itertools.pairwise([-1, *cuts, len(tokens)])]

@@ -1,6 +1,7 @@
 """A fitted formula: its terms, levels and transforms, without the data."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.expression import Expression, parse_expression
+from pyglm.formula.groups import Grouping, group_values
 from pyglm.formula.kinds import as_fitted
 from pyglm.formula.memory import Memory
 from pyglm.formula.response import Roles, numeric, offset_values
@@ -50,6 +52,7 @@ class Model:
     column_types: dict[str, ColumnType] = field(default_factory=dict)  # by which new files are read
     # With several formulas, the numbers of each one's terms. The main formula's name is empty.
     term_subsets: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    groups: tuple[Grouping, ...] = ()  # absorbed and random terms, which have no columns here
 
     @cached_property
     def structure(self) -> Structure:
@@ -73,6 +76,17 @@ class Model:
     def intercept(self) -> bool:
         return self.terms.intercept
 
+    def with_effects(self, effects: Sequence[Array]) -> "Model":
+        """With the fitted effects of the grouped terms, which then add to the offset of rows."""
+        pairs = zip(self.groups, effects, strict=True)
+        return replace(self, groups=tuple(replace(own, effects=table) for own, table in pairs))
+
+    def without_groups(self) -> "Model":
+        """With every absorbed or random effect at zero, so that new rows need no levels."""
+        return (
+            replace(self, terms=replace(self.terms, groups=()), groups=()) if self.groups else self
+        )
+
     def codes(self, cases: Cases) -> dict[str, Array]:
         """For each factor, the position of each row's value among the fitted levels."""
         return {
@@ -85,6 +99,7 @@ class Model:
         self, cases: Cases, levels: dict[str, Array], values: dict[str, Array], threads: int | None
     ) -> Design:
         """The design of these cases, given the level of each factor in each row."""
+        values = values | group_values(self.groups, cases) if self.groups else values
         return self.structure.design(cases, levels, values, threads)
 
     def encode(
@@ -100,6 +115,8 @@ class Model:
             v.label: as_fitted(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)
             for v in self.terms.variables
         }
+        for grouping in self.groups:
+            variables |= grouping.evaluate(scope, unseen)
         offsets = self._offsets(scope, offset)
         cases = complete_cases(variables | offsets, frame, threads=threads, offsets=offsets)
         values = offset_values(cases, Roles(offsets=tuple(offsets)))

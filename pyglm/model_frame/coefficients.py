@@ -40,7 +40,7 @@ class CoefficientLayout:
     model: AnyModel
     predictors: tuple[Predictor, ...]
     columns: tuple[Array, ...]
-    conditional: bool = False  # whether strata take the place of the intercept
+    conditional: bool = False  # whether strata or absorbed factors take the place of the intercept
     main_only: bool = False  # whether `within` keeps all of each predictor with its own formula
 
     @classmethod
@@ -63,7 +63,7 @@ class CoefficientLayout:
             return np.flatnonzero(np.isin(model.assign, subsets.get(predictor.name, subsets[""])))
 
         predictors = predictors_of(call, model)
-        return cls(model, predictors, tuple(map(columns, predictors)), bool(call.strata))
+        return cls(model, predictors, tuple(map(columns, predictors)), call.hides_intercept)
 
     @property
     def several(self) -> bool:

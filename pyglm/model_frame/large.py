@@ -18,13 +18,14 @@ from pyglm.backends.partitions import EncodedPartition, Partitions
 from pyglm.call import Call
 from pyglm.data.complete import Cases, complete_cases, missing
 from pyglm.data.partition import Column, Partition, joined
-from pyglm.data.variables import Factor, Level, Variable, logical, take
+from pyglm.data.variables import Factor, Level, Variable, combinations, logical, take
 from pyglm.design.chunk import Chunk
 from pyglm.design.design import centre_and_max_abs
 from pyglm.errors import GLMError
 from pyglm.formula import encode, limits
 from pyglm.formula.expression import Expression, columns_in, parse_expression
 from pyglm.formula.functions import CONSTANTS
+from pyglm.formula.groups import group_values
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.response import Roles, as_labels, row_values
@@ -165,6 +166,8 @@ def _fit_transforms(
 def _model(evaluator: _Evaluator, parts: Partitions, caller: Mapping[str, Any]) -> Model:
     seen: dict[str, set[Level]] = {}
     checks, values, example_rows, n = [], [], {}, 0
+    grouping = {v.label for v in evaluator.terms.group_variables}
+    grouping |= {term.label for term in evaluator.terms.groups}
     for i, summary in enumerate(parts.map(partial(_summarise, evaluator))):
         checks.append(summary.checks)
         values.append(summary.values)
@@ -173,7 +176,7 @@ def _model(evaluator: _Evaluator, parts: Partitions, caller: Mapping[str, Any]) 
             known = seen.setdefault(name, set())
             rows.update(row for level, row in levels.items() if level not in known)
             known.update(levels)
-            if len(known) > _MANY_LEVELS:
+            if len(known) > _MANY_LEVELS and name not in grouping:
                 limits.check_levels(name, len(known), n)
         if rows:
             example_rows[i] = np.array(sorted(rows))
@@ -196,6 +199,9 @@ def _summarise(evaluator: _Evaluator, part: Partition) -> _Summary:
     levels = {
         name: _examples(f, cases.rows) for name, f in factors.items() if isinstance(f, Factor)
     }
+    for term in (term for term in evaluator.terms.groups if len(term.by) > 1):
+        crossing = [factors[variable.label] for variable in term.factors]
+        levels[term.label] = _examples(combinations(crossing), cases.rows)
     rows = [0, part.n // 2, part.n - 1]
     if cases.rows is not None:  # so that the examples give the same warnings and errors
         rows += [*cases.rows[:1], *([] if chosen is None else chosen[:1])]
@@ -239,7 +245,7 @@ def _encode(
 ) -> tuple[EncodedPartition, tuple[Any, ...]]:
     cases, roles, chosen = evaluator.cases(part)
     values = row_values(cases, part.frame(), roles, evaluator.call.family, model.classes)
-    levels = model.codes(cases)
+    values, levels = values | group_values(model.groups, cases), model.codes(cases)
     for name in (name for name, codes in levels.items() if codes.min(initial=0) < 0):
         raise not_row_wise(name)
     layout = model.structure.layout()

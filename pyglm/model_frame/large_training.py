@@ -1,6 +1,7 @@
 """The training rows of a fit to a partitioned table."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -15,8 +16,9 @@ from pyglm.backends.chunked import MemoryRows
 from pyglm.backends.large import Gathered
 from pyglm.backends.partitions import EncodedPartition, LocalPartitions, Partitions
 from pyglm.data.partition import Partition, PartitionFrame
-from pyglm.data.variables import Level, crossed
+from pyglm.data.variables import Factor, Level, combinations
 from pyglm.design.chunk import Chunk
+from pyglm.design.groups import Values
 from pyglm.design.rows import Rows
 from pyglm.model_frame.training import Training, group_labels
 
@@ -77,10 +79,10 @@ class LargeTraining(Training):
         """For named columns, each partition finds its groups and returns only their labels."""
         if not all(isinstance(column, str) for column in columns):
             return super().grouped(columns)
-        parts, numbers = self.frame.table.parts(columns), dict[tuple[Level, ...], int]()
+        parts, numbers = self.frame.table.parts(columns), dict[Level, int]()
         lookups = [
             np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.uint32)
-            for keys in self.pieces.map(lambda *both: _local_groups(columns, *both)[1], parts)
+            for keys in self.pieces.map(lambda *both: _local_groups(columns, *both).levels, parts)
         ]
         return self._derived(partial(_with_groups, columns), parts, lookups), len(numbers)
 
@@ -89,6 +91,12 @@ class LargeTraining(Training):
         return self._derived(
             _with_values, [{k: v[a:b] for k, v in values.items()} for a, b in spans]
         )
+
+    def with_derived(self, derive: Callable[[Values], Values]) -> Training:
+        pieces = self.pieces.derive(lambda own: (_with_values(own, derive(own.chunk.values)), None))
+        other, rows = copy(self), pieces[0].rows(self.sizes, self.design.rows.work, self.centre)
+        vars(other).update(pieces=pieces[0], design=self.design.with_rows(rows))
+        return other
 
     def _derived(self, change: Callable[..., EncodedPartition], *beside: Any) -> Rows:
         pieces = self.pieces.derive(lambda *given: (change(*given), None), *beside)[0]
@@ -109,21 +117,14 @@ def _labels(
     return part.index, encoded.rows, encoded.chosen
 
 
-def _local_groups(
-    names: Sequence[str], encoded: EncodedPartition, part: Partition
-) -> tuple[Array, list[tuple[Level, ...]]]:
-    factors = [group_labels(part.frame(), encoded.rows, name) for name in names]
-    codes, count = crossed(factors)
-    example = np.empty(count, np.intp)
-    example[codes] = np.arange(len(codes))
-    keys = (np.array(f.levels, object)[f.codes[example]] for f in factors)
-    return codes, list(zip(*keys, strict=True))
+def _local_groups(names: Sequence[str], encoded: EncodedPartition, part: Partition) -> Factor:
+    return combinations([group_labels(part.frame(), encoded.rows, name) for name in names])
 
 
 def _with_groups(
     names: Sequence[str], encoded: EncodedPartition, part: Partition, lookup: Array
 ) -> EncodedPartition:
-    return _with_values(encoded, {"group": lookup[_local_groups(names, encoded, part)[0]]})
+    return _with_values(encoded, {"group": lookup[_local_groups(names, encoded, part).codes]})
 
 
 def _with_values(encoded: EncodedPartition, values: dict[str, Array]) -> EncodedPartition:

@@ -22,6 +22,7 @@ from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.design.rows import Rows
 from pyglm.design.sparse import Sparse
 from pyglm.errors import GLMError
+from pyglm.formula.groups import Grouping
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Encoded, argument
 from pyglm.formula.response import (
@@ -48,6 +49,7 @@ class MatrixModel:
     classes: tuple[Level, ...] = ()
     offset: bool = False
     formula = None
+    groups: ClassVar[tuple[Grouping, ...]] = ()
     term_subsets: ClassVar[dict[str, tuple[int, ...]]] = {}
 
     @property

@@ -17,6 +17,7 @@ from pyglm.errors import GLMError, listing
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical, code_terms
 from pyglm.formula.expression import columns_in
+from pyglm.formula.groups import infer_groups
 from pyglm.formula.kinds import contrast_wishes, infer_kind, single
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model, argument
@@ -65,7 +66,10 @@ def from_table(
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
     types = _column_types(frame, terms)
-    model = Model(str(call.formula), terms, kinds, scope.memory, classes, offset, types, subsets)
+    groups = infer_groups(terms, cases, n or cases.n) if terms.groups and fitting else ()
+    model = Model(
+        str(call.formula), terms, kinds, scope.memory, classes, offset, types, subsets, groups
+    )
     _check_same_coding(model)
     if not fitting:
         limits.check_matrix(cases.n, model.structure.coded)
@@ -96,7 +100,7 @@ def _check_same_coding(model: Model) -> None:
 
 def _column_types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
     types = {}
-    used = filter(None, (terms.response, *terms.variables, *terms.offsets))
+    used = filter(None, (terms.response, *terms.variables, *terms.offsets, *terms.group_variables))
     for name in columns_in([expression.tree for expression in used], frame.keys):
         variable = frame.variable(name)
         if isinstance(variable, np.ndarray):
@@ -120,7 +124,7 @@ def training_of(
 def evaluate(call: Call, terms: Terms, scope: Scope) -> tuple[dict[str, Variable], Roles]:
     """Every variable that decides whether a row is complete."""
     response = terms.response
-    wanted = [response, *terms.variables] if response else terms.variables
+    wanted = filter(None, (response, *terms.variables, *terms.group_variables))
     variables = {v.label: single(scope.evaluate(v)) for v in wanted}
     for removed in terms.mentioned:  # as in R, a removed term's missing values still drop rows
         if removed.label not in variables:

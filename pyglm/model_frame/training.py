@@ -1,6 +1,6 @@
 """The rows that a fit was made on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
+from pyglm.backends.chunked import MemoryRows
 from pyglm.data.complete import Checksum, where
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, crossed
 from pyglm.design.design import Design
+from pyglm.design.groups import Values
 from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
 from pyglm.formula.operators import as_factor
@@ -52,6 +54,13 @@ class Training:
     def with_values(self, **values: Array) -> Rows:
         """The design's rows, with more values for each."""
         return self.design.rows.with_values(**values)
+
+    def with_derived(self, derive: Callable[[Values], Values]) -> "Training":
+        """With more values for each row, which are computed from those that it has."""
+        rows = self.design.rows
+        assert isinstance(rows, MemoryRows)
+        rows = rows.with_values(**derive(rows.chunk.values))
+        return replace(self, design=self.design.with_rows(rows))
 
     @property
     def portable(self) -> bool:

@@ -116,7 +116,7 @@ def _columns(model: AnyModel, columns: list[str], offset: Any) -> list[str]:
     if isinstance(model, Model):
         terms = model.terms
         given = model.offset if offset is None else offset
-        used = [*terms.variables, *terms.offsets, *parsed([given], columns)]
+        used = [*terms.variables, *terms.group_variables, *terms.offsets, *parsed([given], columns)]
         # If one is absent, all are read, so that the refusal can suggest another.
         absent = any(v.column and v.column not in columns for v in terms.variables)
         return columns if absent else columns_in([e.tree for e in used], columns)

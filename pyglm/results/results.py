@@ -16,6 +16,7 @@ from pyglm.call import Call
 from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design.block import Block
+from pyglm.design.groups import no_effects
 from pyglm.errors import GLMError
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
@@ -24,6 +25,7 @@ from pyglm.estimation.null import null_deviance, vector_null_deviance
 from pyglm.estimation.solution import Solution
 from pyglm.families import Family, VectorFamily
 from pyglm.formula.limits import check_covariance
+from pyglm.formula.model import Model
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.training import Training
 from pyglm.optim.cholesky import Covariance
@@ -89,6 +91,18 @@ class Results:
         """
         other = copy(self)
         other._training = training
+        return other
+
+    def without_groups(self, rows: bool = False) -> Self:
+        """A copy with every absorbed or random effect at zero; in its own `rows` too, if asked.
+
+        >>> glm("Visits ~ Age", ads, poisson()).without_groups().model.groups
+        ()
+        """
+        if not (self.model.groups and isinstance(self.model, Model)):
+            return self
+        other = self.with_training(self.training.with_derived(no_effects)) if rows else copy(self)
+        other.layout = replace(self.layout, model=self.model.without_groups())
         return other
 
     @property

@@ -51,9 +51,9 @@ def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     estimates, statistics = record.record("coefficients"), record.record("statistics")
     layout = read_layout(estimates, call, model)
     solution = read_solution(estimates, statistics, family, layout.size)
-    fit = build(
-        call, layout, replace(solution, parameter_se=read_parameter_se(record, family)), None
-    )
+    effects = tuple(grouping.effects for grouping in model.groups)
+    solution = replace(solution, parameter_se=read_parameter_se(record, family), effects=effects)
+    fit = build(call, layout, solution, None)
     fit.robust, fit.working_correlation = (
         read_robust(estimates, layout.size),
         read_correlation(record),

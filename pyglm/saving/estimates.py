@@ -174,7 +174,7 @@ def read_layout(estimates: Record, call: Call, model: AnyModel) -> CoefficientLa
         np.array(entry.positions("columns", size) if entry.has("columns") else range(size), np.intp)
         for entry in entries
     ]
-    return CoefficientLayout(model, predictors, tuple(columns), bool(call.strata))
+    return CoefficientLayout(model, predictors, tuple(columns), call.hides_intercept)
 
 
 def _write_covariance(model: Covariance | None, robust: RobustCovariance | None) -> dict[str, Any]:

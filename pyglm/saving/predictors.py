@@ -1,8 +1,12 @@
 """How a saved model turns new data into its columns."""
 
 import ast
-from collections.abc import Container
+from collections.abc import Callable, Container
+from dataclasses import replace
+from math import prod
 from typing import Any
+
+import numpy as np
 
 from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType
@@ -11,17 +15,20 @@ from pyglm.formula.coding import Categorical, Kind, Numeric
 from pyglm.formula.contrasts import Contrast, dummies
 from pyglm.formula.expression import Expression, parse_expression
 from pyglm.formula.functions import LABELLING
+from pyglm.formula.groups import Grouping
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
-from pyglm.formula.terms import Terms
+from pyglm.formula.terms import GroupTerm, Terms
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.matrix import MatrixModel
 from pyglm.saving.record import Record
 from pyglm.saving.supplied import Supplied
 from pyglm.saving.transform_state import read_state, write_expression
 
+Fields = dict[str, Any]
 
-def write_model(model: AnyModel, columns: Container[str] | None) -> dict[str, Any]:
+
+def write_model(model: AnyModel, columns: Container[str] | None) -> Fields:
     if isinstance(model, Model):
         return _write_formula(model, columns)
     return {
@@ -49,8 +56,8 @@ def read_model(record: Record, formula: str | None, supplied: Supplied) -> AnyMo
     )
 
 
-def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, Any]:
-    def written(expression: Expression) -> dict[str, Any]:
+def _write_formula(model: Model, columns: Container[str] | None) -> Fields:
+    def written(expression: Expression) -> Fields:
         if expression.column is not None:  # new data brings it, wherever the fit found it
             return {"column": expression.column}
         return write_expression(expression, model.memory, columns)
@@ -68,6 +75,7 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
         "terms": [
             {"type": "fixed", "variables": [places[v.label] for v in term]} for term in terms.terms
         ],
+        "groups": [_write_grouping(grouping, written) for grouping in model.groups],
         "offsets": [written(o) for o in terms.offsets],
         "offset_argument": _write_offset(offset, model.memory, columns)
         if isinstance(offset, str)
@@ -75,7 +83,53 @@ def _write_formula(model: Model, columns: Container[str] | None) -> dict[str, An
     }
 
 
-def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
+def _write_grouping(grouping: Grouping, written: Callable[[Expression], Fields]) -> Fields:
+    def term(own: GroupTerm) -> Fields:
+        slopes = [[places[v.label] for v in slope] for slope in own.columns.terms]
+        terms = [{"type": "fixed", "variables": slope} for slope in slopes]
+        return {"intercept": own.columns.intercept, "terms": terms, "correlated": own.correlated}
+
+    slopes = {v.label: v for own in grouping.terms for v in own.columns.variables}
+    places = {name: i for i, name in enumerate(slopes)}
+    factors = zip(grouping.terms[0].by, grouping.factors, grouping.levels, strict=True)
+    return {
+        "type": "random" if grouping.random else "absorbed",
+        "factors": [{"by": v.source, **written(f), "levels": own} for v, f, own in factors],
+        "cells": grouping.cells if len(grouping.levels) > 1 else None,
+        "variables": [written(v) | _write_kind(grouping.kinds[k]) for k, v in slopes.items()],
+        "terms": list(map(term, grouping.terms)),
+        "effects": grouping.effects.ravel(),
+    }
+
+
+def _read_grouping(number: int, record: Record, read: Callable[[Record], Expression]) -> Grouping:
+    factors, entries = record.records("factors"), record.records("variables")
+    random, variables = (
+        record.choice("type", "random", "absorbed") == "random",
+        [*map(read, entries)],
+    )
+    by = tuple(parse_expression(entry.text("by")) for entry in factors)
+
+    def term(entry: Record) -> GroupTerm:
+        slopes = tuple(_read_term(slope, variables) for slope in entry.records("terms"))
+        columns = Terms(None, slopes, entry.flag("intercept"), (), ())
+        return GroupTerm(by, columns, random, entry.flag("correlated"))
+
+    terms, levels = tuple(map(term, record.records("terms"))), [f.labels("levels") for f in factors]
+    matching = terms and by and tuple(map(read, factors)) == terms[0].factors
+    record.require(matching, "factors", "those of one or more terms")
+    size = prod(map(len, levels))
+    cells = np.array(record.positions("cells", size) if len(by) > 1 else range(size), np.int64)
+    kinds = {v.label: _read_kind(entry) for v, entry in zip(variables, entries, strict=True)}
+    used = {v.label for own in terms for v in own.columns.variables}
+    record.require(used == kinds.keys(), "variables", "those of the terms")
+    grouping = Grouping(number, terms, tuple(levels), cells, kinds)
+    effects, width = np.array(record.labels("effects", (int, float)), float), grouping.group.width
+    record.require(len(effects) == len(cells) * width, "effects", "one for each level and column")
+    return replace(grouping, effects=effects.reshape(-1, width))
+
+
+def _write_response(response: Expression, memory: Memory) -> Fields:
     """Predictions do not evaluate it, so a model is not held back by what it needs."""
     if response.column is not None:
         return {"column": response.column}
@@ -86,7 +140,7 @@ def _write_response(response: Expression, memory: Memory) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key != "needs"}
 
 
-def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> dict[str, Any]:
+def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> Fields:
     """The text of `offset=` names a column if there is one so named, and need not then parse."""
     try:
         expression = (
@@ -109,6 +163,8 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
 
     entries = record.records("variables")
     variables = [read(entry) for entry in entries]
+    groupings = enumerate(record.optional(record.records, "groups") or ())
+    groups = tuple(_read_grouping(number, entry, read) for number, entry in groupings)
     terms = Terms(
         response=read(record.record("response")) if record.has("response") else None,
         terms=tuple(_read_term(term, variables) for term in record.records("terms")),
@@ -116,6 +172,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
         offsets=tuple(map(read, record.records("offsets"))),
         mentioned=tuple(variables),
         borrowed_intercept=bool(record.optional(record.flag, "borrowed_intercept")),
+        groups=tuple(term for grouping in groups for term in grouping.terms),
     )
     kinds = {v.label: _read_kind(entry) for v, entry in zip(variables, entries, strict=True)}
     record.require(len(terms.variables) == len(variables), "variables", "those of the terms")
@@ -130,7 +187,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
     for entry in record.optional(record.records, "columns") or ():
         kind = entry.choice("kind", "numbers", "dates", "labels")
         types[entry.text("name")] = ColumnType(kind, entry.texts("labels"))
-    return Model(formula, terms, kinds, memory, record.labels("classes"), offset, types)
+    return Model(formula, terms, kinds, memory, record.labels("classes"), offset, types, {}, groups)
 
 
 def _implied_types(variables: list[Expression], kinds: dict[str, Kind]) -> dict[str, ColumnType]:
@@ -153,11 +210,11 @@ def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression,
     return tuple(variables[i] for i in places)
 
 
-def _write_kind(kind: Kind) -> dict[str, Any]:
+def _write_kind(kind: Kind) -> Fields:
     if isinstance(kind, Numeric):
         return {"type": "numeric", "suffixes": kind.suffixes}
     contrast = kind.contrast
-    coding: dict[str, Any] = {"reference": contrast.reference}
+    coding: Fields = {"reference": contrast.reference}
     if contrast.matrix is not None:
         coding = {"suffixes": contrast.suffixes, "contrasts": contrast.matrix}
     return {"type": "factor", "levels": kind.levels, **coding}

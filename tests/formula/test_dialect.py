@@ -163,8 +163,8 @@ def test_an_undefined_value_is_missing_with_a_warning(data):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ x + (1 | g)", "Random effects"),
-        ("y ~ x | g", "no meaning among terms"),
+        ("y ~ x * (1 | g)", "random effect by itself"),
+        ("y ~ x | g | z", "one . before its absorbed"),
         ("y ~ x > 3", "inside I"),
         ("y ~ 2 * x", "inside I"),
         ("y ~ x^0.5", "whole number"),
@@ -210,5 +210,5 @@ def test_refusals(formula, message, data):
 
 def test_a_refusal_underlines_its_cause(data):
     with pytest.raises(GLMError) as error:
-        glm("y ~ x + (1 | g)", data)
-    assert str(error.value).splitlines()[-2:] == ["    y ~ x + (1 | g)", "            ^^^^^^^"]
+        glm("y ~ x * (1 | g)", data)
+    assert str(error.value).splitlines()[-2:] == ["    y ~ x * (1 | g)", "            ^^^^^^^"]

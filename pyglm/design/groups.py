@@ -1,0 +1,69 @@
+"""Where a block holds the levels and slopes of grouped terms, which are not columns of X."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design.block import EFFECTS, LEVEL, Block
+
+Values = dict[str, Array]
+
+
+class Group(NamedTuple):
+    """A grouping factor, each level of which has its own coefficients for some columns."""
+
+    number: int  # among the model's
+    levels: int
+    ones: tuple[bool, ...]  # for each column, whether it is an intercept, which is not stored
+    blocks: tuple[int, ...]  # each column's block of the covariance matrix; empty if absorbed
+
+    @property
+    def width(self) -> int:
+        return len(self.ones)
+
+    @property
+    def random(self) -> bool:
+        return bool(self.blocks)
+
+    def stored(self, codes: Array, columns: Sequence[Array | None]) -> Values:
+        """The values that rows with these levels and columns carry."""
+        slopes = {f"slope {self.number}.{j}": x for j, x in enumerate(columns) if x is not None}
+        return {f"{LEVEL}{self.number}": codes, **slopes}
+
+    def codes(self, values: Values) -> Array:
+        """Each row's level, from 0; -1 for one that the fit did not see."""
+        return values[f"{LEVEL}{self.number}"]
+
+    def columns(self, values: Values) -> list[Array | None]:
+        """None stands for a column of ones."""
+        return [values.get(f"slope {self.number}.{j}") for j in range(self.width)]
+
+    def share(self, effects: Array, values: Values) -> Array:
+        """Zb, for a table b of levels by columns. A new level has the effect 0."""
+        codes, total = self.codes(values), 0.0
+        for effect, x in zip(effects.T, self.columns(values), strict=True):
+            own = np.append(effect, 0.0).take(codes)
+            total = total + (own if x is None else own * x)
+        return total
+
+
+def total_effects(groups: Sequence[Group], effects: Sequence[Array], values: Values) -> Values:
+    """The value that a `Block` adds to its offset: the terms' share of the linear predictor."""
+    with np.errstate(invalid="ignore"):  # of infinite effects
+        return {EFFECTS: sum(g.share(b, values) for g, b in zip(groups, effects, strict=True))}
+
+
+def no_effects(values: Values) -> Values:
+    return {EFFECTS: np.zeros(len(values["y"]))}
+
+
+def without_effects(block: Block) -> Block:
+    """The block as it was before a fit, for another."""
+    if EFFECTS not in block.values:
+        return block
+    block = copy(block)
+    block.values = {name: x for name, x in block.values.items() if name != EFFECTS}
+    return block.with_values()
