@@ -12,6 +12,7 @@ from pyglm.data.text import english_order, refuse_numbers_as_text
 from pyglm.errors import GLMError, listing
 
 Level: TypeAlias = str | int | float | bool
+NA_LEVEL = "<NA>"  # the level that addNA() gives to missing values. "NA" may be a label
 PADDED = 2  # a file's whole numbers with leading zeros, which may be codes or amounts
 
 
@@ -58,6 +59,13 @@ class Factor:
             codes = lookup.take(codes)
         return Factor(codes, levels, self.contrast, self.text, first=self.first)
 
+    def with_level(self, level: Level, rows: Array) -> "Factor":
+        """The factor with this level in the `rows` of a mask. If it is new, it comes last."""
+        levels = self.levels if level in self.levels else (*self.levels, level)
+        codes: Array = self.codes.astype(code_type(len(levels)))
+        codes[rows] = levels.index(level)
+        return replace(self, codes=codes, levels=levels)
+
     def used(self) -> tuple[Level, ...]:
         """The levels that occur, in no order if `unsorted`."""
         k = len(self.levels)
@@ -87,7 +95,7 @@ class Factor:
     def _sorted(self, levels: Sequence[Level]) -> tuple[Level, ...]:
         if not self.unsorted:
             return tuple(levels)
-        return tuple(sorted(levels, key=lambda level: english_order(str(level))))
+        return tuple(sorted(levels, key=lambda x: (x == NA_LEVEL, english_order(str(x)))))
 
     def take(self, rows: Array | None) -> "Factor":
         return self if rows is None else replace(self, codes=self.codes[rows])

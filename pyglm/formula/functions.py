@@ -13,7 +13,6 @@ from pyglm.data.complete import missing
 from pyglm.data.convert import as_variable, text_factor
 from pyglm.data.variables import (
     Factor,
-    Level,
     Multi,
     Operand,
     Variable,
@@ -24,6 +23,7 @@ from pyglm.data.variables import (
 )
 from pyglm.errors import GLMError, listing
 from pyglm.formula.contrasts import CONTRAST_CALLS, Base, BuiltIn, Completed
+from pyglm.formula.levels import add_na, lump, relevel
 from pyglm.formula.operators import as_factor, like
 
 _MAX_LENGTH = 1_000_000  # of a sequence, or of the levels of an interaction
@@ -103,13 +103,6 @@ def _factor(x: Variable, levels: Any = None, labels: Any = None, ordered: bool =
             raise GLMError(f"{len(labels)} labels were given for the levels {listing(levels)}.")
         factor = Factor(factor.codes, tuple(labels)).recoded(list(dict.fromkeys(labels)))
     return replace(factor, contrast="poly") if ordered else factor
-
-
-def _relevel(x: Variable, ref: Level) -> Factor:
-    factor = as_factor(x)
-    if factor.first is not None:
-        raise GLMError("To move several levels, give their order: factor(x, levels = c(...)).")
-    return replace(factor, first=ref)
 
 
 def _with_contrast(
@@ -260,11 +253,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "paste0": partial(_paste, sep=""),
     "ordered": partial(_factor, ordered=True),
     "as.ordered": partial(_factor, ordered=True),
-    "relevel": _relevel,
+    "relevel": relevel,
+    "addNA": add_na,
+    "lump": lump,
     "interaction": _interaction,
     "C": _with_contrast,
 }
-LABELLING = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C", "droplevels")
+LABELLING: tuple[str, ...] = ("factor", "as.factor", "ordered", "as.ordered", "C", "droplevels")
+LABELLING += ("relevel", "addNA", "lump")
 BY_VALUE = (*LABELLING, "interaction", "paste", "paste0", "as.character")  # these take labels
 
 

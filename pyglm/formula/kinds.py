@@ -14,6 +14,7 @@ from pyglm.formula.contrasts import contrast
 from pyglm.formula.expression import parse_expression
 from pyglm.formula.operators import as_factor
 from pyglm.formula.response import numeric
+from pyglm.formula.unseen import WAYS_OUT, substituted
 
 
 def single(variable: Variable) -> Variable:
@@ -86,12 +87,13 @@ def as_fitted(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: s
         return variable
     found = as_factor(variable)
     known = found.recoded(kind.levels)
-    if unseen == "error" and known.codes.min(initial=0) < 0:
-        new = (known.codes < 0) & (found.codes >= 0)
-        if new.any():
-            raise GLMError(
-                f"{name!r} has the level(s) {listing(found.take(new).used())} "
-                f"{where(new, frame, None)}, which the fit did not see; it saw "
-                f"{listing(kind.levels)}. Pass unseen='nan' to predict NaN there."
-            )
-    return known
+    if known.codes.min(initial=0) >= 0 or not (new := (known.codes < 0) & (found.codes >= 0)).any():
+        return known
+    if unseen == "error":
+        raise GLMError(
+            f"{name!r} has the level(s) {listing(found.take(new).used())} "
+            f"{where(new, frame, None)}, which the fit did not see; it saw "
+            f"{listing(kind.levels)}. {WAYS_OUT} "
+            "In a formula, lump() pools new levels with the rare ones, if there are any."
+        )
+    return substituted(known, new, kind, unseen)

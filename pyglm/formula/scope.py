@@ -28,10 +28,12 @@ from pyglm.formula.functions import (
     constant,
     numpy_function,
 )
+from pyglm.formula.levels import Learner, RowWeights, learner
 from pyglm.formula.memory import Memory, as_plain
 from pyglm.formula.python import Python
 from pyglm.formula.row_wise import is_row_wise, not_row_wise
 from pyglm.formula.transforms import TRANSFORMS, State, Transform
+from pyglm.formula.unseen import WAYS_OUT
 from pyglm.r_names import checked_call
 
 
@@ -48,17 +50,19 @@ class Scope:
     """
 
     warns = True  # whether undefined values, such as log(-1), give a warning
-    refuses_unseen = False  # whether a value outside the fitted levels or bands is an error
+    unseen = "nan"  # what becomes of a value outside the fitted levels or bands
+    used: RowWeights | None = RowWeights()  # by which lump() weighs levels; None until it is known
 
     def __init__(
         self, frame: Frame, memory: Memory, caller: Mapping[str, Any] | None = None
     ) -> None:
         self.frame, self.memory, self.caller = frame, memory, caller
         self.chosen: Array | None = None  # the rows that `subset` keeps, if that is known
+        self.provisional: set[str] = set()  # the variables that wait for `used`
         self._label = ""
         self._calls: list[ast.Call] = []
         self._ran_python = False
-        self._unseen: list[tuple[Array, ast.expr, Variable, str]] = []  # see `_refuse_unseen`
+        self._unseen: list[tuple[Array, ast.expr, Variable, str]] = []  # see `_mark_unseen`
 
     def evaluate(self, expression: Expression) -> Variable:
         name, tree = expression.column, expression.tree
@@ -86,21 +90,58 @@ class Scope:
         chosen = slice(None) if self.chosen is None else self.chosen
         if invalid and self.warns and self.caller is not None and missing(variable)[chosen].any():
             warn(f"{expression.label} is undefined for some values. Those rows count as missing.")
-        if self.refuses_unseen:
-            self._refuse_unseen(variable)
+        if self.unseen != "nan":
+            variable = self._mark_unseen(variable)
         if self._ran_python and self.caller is not None:
             self._test_row_wise(expression, variable)
         return variable
 
-    def _refuse_unseen(self, variable: Variable) -> None:
-        """Raise if a row is missing only because it lies outside the fitted levels or bands."""
+    def _mark_unseen(self, variable: Variable) -> Variable:
+        """Give a new level to the rows that are missing for lying outside the levels or bands."""
         for outside, node, values, known in self._unseen:
-            if (unseen := outside & missing(variable)).any():
-                raise GLMError(
-                    f"{text(node)!r} is {listing(operators.as_factor(values).take(unseen).used())} "
-                    f"{where(unseen, self.frame, None)}, outside {known} of {self._label}. "
-                    "Pass unseen='nan' to predict NaN there."
-                )
+            if not (unseen := outside & missing(variable)).any():
+                continue
+            if isinstance(variable, Factor) and self.unseen != "error":
+                variable = variable.with_level("<outside>", unseen)
+                continue
+            numeric = "It is a number, with no base or average. Pass unseen='nan' to predict NaN."
+            raise GLMError(
+                f"{text(node)!r} is {listing(operators.as_factor(values).take(unseen).used())} "
+                f"{where(unseen, self.frame, None)}, outside {known} of {self._label}. "
+                + (WAYS_OUT if isinstance(variable, Factor) else numeric)
+            )
+        return variable
+
+    def weigh(self, used: RowWeights) -> None:
+        """Take the rows in use, and forget what the `provisional` variables learnt without them.
+
+        Those rows are known only once every variable has been evaluated. Until then lump() pools
+        nothing, which leaves the same rows complete.
+        """
+        self.used, self.warns, state = used, False, self.memory.state
+        for key in [key for key in state if key.rpartition("@")[0] in self.provisional]:
+            del state[key]
+        self.provisional = set()
+
+    def level_sums(self, node: ast.expr, factor: Factor) -> Array:
+        """The count and the weight of each level of the argument `node`, over the rows in use."""
+        assert self.used is not None
+        return self.used.sums(factor)
+
+    def _learnt(self, node: ast.Call, factor: Factor, learner: Learner) -> Factor:
+        """The result of a call that learns from the weights of its levels."""
+        key, state = self.key(node), self.memory.state
+        if key not in state:
+            if self.caller is None or self.used is None:
+                self.provisional.add(self._label)
+                return factor
+            subject = (
+                node.args[0] if node.args else next(k.value for k in node.keywords if k.arg == "x")
+            )
+            levels = self.levels(subject, factor, True)
+            sums = zip(levels, *self.level_sums(subject, factor.recoded(levels)), strict=True)
+            state[key] = learner.fit({level: total for level, count, total in sums if count})
+        return learner.apply(factor, state[key])
 
     def _test_row_wise(self, expression: Expression, variable: Variable) -> None:
         columns = columns_in([expression.tree], self.frame.keys)
@@ -231,10 +272,12 @@ class Scope:
         if name in ("factor", "ordered") and "labels" in keywords and _drops_unused_levels(node):
             keywords["levels"] = self._with_fitted_levels(node, arguments[0], True).levels
         try:
-            return checked_call(name, numpy_function(name) or FUNCTIONS[name], arguments, keywords)
+            found = checked_call(name, numpy_function(name) or FUNCTIONS[name], arguments, keywords)
         except GLMError as error:
             subject = text(node.args[0]) if node.args else "the argument"
             raise GLMError(str(error).replace("the argument", subject)) from None
+        learns = learner(name, arguments, keywords)
+        return found if learns is None else self._learnt(node, found, learns)
 
     def _to_number(self, call: ast.Call, node: ast.expr) -> Any:
         """The argument of as.numeric(). The fit's data decides between codes and values."""
@@ -274,7 +317,7 @@ class Scope:
             result = transform.apply(x, **state)
         if isinstance(result, Multi):  # else infinity would become NaN, and count as missing
             result.values[np.isinf(x)] = np.inf
-        elif self.refuses_unseen and transform is TRANSFORMS["cut"]:
+        elif self.unseen != "nan" and transform is TRANSFORMS["cut"]:
             self._unseen.append((missing(result) & ~np.isnan(x), first, x, "the bands"))
         return result
 

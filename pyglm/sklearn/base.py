@@ -20,11 +20,12 @@ from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.data.frame import Frame
-from pyglm.errors import GLMError, listing
+from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family
 from pyglm.fit import Fit, estimate
 from pyglm.formula.terms import parse_formula
 from pyglm.formula.tokens import quoted
+from pyglm.formula.unseen import UNSEEN
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.dispatch import read_matrix, read_table
 from pyglm.model_frame.matrix import MatrixModel
@@ -85,6 +86,7 @@ class GLMEstimator(BaseEstimator):
         self, X: Any, y: Any, family: Family, weights: Array | None, offset: Offset
     ) -> tuple[Array, Array]:
         """Set `fit_` and `n_iter_`. Returns finite slopes and intercepts, by linear predictor."""
+        check_choice("unseen", self.unseen, UNSEEN)
         call = Call(
             formula=None,
             family=family,
@@ -110,7 +112,7 @@ class GLMEstimator(BaseEstimator):
             self._finite = _constant(fit, boundary)
         elif fit.solution.directions:
             penalised = replace(call, family=fit.family, method="iwls", penalty=_SEPARATION_PENALTY)
-            self._finite = estimate(penalised, model, training)
+            self._finite = estimate(penalised, fit.model, training)
         self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.assign)))
         return self._coefficients
 
@@ -173,10 +175,10 @@ class GLMEstimator(BaseEstimator):
         values = eta.to_numpy(copy=True).reshape(len(eta), -1)
         if not (absent := np.isnan(values).any(1)).any():
             return result(values)
-        if self.unseen == "error":
+        if self.unseen != "nan":
             raise GLMError(
                 f"X or the offset is missing (NaN) in row(s) {listing(eta.index[absent])}. "
-                "Impute those values, or drop those rows."
+                "Impute those values, drop those rows, or in a formula use addNA()."
             )
         return padded(result(values[~absent]), np.flatnonzero(~absent), len(absent))
 

@@ -33,7 +33,8 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         method: As in `glm`.
         control: As in `glm`.
         functions: Your own functions and constants that the formula uses, by name.
-        unseen: `"error"` or `"nan"`, for a level in new data that the fit did not see.
+        unseen: For a level that the fit did not see: `"error"`, `"nan"`, `"base"` for the
+            reference level, or `"average"` for the weighted average of the levels.
 
     Attributes:
         fit_: The whole `Fit`, with its summary, standard errors and tests.
