@@ -61,7 +61,7 @@ def learner(function: str, arguments: list[Any], keywords: dict[str, Any]) -> Le
     """How a valid call learns from the weights of its levels; None if it needs no weights."""
     if function not in ("lump", "relevel"):
         return None
-    option = arguments[1] if len(arguments) > 1 else keywords.get("min", keywords.get("ref"))
+    option: Any = arguments[1] if len(arguments) > 1 else keywords.get("min", keywords.get("ref"))
     if function == "lump":
         return Learner(lambda totals: _kept(totals, option), _lumped)
     return Learner(_largest, _with_first) if option == "largest" else None

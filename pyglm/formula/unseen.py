@@ -45,7 +45,7 @@ def substituted(known: Factor, new: Array, kind: Categorical, unseen: str) -> Fa
 
 def has_average(variable: Variable) -> bool:
     """Whether some rows of a variable of new data stand for the average of its fitted levels."""
-    return isinstance(variable, Factor) and variable.levels[-1] is AVERAGE
+    return isinstance(variable, Factor) and any(x is AVERAGE for x in variable.levels[-1:])
 
 
 class LevelWeights:
