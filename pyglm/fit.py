@@ -54,6 +54,7 @@ from pyglm.results.penalised_summary import PenalisedSummary
 from pyglm.results.predict import predict
 from pyglm.results.residuals import residuals
 from pyglm.results.results import Results
+from pyglm.results.separated_levels import without_separated_levels
 from pyglm.results.summary import Summary, brief, summarise
 from pyglm.results.warnings import warn_of_fractions, warn_of_solution
 from pyglm.saving.file import save
@@ -164,7 +165,8 @@ class Fit(Results):
             level: The interval's level.
             vcov: Another covariance than the fit's: a type such as `"HC3"`, or a matrix.
             offset: The new rows' offset. One given by name or in the formula is re-evaluated.
-            unseen: `"error"` or `"nan"`, for a level that the fit did not see.
+            unseen: For a level that the fit did not see: `"error"`, `"nan"`, `"base"` for the
+                reference level, or `"average"` for the levels' weighted average on the link scale.
             at: The counts of `type="distribution"`; by default 0 to the largest response.
             weights: For a prediction interval, the new rows' prior weights or binomial trials.
             random: Whether to add the random effects. A new level's are 0 in any case.
@@ -485,8 +487,11 @@ def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
     layout = CoefficientLayout.of(call, model)
     solution = solve(call, layout, training)
     if solution.effects and isinstance(model, Model):
-        layout = replace(layout, model=(model := model.with_effects(solution.effects)))
+        model = model.with_effects(solution.effects, training.design.rows)
+        layout = replace(layout, model=model)
         training = training.with_derived(partial(fitted_effects, model.groups))
+    if solution.directions:
+        layout = without_separated_levels(layout, solution, training.design)
     fit = new_fit(call, layout, solution, training)
     if call.freq_weights is not None and fit.df_residual < 0:
         raise GLMError(

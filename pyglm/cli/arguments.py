@@ -173,7 +173,7 @@ def _predict(command: ArgumentParser) -> None:
     add("--offset", metavar="O", help="a column or an expression, in place of the model's offset")
     add(
         "--unseen",
-        choices=["error", "nan"],
+        choices=["error", "nan", "base", "average"],
         default="error",
         help="for a level that the fit did not see",
     )

@@ -42,6 +42,10 @@ class Design:
         """The b for which Zb = X coef; `coef` may have several columns."""
         return np.concatenate([(self.shift @ coef)[None], self.coding @ coef])
 
+    def raw_squares(self, coef: Array) -> Array:
+        """The b for which Zb = X^2 coef, where `coef` is zero but for the absorbed columns."""
+        return np.concatenate([(self.shift**2 @ coef)[None], self.coding**2 @ coef])
+
     def from_raw(self, sums: Array) -> Array:
         """X'v from Z'v."""
         return self.coding.T @ sums[1:] + np.multiply.outer(self.shift, sums[0])

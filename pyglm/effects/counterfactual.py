@@ -28,6 +28,7 @@ class Counterfactual:
     offsets: tuple[Expression, ...]  # the parts of the offset that are made from columns
     row_values: dict[str, Array]  # "wt", the whole "offset", and any "group"
     variables: dict[str, Variable]  # by label, with the `offsets`
+    unseen: str = "nan"  # or else "base" or "average", for new levels
 
     @classmethod
     def of(
@@ -36,8 +37,9 @@ class Counterfactual:
         rows: ColumnSubset,
         offsets: tuple[Expression, ...],
         row_values: dict[str, Array],
+        unseen: str = "nan",
     ) -> "Counterfactual":
-        empty = cls(model, rows, offsets, row_values, {})
+        empty = cls(model, rows, offsets, row_values, {}, "nan" if unseen == "error" else unseen)
         return replace(empty, variables=empty.rebuilt(empty._expressions(), rows))
 
     def _expressions(self) -> list[Expression]:
@@ -57,9 +59,11 @@ class Counterfactual:
         """These variables, evaluated on other values of the columns."""
         found = {}
         for expression in users:
-            name, variable = expression.label, rows.evaluate(expression, self.model)
+            name, variable = expression.label, rows.evaluate(expression, self.model, self.unseen)
             kind = self.model.kinds.get(name)
-            found[name] = variable if kind is None else as_fitted(variable, kind, name, rows, "nan")
+            if kind is not None:
+                variable = as_fitted(variable, kind, name, rows, self.unseen)
+            found[name] = variable
         return found
 
     def at(self, setting: dict[str, Variable]) -> "Counterfactual":
@@ -83,7 +87,7 @@ class Counterfactual:
         values = self.row_values | {"offset": self._offset(changed)}
         if weights is not None:
             values["wt"] = weights
-        return (model or self.model).design(cases, levels, values, 1)
+        return (model or self.model).design(cases, levels, values, 1, self.unseen)
 
     def _offset(self, changed: dict[str, Variable]) -> Array:
         offset = self.row_values["offset"]

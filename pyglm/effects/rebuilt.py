@@ -60,7 +60,7 @@ def _totals(
     def work(start: int) -> tuple[Array, ...]:
         span = slice(start, start + _SLICE_ROWS)
         own = {name: x[span] for name, x in values.items()}
-        observed = Counterfactual.of(model, rows.some(span), sample.offsets, own)
+        observed = Counterfactual.of(model, rows.some(span), sample.offsets, own, sample.unseen)
         same = observed.design({})
         if same is None or not np.allclose(_checksums(same, probe), checksums[span], 0, 1e-9):
             raise GLMError(

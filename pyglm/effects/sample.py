@@ -1,7 +1,7 @@
 """The rows that a table or a plot describes: the fit's own, or new ones."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ class Sample:
     source: Training  # for new rows too: a design, and the table that it was made from
     design: Design  # its rows, with any values that were added
     offsets: tuple[Expression, ...]  # the parts of the offset that are made from columns
+    unseen: str = field(default="nan", kw_only=True)  # as the design treats new levels
 
     @property
     def frame(self) -> Frame:

@@ -51,8 +51,10 @@ class ColumnSubset(Frame):
         n = len(range(self.n)[rows] if isinstance(rows, slice) else rows)
         return ColumnSubset(self.whole, variables, n)
 
-    def evaluate(self, expression: Expression, model: Model) -> Variable:
-        return Scope(self, model.memory).evaluate(expression)
+    def evaluate(self, expression: Expression, model: Model, unseen: str = "nan") -> Variable:
+        scope = Scope(self, model.memory)
+        scope.unseen = unseen
+        return scope.evaluate(expression)
 
     def column(self, name: str) -> Any:
         """The column in the type that the user's own functions had at the fit."""

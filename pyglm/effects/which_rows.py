@@ -16,6 +16,7 @@ from pyglm.formula.kinds import single
 from pyglm.formula.model import Model, argument
 from pyglm.formula.response import Roles, row_values
 from pyglm.formula.scope import Memory, Scope
+from pyglm.formula.unseen import UNSEEN
 from pyglm.model_frame.large import parsed
 from pyglm.model_frame.large_training import LargeTraining
 from pyglm.model_frame.table import role_variables
@@ -31,7 +32,7 @@ def sample_of(
     unseen: str = "error",
 ) -> Sample:
     """The fit's rows with their prior weights, or the complete rows of `newdata`."""
-    check_choice("unseen", unseen, ("error", "nan"))
+    check_choice("unseen", unseen, UNSEEN)
     if newdata is not None:
         source = _encoded(fit, newdata, offset, unseen)
     elif offset is not None:
@@ -41,7 +42,7 @@ def sample_of(
     else:
         source = fit.training
     offsets = _offsets(fit, offset, list(getattr(source.frame, "keys", ())))
-    sample = Sample(source, source.design, offsets)
+    sample = Sample(source, source.design, offsets, unseen="nan" if newdata is None else unseen)
     if isinstance(source, LargeTraining):
         sample = LargeSample(source, source.design, offsets, source.pieces)
     return sample if weights is None else sample.with_amounts("wt", "weights", weights)

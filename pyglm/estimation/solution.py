@@ -122,5 +122,5 @@ def solution_at(
 
 def row_variance(design: Design, covariance: Covariance) -> Callable[[Block], Array]:
     """The function from a block to x'Vx for each of its rows."""
-    extra = design.raw(covariance.extra) if covariance.extra.any() else None
+    extra = design.raw_squares(covariance.extra) if covariance.extra.any() else None
     return RowVariance(design.raw(covariance.root), extra, design.rows.n)

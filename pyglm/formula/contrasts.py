@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pyglm.arrays import Array
 from pyglm.data.convert import is_real
-from pyglm.data.variables import Factor, Level, label
+from pyglm.data.variables import NA_LEVEL, Factor, Level, label
 from pyglm.errors import GLMError, check_choice, listing
 
 _MOST_DENSE_LEVELS = 3_000
@@ -84,6 +84,8 @@ CONTRAST_NAMES = {
 
 def dummies(levels: Sequence[Level], reference: int | None = None) -> Contrast:
     suffixes = tuple(label(level) for i, level in enumerate(levels) if i != reference)
+    if NA_LEVEL in suffixes and "NA" not in levels:  # as R names it
+        suffixes = tuple("NA" if suffix == NA_LEVEL else suffix for suffix in suffixes)
     return Contrast(suffixes, None, reference)
 
 

@@ -1,8 +1,8 @@
 """The absorbed and random terms of a fitted formula: their levels, columns and effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -11,8 +11,10 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases, where
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Level, Variable, label
+from pyglm.data.variables import Factor, Level, Variable, label, logical
+from pyglm.design.block import Block
 from pyglm.design.groups import Group, Values, total_effects
+from pyglm.design.rows import Rows
 from pyglm.errors import GLMError
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.contrasts import dummies
@@ -22,6 +24,7 @@ from pyglm.formula.operators import as_factor
 from pyglm.formula.scope import Scope
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import GroupTerm, Terms
+from pyglm.formula.unseen import WAYS_OUT
 
 _TABLE_CELLS = 4  # for each row: up to this, a table of all combinations is quicker than a search
 
@@ -36,6 +39,7 @@ class Grouping:
     cells: Array  # the combinations that occur, ascending, as by `np.ravel_multi_index`
     kinds: dict[str, Kind]  # of the variables in slopes
     effects: Array = None  # once fitted, a table of cells by columns
+    average: Array = None  # and if absorbed, their weighted average
 
     @property
     def name(self) -> str:
@@ -117,21 +121,41 @@ class Grouping:
             for v in term.columns.variables
         }
         factors = {v.label: as_factor(scope.evaluate(v)) for v in self.factors}
-        return slopes | (factors if self.random else self._seen(factors, frame, unseen))
+        if self.random or unseen in ("base", "average"):
+            return slopes | factors
+        return slopes | factors | {f"| {self.name}": self._seen(factors, frame, unseen)}
 
-    def _seen(self, found: dict[str, Factor], frame: Frame, unseen: str) -> dict[str, Factor]:
-        known = {}
-        for name, own, by in zip(found, self.levels, self.terms[0].by, strict=True):
-            kind = Categorical(own, dummies(own[:1]))
-            known[name] = as_factor(as_fitted(found[name], kind, by.label, frame, unseen))
-        present = np.all([factor.codes >= 0 for factor in known.values()], axis=0)
-        new = present & (self.codes(list(known.values())) < 0)
+    def _seen(self, found: dict[str, Factor], frame: Frame, unseen: str) -> Factor:
+        """A variable that is missing where the fit did not see the cell, unless that is refused."""
+        new = self.codes(list(found.values())) < 0
         if unseen == "error" and new.any():
-            raise GLMError(
-                f"{self.name!r} has a combination of levels {where(new, frame, None)} that the fit "
-                "did not see. Pass unseen='nan' to predict NaN there."
-            )
-        return {name: Factor(np.where(new, -1, f.codes), f.levels) for name, f in known.items()}
+            for factor, own, by in zip(found.values(), self.levels, self.terms[0].by, strict=True):
+                as_fitted(factor, Categorical(own, dummies(own[:1])), by.label, frame, unseen)
+            if (wrong := new & np.all([f.codes >= 0 for f in found.values()], axis=0)).any():
+                raise GLMError(
+                    f"{self.name!r} has a combination of levels {where(wrong, frame, None)} that "
+                    f"the fit did not see. {WAYS_OUT}"
+                )
+        return logical(new, new)
+
+    def fitted(self, effects: Array, rows: Rows) -> "Grouping":
+        """With these effects and, if they are absorbed, the mean of the finite ones over rows."""
+        if self.random:
+            return replace(self, effects=effects)
+        finite = np.isfinite(effects).all(1)
+        table = np.vstack([finite, np.where(finite, effects.T, 0.0)])
+        sums = rows.reduce(partial(_weighted_sums, self.group, table))
+        return replace(self, effects=effects, average=sums[1:] / (sums[0] or np.nan))
+
+    def new_effects(self, unseen: str) -> Array:
+        """The row of effects that a new cell gets under unseen="base" or "average"."""
+        if self.random:
+            return np.zeros(self.group.width)
+        return self.effects[0] if unseen == "base" else self.average
+
+
+def _weighted_sums(group: Group, table: Array, block: Block) -> Array:
+    return table.take(group.codes(block.values), axis=1) @ block.weights
 
 
 def _keys(codes: Sequence[Array], levels: Sequence[Sequence[Level]]) -> Array:
@@ -179,10 +203,17 @@ def _infer(number: int, terms: tuple[GroupTerm, ...], cases: Cases, n: int) -> G
     return Grouping(number, terms, levels, cells, kinds)
 
 
-def group_values(groups: Sequence[Grouping], cases: Cases) -> Values:
+def group_values(groups: Sequence[Grouping], cases: Cases, unseen: str = "nan") -> Values:
     """What the rows carry for these terms: levels and slopes, and once fitted their effects."""
     values = {name: x for grouping in groups for name, x in grouping.values(cases).items()}
-    return values | fitted_effects(groups, values)
+    if unseen not in ("base", "average"):
+        return values | fitted_effects(groups, values)
+    # New cells get one more row of effects.
+    effects = [np.vstack([own.effects, own.new_effects(unseen)]) for own in groups]
+    known = dict(values)
+    for group in (own.group for own in groups):
+        known |= group.stored(group.codes(values) % (group.levels + 1), ())
+    return values | total_effects([own.group for own in groups], effects, known)
 
 
 def fitted_effects(groups: Sequence[Grouping], values: Values) -> Values:

@@ -58,10 +58,13 @@ class Layout:
         self.by = np.array(
             [self.multipliers.index(g.by) if g.by else -1 for g in self.groups], np.intp
         )
+        self._count_cells()
+        self._coding: tuple[matrices.Matrix, Absorbed | None] | None = None
+
+    def _count_cells(self) -> None:
         self.sizes = [group.cells for group in self.groups]
         self.cells = sum(self.sizes)
         self.absorbed_cells = self.groups[-1].cells if self.has_absorbed else 0
-        self._coding: tuple[matrices.Matrix, Absorbed | None] | None = None
 
     def coding(self) -> tuple[matrices.Matrix, Absorbed | None]:
         """The matrix from the raw columns (less the ones) to the model's; any absorbed factor."""

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases, complete_cases
 from pyglm.data.frame import Frame
-from pyglm.data.variables import ColumnType, Level, Variable
+from pyglm.data.variables import ColumnType, Factor, Level, Variable
 from pyglm.design.design import Design
+from pyglm.design.rows import Rows
 from pyglm.errors import GLMError, listing
 from pyglm.formula.coding import Categorical, Kind
 from pyglm.formula.expression import Expression, parse_expression
@@ -24,6 +25,7 @@ from pyglm.formula.response import Roles, numeric, offset_values
 from pyglm.formula.scope import Scope
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import Terms
+from pyglm.formula.unseen import LevelWeights, has_average
 
 
 class _NoOffset(float):
@@ -53,6 +55,7 @@ class Model:
     # With several formulas, the numbers of each one's terms. The main formula's name is empty.
     term_subsets: dict[str, tuple[int, ...]] = field(default_factory=dict)
     groups: tuple[Grouping, ...] = ()  # absorbed and random terms, which have no columns here
+    level_weights: LevelWeights = field(default=LevelWeights({}), compare=False, repr=False)
 
     @cached_property
     def structure(self) -> Structure:
@@ -76,10 +79,10 @@ class Model:
     def intercept(self) -> bool:
         return self.terms.intercept
 
-    def with_effects(self, effects: Sequence[Array]) -> "Model":
+    def with_effects(self, effects: Sequence[Array], rows: Rows) -> "Model":
         """With the fitted effects of the grouped terms, which then add to the offset of rows."""
         pairs = zip(self.groups, effects, strict=True)
-        return replace(self, groups=tuple(replace(own, effects=table) for own, table in pairs))
+        return replace(self, groups=tuple(own.fitted(table, rows) for own, table in pairs))
 
     def without_groups(self) -> "Model":
         """With every absorbed or random effect at zero, so that new rows need no levels."""
@@ -96,11 +99,18 @@ class Model:
         }
 
     def design(
-        self, cases: Cases, levels: dict[str, Array], values: dict[str, Array], threads: int | None
+        self,
+        cases: Cases,
+        levels: dict[str, Array],
+        values: dict[str, Array],
+        threads: int | None,
+        unseen: str = "nan",
     ) -> Design:
         """The design of these cases, given the level of each factor in each row."""
-        values = values | group_values(self.groups, cases) if self.groups else values
-        return self.structure.design(cases, levels, values, threads)
+        values = values | group_values(self.groups, cases, unseen) if self.groups else values
+        averaged = (name for name, variable in cases.variables.items() if has_average(variable))
+        shares = {name: self.level_weights.shares(name) for name in averaged}
+        return self.structure.design(cases, levels, values, threads, shares)
 
     def encode(
         self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
@@ -110,19 +120,18 @@ class Model:
         frame = data if isinstance(data, Frame) else Frame(data)
         frame.read_text(self.kinds, threads)
         scope = Scope(frame, self.memory)
-        scope.refuses_unseen = unseen == "error"
+        scope.unseen = unseen
         variables = {
             v.label: as_fitted(scope.evaluate(v), self.kinds[v.label], v.label, frame, unseen)
             for v in self.terms.variables
         }
         for grouping in self.groups:
-            variables |= grouping.evaluate(scope, unseen)
+            variables = grouping.evaluate(scope, unseen) | variables
         offsets = self._offsets(scope, offset)
         cases = complete_cases(variables | offsets, frame, threads=threads, offsets=offsets)
         values = offset_values(cases, Roles(offsets=tuple(offsets)))
-        return Encoded(
-            self.design(cases, self.codes(cases), values, threads), cases.rows, frame.index
-        )
+        levels = {n: cases.take(n).codes for n in self.kinds if isinstance(variables[n], Factor)}
+        return Encoded(self.design(cases, levels, values, threads, unseen), cases.rows, frame.index)
 
     def _offsets(self, scope: Scope, given: str | ArrayLike | None) -> dict[str, Variable]:
         """An offset that is given replaces the fit's `offset=`, or failing that the formula's."""

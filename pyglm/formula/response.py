@@ -10,6 +10,7 @@ from pyglm.data.frame import Frame
 from pyglm.data.variables import Factor, Level, Multi, Variable, label, numbers
 from pyglm.errors import GLMError, listing, warn
 from pyglm.families import Family, VectorFamily
+from pyglm.formula.levels import RowWeights
 from pyglm.formula.operators import as_factor
 
 _MOST_CLASSES = 2_000
@@ -57,6 +58,14 @@ def row_values(
             factors[0] if len(factors) == 1 else np.prod(factors, axis=0, dtype=np.float64)
         )
     return values
+
+
+def row_weights(cases: Cases, roles: Roles) -> RowWeights:
+    """The rows in use with their prior weights, as `row_values` will give them once it can."""
+    factors = [cases.take(name) for name in (roles.weights, roles.freq_weights) if name]
+    if roles.response and isinstance(cases.variables[roles.response], Multi):
+        factors.append(cases.take(roles.response).values.sum(1))
+    return RowWeights(cases.rows, np.prod(factors, axis=0, dtype=float) if factors else None)
 
 
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:

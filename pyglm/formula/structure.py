@@ -13,6 +13,7 @@ from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical, Kind, assignment, code_terms
 from pyglm.formula.layout import Layout
 from pyglm.formula.terms import Terms
+from pyglm.formula.unseen import AveragedLayout
 
 _MERGED_CELLS = 64
 
@@ -38,13 +39,22 @@ class Structure:
         return self._layouts[merged]
 
     def design(
-        self, cases: Cases, levels: dict[str, Array], values: dict[str, Array], threads: int | None
+        self,
+        cases: Cases,
+        levels: dict[str, Array],
+        values: dict[str, Array],
+        threads: int | None,
+        shares: dict[str, Array] | None = None,
     ) -> Design:
-        """The design of these cases, given the level of each factor in each row."""
+        """The design of these cases, given the level of each factor in each row.
+
+        The factors in `shares` have one more level, which is that average of the others.
+        """
         layout = self.layout(0)
         raw = 1 + len(layout.products) + layout.cells
         expand = few_enough_for_dummies(cases.n, raw)
         layout = layout if expand else self.layout()
+        layout = AveragedLayout(layout, shares) if shares else layout
         columns, low, high = encode.numeric_columns(layout, cases)
         codes = encode.factor_codes(layout, cases, levels)
         rows = MemoryRows(

@@ -26,12 +26,14 @@ from pyglm.formula import encode, limits
 from pyglm.formula.expression import Expression, columns_in, parse_expression
 from pyglm.formula.functions import CONSTANTS
 from pyglm.formula.groups import group_values
+from pyglm.formula.levels import RowWeights
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
-from pyglm.formula.response import Roles, as_labels, row_values
+from pyglm.formula.response import Roles, as_labels, row_values, row_weights
 from pyglm.formula.row_wise import agree, comparable, not_row_wise
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
+from pyglm.formula.unseen import LevelWeights, level_totals
 from pyglm.model_frame.large_training import LargeTraining
 from pyglm.model_frame.learning import PartitionedScope
 from pyglm.model_frame.table import evaluate, from_table, subset_rows
@@ -56,6 +58,9 @@ class _Evaluator(NamedTuple):
         fail = self.call.na_action == "fail"
         return complete_cases(variables, scope.frame, chosen, fail, 1), roles, chosen
 
+    def used(self, part: Partition) -> RowWeights:
+        return row_weights(*self.cases(part)[:2])
+
 
 class _Summary(NamedTuple):
     """What the first pass returns for a partition."""
@@ -78,7 +83,9 @@ def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tupl
     )
     model = _model(evaluator, parts, caller)
     encoded, summaries = parts.derive(partial(_encode, evaluator, model))
-    sizes, omitted, works, lows, highs, maxima = zip(*summaries, strict=True)
+    sizes, omitted, works, lows, highs, maxima, by_level = zip(*summaries, strict=True)
+    totals = {name: sum(part[name] for part in by_level) for name in by_level[0]}
+    model = replace(model, level_weights=LevelWeights(totals))
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     centre = centre_and_max_abs(low, high)[0]
     rows = encoded.rows(sizes, works[0], centre)
@@ -158,8 +165,14 @@ def _fit_transforms(
     frame.keys |= {name: name for name in columns}  # so that an error can suggest one
     scope = PartitionedScope(frame, caller, parts)
     scope.warns = False  # the example rows give any warning later
-    evaluate(call, terms, scope)
     subset_rows(scope, call.subset)
+    scope.used = None
+    evaluate(call, terms, scope)
+    if scope.provisional:
+        before = replace(scope.memory, state=dict(scope.memory.state))
+        scope.used_in = _Evaluator(call, terms, before).used
+        scope.weigh(RowWeights())
+        evaluate(call, terms, scope)
     return scope.memory
 
 
@@ -254,4 +267,5 @@ def _encode(
     chunk = Chunk(columns, np.zeros(columns.width), codes, values)
     omitted = (part.n if chosen is None else len(chosen)) - cases.n
     summary = cases.n, omitted, chunk.work, low, high, encode.multiplier_max_abs(codes)
-    return EncodedPartition(chunk, cases.rows, chosen), summary
+    totals = level_totals(model.kinds, levels, values.get("wt"))
+    return EncodedPartition(chunk, cases.rows, chosen), (*summary, totals)

@@ -18,6 +18,7 @@ from pyglm.data.variables import Factor, Level, Variable, numbers
 from pyglm.errors import GLMError
 from pyglm.formula.column_statistics import ColumnStatistics
 from pyglm.formula.expression import Expression, calls_in, columns_in, text
+from pyglm.formula.levels import RowWeights
 from pyglm.formula.memory import Memory
 from pyglm.formula.operators import as_factor
 from pyglm.formula.row_wise import not_row_wise
@@ -33,6 +34,7 @@ class PartitionedScope(Scope):
     def __init__(self, frame: Frame, caller: Mapping[str, Any], parts: Partitions) -> None:
         super().__init__(frame, Memory(), caller)
         self.parts = parts
+        self.used_in: Callable[[Partition], RowWeights] = lambda part: RowWeights()
 
     def statistics(self, node: ast.expr, values: Array) -> ColumnStatistics:
         if np.ndim(values) != 1:
@@ -42,6 +44,10 @@ class PartitionedScope(Scope):
     def levels(self, node: ast.expr, factor: Factor, used: bool) -> list[Level]:
         examples = joined(list(self.parts.map(partial(_levels, self._scope_for(node), node))))
         return super().levels(node, examples.columns[""], used)
+
+    def level_sums(self, node: ast.expr, factor: Factor) -> Array:
+        sums = partial(_level_sums, self._scope_for(node), node, factor.levels, self.used_in)
+        return reduce(np.add, self.parts.map(sums))
 
     def _scope_for(self, node: ast.expr) -> Callable[[Frame], Scope]:
         keys = {call: self.key(call) for call in calls_in(node)}
@@ -82,6 +88,16 @@ def _levels(scope: Callable[[Frame], Scope], node: ast.expr, part: Partition) ->
     factor = as_factor(scope(part.frame()).labels(node))
     codes = np.unique(factor.codes)
     return Partition({"": replace(factor, codes=codes)}, pd.RangeIndex(len(codes)))
+
+
+def _level_sums(
+    scope: Callable[[Frame], Scope],
+    node: ast.expr,
+    levels: Sequence[Level],
+    used_in: Callable[[Partition], RowWeights],
+    part: Partition,
+) -> Array:
+    return used_in(part).sums(as_factor(scope(part.frame()).labels(node)).recoded(levels))
 
 
 class PartitionedStatistics(ColumnStatistics):

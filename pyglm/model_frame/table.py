@@ -1,6 +1,7 @@
 """A formula on a table in memory."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,17 @@ from pyglm.formula.groups import infer_groups
 from pyglm.formula.kinds import contrast_wishes, infer_kind, single
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model, argument
-from pyglm.formula.response import Roles, classes_with_weight, numeric, response_classes, row_values
+from pyglm.formula.response import (
+    Roles,
+    classes_with_weight,
+    numeric,
+    response_classes,
+    row_values,
+    row_weights,
+)
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
+from pyglm.formula.unseen import LevelWeights
 from pyglm.model_frame.training import Training
 
 
@@ -46,8 +55,8 @@ def from_table(
     scope = Scope(frame, memory or Memory(), caller)
     scope.chosen = chosen = subset_rows(scope, call.subset)
     frame.read_text((v.label for v in terms.variables), call.control.threads)
-    variables, roles = evaluate(call, terms, scope)
-    cases = usable_cases(call, variables, frame, chosen)
+    cases, roles = _weighed_cases(call, terms, scope)
+    variables = cases.variables
     used = {
         v.label: cases.take(v.label)
         if isinstance(variables[v.label], Factor)
@@ -81,7 +90,19 @@ def from_table(
         if isinstance(kind, Categorical)
     }
     design = model.design(cases, levels, values, call.control.threads)
+    model = replace(model, level_weights=LevelWeights.of_rows(kinds, levels, values.get("wt")))
     return model, training_of(call, design, frame, cases, chosen)
+
+
+def _weighed_cases(call: Call, terms: Terms, scope: Scope) -> tuple[Cases, Roles]:
+    """The complete rows. They are evaluated twice if a variable needs their weights."""
+    scope.used = None
+    while True:
+        variables, roles = evaluate(call, terms, scope)
+        cases = usable_cases(call, variables, scope.frame, scope.chosen)
+        if not scope.provisional:
+            return cases, roles
+        scope.weigh(row_weights(cases, roles))
 
 
 def _check_same_coding(model: Model) -> None:

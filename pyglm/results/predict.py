@@ -20,6 +20,7 @@ from pyglm.families.stacked import FAR
 from pyglm.families.vector import trials_of
 from pyglm.formula.model import NO_OFFSET
 from pyglm.formula.response import numeric
+from pyglm.formula.unseen import UNSEEN
 from pyglm.optim.cholesky import Covariance
 from pyglm.refusals import check_offered
 from pyglm.results import distribution, vector
@@ -52,7 +53,7 @@ def predict(
     ):
         raise GLMError("at= belongs to type='distribution', and weights= to interval='prediction'.")
     check_choice("interval", interval, (None, "confidence", "prediction"))
-    check_choice("unseen", unseen, ("error", "nan"))
+    check_choice("unseen", unseen, UNSEEN)
     check_level(level)
     width = critical_value(level, fit.df_wald) if se_fit or interval else None
     if type not in ("link", "terms"):
@@ -273,6 +274,6 @@ def _term_variance(
     dense = row_variance(
         centred, Covariance(covariance.root * member[:, None], np.zeros(len(means)))
     )
-    extra = covariance.extra * member  # on indicators, where (x - m)^2 = x (1 - 2m) + m^2
-    raw, constant = design.raw(extra * (1 - 2 * means)), extra @ means**2
+    extra = covariance.extra * member  # times (x - m)^2 = x^2 - 2mx + m^2
+    raw, constant = design.raw_squares(extra) - design.raw(2 * extra * means), extra @ means**2
     return lambda block: dense(block) + block.matvec(raw) + constant

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyglm.arrays import Array
 from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError
@@ -19,6 +20,7 @@ from pyglm.formula.groups import Grouping
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.terms import GroupTerm, Terms
+from pyglm.formula.unseen import LevelWeights
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.matrix import MatrixModel
 from pyglm.saving.record import Record
@@ -71,7 +73,10 @@ def _write_formula(model: Model, columns: Container[str] | None) -> Fields:
         "intercept": terms.intercept,
         "borrowed_intercept": terms.borrowed_intercept,
         "columns": [{"name": k, **v._asdict()} for k, v in model.column_types.items()],
-        "variables": [written(v) | _write_kind(model.kinds[v.label]) for v in terms.variables],
+        "variables": [
+            written(v) | _write_kind(model.kinds[v.label], model.level_weights.totals.get(v.label))
+            for v in terms.variables
+        ],
         "terms": [
             {"type": "fixed", "variables": [places[v.label] for v in term]} for term in terms.terms
         ],
@@ -99,6 +104,7 @@ def _write_grouping(grouping: Grouping, written: Callable[[Expression], Fields])
         "variables": [written(v) | _write_kind(grouping.kinds[k]) for k, v in slopes.items()],
         "terms": list(map(term, grouping.terms)),
         "effects": grouping.effects.ravel(),
+        "average": grouping.average,
     }
 
 
@@ -126,7 +132,9 @@ def _read_grouping(number: int, record: Record, read: Callable[[Record], Express
     grouping = Grouping(number, terms, tuple(levels), cells, kinds)
     effects, width = np.array(record.labels("effects", (int, float)), float), grouping.group.width
     record.require(len(effects) == len(cells) * width, "effects", "one for each level and column")
-    return replace(grouping, effects=effects.reshape(-1, width))
+    average = None if random else np.array(record.labels("average", (int, float)), float)
+    record.require(average is None or len(average) == width, "average", "one for each column")
+    return replace(grouping, effects=effects.reshape(-1, width), average=average)
 
 
 def _write_response(response: Expression, memory: Memory) -> Fields:
@@ -187,7 +195,16 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
     for entry in record.optional(record.records, "columns") or ():
         kind = entry.choice("kind", "numbers", "dates", "labels")
         types[entry.text("name")] = ColumnType(kind, entry.texts("labels"))
-    return Model(formula, terms, kinds, memory, record.labels("classes"), offset, types, {}, groups)
+    weighed = (pair for pair in zip(variables, entries, strict=True) if pair[1].has("weights"))
+    weights = LevelWeights({v.label: _read_weights(entry) for v, entry in weighed})
+    classes = record.labels("classes")
+    return Model(formula, terms, kinds, memory, classes, offset, types, {}, groups, weights)
+
+
+def _read_weights(record: Record) -> Array:
+    weights = record.array("weights", len(record.labels("levels")))
+    record.require(weights.min() >= 0 and weights.any(), "weights", "0 or more, and not all 0")
+    return weights
 
 
 def _implied_types(variables: list[Expression], kinds: dict[str, Kind]) -> dict[str, ColumnType]:
@@ -210,13 +227,14 @@ def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression,
     return tuple(variables[i] for i in places)
 
 
-def _write_kind(kind: Kind) -> Fields:
+def _write_kind(kind: Kind, weights: Array | None = None) -> Fields:
     if isinstance(kind, Numeric):
         return {"type": "numeric", "suffixes": kind.suffixes}
     contrast = kind.contrast
     coding: Fields = {"reference": contrast.reference}
     if contrast.matrix is not None:
         coding = {"suffixes": contrast.suffixes, "contrasts": contrast.matrix}
+    coding |= {} if weights is None else {"weights": weights}
     return {"type": "factor", "levels": kind.levels, **coding}
 
 
