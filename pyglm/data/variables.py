@@ -40,11 +40,14 @@ class Factor:
         by_value = {level: i for i, level in enumerate(levels)}
         found = [by_value.get(level, -1) for level in self.levels]
         if -1 in found:
-            by_label = {label(level): i for i, level in enumerate(levels)}
+            by_label = by_value | {label(x): i for x, i in by_value.items() if type(x) is not str}
             pairs = zip(found, self.levels, strict=True)
             found = [i if i >= 0 else by_label.get(label(level), -1) for i, level in pairs]
         if -1 in found:  # a number equals a zero-padded code, as 2134 does "02134"
-            by_code = {_unpadded(x): i for i, x in enumerate(levels) if isinstance(x, str)}
+            coded = not all(isinstance(x, str) for x in self.levels)
+            by_code = {
+                _unpadded(x): i for i, x in enumerate(levels if coded else ()) if isinstance(x, str)
+            }
             for j, x in enumerate(self.levels):
                 if found[j] < 0 and not isinstance(x, bool):
                     found[j] = by_value.get(_unpadded(x), by_code.get(x, -1))

@@ -59,7 +59,8 @@ def contrast_wishes(
         raise GLMError("contrasts= must map factors to their coding, such as {'Gender': 'sum'}.")
     specs = {}
     for key, spec in contrasts.items():
-        spellings = (key, f"`{key}`", f"factor({key})", f"C({key})", f"as.factor({key})")
+        calls = (f"{function}({key})" for function in ("factor", "C", "as.factor", "addNA"))
+        spellings = (key, f"`{key}`", *calls)
         name = next((s for s in (*spellings, _label(key)) if s in factors), None)
         if name is not None:
             specs[name] = spec

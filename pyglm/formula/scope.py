@@ -166,6 +166,10 @@ class Scope:
         """The factor under the fit's levels, of which new data may have only some."""
         factor = operators.as_factor(value)
         levels = self._fitted_state(node, lambda: self.levels(node.args[0], factor, used))
+        return self._within(node, factor, levels)
+
+    def _within(self, node: ast.Call, factor: Factor, levels: list[Level]) -> Factor:
+        """The factor under these levels, with a note of the rows that this makes missing."""
         known = factor.recoded(levels)
         outside = (known.codes < 0) & (factor.codes >= 0)
         self._unseen.append((outside, node.args[0], factor, f"the levels {listing(levels)}"))
@@ -271,6 +275,11 @@ class Scope:
             return cbind([*arguments, *keywords.values()], [*names, *keywords])
         if name in ("factor", "ordered") and "labels" in keywords and _drops_unused_levels(node):
             keywords["levels"] = self._with_fitted_levels(node, arguments[0], True).levels
+        if name in ("factor", "ordered", "C") and self.unseen in ("base", "average") and arguments:
+            place = 1 + (name == "C")
+            levels = arguments[place] if len(arguments) > place else keywords.get("levels")
+            if isinstance(levels, list):
+                arguments[0] = self._within(node, operators.as_factor(arguments[0]), levels)
         try:
             found = checked_call(name, numpy_function(name) or FUNCTIONS[name], arguments, keywords)
         except GLMError as error:

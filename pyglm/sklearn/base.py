@@ -66,8 +66,15 @@ class GLMEstimator(BaseEstimator):
             self.n_features_in_ = X.shape[1]  # the fit looks for NaN as it reads X
         else:
             sparse = "csr" if self.formula is None else False
-            X = validate_data(self, X, reset=reset, accept_sparse=sparse, dtype=_NUMBERS)
+            finite = "allow-nan" if self._takes_missing() else True
+            X = validate_data(
+                self, X, reset=reset, accept_sparse=sparse, dtype=_NUMBERS, ensure_all_finite=finite
+            )
         return X if self.formula is None else Frame(self._by_name(X))
+
+    def _takes_missing(self) -> bool:
+        """Whether some column may be missing. The formula then refuses NaN in the others."""
+        return "addNA" in str(self.formula)
 
     def _by_name(self, X: Array) -> dict[str, Array]:
         names = getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1])))
@@ -186,6 +193,7 @@ class GLMEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.formula is None
         tags.input_tags.categorical = tags.input_tags.string = self.formula is not None
+        tags.input_tags.allow_nan = self._takes_missing()
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -84,6 +84,11 @@ def test_weights_frequencies_and_trials_count(data):
     assert "c" in levels("y ~ lump(g, 1.2)", data, weights=np.full(100, 0.1))
 
 
+def test_negative_weights_are_refused_as_such(data):
+    with pytest.raises(GLMError, match="must not be negative"):
+        glm("y ~ lump(g, 12)", data, weights=-np.ones(100))
+
+
 def test_new_levels_join_other_and_missing_ones_do_not(data):
     found = glm("y ~ lump(g, 12)", data).predict({"g": ["a", "new", None]})
     assert_allclose(found, [data.y[92:].mean()] * 2 + [np.nan])

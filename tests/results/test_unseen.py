@@ -111,6 +111,17 @@ def test_numbers_outside_the_bands(term):
     assert_allclose(fit.predict(new, unseen="base"), fit.predict({"x": [1, 1, np.nan]}))
 
 
+@pytest.mark.parametrize(
+    "term",
+    ["factor(h, c('b', 'a', 'c'))", "C(h, levels=['b', 'a', 'c'])", "factor(h, labels='L')"],
+)
+def test_a_value_outside_the_listed_levels(term):
+    data, new = table(), {"h": ["z", None]}
+    fit, first = glm(f"y ~ {term}", data), "a" if "labels" in term else "b"
+    assert_allclose(fit.predict(new, unseen="average"), [data.y.mean(), np.nan])
+    assert_allclose(fit.predict(new, unseen="base"), fit.predict({"h": [first, None]}))
+
+
 def test_refusals():
     with pytest.raises(GLMError, match=r"unseen='base'.*unseen='average'.*lump\(\)"):
         glm("y ~ g", table()).predict({"g": ["new"]})
@@ -207,3 +218,9 @@ def test_a_classifier():
     assert_allclose(found, averaged(model.decision_function, data[:3], data))
     with pytest.raises(GLMError, match="missing"):
         model.predict(data[:3].assign(x=np.nan))
+
+
+def test_an_estimator_keeps_missing_values_of_an_array():
+    X, y = [[1], [2], [np.nan], [np.nan], [8], [9]], [1, 1, 4, 6, 9, 9]
+    model = GLMRegressor(formula="~ addNA(cut(x1, 2))").fit(X, y)
+    assert_allclose(model.predict([[np.nan], [1]]), [5, 1])
