@@ -28,6 +28,7 @@ nav:
   - Fitting:
       - families.md
       - formulas.md
+      - new-levels.md
       - hard-fits.md
       - multinomial.md
       - ordinal.md

@@ -65,7 +65,7 @@ def average_predictions(
         level: The intervals' confidence level.
         offset: The new rows' offset, as in `predict`.
         weights: Each row's weight in the average; by default the prior weights, or 1 for new rows.
-        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
+        unseen: As in `predict`. `"nan"` leaves out, with a warning, rows with a new level.
 
     >>> fit = glm("Purchased ~ Age + Gender", ads, binomial())
     >>> list(fit.average_predictions("Gender").index)

@@ -229,7 +229,7 @@ def metrics(
         offset: The new rows' offset, as in `predict`.
         weights: The new rows' weights. Those that the fit had by name are re-evaluated.
         y: The new rows' response, if the formula does not give it.
-        unseen: `"nan"` leaves out, with a warning, new rows with a level that the fit did not see.
+        unseen: As in `predict`. `"nan"` leaves out, with a warning, rows with a new level.
 
     >>> fit = glm("Purchased ~ Age", ads[:300], binomial())
     >>> list(fit.metrics(ads[300:]).index)

@@ -65,7 +65,8 @@ def row_weights(cases: Cases, roles: Roles) -> RowWeights:
     factors = [cases.take(name) for name in (roles.weights, roles.freq_weights) if name]
     if roles.response and isinstance(cases.variables[roles.response], Multi):
         factors.append(cases.take(roles.response).values.sum(1))
-    return RowWeights(cases.rows, np.prod(factors, axis=0, dtype=float) if factors else None)
+    # Negative weights are refused later, by name.
+    return RowWeights(cases.rows, abs(np.prod(factors, axis=0, dtype=float)) if factors else None)
 
 
 def response_classes(response: Variable, name: str, family: Family) -> tuple[Level, ...]:

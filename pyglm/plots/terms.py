@@ -70,7 +70,7 @@ def plot_terms(
         sharey: Whether the panels have the same y scale.
         newdata: Rows to take the ranges, typical values and overlay from; by default the fit's.
         offset: For an overlay of new rows, as in `metrics`; and likewise `weights` and `y`.
-        unseen: `"nan"` leaves out the new rows with a level that the fit did not see.
+        unseen: As in `predict`. `"nan"` leaves out, with a warning, rows with a new level.
         ax: Axes to draw in, one for each panel.
 
     >>> figure = glm("Purchased ~ ns(Age, 3) * Gender", ads, binomial()).plot_terms()

@@ -34,7 +34,7 @@ _STATISTICS = {
     "theta": "Theta",
 }
 _INTERCEPT, _REFERENCE, _TIMES = "(Intercept)", "Ref.", " \u00d7 "
-_AS_FACTOR = re.compile(r"(?:factor|as\.factor|C|relevel)\((`[^`]+`|[\w.]+)[,)]")
+_AS_FACTOR = re.compile(r"(?:factor|as\.factor|C|relevel|addNA|lump)\((`[^`]+`|[\w.]+)[,)]")
 _MOST_DECIMALS = 10
 
 _Key: TypeAlias = frozenset[tuple[str, str]]
