@@ -8,6 +8,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs, loops
+from pyglm.design.basis import stacked
 from pyglm.design.block import LEVEL, Block, Rest
 from pyglm.design.columns import Columns, aligned
 from pyglm.design.costs import few_enough_for_dummies as few_enough_for_dummies
@@ -80,7 +81,7 @@ class Chunk:
         """The rows of several chunks, copied into one."""
         first = chunks[0]
         parts = zip(*(chunk.columns.take(slice(None)).arrays for chunk in chunks), strict=True)
-        columns = Columns([np.concatenate(part) for part in parts], sum(c.n for c in chunks))
+        columns = Columns([stacked(part) for part in parts], sum(c.n for c in chunks))
         rest = first.rest.stack([chunk.rest for chunk in chunks]) if first.rest else None
         values = {name: np.concatenate([c.values[name] for c in chunks]) for name in first.values}
         return Chunk(columns, first.centre, rest, values, first.expand)

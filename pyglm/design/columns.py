@@ -7,6 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs, loops
+from pyglm.design.basis import Expansion
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 _COMPILED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8")))
@@ -24,7 +25,7 @@ class Extent(NamedTuple):
 class Columns:
     """Vectors and matrices of equal length and any real dtype, side by side, never copied whole.
 
-    `rows`, if given, are the positions of the rows in use.
+    `rows`, if given, are the positions of the rows in use. An `Expansion` is computed as it loads.
     """
 
     def __init__(self, arrays: Sequence[Array], n: int, rows: Array | None = None) -> None:
@@ -77,7 +78,9 @@ class Columns:
             if sum(map(len, layouts.values())) == self.width:
                 return out
         for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
-            if not (layouts and x.dtype in layouts and _addressable(x)):
+            if isinstance(x, Expansion):  # whose range includes 0, so that its centre is 0
+                x.basis.values(x.covariates[rows], self.compiled, out[first:last])
+            elif not (layouts and x.dtype in layouts and _addressable(x)):
                 np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])
         return out
 

@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.variables import Level
 from pyglm.formula.contrasts import Contrast, dummies
+from pyglm.formula.smooths import Smooth
 from pyglm.formula.terms import Terms
 
 
@@ -16,6 +17,7 @@ class Numeric(NamedTuple):
     """A numeric variable, with a suffix for each of its columns."""
 
     suffixes: tuple[str, ...] = ("",)
+    smooth: Smooth | None = None  # if so the variable holds its covariates, and suffixes are names
 
 
 class Categorical(NamedTuple):
@@ -46,7 +48,13 @@ class CodedTerm(NamedTuple):
         widths = [len(coding.suffixes) for coding in self.codings]
         return [prod(widths[:i]) for i in range(len(widths))]
 
+    @property
+    def smooth(self) -> Smooth | None:
+        return getattr(self.codings[0], "smooth", None)
+
     def names(self) -> list[str]:
+        if self.smooth:
+            return list(self.codings[0].suffixes)
         parts = [
             [name + suffix for suffix in coding.suffixes]
             for name, coding in zip(self.variables, self.codings, strict=True)

@@ -1,11 +1,19 @@
 """The statistics of a whole column that transforms are fitted from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from typing import Self, TypeVar
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import costs, loops
 from pyglm.errors import GLMError
+from pyglm.parallel import ordered_map
+
+T = TypeVar("T")
+
+_SLICE_ROWS = 8192
 
 
 class ColumnStatistics:
@@ -59,3 +67,36 @@ class ColumnStatistics:
         """sqrt(sum((x - centre)^2) / (n - ddof))."""
         squares = float(self.sum(lambda x: ((x - centre) ** 2).sum()))
         return float(np.sqrt(squares / max(self.count() - ddof, 1)))
+
+
+class Covariates:
+    """Some columns on the rows in use, in memory. A subclass serves partitioned data."""
+
+    def __init__(self, x: Array, threads: int | None = None) -> None:
+        self.x, self.threads, self.n, self.chosen = x, threads, len(x), range(x.shape[1])
+
+    @property
+    def compiled(self) -> bool:
+        """Whether there are enough rows to repay loading numba."""
+        return loops.compiled and self.n >= costs.COMPILED_SPLINE_ROWS
+
+    def only(self, columns: slice) -> Self:
+        other = copy(self)
+        other.chosen = self.chosen[columns]
+        return other
+
+    def column(self, j: int) -> ColumnStatistics:
+        return ColumnStatistics(self.x[:, self.chosen[j]])
+
+    def map(self, function: Callable[[Array], T]) -> Iterator[T]:
+        """The function's result for each slice of the rows."""
+        x = self.x[:, self.chosen.start : self.chosen.stop]
+        slices = [x[at : at + _SLICE_ROWS] for at in range(0, len(x), _SLICE_ROWS)]
+        return ordered_map(function, slices, self.threads if len(slices) > 1 else 1)
+
+    def mean(self, function: Callable[[Array], Array]) -> Array:
+        """The mean of each row of `function(x)`, which has a column for each row of x."""
+        return sum(self.map(lambda x: function(x).sum(1))) / self.n
+
+    def distinct(self) -> Array:
+        return np.unique(np.concatenate(list(self.map(lambda x: np.unique(x, axis=0)))), axis=0)

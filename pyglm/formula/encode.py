@@ -7,24 +7,48 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases
 from pyglm.data.variables import Multi
+from pyglm.design.basis import Basis, Expansion
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.design.rows import Rows
+from pyglm.formula.column_statistics import Covariates
 from pyglm.formula.layout import Group, Layout, Product
+from pyglm.formula.smooths import as_matrix
 
 
 def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array]:
     """The dense columns, with their least and greatest values."""
-    arrays = [_product(by, cases) for by in layout.products]
-    ends = np.zeros((2, len(arrays)))
-    for j, by in enumerate(layout.products if cases.n else ()):
-        if len(by) == 1:
-            (name, column), *_ = by
+    arrays, ends = [], np.zeros((2, len(layout.products)))
+    for j, by in enumerate(layout.products):
+        (name, column), *others = by
+        if name in layout.smooths:
+            if column == 0:
+                basis = layout.smooths[name].basis
+                array, size = _expanded(basis, name, cases)
+                arrays.append(array)
+                ends[:, j : j + basis.width] = -size, size
+            continue
+        arrays.append(_product(by, cases))
+        if not others:
             ends[:, j] = cases.ranges[name][0][column], cases.ranges[name][1][column]
-        else:
-            ends[:, j] = np.ravel(Columns([arrays[j]], cases.n, cases.rows).extent()[:2])
+        elif cases.n:
+            ends[:, j] = np.ravel(Columns(arrays[-1:], cases.n, cases.rows).extent()[:2])
     return Columns(arrays, cases.n, cases.rows), ends[0], ends[1]
+
+
+def _expanded(basis: Basis, name: str, cases: Cases) -> tuple[Array, Array]:
+    """A smooth's columns, and about the largest |value| of each."""
+    x = as_matrix(cases.variables[name])
+    if basis.piecewise:
+        by = abs(np.array(cases.ranges[name])[:, -1]).max() if basis.by and not basis.levels else 1
+        return Expansion(basis, x), basis.max_abs() * by
+    # A thin plate surface costs a logarithm for each row and knot, so it is computed only once.
+    values = np.zeros((len(x), basis.width), order="F")
+    if cases.n:
+        rows = slice(None) if cases.rows is None else cases.rows
+        values[rows] = np.concatenate(list(Covariates(x[rows]).map(basis.values)), axis=1).T
+    return values, abs(values).max(0, initial=0.0)
 
 
 def _product(by: Product, cases: Cases) -> Array:

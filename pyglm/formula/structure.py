@@ -12,6 +12,7 @@ from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.formula import encode, limits
 from pyglm.formula.coding import Categorical, Kind, assignment, code_terms
 from pyglm.formula.layout import Layout
+from pyglm.formula.smooths import SmoothTerm
 from pyglm.formula.terms import Terms
 from pyglm.formula.unseen import AveragedLayout
 
@@ -32,6 +33,15 @@ class Structure:
     def names(self) -> pd.Index:
         names = [name for term in self.coded for name in term.names()]
         return pd.Index(["(Intercept)"] * self.intercept + names)
+
+    @cached_property
+    def smooths(self) -> tuple[SmoothTerm, ...]:
+        return tuple(
+            own
+            for number, term in enumerate(self.coded, 1)
+            if term.smooth
+            for own in term.smooth.terms(number, int(self.assign.searchsorted(number)))
+        )
 
     def layout(self, merged: int = _MERGED_CELLS) -> Layout:
         if merged not in self._layouts:

@@ -1,11 +1,11 @@
 """Fitting transforms to a column that is spread over partitions."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,15 @@ from pyglm.data.frame import Frame
 from pyglm.data.partition import Partition, joined
 from pyglm.data.variables import Factor, Level, Variable, numbers
 from pyglm.errors import GLMError
-from pyglm.formula.column_statistics import ColumnStatistics
+from pyglm.formula.column_statistics import ColumnStatistics, Covariates
 from pyglm.formula.expression import Expression, calls_in, columns_in, text
 from pyglm.formula.levels import RowWeights
 from pyglm.formula.memory import Memory
 from pyglm.formula.operators import as_factor
 from pyglm.formula.row_wise import not_row_wise
 from pyglm.formula.scope import Scope
+
+T = TypeVar("T")
 
 _SLAB = 2**21  # distinct values that may be in memory at once
 _SIGN = np.uint64(2**63)
@@ -103,7 +105,7 @@ def _level_sums(
 class PartitionedStatistics(ColumnStatistics):
     """The same results as in memory, from passes that return only sums and counts."""
 
-    def __init__(self, parts: Partitions, values: Callable[[Partition], Array]) -> None:
+    def __init__(self, parts: Partitions, values: Callable[[Any], Array]) -> None:
         self.parts, self.values = parts, values
 
     @cached_property
@@ -137,6 +139,22 @@ class PartitionedStatistics(ColumnStatistics):
             else (sum(sizes), partial(_radix_select, sorted_keys))
         )
         return n, lambda ranks: _floats(keys(ranks))
+
+
+class PartitionedCovariates(Covariates):
+    """Those of one smooth, where each partition is a dict of matrices by the smooths' names."""
+
+    def __init__(self, parts: Partitions, name: str, n: int, width: int) -> None:
+        self.parts, self.name, self.n, self.chosen = parts, name, n, range(width)
+
+    def column(self, j: int) -> ColumnStatistics:
+        name, j = self.name, self.chosen[j]
+        return PartitionedStatistics(self.parts, lambda part: part[name][:, j])
+
+    def map(self, function: Callable[[Array], T]) -> Iterator[T]:
+        name, chosen = self.name, slice(self.chosen.start, self.chosen.stop)
+        each = self.parts.map(lambda part: list(Covariates(part[name][:, chosen], 1).map(function)))
+        return (result for results in each for result in results)
 
 
 def _extent(x: Array) -> tuple[int, float, float]:

@@ -13,6 +13,7 @@ from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression, calls_in, prefixes
 from pyglm.formula.functions import FUNCTIONS, numpy_function
 from pyglm.formula.memory import Memory
+from pyglm.formula.smooth_calls import SMOOTHS, by_argument
 from pyglm.formula.transforms import TRANSFORMS
 from pyglm.saving.record import Record
 from pyglm.saving.supplied import Supplied
@@ -118,7 +119,13 @@ def _is_transform(function: str, memory: Memory) -> bool:
     return function in TRANSFORMS and not callable(memory.objects.get(function))
 
 
+def _is_smooth(function: str, memory: Memory) -> bool:
+    return function in SMOOTHS and not callable(memory.objects.get(function))
+
+
 def _write_state(function: str, state: Any, memory: Memory) -> dict[str, Any]:
+    if _is_smooth(function, memory):  # whose basis is saved with its variable
+        return {key: state[key] for key in ("levels", "ordered") if key in state}
     if not _is_transform(function, memory):  # a summary that the user's own function returned
         return {"value": state}
     names = {keyword: name for name, (keyword, _) in _FIELDS.get(function, _SUMMARY).items()}
@@ -126,6 +133,10 @@ def _write_state(function: str, state: Any, memory: Memory) -> dict[str, Any]:
 
 
 def _read_state(function: str, record: Record, memory: Memory) -> Any:
+    if _is_smooth(function, memory):
+        if not record.has("levels"):
+            return {}
+        return {"levels": list(record.labels("levels")), "ordered": record.flag("ordered")}
     if not _is_transform(function, memory):
         return record.constant("value")
     fields = _FIELDS.get(function, _SUMMARY)
@@ -157,6 +168,8 @@ def _evaluated(node: ast.AST, calls: Calls, memory: Memory) -> Iterator[ast.AST]
         function = calls[node][0]
         if _is_transform(function, memory):
             children = [node.args[0]]
+        elif _is_smooth(function, memory):
+            children = [*node.args, *filter(None, [by_argument(node)])]
         elif function not in FUNCTIONS or function in memory.objects:
             # A user's function is needed again only if it shadows a built-in one.
             children = [node.func] if function in memory.objects and _is_built_in(function) else []
@@ -171,7 +184,7 @@ def _is_callers(name: str, memory: Memory) -> bool:
 
 
 def _is_built_in(name: str) -> bool:
-    return name in FUNCTIONS or name in TRANSFORMS or bool(numpy_function(name))
+    return name in FUNCTIONS or name in TRANSFORMS or name in SMOOTHS or bool(numpy_function(name))
 
 
 def _uses_attribute_or_subscript(node: ast.AST, columns: Container[str]) -> bool:
