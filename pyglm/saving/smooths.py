@@ -18,7 +18,7 @@ def write_smooth(smooth: Smooth) -> dict[str, Any]:
         "margins": [margin._asdict() for margin in basis.margins],
         "center": basis.centre,
         "root": penalty.root,
-        "weights": penalty.weights,
+        "root_weights": penalty.weights,
         "sp": np.nan_to_num(penalty.sp, nan=-1.0),
     }
 
@@ -31,7 +31,7 @@ def read_smooth(record: Record) -> Smooth:
     centre = record.optional(lambda key: record.array(key, products - 1), "center")
     width = Basis(margins, centre).width
     root, sp = record.array("root", None, width), record.array("sp", None)
-    weights = record.array("weights", len(sp), len(root))
+    weights = record.array("root_weights", len(sp), len(root))
     penalty = SmoothPenalty(np.arange(width), root, weights, np.where(sp < 0, np.nan, sp))
     basis = Basis(margins, centre, by != "none", len(labels) * (by == "factor"))
     return Smooth(labels, basis, penalty)
