@@ -7,6 +7,7 @@ so they bear on time and memory, and on results only within rounding and the sol
 # NumPy or numba.
 COMPILED_VALUES = 400_000  # below this NumPy is done before numba has been imported
 COMPILED_GATHER_ROWS = 2**13  # below this a prediction does not repay loading numba
+COMPILED_SPLINE_ROWS = 50_000  # below this the set-up of a smooth does not repay loading numba
 COMPILED_GRAM_COLUMNS = 320  # past this BLAS's repacking is cheap beside the products of X'WX
 SYMMETRIC_GRAM_COLUMNS = 32  # past this BLAS's symmetric product repays scaling by sqrt(w)
 

@@ -81,6 +81,8 @@ def _label(key: object) -> str:
 def as_fitted(variable: Variable, kind: Kind, name: str, frame: Frame, unseen: str) -> Variable:
     """A variable of new data, in the form that the fit had it."""
     if isinstance(kind, Numeric):
+        if kind.smooth:
+            return variable
         if len(kind.suffixes) == 1:
             return numeric(single(variable), name)
         if not (isinstance(variable, Multi) and len(variable.names) == len(kind.suffixes)):

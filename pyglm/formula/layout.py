@@ -48,6 +48,7 @@ class Layout:
         self.intercept = intercept
         self.size = intercept + sum(term.width for term in coded)
         subterms = _subterms(coded, intercept)
+        self.smooths = {term.variables[0]: term.smooth for term in coded if term.smooth}
         self.products = [subterm.by for subterm in subterms if not subterm.term.factors]
         self.dense_columns = np.array([p.first for p in subterms if not p.term.factors], np.intp)
         levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}

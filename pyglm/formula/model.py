@@ -23,6 +23,7 @@ from pyglm.formula.kinds import as_fitted
 from pyglm.formula.memory import Memory
 from pyglm.formula.response import Roles, numeric, offset_values
 from pyglm.formula.scope import Scope
+from pyglm.formula.smooths import SmoothTerm
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import Terms
 from pyglm.formula.unseen import LevelWeights, has_average
@@ -70,6 +71,11 @@ class Model:
     def assign(self) -> Array:
         """The number of each column's term, from 1, with 0 for the intercept."""
         return self.structure.assign
+
+    @property
+    def smooths(self) -> tuple[SmoothTerm, ...]:
+        """Each smooth, and each level's if it has a factor as `by`."""
+        return self.structure.smooths
 
     @property
     def term_labels(self) -> list[str]:

@@ -32,6 +32,7 @@ from pyglm.formula.levels import Learner, RowWeights, learner
 from pyglm.formula.memory import Memory, as_plain
 from pyglm.formula.python import Python
 from pyglm.formula.row_wise import is_row_wise, not_row_wise
+from pyglm.formula.smooth_calls import SMOOTHS, by_argument, side_by_side, smooth_call
 from pyglm.formula.transforms import TRANSFORMS, State, Transform
 from pyglm.formula.unseen import WAYS_OUT
 from pyglm.r_names import checked_call
@@ -75,7 +76,8 @@ class Scope:
         self._calls = calls_in(tree)
         try:
             with np.errstate(all="ignore", invalid="call", call=lambda *_: invalid.append(True)):
-                value = self.value(expression.tree)
+                smooth = smooth_call(tree, self.is_built_in)
+                value = self._covariates(smooth) if smooth else self.value(tree)
         except Exception as error:
             if isinstance(error, GLMError) and name is not None:
                 raise
@@ -185,7 +187,8 @@ class Scope:
 
     def is_built_in(self, name: str) -> bool:
         """Whether a name is a formula function that the calling module has not redefined."""
-        if not (name in FUNCTIONS or name in TRANSFORMS or name == "cbind" or numpy_function(name)):
+        named = name in FUNCTIONS or name in TRANSFORMS or name in (*SMOOTHS, "cbind")
+        if not (named or numpy_function(name)):
             return False
         if self.caller is None or name not in self.caller:
             return not callable(self.memory.objects.get(name))
@@ -259,6 +262,8 @@ class Scope:
         return CONTRAST_NAMES[node.id]
 
     def _call(self, name: str, node: ast.Call) -> Any:
+        if name in SMOOTHS:
+            raise GLMError(f"{name}() must be a term of its own, not part of an expression.")
         if name in TRANSFORMS:
             return self._transform(TRANSFORMS[name], node)
         first = rest = self._parameter if name == "c" or name in CONTRAST_CALLS else self.value
@@ -329,6 +334,32 @@ class Scope:
         elif self.unseen != "nan" and transform is TRANSFORMS["cut"]:
             self._unseen.append((missing(result) & ~np.isnan(x), first, x, "the bands"))
         return result
+
+    def _covariates(self, node: ast.Call) -> Variable:
+        """Those of a smooth, and last its `by`. The basis is fitted later, to the rows in use."""
+        columns = [numbers(self.value(argument), text(argument)) for argument in node.args]
+        by_node = by_argument(node)
+        by = by_node and self.value(by_node)
+
+        def fit() -> State:
+            options = {
+                _keyword(k): self._parameter(k.value) for k in node.keywords if k.arg != "by"
+            }
+            if not (by_node and isinstance(by, Factor)) or by.logical:
+                return {"options": options}
+            levels = self.levels(by_node, by, True)
+            return {"options": options, "levels": levels, "ordered": by.contrast == "poly"}
+
+        state = self._fitted_state(node, fit)
+        if by_node and "levels" in state:
+            factor, levels = operators.as_factor(by), state["levels"]
+            codes = factor.recoded(levels).codes
+            outside = (codes < 0) & (factor.codes >= 0)
+            self._unseen.append((outside, by_node, factor, f"the levels {listing(levels)}"))
+            columns.append(np.where(codes < 0, np.nan, codes - state["ordered"]))
+        elif by_node:
+            columns.append(numbers(by, text(by_node)))
+        return side_by_side(node, columns)
 
     def _check_reads_a_column(self, expression: Expression) -> None:
         """Refuse the likes of d["x"], which would give the training rows again."""

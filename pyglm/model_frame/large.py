@@ -36,6 +36,7 @@ from pyglm.formula.terms import Terms, parse_formulas
 from pyglm.formula.unseen import LevelWeights, level_totals
 from pyglm.model_frame.large_training import LargeTraining
 from pyglm.model_frame.learning import PartitionedScope
+from pyglm.model_frame.smooths import fit_to_partitions
 from pyglm.model_frame.table import evaluate, from_table, subset_rows
 from pyglm.model_frame.training import Training
 
@@ -81,6 +82,7 @@ def from_large(call: Call, table: LargeTable, caller: Mapping[str, Any]) -> tupl
     evaluator = _Evaluator(
         by_column, terms, _fit_transforms(by_column, terms, parts, table.columns, caller)
     )
+    fit_to_partitions(terms, evaluator.memory, parts, lambda part: evaluator.cases(part)[0])
     model = _model(evaluator, parts, caller)
     encoded, summaries = parts.derive(partial(_encode, evaluator, model))
     sizes, omitted, works, lows, highs, maxima, by_level = zip(*summaries, strict=True)

@@ -34,6 +34,7 @@ from pyglm.formula.response import (
     row_values,
 )
 from pyglm.formula.scope import Scope
+from pyglm.formula.smooths import SmoothTerm
 from pyglm.model_frame.table import role_variables, subset_rows, training_of, usable_cases
 from pyglm.model_frame.training import Training
 
@@ -50,6 +51,7 @@ class MatrixModel:
     offset: bool = False
     formula = None
     groups: ClassVar[tuple[Grouping, ...]] = ()
+    smooths: ClassVar[tuple[SmoothTerm, ...]] = ()
     term_subsets: ClassVar[dict[str, tuple[int, ...]]] = {}
 
     @property

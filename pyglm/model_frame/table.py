@@ -33,6 +33,7 @@ from pyglm.formula.response import (
 from pyglm.formula.scope import Scope
 from pyglm.formula.terms import Terms, parse_formulas
 from pyglm.formula.unseen import LevelWeights
+from pyglm.model_frame.smooths import smooth_kinds
 from pyglm.model_frame.training import Training
 
 
@@ -57,6 +58,7 @@ def from_table(
     frame.read_text((v.label for v in terms.variables), call.control.threads)
     cases, roles = _weighed_cases(call, terms, scope)
     variables = cases.variables
+    smooths = smooth_kinds(terms, scope, cases, call.control.threads)
     used = {
         v.label: cases.take(v.label)
         if isinstance(variables[v.label], Factor)
@@ -66,6 +68,7 @@ def from_table(
     factors = {name: v for name, v in used.items() if isinstance(v, Factor)}
     specs = contrast_wishes(call.contrasts, list(factors), variables.keys() - used.keys())
     kinds = {name: infer_kind(v, name, n or cases.n, specs.get(name)) for name, v in used.items()}
+    kinds |= smooths
     classes: tuple[Level, ...] = ()
     values = {}
     if fitting and roles.response:

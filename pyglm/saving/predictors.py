@@ -24,6 +24,7 @@ from pyglm.formula.unseen import LevelWeights
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.matrix import MatrixModel
 from pyglm.saving.record import Record
+from pyglm.saving.smooths import read_smooth, write_smooth
 from pyglm.saving.supplied import Supplied
 from pyglm.saving.transform_state import read_state, write_expression
 
@@ -229,6 +230,8 @@ def _read_term(record: Record, variables: list[Expression]) -> tuple[Expression,
 
 def _write_kind(kind: Kind, weights: Array | None = None) -> Fields:
     if isinstance(kind, Numeric):
+        if kind.smooth:
+            return {"type": "smooth", **write_smooth(kind.smooth)}
         return {"type": "numeric", "suffixes": kind.suffixes}
     contrast = kind.contrast
     coding: Fields = {"reference": contrast.reference}
@@ -239,7 +242,10 @@ def _write_kind(kind: Kind, weights: Array | None = None) -> Fields:
 
 
 def _read_kind(record: Record) -> Kind:
-    if record.choice("type", "numeric", "factor") == "numeric":
+    if record.choice("type", "numeric", "factor", "smooth") == "smooth":
+        smooth = read_smooth(record)
+        return Numeric(smooth.names, smooth)
+    if record.text("type") == "numeric":
         record.require(suffixes := record.texts("suffixes"), "suffixes", "one or more")
         return Numeric(suffixes)
     levels = record.labels("levels")

@@ -135,7 +135,7 @@ class Record:
         except ValueError as error:  # ragged
             self.require(isinstance(error, Damaged), key, rule)
             raise
-        if values.shape == (0,) and shape[0] == 0:
+        if values.shape == (0,) and not shape[0]:
             values = values.reshape([k or 0 for k in shape])
         valid = values.ndim == len(shape) and values.dtype.kind in "if"
         valid = valid and all(k in (None, m) for k, m in zip(shape, values.shape, strict=True))
