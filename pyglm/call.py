@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, cast
 
+from pyglm.arguments import check_count
 from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
@@ -36,11 +37,15 @@ class Call:
     design: Survey | None = None
     correlation: str | None = None
     time: Any = None
+    reml: bool | None = None
+    quadrature: int = 1
     formulas: Mapping[str, str] = field(default_factory=dict)  # of further linear predictors
 
     def __post_init__(self) -> None:
         check_choice("na_action", self.na_action, ("omit", "exclude", "fail"))
         check_choice("method", self.method, ("iwls", "firth", "gd", "sgd", "lbfgs"))
+        check_choice("reml", self.reml, (None, True, False))
+        check_count("quadrature", self.quadrature)
         if self.penalty is not None:
             check_penalty(self.penalty)
         if not isinstance(self.vcov, str | None):
@@ -104,7 +109,8 @@ class Call:
                 parts.append(f"{name} = {value if isinstance(value, str) else '<values>'}")
         parts += [f"{name} = {formula}" for name, formula in self.formulas.items()]
         parts += [f"method = {self.method!r}"] * (self.method != "iwls")
-        for name in ("penalty", "vcov", "design", "correlation"):
+        parts += [f"quadrature = {self.quadrature}"] * (self.quadrature > 1)
+        for name in ("penalty", "vcov", "design", "correlation", "reml"):
             if (value := getattr(self, name)) is not None:
                 parts.append(f"{name} = {value!r}")
         return f"{'glm' if self.formula else 'glm_fit'}({', '.join(parts)})"

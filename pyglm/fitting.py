@@ -46,6 +46,8 @@ def glm(
     design: Survey | None = None,
     correlation: str | None = None,
     time: Any = None,
+    reml: bool | None = None,
+    quadrature: int = 1,
     control: Control | None = None,
     **formulas: str | None,
 ) -> Fit:
@@ -73,6 +75,10 @@ def glm(
         correlation: With `cluster`, the working correlation of a GEE: `"exchangeable"`, `"ar1"`,
             `"unstructured"` or `"independence"`.
         time: The column that orders a cluster's rows for it; by default they are in order.
+        reml: With random effects, whether to maximise the restricted likelihood. By default only
+            a linear model does.
+        quadrature: With one grouping factor, the nodes of adaptive Gauss-Hermite quadrature for
+            each of its effects; 1 is the Laplace approximation.
         control: Tolerance, iteration limit, threads and the like.
         formulas: The terms of a family's further linear predictors, such as `zero="~ z"`.
 
@@ -104,6 +110,8 @@ def glm(
         design=design,
         correlation=correlation,
         time=time,
+        reml=reml,
+        quadrature=quadrature,
     )
     check_offered(call)
     fit = estimate(call, *read_data(call, data, caller_names()))

@@ -14,11 +14,13 @@ from pyglm.errors import GLMError, listing
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
 from pyglm.families import VectorFamily
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.placement import check_scales, placed
+from pyglm.model_frame.specification import specification
 from pyglm.model_frame.training import Training
 from pyglm.penalised.problem import Problem
 from pyglm.penalised.symmetric import SymmetricProblem
@@ -32,6 +34,9 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
     design = placed(training, call.control).design
     totals = Totals.to_fit(design.rows)
     start = None if call.start is None else _start(call, layout)
+    if call.mixed:
+        spec = specification(call, layout, training)
+        return marginal_fit(layout.design(design), call.family, call.control, totals, spec)
     if layout.model.groups:
         raise GLMError("Absorbed and random terms cannot be fitted yet.")
     if call.strata:

@@ -14,6 +14,7 @@ SYMMETRIC_GRAM_COLUMNS = 32  # past this BLAS's symmetric product repays scaling
 # Storage.
 DENSE_CODING_ENTRIES = 40_000  # up to this a dense product is quicker than SciPy's sparse one
 DUMMY_VALUES = 100_000  # up to this dense dummies are done before numba has been imported
+RESIDENT_VALUES = 2**24  # up to this the outer loop keeps the dense columns loaded
 ALIGNED_ROWS = 2000  # past this, vector loads repay aligning a block to a cache line
 
 # Cache sizes.
@@ -83,3 +84,8 @@ def columns_are_quicker(n: int, work: int, size: int, dense: int, one_gram: bool
     values, solve = n * work, size * dense * (dense + 500)
     rows_per_column = 1 if one_gram else max(2, dense / 150)
     return values <= MATERIALISED_VALUES and (n < rows_per_column * dense or 3000 * values < solve)
+
+
+def dense_complement_is_quicker(eliminated: int, rest: int, products: int) -> bool:
+    """Whether BLAS on a dense cross block beats so many `products` of its entries, and numba."""
+    return eliminated * rest**2 <= max(10 * products, 10**7) and eliminated * rest <= 2**24

@@ -50,6 +50,14 @@ def side_by_side(small: Array, parts: Sequence[Matrix]) -> Matrix:
     return from_entries(rows, columns, values, (len(small) * height, first))
 
 
+def block_diagonal(blocks: Sequence[Array]) -> Array:
+    """A dense matrix with these down its diagonal."""
+    out, (i, j) = np.zeros([sum(block.shape[k] for block in blocks) for k in (0, 1)]), (0, 0)
+    for block in blocks:
+        out[i : (i := i + len(block)), j : (j := j + block.shape[1])] = block
+    return out
+
+
 def like(matrix: Matrix, values: Array) -> Matrix:
     """Dense values, stored as `matrix` is."""
     return values if type(matrix) is np.ndarray else type(matrix)(values)

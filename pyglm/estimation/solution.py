@@ -14,6 +14,7 @@ from pyglm.design.quadratic import RowVariance
 from pyglm.design.working import WorkingDesign
 from pyglm.estimation.boundary import onto_boundary
 from pyglm.estimation.likelihood import Likelihood
+from pyglm.estimation.marginal import Marginal
 from pyglm.estimation.rank import null_mixture
 from pyglm.estimation.separation import Direction, cleaned, free_mixture, infinite_signs, to_limits
 from pyglm.estimation.totals import Totals
@@ -42,6 +43,7 @@ class Solution:
     free: Array | None = None  # likewise, where the unseparated rows do not determine x @ coef
     flat: bool = False  # whether, though not converged, the score is zero to rounding
     effects: tuple[Array, ...] = ()  # of each grouped term: a table of levels by columns
+    marginal: Marginal | None = None  # with random effects or smooths
 
     def __post_init__(self) -> None:
         if self.aliased is None:

@@ -73,7 +73,7 @@ class _ExponentialDispersion(ModelledDispersion):
         k, precision = self.k, namespace(eta).exp(-self.k * s)
         deviance, score, weight = self.mean_family.working(y, eta, information and "observed")
         half, score = deviance * precision / 2, score * precision
-        value, slope, curvature = _normaliser(y, k * s, self.mean_family.var_power)
+        value, slope, curvature = normaliser(y, k * s, self.mean_family.var_power)
         weights = information and (weight * precision, k * score, k * k * (half - curvature))
         return Working(2 * (half - value), (score, k * (half + slope)), weights)
 
@@ -102,7 +102,7 @@ class _ExponentialDispersion(ModelledDispersion):
         return self.mean(eta)[0] + special(eta).ndtri(p) * np.sqrt(self._phi(eta) + se * se)
 
 
-def _normaliser(y: Array, log_phi: Array, p: float) -> tuple[Array, Array, Array]:
+def normaliser(y: Array, log_phi: Array, p: float) -> tuple[Array, Array, Array]:
     """c(y, phi), the log density at mu = y, and its first two derivatives in log(phi)."""
     xp = namespace(y)
     if p in (0, 2, 3):
@@ -114,7 +114,7 @@ def _normaliser(y: Array, log_phi: Array, p: float) -> tuple[Array, Array, Array
     # The Tweedie's is a smooth function of log(phi y^(p - 2)): five-point differences.
     positive, h = to_host(y > 0), min(p - 1, 0.5) / 100
     log_y, found = np.log(to_host(y)[positive]), np.zeros((3, len(y)))
-    log_xi = (to_host(log_phi)[positive] + (p - 2) * log_y).clip(-600, 600)
+    log_xi = (np.broadcast_to(to_host(log_phi), len(y))[positive] + (p - 2) * log_y).clip(-600, 600)
     if positive.any():
         values = log_unit_density((log_xi + h * np.arange(-2, 3)[:, None]).ravel(), p)
         stencil = np.array([[0, 0, 12, 0, 0], [1, -8, 0, 8, -1], [-1, 16, -30, 16, -1]])

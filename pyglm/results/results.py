@@ -416,10 +416,18 @@ class Results:
 
     @cached_property
     def loglik(self) -> float:
-        """R's `logLik`; NaN for a quasi-likelihood, a survey or a GEE."""
-        totals = self.solution.totals
+        """R's `logLik`, marginal over random effects; NaN for a quasi-likelihood, a survey or a GEE."""
         if not self.call.has_likelihood:
             return nan
+        if (marginal := self.solution.marginal) is None or not self.call.mixed:
+            return self._conditional_loglik()
+        known = np.isnan(marginal.dispersion)
+        return (
+            self._conditional_loglik() + self.deviance / 2 if known else 0
+        ) - marginal.criterion / 2
+
+    def _conditional_loglik(self) -> float:
+        totals = self.solution.totals
         if isinstance(family := self.family, VectorFamily):
             saturated = partial(rowwise.saturated, family, len(self.layout.predictors))
             return self.training.design.rows.reduce(saturated) - self.deviance / 2

@@ -1,0 +1,270 @@
+"""The passes over the rows that the Laplace approximation needs.
+
+Every family is taken to have K linear predictors, to which the grouped terms are added as an offset
+is. Tables have a row for each predictor. The coefficients are those of `Coordinates`.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from itertools import accumulate, combinations_with_replacement
+from math import inf
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.design import costs
+from pyglm.design.block import Block
+from pyglm.design.groups import Values
+from pyglm.design.matrices import Matrix
+from pyglm.design.rows import Rows, add
+from pyglm.estimation.laplace.pattern import GroupColumns
+from pyglm.families import Family, VectorFamily
+from pyglm.families.family import Working
+from pyglm.families.stacked import GramBlocks
+from pyglm.optim.objective import Information
+from pyglm.parallel import ordered_map
+
+T = TypeVar("T")
+
+_STEP = 1e-4  # of the central difference that gives a third derivative, in units of eta
+
+
+class Position(NamedTuple):
+    raw: Array  # the raw coefficients by predictors
+    effects: Array  # b, in the columns of Z
+
+
+class GroupedBlock:
+    """A block with its rows of Z. One that stays in memory keeps its last `RowModel.terms`."""
+
+    def __init__(self, block: Block, columns: GroupColumns, reload: bool = False) -> None:
+        self._block, self.columns, self.reload = block, columns, reload
+        self.span = slice(0)  # its place among all the rows, if they stay in memory
+        self.last: tuple[Position, Array, Working] | None = None
+        self.fixed: tuple[Array, Array] | None = None  # raw coefficients, and their share of eta
+
+    @property
+    def block(self) -> Block:
+        return copy(self._block) if self.reload else self._block
+
+    @cached_property
+    def z(self) -> Matrix:
+        return self.columns.matrix(self._block.values)
+
+    @cached_property
+    def zt(self) -> Matrix:
+        return self.z.T
+
+    @cached_property
+    def q(self) -> Matrix:
+        plain = all(group.ones == (True,) for group in self.columns.groups)
+        return self.z if plain else self.columns.products(self._block.values)
+
+    @cached_property
+    def qt(self) -> Matrix:
+        return self.q.T
+
+
+class GroupedRows:
+    """Rows as `GroupedBlock`s, which are made once if the rows are `in_memory`."""
+
+    def __init__(self, rows: Rows, columns: GroupColumns, in_memory: bool) -> None:
+        self.rows, self.columns, self.blocks = rows, columns, list[GroupedBlock]()
+        if in_memory:
+            reload = rows.n * rows.work > costs.RESIDENT_VALUES
+            self.blocks = list(rows.map(partial(GroupedBlock, columns=columns, reload=reload)))
+            starts = accumulate((len(own.block.y) for own in self.blocks), initial=0)
+            for own, start in zip(self.blocks, starts, strict=False):
+                own.span = slice(start, start + len(own.block.y))
+
+    def reduce(self, function: Callable[[GroupedBlock], T]) -> T:
+        columns = self.columns
+        if not self.blocks:
+            return self.rows.reduce(lambda block: function(GroupedBlock(block, columns)))
+        if len(self.blocks) == 1:
+            return function(self.blocks[0])
+        quiet = np.errstate(all="ignore")(function)
+        return reduce(add, ordered_map(quiet, self.blocks, self.rows.threads))
+
+    def values(self) -> Values:
+        """The levels and slopes of all the rows."""
+        parts = [own.block.values for own in self.blocks]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class RowModel:
+    """The likelihood of a block. It holds no rows, so that it can be sent to workers."""
+
+    family: Family
+    along: Array  # how much of the offset each predictor gets
+    typical: float  # a valid linear predictor
+    unit: float  # of the first linear predictor
+    limits: Sequence[tuple[Array, float]] = ()  # a vector family's separating directions, raw
+
+    def combined(self, table: Array) -> Array:
+        """The sum over the predictors, as the grouped terms enter them."""
+        return table[0] if len(table) == 1 else np.tensordot(self.along, table, 1)
+
+    def eta(self, own: GroupedBlock, block: Block, at: Position) -> Array:
+        if own.fixed is None or own.fixed[0] is not at.raw:
+            fixed = (
+                block.matvec(at.raw[:, 0])[None] if len(self.along) == 1 else block.matvec(at.raw).T
+            )
+            own.fixed = (
+                at.raw,
+                fixed if block.offset is None else fixed + self._spread(block.offset),
+            )
+        eta = own.fixed[1] + (self._spread(own.z @ at.effects) if len(at.effects) else 0.0)
+        if not isinstance(self.family, VectorFamily):
+            if block.zero_weight is not None:
+                eta[0, block.zero_weight] = self.typical
+        elif self.limits:
+            eta = self.family.at_limit(eta, [(block.matvec(raw).T, at) for raw, at in self.limits])
+        return eta
+
+    def _spread(self, share: Array) -> Array:
+        return share if len(self.along) == 1 else np.outer(self.along, share)
+
+    def working(
+        self, block: Block, eta: Array, information: Information, checked: bool = True
+    ) -> Working:
+        """Each row's deviance, scores and K by K information, times its prior weight."""
+        family = self.family
+        if isinstance(family, VectorFamily):
+            parts = family.working(family.response(block, len(eta)), eta, information)
+        else:
+            deviance, score, weight = family.working(block.y, eta[0], information)
+            deviance = deviance + inf if checked and not family.admits(eta[0]) else deviance
+            parts = Working(deviance, score[None], information and weight[None, None])
+        if block.wt is None:
+            return parts
+        unused = False if block.zero_weight is None else block.zero_weight
+        return Working(*(x if x is None else np.where(unused, 0.0, x * block.wt) for x in parts))
+
+    def valid(self, eta: Array) -> Array | bool:
+        """Which rows have a mean in the family's range. A vector family's deviance shows it."""
+        family = self.family
+        if isinstance(family, VectorFamily) or family.unrestricted:
+            return True
+        mu, (low, high) = family.linkinv(eta[0]), family.reachable()
+        return (mu > low) & (mu < high) & (family.linkfun(mu) * eta[0] >= 0)
+
+    def terms(self, own: GroupedBlock, block: Block, at: Position) -> tuple[Array, Working]:
+        if own.last is None or own.last[0] is not at:
+            eta = self.eta(own, block, at)
+            own.last = at, eta, self.working(block, eta, "observed")
+        return own.last[1:]
+
+    def sums(
+        self, at: Position, codings: Array, order: int, information: Information, own: GroupedBlock
+    ) -> tuple[Any, ...]:
+        """The deviance and scores; from `order` 1 the sums for Z'WZ; at 2 also X'WX and Z'WX."""
+        block, grouped = own.block, len(at.effects) > 0
+        if information == "observed":
+            deviance, score, weight = self.terms(own, block, at)[1]
+        else:
+            deviance, score, weight = self.working(block, self.eta(own, block, at), information)
+        entries = weights = raw_gram = cross = None
+        if order and grouped:
+            rows = self.combined(weight)
+            entries = own.qt @ (w := self.combined(rows))
+            weights = [w] * (len(own.columns.groups) > 1)
+        if order > 1:
+            pairs = combinations_with_replacement(range(len(score)), 2)
+            raw_gram = tuple(
+                map(np.stack, zip(*(block.gram(weight[p]) for p in pairs), strict=True))
+            )
+            cross = _cross(own, block, codings, rows) if grouped else None
+        group_score = own.zt @ self.combined(score) if grouped else None
+        return (
+            deviance.sum(),
+            block.rmatvec(score.T),
+            group_score,
+            entries,
+            weights,
+            raw_gram,
+            cross,
+        )
+
+    def weight_slope(self, block: Block, eta: Array, weight: Array, way: Array) -> Array:
+        """The derivative of the information as the predictors move this way."""
+        family = self.family
+        if family.canonical and not isinstance(family, VectorFamily):
+            return weight * family.link.curvature(eta[0])
+        step = _STEP * (self.unit if way[0] else 1.0)
+        up, down = (self.working(block, eta + h * way[:, None], "observed") for h in (step, -step))
+        return (up.weight - down.weight) / (2 * step)
+
+    def logdet_score(
+        self, at: Position, covariance: "RowCovariance", own: GroupedBlock
+    ) -> tuple[Array, Array | None]:
+        """X't and Z't, where t is the derivative of log det H in each row's predictors.
+
+        That is tr(V dW), with V the covariance of the row's predictors under H^-1.
+        """
+        block = own.block
+        eta, (*_, weight) = self.terms(own, block, at)
+        slope = partial(self.weight_slope, block, eta, weight)
+        if covariance.raw_root is None:  # V is a multiple of along along', and dW is symmetric
+            t = self.combined(slope(self.along)) * covariance.of_groups(own)
+        else:
+            table = covariance.of_predictors(own, block, self.along)
+            t = np.array([np.einsum("jki,jki->i", slope(way), table) for way in np.eye(len(eta))])
+        return block.rmatvec(t.T), own.zt @ self.combined(t) if len(at.effects) else None
+
+    def cross_product(self, at: Position, effects: Array, own: GroupedBlock) -> Array:
+        """X'WZ times a vector."""
+        block = own.block
+        rows = self.combined(self.terms(own, block, at)[1].weight)
+        return block.rmatvec((rows * (own.z @ effects)).T)
+
+
+def _cross(own: GroupedBlock, block: Block, codings: Array, weights: Array) -> Array:
+    cross, step = np.zeros((own.columns.size, codings.shape[2])), costs.VECTORS_AT_ONCE
+    for coding, w in zip(codings.swapaxes(0, 1), weights, strict=True):
+        used = np.flatnonzero(coding.any(0))
+        for panel in (used[first : first + step] for first in range(0, len(used), step)):
+            x = np.multiply(block.matvec(coding[:, panel]), w[:, None], order="C")
+            cross[:, panel] += own.zt @ x
+    return cross
+
+
+def dense_gram(raw_gram: tuple[Array, Array], codings: Array) -> Array:
+    """X'WX, from the raw columns' for each pair of predictors."""
+    pairs = combinations_with_replacement(range(codings.shape[1]), 2)
+    half = np.zeros((codings.shape[2],) * 2)
+    for (j, k), square in zip(pairs, GramBlocks(*raw_gram).squares(), strict=True):
+        half += codings[:, j].T @ square @ codings[:, k] / (1 + (j == k))
+    return half + half.T
+
+
+class RowCovariance(NamedTuple):
+    """Each row's covariance of eta, from that of b given the coefficients and from theirs."""
+
+    entries: Array | None  # of the first, as Q takes them
+    crossed: Array | None  # the share of its other entries, for all the rows
+    raw_root: Array | None  # of the second, raw by predictors by coefficients
+    group_root: Array | None  # how far b moves against each of those
+    variance: Callable[[Block], Array] | None  # in place of the others, for X alone
+
+    def of_groups(self, own: GroupedBlock) -> Array:
+        total = own.q @ self.entries
+        return total if self.crossed is None else total + self.crossed[own.span]
+
+    def of_predictors(self, own: GroupedBlock, block: Block, along: Array) -> Array:
+        if self.variance is not None:
+            return self.variance(block)[None, None]
+        assert self.raw_root is not None
+        grouped, step = self.group_root is not None, costs.VECTORS_AT_ONCE
+        table = np.multiply.outer(np.outer(along, along), self.of_groups(own)) if grouped else 0.0
+        for first in range(0, self.raw_root.shape[2], step):
+            panel = self.raw_root[:, :, first : first + step]
+            x = block.matvec(panel.reshape(len(panel), -1)).T.reshape(*panel.shape[1:], -1)
+            if self.group_root is not None:
+                x -= np.multiply.outer(along, (own.z @ self.group_root[:, first : first + step]).T)
+            table = table + np.einsum("jri,kri->jki", x, x)
+        return table

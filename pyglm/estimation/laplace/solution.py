@@ -1,0 +1,202 @@
+"""From the optimum of the outer loop to a `Solution`."""
+
+from dataclasses import replace
+from functools import partial
+from math import exp, inf, nan
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.control import Control
+from pyglm.design.vector import AnyDesign
+from pyglm.estimation.laplace.criterion import Criterion
+from pyglm.estimation.laplace.likelihood import JointLikelihood
+from pyglm.estimation.laplace.mode import Mode, ModeProblem, Prior
+from pyglm.estimation.laplace.parameters import block_columns
+from pyglm.estimation.laplace.problem import MarginalProblem, Specification
+from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
+from pyglm.estimation.likelihood import pearson_terms, quiet
+from pyglm.estimation.marginal import Marginal, VarianceComponent
+from pyglm.estimation.solution import Solution
+from pyglm.estimation.totals import Totals
+from pyglm.families import Family
+from pyglm.optim.cholesky import Covariance
+from pyglm.optim.quasi_newton import Minimum, generalised_inverse
+from pyglm.parallel import serial_blas
+
+_NO_EDF = 1e-4  # of a direction of the effects: its variance changes the criterion by about 1e-8
+_LARGE_THETA = 1e4  # times the mean
+
+
+def marginal_fit(
+    design: AnyDesign, family: Family, control: Control, totals: Totals, spec: Specification
+) -> Solution:
+    """Maximise the marginal likelihood of a model with random effects, smooths or both."""
+    import scipy.linalg  # noqa: F401 (so that `serial_blas` finds its library too)
+
+    with serial_blas(), quiet():
+        problem = MarginalProblem(design, family, control, totals, spec)
+        criterion = problem.first()
+        found = _solution(problem, criterion, problem.optimum(criterion))
+    if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
+        return found
+    return marginal_fit(design, family.at(inf), control, totals, spec)
+
+
+def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) -> Solution:
+    mode, spec, split = minimum.at.state.mode, problem.spec, problem.split
+    coordinates, joint, plain = problem.coordinates, problem.joint, problem.plain
+    spread = generalised_inverse(minimum.hessian / 2)  # a root of the parameters' covariance
+    (prior, ranks), coef, theta_se = _on_boundary(mode), mode.coef, nan
+    deviance = mode.sums.deviance
+    if problem.family.pending:
+        theta = exp(joint.coordinates.raw(coef)[0, 1])
+        joint = joint.under(problem.row_model(problem.family.at(theta)), coordinates)
+        coef, theta_se = coef[:-1], theta * float(np.linalg.norm(spread[-1]))
+    effects = joint.columns.times(prior.factors, mode.u)
+    if spec.reml or problem.family.linear:
+        root, deviance, information = _conditional(problem, joint, mode, coef)
+    else:
+        root, information = (
+            spread[criterion.parameters.coef][: len(coef)] / prior.dispersion**0.5,
+            None,
+        )
+        deviance = (
+            joint.sums(coef, effects, 0).deviance if problem.family.pending else _deviance(mode)
+        )
+    value = minimum.at.value
+    if problem.family.pending:  # the saturated model is now the negative binomial's own
+        value += deviance - _deviance(mode)
+    order = np.argsort([group.number for group in joint.columns.groups])
+    marginal = Marginal(
+        spec.reml,
+        value - (_log_jacobian(coordinates.basis[:, : criterion.integrated]) if spec.reml else 0),
+        prior.dispersion if problem.dispersed else nan,
+        tuple(_components(mode, prior, ranks)[i] for i in order),
+    )
+    if spec.smooths:
+        marginal = _with_smoothing(
+            marginal, criterion, coordinates.basis, prior, spread, root, information
+        )
+    tables = joint.columns.tables(effects)
+    return replace(
+        plain,
+        family=joint.model.family,
+        coef=coordinates.origin + coordinates.basis @ coef,
+        deviance=deviance,
+        converged=minimum.converged and root is not None,
+        history=tuple(problem.history),
+        aliased=split.placed(plain.aliased),
+        covariance=None
+        if root is None
+        else Covariance(coordinates.basis @ root, 0 * coordinates.origin),
+        pearson=_pearson(joint, coef, effects, deviance),
+        boundary=False,
+        directions=tuple(d._replace(vector=split.to_model(d.vector)) for d in plain.directions),
+        infinite=None if plain.infinite is None else split.placed(plain.infinite),
+        parameter_se=theta_se,
+        null=None if plain.null is None else split.to_model(plain.null),
+        free=None if plain.free is None else split.to_model(plain.free),
+        flat=False,
+        effects=tuple(tables[i].T.copy() for i in order),
+        marginal=marginal,
+    )
+
+
+def _deviance(mode: Mode) -> float:
+    """At the end of the last step, to first order."""
+    return mode.sums.deviance - 2 * float(
+        mode.step @ mode.problem.inner(mode.sums.score, mode.sums.group_score)
+    )
+
+
+def _on_boundary(mode: Mode) -> tuple[Prior, list[int]]:
+    """The prior without the directions whose variance has all but reached zero; and its ranks."""
+    prior, factors, ranks = mode.problem.prior, [], []
+    terms = mode.problem.joint.columns.groups, prior.factors, mode.reliabilities()
+    for group, factor, reliability in zip(*terms, strict=True):
+        factor, rank = factor.copy(), group.width
+        for columns in block_columns(group):
+            values, vectors = np.linalg.eigh(reliability[np.ix_(columns, columns)])
+            kept = vectors[:, values > _NO_EDF]
+            factor[:, columns] = factor[:, columns] @ kept @ kept.T
+            rank -= len(columns) - kept.shape[1]
+        factors.append(factor)
+        ranks.append(rank)
+    return prior._replace(factors=factors), ranks
+
+
+def _conditional(
+    problem: MarginalProblem, joint: JointLikelihood, mode: Mode, coef: Array
+) -> tuple[Array | None, float, Array | None]:
+    """A root of the coefficients' covariance given the prior, the deviance, and their information.
+
+    As in `mgcv`, the information is the expected where a family has one.
+    """
+    family, hessian, deviance = joint.model.family, mode.hessian, _deviance(mode)
+    if not (family.canonical and hessian.integrated == len(coef)):
+        sums = joint.sums(coef, mode.effects, 2, "expected")
+        whole = ModeProblem(joint, mode.problem.prior, coef, len(coef), problem.scales)
+        found = whole.factor(mode.point._replace(gram=sums))
+        if found is None or found.modified:
+            return None, sums.deviance, None
+        hessian, deviance = found, sums.deviance
+    return hessian.root, deviance, hessian.information if len(coef) else None
+
+
+def _components(mode: Mode, prior: Prior, ranks: list[int]) -> list[VarianceComponent]:
+    scale, found = prior.dispersion**0.5, []
+    terms = prior.factors, ranks, mode.hessian.group_inverse.own, mode.reliabilities()
+    for factor, rank, inverse, reliability in zip(*terms, strict=True):
+        variances = np.einsum("ab,bcl,ac->la", factor, inverse, factor).clip(0)
+        edf = float(np.trace(reliability))
+        found.append(VarianceComponent(scale * factor, rank, scale * np.sqrt(variances), edf))
+    return found
+
+
+def _equilibrated(basis: Array) -> tuple[Array, Array]:
+    lengths = np.linalg.norm(basis, axis=1)
+    lengths[lengths == 0] = 1.0
+    return basis / lengths[:, None], lengths
+
+
+def _log_jacobian(basis: Array) -> float:
+    """REML's flat prior is on the model's own coefficients."""
+    basis = basis[basis.any(1)]
+    if len(basis) == basis.shape[1]:
+        return 2 * float(np.linalg.slogdet(basis)[1])
+    return float(np.linalg.slogdet(basis.T @ basis)[1])
+
+
+def _with_smoothing(
+    marginal: Marginal,
+    criterion: Criterion,
+    basis: Array,
+    prior: Prior,
+    spread: Array,
+    root: Array | None,
+    information: Array | None,
+) -> Marginal:
+    logs = np.zeros((len(prior.sp), spread.shape[1]))
+    logs[criterion.parameters.free] = spread[criterion.parameters.sp]
+    marginal = marginal._replace(sp=prior.sp, log_sp_covariance=logs @ logs.T)
+    if root is None or information is None:
+        return marginal
+    scaled, lengths = _equilibrated(basis)
+    back = np.linalg.pinv(scaled) / lengths
+    edf = np.einsum("ij,ji->i", basis @ root @ (root.T @ information), back)
+    return marginal._replace(information=back.T @ information @ back, edf=edf)
+
+
+def _pearson(joint: JointLikelihood, coef: Array, effects: Array, deviance: float) -> float:
+    family = joint.model.family
+    if family.dispersion is not None or family.linear:
+        return deviance if family.linear else nan
+    return joint.rows.reduce(partial(_pearson_sum, joint.model, joint.position(coef, effects)))
+
+
+def _pearson_sum(model: RowModel, at: Position, own: GroupedBlock) -> float:
+    block = own.block
+    eta = model.eta(own, block, at)[0]
+    _, score, weight = model.family.working(block.y, eta, "expected")
+    return block.total(pearson_terms(model.family, block.y, eta, score, weight))

@@ -1,0 +1,37 @@
+"""What the outer loop needs to know of a call with random effects or smooths."""
+
+from pyglm.call import Call
+from pyglm.errors import GLMError
+from pyglm.estimation.laplace.problem import Specification
+from pyglm.estimation.laplace.quadrature import MOST_POINTS
+from pyglm.model_frame.coefficients import CoefficientLayout
+from pyglm.model_frame.training import Training
+
+
+def specification(call: Call, layout: CoefficientLayout, training: Training) -> Specification:
+    groups = [grouping.group for grouping in layout.model.groups]
+    if len(groups) > 1 and not training.portable:
+        raise GLMError(
+            "Beyond memory, random effects may have only one grouping factor. Read the columns "
+            "into a DataFrame, raise Control(memory=), or absorb the factors: y ~ x | f1 + f2."
+        )
+    if call.quadrature > 1 and (
+        call.quadrature > 100 or call.quadrature ** groups[0].width > MOST_POINTS
+    ):
+        raise GLMError(
+            f"quadrature={call.quadrature} is too many nodes: at most 100 for each effect, and "
+            f"{MOST_POINTS:,} for all of a level's effects crossed."
+        )
+    for grouping in layout.model.groups:
+        if (
+            call.family.normal
+            and grouping.random
+            and call.weights is None is call.freq_weights
+            and len(grouping.cells) == training.design.rows.n
+        ):
+            raise GLMError(
+                f"{grouping.name!r} has a level for each row, so its variance cannot be told from "
+                "the residual variance. Leave that term out."
+            )
+    reml = call.family.linear if call.reml is None else call.reml
+    return Specification(groups, (), reml, call.quadrature, training.portable)
