@@ -34,7 +34,7 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
     design = placed(training, call.control).design
     totals = Totals.to_fit(design.rows)
     start = None if call.start is None else _start(call, layout)
-    if call.mixed:
+    if call.mixed or any(len(own.penalty.sp) for own in layout.model.smooths):
         spec = specification(call, layout, training)
         return marginal_fit(layout.design(design), call.family, call.control, totals, spec)
     if layout.model.groups:

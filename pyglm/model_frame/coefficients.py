@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyglm.design.vector import AnyDesign, Predictor, VectorDesign, coefficient_
 from pyglm.errors import GLMError
 from pyglm.families import VectorFamily
 from pyglm.formula.model import Model
+from pyglm.formula.smooths import SmoothTerm
 from pyglm.model_frame.matrix import MatrixModel
 
 AnyModel: TypeAlias = Model | MatrixModel
@@ -115,6 +117,17 @@ class CoefficientLayout:
                 for own, j in zip(owners, self.column, strict=True)
             ]
         )
+
+    @property
+    def smooths(self) -> list[tuple[int, SmoothTerm]]:
+        """Each predictor's smooths, with their penalties' `columns` among the coefficients."""
+        found = []
+        for k, smooth in product(range(len(self.predictors)), self.model.smooths):
+            own = np.isin(self.column, smooth.penalty.columns) & (self.predictor == k)
+            if own.any():
+                penalty = smooth.penalty._replace(columns=np.flatnonzero(own))
+                found.append((k, smooth._replace(penalty=penalty)))
+        return found
 
     def within(self, columns: Array) -> Array:
         """Which coefficients belong to these columns."""

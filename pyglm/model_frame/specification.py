@@ -33,5 +33,8 @@ def specification(call: Call, layout: CoefficientLayout, training: Training) -> 
                 f"{grouping.name!r} has a level for each row, so its variance cannot be told from "
                 "the residual variance. Leave that term out."
             )
-    reml = call.family.linear if call.reml is None else call.reml
-    return Specification(groups, (), reml, call.quadrature, training.portable)
+    smooths = [own.penalty for _, own in layout.smooths if len(own.penalty.sp)]
+    reml = bool(smooths) or (call.family.linear if call.reml is None else call.reml)
+    if smooths and (call.reml is False or call.quadrature > 1):
+        raise GLMError("Smoothness is chosen by REML, so leave out reml= and quadrature=.")
+    return Specification(groups, smooths, reml, call.quadrature, training.portable)

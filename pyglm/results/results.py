@@ -416,15 +416,14 @@ class Results:
 
     @cached_property
     def loglik(self) -> float:
-        """R's `logLik`, marginal over random effects; NaN for a quasi-likelihood, a survey or a GEE."""
+        """R's `logLik`, marginal over random effects; NaN for a quasi-likelihood, survey or GEE."""
         if not self.call.has_likelihood:
             return nan
         if (marginal := self.solution.marginal) is None or not self.call.mixed:
             return self._conditional_loglik()
         known = np.isnan(marginal.dispersion)
-        return (
-            self._conditional_loglik() + self.deviance / 2 if known else 0
-        ) - marginal.criterion / 2
+        saturated = self._conditional_loglik() + self.deviance / 2 if known else 0.0
+        return saturated - marginal.criterion / 2
 
     def _conditional_loglik(self) -> float:
         totals = self.solution.totals

@@ -112,7 +112,7 @@ class Mode(NamedTuple):
         hessian = self.hessian
         moves = self.problem.joint.columns.tables(hessian.slopes @ hessian.root)
         return [
-            own.shape[2] * np.eye(len(own)) - own.sum(2) - np.tensordot(x, x, [(1, 2)] * 2)
+            own.shape[2] * np.eye(len(own)) - own.sum(2) - np.tensordot(x, x, ((1, 2), (1, 2)))
             for own, x in zip(hessian.group_inverse.own, moves, strict=True)
         ]
 

@@ -1,6 +1,7 @@
 """A model with random effects or smooths, set up for the outer loop; and that loop."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf, log
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.control import Control
+from pyglm.design import costs
 from pyglm.design.groups import Group, without_effects
 from pyglm.design.rows import Rows
 from pyglm.design.smooth_penalty import SmoothPenalty
@@ -53,20 +55,22 @@ class MarginalProblem:
         control: Control,
         totals: Totals,
         spec: Specification,
+        plain: Solution | None = None,
     ) -> None:
+        """`plain` is the fit without the penalised columns, if it is known."""
         design = design.with_rows(design.rows.view(without_effects)) if spec.groups else design
         self.design, self.control, self.totals, self.spec = design, control, totals, spec
         self.split, self.history = Split(design, spec.smooths), History(control.trace)
-        plain = self.split.unpenalised()
-        self.plain = with_covariance(
-            plain, iwls(plain, family, Control(threads=control.threads), totals=totals)
+        unpenalised, threads = self.split.unpenalised(), Control(threads=control.threads)
+        self.plain = plain or with_covariance(
+            unpenalised, iwls(unpenalised, family, threads, totals=totals)
         )
         self.family, self.coordinates = (
             family,
             self.split.coordinates(self.plain, self._auxiliary()),
         )
         rows = GroupedRows(
-            _unseparated(plain, self.plain), GroupColumns(spec.groups), spec.in_memory
+            _unseparated(unpenalised, self.plain), GroupColumns(spec.groups), spec.in_memory
         )
         self.joint = JointLikelihood(rows, self.row_model(self.plain.family), self.coordinates)
         if family.pending:  # theta becomes a second linear predictor
@@ -120,6 +124,26 @@ class MarginalProblem:
         # A linear model is expanded again near its mode, where nothing cancels.
         return self.criterion(prior, joint.sums(mode.coef, mode.effects, 2) if mode else sums)
 
+    def after(self, mode: Mode) -> Criterion | None:
+        """The criterion about a sample's optimum, moved by optimising expansions on all the rows.
+
+        That is Gu's (1992) performance iteration, which takes one pass for each step.
+        """
+        joint, self.typical = self.joint, 1.0
+        for _ in range(4):
+            sums = joint.sums(mode.coef, mode.effects, 2)
+            if sums.deviance == inf:
+                return None
+            criterion = self.criterion(mode.problem.prior, sums, exact=True)
+            if self.family.linear or joint.coordinates.auxiliary:
+                return self.criterion(mode.problem.prior, sums)
+            if (at := criterion.first(1.0)).value == inf:
+                return None
+            mode = minimise(criterion, at, 1e-9, History(), MOST_STEPS).at.state.mode
+            if joint.coordinates.step_norm(mode.coef - sums.coef, joint.model.unit) < 0.03:
+                break
+        return self.criterion(mode.problem.prior, joint.moved(sums, mode.coef, mode.effects))
+
     def _is_exact(self, sums: Sums) -> bool:
         noise = 1e-26 * self.totals.weight * self.totals.magnitude**2
         return sums.deviance <= (noise if self.family.normal else 0.0)
@@ -166,6 +190,28 @@ class MarginalProblem:
                     return found._replace(hessian=hessian)
             at = lower or found.at
             history.add(at.value)
+
+
+def started(
+    design: AnyDesign, family: Family, control: Control, totals: Totals, spec: Specification
+) -> tuple[MarginalProblem, Criterion]:
+    """With many rows and no groups, from the optimum of a sample."""
+    rows = design.rows
+    size = min(rows.n // costs.PILOT_SHARE, rows.largest_sample // rows.work)
+    if not spec.groups and rows.n >= costs.PILOT_ROWS and size > 30 * design.size:
+        sample = rows.sample(size)
+        with suppress(GLMError):
+            rough = Control(tolerance=1e-2, threads=control.threads)
+            pilot = MarginalProblem(
+                design.with_rows(sample), family, rough, Totals.to_fit(sample), spec
+            )
+            plain = replace(pilot.plain, totals=totals)
+            if plain.converged and not (plain.aliased.any() or plain.directions or plain.boundary):
+                problem = MarginalProblem(design, family, control, totals, spec, plain)
+                if criterion := problem.after(pilot.optimum(pilot.first()).at.state.mode):
+                    return problem, criterion
+    problem = MarginalProblem(design, family, control, totals, spec)
+    return problem, problem.first()
 
 
 def _near_boundary(mode: Mode) -> bool:

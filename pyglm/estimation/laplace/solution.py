@@ -13,7 +13,7 @@ from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood
 from pyglm.estimation.laplace.mode import Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
-from pyglm.estimation.laplace.problem import MarginalProblem, Specification
+from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
 from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
 from pyglm.estimation.likelihood import pearson_terms, quiet
 from pyglm.estimation.marginal import Marginal, VarianceComponent
@@ -35,8 +35,7 @@ def marginal_fit(
     import scipy.linalg  # noqa: F401 (so that `serial_blas` finds its library too)
 
     with serial_blas(), quiet():
-        problem = MarginalProblem(design, family, control, totals, spec)
-        criterion = problem.first()
+        problem, criterion = started(design, family, control, totals, spec)
         found = _solution(problem, criterion, problem.optimum(criterion))
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
