@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from pyglm.design.basis import stacked
 from pyglm.design.block import LEVEL, Block, Rest
 from pyglm.design.columns import Columns, aligned
 from pyglm.design.costs import few_enough_for_dummies as few_enough_for_dummies
+from pyglm.design.spline_block import LocalRows, LocalSplines, SplineBlock, local_splines
 from pyglm.parallel import TINY_VALUES
 
 
@@ -25,6 +26,9 @@ class Chunk:
     values: dict[str, Array] = field(default_factory=dict)
     expand: bool = False  # whether the rest is so small that dummies are quicker
     scratch: int = 0  # temporary values that a pass needs for each row, if they are many
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name[0] != "_"}
 
     @property
     def n(self) -> int:
@@ -61,7 +65,22 @@ class Chunk:
         if rest and self.expand:
             return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)
         compiled = self.columns.compiled or (rest is not None and loops.compiled)
-        return Block(partial(self._load, start, stop), rest, values, compiled)
+        load = partial(self._load, start, stop)
+        if (splines := self._splines) is None:
+            return Block(load, rest, values, compiled)
+        others = partial(self._others._load, start, stop)
+        local = LocalRows(splines, rows, Block(others, rest, {}, True))
+        return SplineBlock(load, local, values)
+
+    @cached_property
+    def _splines(self) -> LocalSplines | None:
+        return local_splines(self.columns, self.rest)
+
+    @cached_property
+    def _others(self) -> "Chunk":
+        """The columns that are not among `_splines`."""
+        assert self._splines is not None
+        return Chunk(self._splines.others, np.delete(self.centre, self._splines.places - 1))
 
     def _load(self, start: int, stop: int) -> Array:
         shape = (1 + self.columns.width, stop - start)

@@ -9,6 +9,7 @@ from pyglm.arrays import Array
 from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
+from pyglm.design.spline_block import LocalRows, SplineBlock
 
 _WORST_CANCELLATION = 1e5
 
@@ -29,13 +30,16 @@ class RowVariance:
     """
 
     def __init__(self, root: Array, extra: Array | None, n: int) -> None:
-        self.root, self.extra = root, extra
+        self.root, self.extra, self._n = root, extra, n
         self._worth_splitting = costs.lookup_is_quicker(n, root.size)
         self._split: _Split | None = None
+        self._local: tuple[Array, Array, RowVariance] | None = None
 
     def __call__(self, block: Block) -> Array:
         total = None
-        if type(block.dense) is np.ndarray:
+        if isinstance(block, SplineBlock):
+            total = self._by_pieces(block.local)
+        if total is None and type(block.dense) is np.ndarray:
             if block.rest is None:
                 total = _squares(self.root.T @ block.dense)
             elif self._worth_splitting and isinstance(block.rest, Codes):
@@ -43,6 +47,18 @@ class RowVariance:
         if total is None:
             total = self._by_panels(block)
         return total if self.extra is None else total + block.matvec(self.extra)
+
+    def _by_pieces(self, rows: LocalRows) -> Array | None:
+        """With one 4 by 4 block of V for each pair of splines; None if these cancel too much."""
+        if self._local is None:
+            splines = rows.splines
+            root, others = splines.coding @ self.root[splines.places], self.root[splines.remaining]
+            self._local = root @ root.T, others @ root.T, RowVariance(others, None, self._n)
+        among, across, of_others = self._local
+        squares, products = rows.quadratic(among, across)
+        squares += of_others(rows.others)
+        total = squares + 2 * products
+        return None if (squares > _WORST_CANCELLATION * total).any() else total
 
     def _by_panels(self, block: Block) -> Array:
         total, step = 0.0, costs.VECTORS_AT_ONCE
