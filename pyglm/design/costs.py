@@ -10,6 +10,8 @@ COMPILED_GATHER_ROWS = 2**13  # below this a prediction does not repay loading n
 COMPILED_SPLINE_ROWS = 50_000  # below this the set-up of a smooth does not repay loading numba
 COMPILED_GRAM_COLUMNS = 320  # past this BLAS's repacking is cheap beside the products of X'WX
 SYMMETRIC_GRAM_COLUMNS = 32  # past this BLAS's symmetric product repays scaling by sqrt(w)
+LOCAL_SPLINE_VALUES = 512  # values and slopes at all the knots, up to which their table is cached
+LOCAL_SPLINE_CELLS = 400  # factor cells, up to which their table with those is cached too
 
 # Storage.
 DENSE_CODING_ENTRIES = 40_000  # up to this a dense product is quicker than SciPy's sparse one
