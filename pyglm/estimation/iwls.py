@@ -288,7 +288,7 @@ def expansion(
 
 def with_covariance(design: AnyDesign, found: Solution) -> Solution:
     """The solution with its covariance, which is missing if the Hessian was never formed."""
-    if found.covariance is not None or not isinstance(design, VectorDesign):
+    if found.covariance is not None or found.held.any() or not isinstance(design, VectorDesign):
         return found
     working, _, factor = expansion(design, found, found.coef)
     return replace(

@@ -89,6 +89,14 @@ def dummies(levels: Sequence[Level], reference: int | None = None) -> Contrast:
     return Contrast(suffixes, None, reference)
 
 
+def steps(levels: Sequence[Level], first: bool = False) -> Contrast:
+    """A column for the change from each level to the next; and one for the `first` level itself."""
+    names = [label(levels[0]), *(f"{label(b)}-{label(a)}" for a, b in itertools.pairwise(levels))]
+    k, start = len(levels), 1 - first
+    rows = ((1.0,) * (i + 1 - start) + (0.0,) * (k - 1 - i) for i in range(k))
+    return Contrast(tuple(names[start:]), tuple(rows))
+
+
 def position(level: Level, levels: Sequence[Level], name: str) -> int:
     """The position of a level, given by its value or else, as in patsy, by its index."""
     found = int(Factor(np.empty(0), (level,)).positions(levels)[0])
@@ -165,15 +173,18 @@ def _as_built_in(spec: Any) -> Any:
 
 
 def _built_in(spec: BuiltIn, levels: Sequence[Level], name: str) -> Contrast:
-    import patsy
-
     k = len(levels)
     most = _MOST_POLYNOMIAL_LEVELS if spec.kind == "poly" else _MOST_DENSE_LEVELS
     if k > most:
+        remedy = "Use the default, treatment contrasts."
         raise GLMError(
             f"{name!r} has {k:,} levels, and {spec.kind} contrasts allow {most:,}. "
-            "Use the default, treatment contrasts."
+            + ("Merge them into bands." if spec.kind == "steps" else remedy)
         )
+    if spec.kind == "steps":
+        return steps(levels)
+    import patsy
+
     suffixes = None
     if spec.kind == "sum":
         coder = patsy.Sum(None if spec.option is None else position(spec.option, levels, name))

@@ -1,11 +1,12 @@
 """The penalised least squares problem of one proximal Newton step, by an active-set method.
 
-Given the active set (the nonzero coefficients) and their signs, the minimum is a linear solve. A
-coefficient leaves the set when it reaches zero, and enters when its gradient exceeds its l1
-(Nocedal and Wright 2006, 16.5).
+A coefficient's breakpoints are its bounds and, under a lasso, zero. Given the active set (those
+that are not at one) and their signs, the minimum is a linear solve. A coefficient leaves the set
+when it reaches a breakpoint, and enters when it violates the KKT conditions there (Nocedal and
+Wright 2006, 16.5).
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +16,44 @@ from pyglm.design.working import Gram
 from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING, Cholesky, cholesky
 
 _REDUCTION = 1e-10  # reduction in the Newton decrement at which a subproblem counts as solved
+
+
+class Bounds(NamedTuple):
+    """The least and the greatest value of each coefficient, either of which may be infinite."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def infinite(cls, size: int) -> "Bounds":
+        return cls(np.full(size, -np.inf), np.full(size, np.inf))
+
+    @property
+    def finite(self) -> Array:
+        """Which coefficients have a bound."""
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    def take(self, columns: Array) -> "Bounds":
+        return Bounds(self.lower[columns], self.upper[columns])
+
+    def replaced(self, chosen: Array, lower: Array | float, upper: Array | float) -> "Bounds":
+        return Bounds(np.where(chosen, lower, self.lower), np.where(chosen, upper, self.upper))
+
+    def clip(self, coef: Array) -> Array:
+        return np.minimum(np.maximum(coef, self.lower), self.upper)
+
+    def snapped(self, coef: Array) -> Array:
+        """Clipped, and exactly at a bound wherever it is there but for rounding."""
+        for end in self:
+            coef = np.where(abs(coef - end) <= 1e-10 * abs(coef), end, coef)
+        return self.clip(coef)
+
+    def reached(self, coef: Array) -> Array:
+        return (coef <= self.lower) | (coef >= self.upper)
+
+    def projected(self, coef: Array, slope: Array) -> Array:
+        """A direction, with zeros where it would take `coef` out of bounds."""
+        return np.where(np.where(slope > 0, coef < self.upper, coef > self.lower), slope, 0.0)
 
 
 class Quadratic(Protocol):
@@ -82,7 +121,13 @@ class ActiveFactor:
         return self.for_path or (len(l1) > costs.UNCOMPILED_ACTIVE_SET and bool(l1.any()))
 
     def minimise_each(
-        self, grams: Array, places: Array, problems: Array, chained: bool, reduction: float
+        self,
+        grams: Array,
+        places: Array,
+        problems: Array,
+        bounds: Bounds | None,
+        chained: bool,
+        reduction: float,
     ) -> Array:
         """See `active_set_kernels.minimise_each`. Returns which problems were finished."""
         from pyglm.optim.active_set_kernels import minimise_each
@@ -91,7 +136,8 @@ class ActiveFactor:
         if len(self.active) != p:
             self.root, self.active, self.size = np.empty((p, p)), np.empty(p, np.intp), 0
         kept = self.root, self.active, self.size, np.empty((3, p))
-        self.size = minimise_each(grams, places, problems, chained, reduction, *kept, finished)
+        given = grams, places, problems, np.array(bounds or Bounds.infinite(p)), chained, reduction
+        self.size = minimise_each(*given, *kept, finished)
         return finished
 
 
@@ -102,59 +148,87 @@ def minimise(
     l1: Array,
     l2: Array,
     factor: ActiveFactor | None,
+    bounds: Bounds | None = None,
 ) -> bool:
     """Move `coef` by the d that minimises d'Hd / 2 - gradient'd plus the penalty at coef + d.
 
-    The penalty is sum(l1 |b| + l2 b^2 / 2). `gradient` is updated to gradient - Hd. Returns False
-    if the iteration limit was reached. The compiled solver is used only if a `factor` is given.
+    The penalty is sum(l1 |b| + l2 b^2 / 2), and b stays within any `bounds`, as `coef` must be.
+    `gradient` is updated to gradient - Hd. Returns False if the iteration limit was reached. The
+    compiled solver is used only if a `factor` is given.
     """
     if factor and factor.serves(quadratic, l1):
         assert isinstance(quadratic, GramQuadratic)
         problem = np.array([coef, gradient, l1, l2])[:, None]
         finished = factor.minimise_each(
-            quadratic.upper[None], np.zeros(1), problem, False, _REDUCTION
+            quadratic.upper[None], np.zeros(1), problem, bounds, False, _REDUCTION
         )
         if finished[0]:
             coef[:], gradient[:] = problem[:2, 0]
             return True
-    free = l1 == 0
-    sign, threshold = np.where(free, 0.0, np.sign(coef)), np.where(free, np.inf, l1 * (1 + 1e-10))
-    crossed, share = True, 1.0
+    sign, margin = np.sign(coef) + ((coef == 0) & (l1 == 0)), l1 * (1 + 1e-10)
+    if bounds:
+        sign[bounds.reached(coef)] = 0.0
+    crossed, share, seen = True, 1.0, set()
     for _ in range(100 + 20 * len(coef)):
         if share == 1:
-            entering = (abs(gradient) > threshold) & (sign == 0)
+            entering, side = _entering(coef, gradient, l1, l2, margin, bounds)
+            entering &= sign == 0
+            if bounds and not crossed:  # only rounding can lead back to the same active set
+                if (key := sign.tobytes() + coef[sign == 0].tobytes()) in seen:
+                    return True
+                seen.add(key)
             if entering.any():
-                sign[entering] = np.sign(gradient[entering])
+                sign[entering] = np.sign(side[entering])
             elif not crossed:
                 return True
-        crossed, share = _subspace_step(quadratic, coef, gradient, l1, l2, sign)
+        crossed, share = _subspace_step(quadratic, coef, gradient, l1, l2, sign, bounds)
     return False
 
 
+def _entering(
+    coef: Array, gradient: Array, l1: Array, l2: Array, margin: Array, bounds: Bounds | None
+) -> tuple[Array, Array]:
+    """Which coefficients at a breakpoint violate the KKT conditions, and their side of zero."""
+    if bounds is None:
+        return abs(gradient) > margin, gradient
+    slope = bounds.projected(coef, gradient - l1 * np.sign(coef) - l2 * coef)
+    return abs(slope) > (margin - l1 * (coef != 0)), np.where(coef == 0, slope, coef)
+
+
 def _subspace_step(
-    quadratic: Quadratic, coef: Array, gradient: Array, l1: Array, l2: Array, sign: Array
+    quadratic: Quadratic,
+    coef: Array,
+    gradient: Array,
+    l1: Array,
+    l2: Array,
+    sign: Array,
+    bounds: Bounds | None,
 ) -> tuple[bool, float]:
-    """Step towards the minimum with these signs. Whether any reached zero, and the step length."""
-    (active,) = ((sign != 0) | (l1 == 0)).nonzero()
+    """Step towards the minimum with these signs. Whether any left the set, and the step length."""
+    (active,) = sign.nonzero()
     if not len(active):
         return False, 1.0
     slope, step = gradient - l1 * sign - l2 * coef, np.zeros(len(coef))
     step[active] = quadratic.solve(active, l2[active], slope[active])
-    (crossing,) = ((coef + step) * sign < 0).nonzero()
+    aim = coef + step
+    end = np.where((aim * sign < 0) & (l1 > 0), 0.0, aim)
+    end = bounds.clip(end) if bounds else end
+    (crossing,) = (abs(end - aim) > 0).nonzero()
     if not len(crossing):
-        coef += step
+        coef[:] = aim
         gradient -= quadratic.dot(step)
         return False, 1.0
-    breakpoints = -coef[crossing] / step[crossing]
+    room = end - coef
+    breakpoints = room[crossing] / step[crossing]
     nearest = breakpoints.min()
-    # Going on past the first zero often drops many at once; stopping there is sure to descend.
+    # Going on past the first breakpoint often drops many at once; stopping there surely descends.
     for share in [*(s for s in (1.0, 0.3, 0.1) if s > nearest), nearest]:
         move, stopped = share * step, crossing[breakpoints <= share]
-        move[stopped] = -coef[stopped]
+        move[stopped] = room[stopped]
         change = quadratic.dot(move)
         if move @ (change + l2 * move) < 2 * (move @ slope):
             break
     coef += move
     gradient -= change
-    sign[stopped] = 0.0
+    coef[stopped], sign[stopped] = end[stopped], 0.0
     return True, share

@@ -13,7 +13,7 @@ from pyglm.design.kernels import compiled
 from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING
 
 Blend = tuple[Array, Array, float]  # H = (1 - t) A + t B
-State = tuple[Array, Array, Array, Array]  # coef, gradient, l1, l2
+State = tuple[Array, Array, Array, Array, Array]  # coef, gradient, l1, l2, the two rows of bounds
 
 # Without wrappers for Python or counted references, these compile sooner.
 _inner = numba.njit(
@@ -92,18 +92,28 @@ def _add_column(H: Blend, j: int, amount: float, out: Array) -> None:
 
 
 @_inner
+def _at_breakpoint(state: State, j: int) -> bool:
+    coef, _, l1, _, bounds = state
+    return bool((coef[j] == 0 and l1[j] > 0) or not bounds[0, j] < coef[j] < bounds[1, j])
+
+
+@_inner
 def _signs(H: Blend, state: State, least: float, sign: Array, violation: Array) -> bool:
-    """Sign the zeros with the largest scaled KKT violations above `least`. True if any is."""
-    coef, gradient, l1, l2 = state
+    """Sign the columns with the largest scaled KKT violations above `least`. True if any is."""
+    coef, gradient, l1, l2, bounds = state
     best = 0.0
     for j in range(len(coef)):
-        excess, square = abs(gradient[j]) - l1[j], H[0][j, j] + l2[j]
-        wanted = sign[j] == 0 and l1[j] > 0 and excess > 1e-10 * l1[j] and square > 0
+        side = coef[j] if coef[j] != 0 else gradient[j]
+        slope = gradient[j] - l2[j] * coef[j] - (l1[j] if side > 0 else -l1[j])
+        excess, square = abs(slope), H[0][j, j] + l2[j]
+        room = coef[j] < bounds[1, j] if slope > 0 else coef[j] > bounds[0, j]
+        room &= coef[j] != 0 or (slope > 0) == (side > 0)
+        wanted = sign[j] == 0 and room and excess > 1e-10 * l1[j] and square > 0
         violation[j] = excess / np.sqrt(square) if wanted else 0.0  # a root, which cannot overflow
         best = violation[j] if violation[j] > best else best
     for j in range(len(coef)):
         if violation[j] > least and violation[j] > _STRONG * best:
-            sign[j] = 1.0 if gradient[j] > 0 else -1.0
+            sign[j] = 1.0 if (coef[j] if coef[j] != 0 else gradient[j]) > 0 else -1.0
     return best > least
 
 
@@ -111,26 +121,26 @@ def _signs(H: Blend, state: State, least: float, sign: Array, violation: Array) 
 def _update_factor(
     H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, swap: bool
 ) -> tuple[int, bool]:
-    """Update U to the signed and unpenalised columns. Returns its size, and if it is regular.
+    """Update U to the signed columns. Returns its size, and if it is regular.
 
-    A zero that depends on the active columns enters only if `swap`, and alone, to replace one.
+    A column that depends on the active ones enters only if `swap`, and alone, to replace one.
     """
-    (coef, _, l1, l2), sign, inside, z = state, scratch[0], scratch[1], scratch[2]
-    for j in range(len(coef)):
+    l2, sign, inside, z = state[3], scratch[0], scratch[1], scratch[2]
+    for j in range(len(sign)):
         inside[j] = 0.0
     for place in range(k - 1, -1, -1):
         inside[active[place]] = 1.0
-        if sign[active[place]] == 0 and l1[active[place]] > 0:
+        if sign[active[place]] == 0:
             _remove(U, active, k, place)
             k -= 1
     well_conditioned = True
-    for j in range(len(coef)):
-        if not inside[j] and (coef[j] != 0 or l1[j] == 0):
+    for j in range(len(sign)):
+        if not inside[j] and sign[j] != 0 and not _at_breakpoint(state, j):
             well_conditioned &= _append(H, l2, U, active, k, j, z)
             k += 1
     room = True
-    for j in range(len(coef)):
-        if not inside[j] and coef[j] == 0 and sign[j] != 0:
+    for j in range(len(sign)):
+        if not inside[j] and sign[j] != 0 and _at_breakpoint(state, j):
             fits = room and _append(H, l2, U, active, k, j, z)
             if fits or swap:
                 k += 1
@@ -144,17 +154,20 @@ def _update_factor(
 def _move(
     H: Blend, state: State, active: Array, scratch: Array, decrement: float
 ) -> tuple[float, float]:
-    """Step to the minimum along the search direction, or to the first zero if that is nearer.
+    """Step to the minimum along the search direction, or to a breakpoint if that is nearer.
 
-    Returns the step lengths of that minimum and of that zero.
+    Returns the step lengths of that minimum and of the first breakpoint.
     """
-    (coef, gradient, _, l2), sign, change, step = state, scratch[0], scratch[1], scratch[2]
-    to_zero, first = np.inf, 0
+    (coef, gradient, l1, l2, bounds), sign, change, step = state, scratch[0], scratch[1], scratch[2]
+    nearest, first, stop = np.inf, 0, 0.0
     for i in range(len(active)):
-        if step[i] * sign[active[i]] < 0 and -coef[active[i]] / step[i] < to_zero:
-            to_zero, first = -coef[active[i]] / step[i], active[i]
-    if to_zero <= 0:
-        coef[first] = sign[first] = 0.0
+        j = active[i]
+        end = bounds[1, j] if step[i] > 0 else bounds[0, j]
+        end = 0.0 if l1[j] > 0 and end * sign[j] < 0 else end
+        if step[i] != 0 and (end - coef[j]) / step[i] < nearest:
+            nearest, first, stop = (end - coef[j]) / step[i], j, end
+    if nearest <= 0:
+        coef[first], sign[first] = stop, 0.0
         return 1.0, 0.0
     for j in range(len(coef)):
         change[j] = 0.0
@@ -164,14 +177,14 @@ def _move(
     for i in range(len(active)):
         curvature += step[i] * (change[active[i]] + l2[active[i]] * step[i])
     best = decrement / curvature if decrement < 2 * curvature else 2.0
-    share = to_zero if to_zero < best else best
+    share = nearest if nearest < best else best
     for i in range(len(active)):
         coef[active[i]] += share * step[i]
     for j in range(len(coef)):
         gradient[j] -= share * change[j]
-    if to_zero <= best:
-        coef[first] = sign[first] = 0.0
-    return best, to_zero
+    if nearest <= best:
+        coef[first], sign[first] = stop, 0.0
+    return best, nearest
 
 
 @numba.njit(inline="always")  # or it would be optimised twice
@@ -179,11 +192,11 @@ def _minimise(
     H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, reduction: float
 ) -> tuple[int, bool]:
     """Step until the Newton decrement shrinks by `reduction`. Returns U's size, and if it did."""
-    (coef, gradient, l1, l2), sign, step = state, scratch[0], scratch[2]
+    (coef, gradient, l1, l2, _), sign, step = state, scratch[0], scratch[2]
     for j in range(len(coef)):
-        sign[j] = 0.0 if coef[j] == 0 or l1[j] == 0 else 1.0 if coef[j] > 0 else -1.0
+        sign[j] = 0.0 if _at_breakpoint(state, j) else 1.0 if coef[j] > 0 else -1.0
     k = k if k > _TINY else 0
-    # Zeros enter only after a full step, which removes most KKT violations.
+    # Columns enter only after a full step, which removes most KKT violations.
     fresh, settled, waiting, enough, last = k == 0, False, True, 0.0, np.inf
     for _ in range(100 + 20 * len(coef)):
         entering = not waiting and _signs(H, state, np.sqrt(enough), sign, step)
@@ -206,9 +219,9 @@ def _minimise(
         settled, waiting = not decrement > enough + noise * noise or (fresh and rate > 0.25), False
         if not settled:
             _backward(U, k, step)
-            best, to_zero = _move(H, state, active[:k], scratch, decrement)
-            waiting = to_zero <= best
-            enough += reduction * decrement * (to_zero if waiting else best)
+            best, nearest = _move(H, state, active[:k], scratch, decrement)
+            waiting = nearest <= best
+            enough += reduction * decrement * (nearest if waiting else best)
             last = np.inf if waiting else last
             if not fresh and (rate > 0.01 or abs(best - 1) > 0.2):
                 k, fresh = 0, True
@@ -220,6 +233,7 @@ def minimise_each(
     grams: Array,
     places: Array,
     problems: Array,
+    bounds: Array,
     chained: bool,
     reduction: float,
     U: Array,
@@ -241,6 +255,6 @@ def minimise_each(
             if problems[0, i - 1, j] != coef[j]:
                 _add_column(H, j, coef[j] - problems[0, i - 1, j], gradient)
                 coef[j] = problems[0, i - 1, j]
-        state = coef, gradient, problems[2, i], problems[3, i]
+        state = coef, gradient, problems[2, i], problems[3, i], bounds
         k, finished[i] = _minimise(H, state, U, active, k, scratch, reduction)
     return k

@@ -109,8 +109,14 @@ class ColumnSolver:
         self.gram_limit = costs.gram_working_set(matrix.n)
         self.cache, self.compiled = ColumnCache(matrix), proximal.active_factor is not None
         self.score = matrix.columns @ _row_scores(matrix, proximal.family, start)
+        self._first_score = self._feasible_score(start, self.score)
         at_zero = usable & (self.l1 > 0) & (start == 0)
-        self.lambda_max = float((abs(self.score[at_zero]) / self.l1[at_zero]).max(initial=0.0))
+        self.lambda_max = float((self._first_score[at_zero] / self.l1[at_zero]).max(initial=0.0))
+
+    def _feasible_score(self, coef: Array, score: Array) -> Array:
+        """Its magnitude, or zero where a bound keeps the coefficient from following it."""
+        bounds = self.proximal.bounds
+        return abs(bounds.projected(coef, score) if bounds else score)
 
     @cached_property
     def _fast_columns(self) -> Matrix:
@@ -145,7 +151,7 @@ class ColumnSolver:
     ) -> Iterator[Solution]:
         """Solve each lambda to its own tolerance, or in batches where that is allowed and cheap."""
         state = last = _PathState(
-            self.lambda_max, self.start, None, self.score, self.proximal.family
+            self.lambda_max, self.start, None, self._first_score, self.proximal.family
         )
         done, tried = 0, np.zeros(len(self.start), bool)
         while done < len(lambdas):
@@ -194,6 +200,7 @@ class ColumnSolver:
             base.unit,
             base.typical_eta,
             strengths=base.strengths.take(columns),
+            bounds=base.bounds and base.bounds.take(columns),
             active_factor=ActiveFactor() if self.compiled else None,
             columns=columns,
             matrix=matrix,
@@ -204,11 +211,11 @@ class ColumnSolver:
     def _state(
         self, proximal: _Restricted, last: _PathState, lam: float, found: Solution
     ) -> _PathState:
-        coef = self.proximal.working.to_working(found.coef)
+        coef = self.proximal.clip(self.proximal.working.to_working(found.coef))
         score = np.zeros(len(coef))
         if len(proximal.columns) < len(coef):
             v = _row_scores(proximal.matrix, found.family, coef[proximal.columns])
-            score = abs(self._fast_columns @ v)
+            score = self._feasible_score(coef, self._fast_columns @ v)
             if self.matrix.dense:  # each quantised value is off by half a unit at most
                 score += self._fast_columns.units * abs(v).sum()
         previous = (last.lam, last.coef) if lam < last.lam else None

@@ -119,9 +119,9 @@ class GramSolver:
     def _next_node(self, last: Expansion, lam: float) -> tuple[Expansion, float] | None:
         """The next node and the change in X'WX. One Newton step will do if that is small."""
         base, coef = self.proximal, last.coef.copy()
-        minimise(
-            last.quadratic, coef, last.score.copy(), *base.strengths.times(lam), base.active_factor
-        )
+        options = *base.strengths.times(lam), base.active_factor, base.bounds
+        minimise(last.quadratic, coef, last.score.copy(), *options)
+        coef = base.clip(coef)
         point, quadratic = base.expand(coef, None)
         nearest = last
         if point.deviance < inf:

@@ -79,7 +79,7 @@ class PathBatch:
         t = (self.positions - a)[:, None]
         from_values = scores[a] + t * t * (3 - 2 * t) * (scores[a + 1] - scores[a])
         from_slopes = t * (1 - t) * (t * end_slopes[a] - (1 - t) * start_slopes[a])
-        return coefs[a] + t * chords[a], from_values + from_slopes
+        return self.proximal.clip(coefs[a] + t * chords[a]), from_values + from_slopes
 
     def _stepped(
         self, which: Array, coefs: Array, scores: Array, chained: bool
@@ -96,8 +96,11 @@ class PathBatch:
             self.proximal.active_factor,
             _EXACT_ACCURACY if self.proximal.linear else _ACCURACY,
         )
+        bounds = self.proximal.bounds
         if factor and factor.serves(self.nodes[0].quadratic, problems[2, 0]):
-            finished = factor.minimise_each(self.uppers, positions, problems, chained, accuracy)
+            finished = factor.minimise_each(
+                self.uppers, positions, problems, bounds, chained, accuracy
+            )
         else:
             finished = np.empty(len(which), bool)
             for i, (coef, gradient, l1, l2) in enumerate(problems.swapaxes(0, 1)):
@@ -105,7 +108,7 @@ class PathBatch:
                 if chained and i:
                     gradient -= gram.dot(problems[0, i - 1] - coef)
                     coef[:] = problems[0, i - 1]
-                finished[i] = minimise(gram, coef, gradient, l1, l2, factor)
+                finished[i] = minimise(gram, coef, gradient, l1, l2, factor, bounds)
         new, gradients = problems[:2]
         return new, np.where(finished, np.vecdot(new - coefs, scores + gradients), nan)
 

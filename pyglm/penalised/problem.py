@@ -14,20 +14,21 @@ from pyglm.design import costs, matrices
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.working import Gram, Selection, WorkingDesign
-from pyglm.errors import GLMError
+from pyglm.errors import GLMError, listing
 from pyglm.estimation.likelihood import Likelihood, quiet
 from pyglm.estimation.null import null_deviance
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.start import starting_point
 from pyglm.estimation.totals import Totals
-from pyglm.model_frame.coefficients import AnyModel
-from pyglm.optim.active_set import ActiveFactor, GramQuadratic
+from pyglm.model_frame.bounds import bounds_of
+from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.optim.active_set import GramQuadratic
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses
 from pyglm.penalised.column_solver import ColumnSolver
 from pyglm.penalised.gram_solver import GramSolver
 from pyglm.penalised.materialised import Materialised
-from pyglm.penalised.proximal import Proximal, Strengths
+from pyglm.penalised.proximal import Proximal, Strengths, working_bounds
 from pyglm.penalised.unpenalised import null_fit
 from pyglm.penalty import check_penalty
 
@@ -45,6 +46,17 @@ class Problem:
         self.totals = totals or Totals.to_fit(design.rows)
         self.penalty = check_penalty(call.penalty)
         self.factors = self.penalty.column_factors(model)
+        self.layout = layout = CoefficientLayout.of(call, model)
+        self.bounds = bounds_of(call, layout)
+        # The columns whose bounds exclude zero, and which are thus in the model at every lambda.
+        self.forced = np.zeros(len(self.factors), bool)
+        if self.bounds:
+            self.forced = layout.any_by_column(self.bounds.clip(np.zeros(layout.size)) != 0)
+        if len(names := model.names[self.forced & (self.factors == inf)]):
+            raise GLMError(
+                f"The bounds of {listing(names)} exclude zero, and contradict the infinite factor "
+                "that leaves it out. Change one of them."
+            )
         with serial_blas(), quiet():
             self._prepare(*_working_design(design, model))
 
@@ -52,7 +64,7 @@ class Problem:
         """For these columns at lambda = 1: the penalty, a pure lasso's l1, and the usable mask."""
         factors, penalty = self.factors[columns], self.penalty
         constant = (sds == 0) & (factors > 0) & (penalty.standardize or self.model.intercept)
-        usable = (factors < inf) & ~constant
+        usable = (factors < inf) & (~constant | self.forced[columns])
         scales = np.where(sds > 0, sds, 1.0) if penalty.standardize else 1.0
         lasso = self.totals.weight * np.where(usable, factors, 0.0) * scales
         l1, l2 = penalty.l1_ratio * lasso, (1 - penalty.l1_ratio) * lasso * scales
@@ -60,7 +72,9 @@ class Problem:
 
     def _prepare(self, working: WorkingDesign, columns: Array) -> None:
         """Make the solver. `working` holds the design's `columns`, with the intercept first."""
-        self.null = null_fit(self.call, self.model, self.design, self.totals, self.factors == 0)
+        self.null = null_fit(
+            self.call, self.model, self.design, self.totals, self.factors == 0, self.bounds
+        )
         matrix, intercept = self._materialised(working), self.model.intercept
         sds, gram = _sds(working, matrix, self.totals.weight)
         strengths, lasso, usable = self._strengths(columns, sds)
@@ -71,17 +85,13 @@ class Problem:
             working, gram = working.without(np.flatnonzero(~usable)), None
             strengths, lasso = strengths.take(usable), lasso[usable]
         plain = Likelihood.of(working, self.null.family, self.totals)
-        factor = (
-            None if costs.passes_dominate(working.rows.n, working.rows.work) else ActiveFactor()
-        )
-        likelihood = working, plain.family, self.totals, plain.unit, plain.typical_eta
-        proximal = Proximal(*likelihood, strengths=strengths, active_factor=factor)
+        proximal = Proximal.around(plain, strengths, working_bounds(working, self.bounds))
         if gram is not None and plain.linear:
             proximal.last_gram[proximal.family] = GramQuadratic(gram)
         start = (
             working.to_working(self.null.coef)
             if isfinite(self.null.deviance)
-            else _valid_start(plain)
+            else _valid_start(proximal if self.bounds else plain)
         )
         rest, self._lasso_weights = (start, self.call.family, self.call.control), lasso
         self.solver = (
@@ -106,7 +116,7 @@ class Problem:
 
     @cached_property
     def null_deviance(self) -> float:
-        if np.count_nonzero(self.factors == 0) == self.model.intercept:
+        if np.count_nonzero(self.factors == 0) == self.model.intercept and not self.forced.any():
             return self.null.deviance
         return null_deviance(self.design, self.null, self.model.intercept)
 
@@ -125,14 +135,20 @@ class Problem:
                 found = self.solver.solve_by_gradient(self.call.method, lam, start)
             else:
                 found = self.solver.solve(lam, start)
-        return replace(found, aliased=self.null.aliased)
+        return self._marked(found, self.null.aliased)
+
+    def _marked(self, found: Solution, aliased: Array) -> Solution:
+        """With the aliased coefficients, and those that are at a bound."""
+        if self.bounds is None:
+            return replace(found, aliased=aliased) if aliased.any() else found
+        coef = self.bounds.snapped(found.coef)
+        return replace(found, coef=coef, aliased=aliased, held=self.bounds.reached(coef) & ~aliased)
 
     def solve(self, lambdas: Array) -> Iterator[Solution]:
         """The optimum at each of some decreasing lambdas."""
-        aliased = self.null.aliased if self.null.aliased.any() else None
         with serial_blas(), quiet():
             for found in self.solver.path(lambdas, PATH_TOLERANCE * self.call.control.tolerance):
-                yield found if aliased is None else replace(found, aliased=aliased)
+                yield self._marked(found, self.null.aliased)
 
     def loss(self, solutions: Sequence[Solution], measure: str) -> Callable[[Block], Array]:
         """The function from a block to each solution's weighted loss on it."""

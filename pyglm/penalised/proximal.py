@@ -1,4 +1,4 @@
-"""Proximal Newton steps for a deviance with an elastic-net penalty.
+"""Proximal Newton steps for a deviance with an elastic-net penalty, or bounds, or both.
 
 Each step minimises the penalty plus the deviance's second-order Taylor expansion (Lee, Sun and
 Saunders 2014).
@@ -14,13 +14,15 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.control import Control
+from pyglm.design import costs
 from pyglm.design.block import Block
+from pyglm.design.working import WorkingDesign
 from pyglm.estimation.iteration import Iteration
 from pyglm.estimation.likelihood import Likelihood, Point
 from pyglm.estimation.outer import optimise
 from pyglm.estimation.solution import Solution, solution_at
 from pyglm.families.family import Family, Information, Working
-from pyglm.optim.active_set import ActiveFactor, GramQuadratic, Quadratic, minimise
+from pyglm.optim.active_set import ActiveFactor, Bounds, GramQuadratic, Quadratic, minimise
 from pyglm.optim.cholesky import cholesky
 from pyglm.penalised.passes import many_sums
 
@@ -67,13 +69,22 @@ class Proximal(Likelihood):
     """The deviance plus a penalty, as an objective for `newton`.
 
     The score of its points is X'WX times the step: the likelihood's score less the penalty's
-    subgradient where the step ends. So `newton` computes the Newton decrement as usual.
+    subgradient where the step ends. So `newton` computes the Newton decrement as usual. A point
+    that is asked for outside the `bounds` is given at the nearest within them.
     """
 
     strengths: Strengths
+    bounds: Bounds | None = None
     reuse: bool = True  # whether an old X'WX may serve once the steps are short
     last_gram: dict[Family, Quadratic] = field(default_factory=dict)  # valid only for that family
     active_factor: ActiveFactor | None = field(default_factory=ActiveFactor)
+
+    @staticmethod
+    def around(plain: Likelihood, strengths: Strengths, bounds: Bounds | None) -> "Proximal":
+        rows = plain.working.rows
+        factor = None if costs.passes_dominate(rows.n, rows.work) else ActiveFactor()
+        fields = plain.working, plain.family, plain.totals, plain.unit, plain.typical_eta
+        return Proximal(*fields, strengths=strengths, bounds=bounds, active_factor=factor)
 
     @property
     def canonical(self) -> bool:
@@ -83,7 +94,11 @@ class Proximal(Likelihood):
     def reuse_threshold(self) -> float:
         return 0.003
 
+    def clip(self, coef: Array) -> Array:
+        return self.bounds.clip(coef) if self.bounds else coef
+
     def at(self, coef: Array, information: Information) -> Point:
+        coef = self.clip(coef)
         reusable = self.linear or (self.reuse and information != "observed")
         point, quadratic = self.expand(coef, self.last_gram.get(self.family) if reusable else None)
         if point.deviance == inf:
@@ -126,13 +141,26 @@ class Proximal(Likelihood):
         """The penalised point at an expansion's centre, with its proximal step."""
         start, deviance, score, quadratic = expansion
         coef, gradient = start.copy(), score.copy()
-        minimise(quadratic, coef, gradient, *self.strengths, self.active_factor)
+        minimise(quadratic, coef, gradient, *self.strengths, self.active_factor, self.bounds)
         step = ProximalStep(expansion, coef - start)
         deviance += self.strengths.cost(start)
         return Point(start, deviance, score - gradient, step, "expected")
 
     def factor(self, point: Point) -> Any:
         return point.gram
+
+
+def working_bounds(working: WorkingDesign, bounds: Bounds | None) -> Bounds | None:
+    """The bounds in a working design that has only moved, scaled or dropped the bounded columns."""
+    if bounds is None:
+        return None
+    scales = working.to_model(np.ones(working.size))
+    (kept,) = (bounds.finite & (scales != 0)).nonzero()
+    places = np.rint(working.to_model(1.0 * np.arange(working.size))[kept] / scales[kept])
+    moved = Bounds.infinite(working.size)
+    for own, given in zip(moved, bounds, strict=True):
+        own[places.astype(np.intp)] = given[kept] / scales[kept]
+    return moved
 
 
 def always_convex(family: Family) -> bool:
