@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Any, cast
 
 from pyglm.arguments import check_count
+from pyglm.bounds import PlainBounds, intervals, plain_bounds
 from pyglm.control import Control
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
 from pyglm.families.dispersion import can_model_dispersion, refuse_dispersion, with_dispersion
+from pyglm.formula.monotone import mentions_monotone
 from pyglm.formula.strata import split_strata
 from pyglm.formula.terms import GroupTerm, parse_formula
 from pyglm.formula.tokens import outermost, tokenize
@@ -32,6 +34,7 @@ class Call:
     start: Any = None
     method: str = "iwls"
     penalty: Penalty | None = None
+    bounds: PlainBounds = None
     vcov: str | None = None
     cluster: Any = None
     design: Survey | None = None
@@ -48,6 +51,7 @@ class Call:
         check_count("quadrature", self.quadrature)
         if self.penalty is not None:
             check_penalty(self.penalty)
+        vars(self)["bounds"] = plain_bounds(self.bounds)
         if not isinstance(self.vcov, str | None):
             raise GLMError("A fit's vcov= is a type, such as 'HC3'. Pass a matrix to its methods.")
         check_choice("vcov", self.vcov, (None, "model", "HC0", "HC1", "HC2", "HC3", "HAC"))
@@ -88,6 +92,20 @@ class Call:
         """Whether strata or absorbed factors take its place."""
         return bool(self.strata) or any(t.columns.intercept and not t.random for t in self.groups)
 
+    @cached_property
+    def monotone(self) -> bool:
+        """Whether some formula has `increasing()` or `decreasing()`."""
+        return any(map(mentions_monotone, (self.formula, *self.formulas.values())))
+
+    @property
+    def constrained(self) -> bool:
+        return self.bounds is not None or self.monotone
+
+    @property
+    def has_inequalities(self) -> bool:
+        """Whether some constraint does more than fix a coefficient."""
+        return self.monotone or any(lower != upper for lower, upper in intervals(self.bounds))
+
     @property
     def all_formulas(self) -> dict[str, str]:
         """`formulas`, and an intercept for each predictor that by default has no more."""
@@ -110,6 +128,8 @@ class Call:
         parts += [f"{name} = {formula}" for name, formula in self.formulas.items()]
         parts += [f"method = {self.method!r}"] * (self.method != "iwls")
         parts += [f"quadrature = {self.quadrature}"] * (self.quadrature > 1)
+        if self.bounds is not None:
+            parts.append(f"bounds = {self.bounds if len(self.bounds) <= 6 else '<values>'}")
         for name in ("penalty", "vcov", "design", "correlation", "reml"):
             if (value := getattr(self, name)) is not None:
                 parts.append(f"{name} = {value!r}")

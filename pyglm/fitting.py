@@ -41,6 +41,7 @@ def glm(
     start: Any = None,
     method: str = "iwls",
     penalty: Any = None,
+    bounds: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     design: Survey | None = None,
@@ -69,6 +70,8 @@ def glm(
         start: Coefficients to start from. They are never needed.
         method: `"iwls"`; `"firth"` for bias reduction; `"gd"`, `"sgd"` or `"lbfgs"`.
         penalty: `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
+        bounds: `(lower, upper)` by coefficient or term, as in `{"x": (0, None)}`; or one pair for
+            every slope. Equal ends fix a coefficient.
         vcov: The covariance that the fit reports: `"HC0"` to `"HC3"`, or `"HAC"`.
         cluster: A column's name or values, or a list of these, for clustered standard errors.
         design: A `survey(...)`, for design-based ones. `subset` is then a domain.
@@ -105,6 +108,7 @@ def glm(
         start=start,
         method=method,
         penalty=penalty,
+        bounds=bounds,
         vcov=vcov,
         cluster=cluster,
         design=design,
@@ -134,6 +138,7 @@ def glm_fit(
     start: Any = None,
     method: str = "iwls",
     penalty: Any = None,
+    bounds: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
@@ -162,6 +167,7 @@ def glm_fit(
         start=to_host(start),
         method=method,
         penalty=penalty,
+        bounds=bounds,
         vcov=vcov,
         cluster=to_host(cluster),
     )

@@ -35,6 +35,7 @@ def glm_path(
     lambda_min_ratio: float | None = None,
     standardize: bool = True,
     factors: Factors = None,
+    bounds: Any = None,
     add_intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
@@ -81,6 +82,7 @@ def glm_path(
         na_action=na_action or ("omit" if by_formula else "fail"),
         contrasts=contrasts,
         penalty=Penalty(1.0, l1_ratio, standardize, factors),
+        bounds=bounds,
     )
     model: AnyModel
     if by_formula:

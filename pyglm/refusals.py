@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pyglm.call import Call
 from pyglm.errors import GLMError
 from pyglm.families import FAMILIES, VectorFamily
+from pyglm.formula.monotone import mentions_monotone
 
 FITTING = "fit"  # the operation of every call
 
@@ -97,6 +98,35 @@ RULES = (
         lambda call: call.correlation and (_vector(call) or _given(call, "vcov freq_weights")),
         "correlation= takes a family with one linear predictor, and no vcov= or freq_weights=. "
         "Use cluster= alone, which is valid under any correlation.",
+    ),
+    Rule(
+        lambda call: (
+            call.constrained and (call.method != "iwls" or call.strata or call.correlation)
+        ),
+        "bounds=, increasing() and decreasing() take no method=, strata() or correlation=. To fix "
+        "a coefficient there, move its term to the offset.",
+    ),
+    Rule(
+        lambda call: _symmetric(call) and (call.monotone or (call.bounds and call.penalty)),
+        "The classes of {call.family.name}() have no order to be monotone in, and under a penalty "
+        "no reference to be bounded against. Use ordinal(), or bounds= without a penalty.",
+    ),
+    Rule(
+        lambda call: mentions_monotone(call.formulas.get("nominal")),
+        "A term of nominal= cannot be monotone. Put it in the main formula.",
+    ),
+    Rule(
+        lambda call: call.constrained,
+        "{advice} would refit the model without its constraints. Use wald_test() and Wald "
+        "intervals, bootstrap(), or compare() on fits from update().",
+        {"submodels": "This table", "profile": "A profile"}
+        | {name: f"{name}()" for name in ("step", "nominal_test")},
+    ),
+    Rule(
+        lambda call: call.has_inequalities,
+        "anova() would be invalid under inequality constraints, where a likelihood ratio is not "
+        "chi-squared. Use wald_test(), bootstrap(), or compare() on fits from update().",
+        _each("anova"),
     ),
     Rule(
         lambda call: call.method == "firth" and not call.has_likelihood,

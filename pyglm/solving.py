@@ -18,10 +18,12 @@ from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
 from pyglm.families import VectorFamily
+from pyglm.model_frame.bounds import bounds_of
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.placement import check_scales, placed
 from pyglm.model_frame.specification import specification
 from pyglm.model_frame.training import Training
+from pyglm.penalised.constrained import constrained
 from pyglm.penalised.problem import Problem
 from pyglm.penalised.symmetric import SymmetricProblem
 from pyglm.penalised.vector import SeveralProblem
@@ -34,6 +36,8 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
     design = placed(training, call.control).design
     totals = Totals.to_fit(design.rows)
     start = None if call.start is None else _start(call, layout)
+    if call.constrained and (call.groups or layout.model.smooths):
+        raise GLMError("Constraints beside smooths or groups cannot be fitted yet.")
     if call.mixed or any(len(own.penalty.sp) for own in layout.model.smooths):
         spec = specification(call, layout, training)
         return marginal_fit(layout.design(design), call.family, call.control, totals, spec)
@@ -44,12 +48,16 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
         return conditional_logit(design, call.family, call.control, totals)
     if call.penalty is not None:
         if call.penalty.lam == 0 and not layout.several:
-            return _at_zero(call, layout.model, design, totals)
+            return _at_zero(call, layout, design, totals)
         return penalised_problem(call, layout.model, design, totals).solve_one(
             call.penalty.lam, start
         )
     if call.method == "firth":
         return firth(design, call.family, call.control, start, totals=totals)
+    if bounds := bounds_of(call, layout):
+        return constrained(
+            layout.design(design), bounds, call.family, call.control, start, totals=totals
+        )
     return iwls(
         layout.design(design), call.family, call.control, start, totals=totals, method=call.method
     )
@@ -64,17 +72,19 @@ def penalised_problem(
     return kind(call, model, design, totals)
 
 
-def _at_zero(call: Call, model: AnyModel, design: Design, totals: Totals) -> Solution:
+def _at_zero(call: Call, layout: CoefficientLayout, design: Design, totals: Totals) -> Solution:
     """At lambda = 0 the estimates can be aliased or infinite, which only IWLS detects."""
     assert call.penalty is not None
-    kept = np.isfinite(call.penalty.column_factors(model))
+    kept = np.isfinite(call.penalty.column_factors(layout.model))
     if not kept.all():
         design = replace(design, shift=design.shift * kept, absorbed=None)
         design = replace(design, coding=matrices.scale_columns(design.coding, kept))
     dense = design.size - (0 if design.absorbed is None else len(design.absorbed.columns))
     if shortfall := lacks_memory(design.size, dense):
         raise GLMError(f"lam=0 leaves {design.size:,} columns unpenalised, {shortfall}. Raise it.")
-    solution = iwls(design, call.family, call.control, totals=totals)
+    solution = constrained(
+        design, bounds_of(call, layout), call.family, call.control, totals=totals
+    )
     return replace(solution, covariance=None, aliased=solution.aliased & kept)
 
 

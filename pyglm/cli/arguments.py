@@ -116,6 +116,13 @@ def _model(add: Callable[..., Action]) -> None:
         default=[],
         help="sum, helmert, poly, diff or SAS (repeatable)",
     )
+    add(
+        "--bounds",
+        metavar="NAME=LOWER:UPPER",
+        action="append",
+        default=[],
+        help="of a coefficient or term; either end may be empty, as in x=0: (repeatable)",
+    )
 
 
 def _further(add: Any) -> None:

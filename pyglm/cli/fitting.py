@@ -40,6 +40,7 @@ _OTHER_FIELDS = (
     "iterations",
     "aliased",
     "separation",
+    "at_bounds",
 )
 
 
@@ -57,6 +58,7 @@ def fit(arguments: Namespace) -> None:
         cluster=clusters[0] if clusters and len(clusters) == 1 else clusters,
         penalty=_penalty(arguments),
         contrasts=dict(map(_contrast, arguments.contrasts)),
+        bounds=dict(map(_bounds, arguments.bounds)),
         control=Control(**given(arguments, "max_iter", "tolerance", "threads", "memory", "device")),
         **given(arguments, "weights", "freq_weights", "offset", "subset", "na_action", "method"),
         **given(arguments, "vcov", "correlation", "time"),
@@ -137,6 +139,17 @@ def _contrast(option: str) -> tuple[str, str]:
     if not factor:
         raise GLMError(f"--contrasts {option!r} must be a factor and its coding, as in g=sum.")
     return factor, coding
+
+
+def _bounds(option: str) -> tuple[str, tuple[float | None, float | None]]:
+    name, _, ends = option.rpartition("=")
+    try:
+        lower, upper = (float(end) if end.strip() else None for end in ends.split(":"))
+    except ValueError:
+        name = ""
+    if not name:
+        raise GLMError(f"--bounds {option!r} must be a name and its ends, as in x=0:1 or x=0:.")
+    return name, (lower, upper)
 
 
 def _report(result: Fit, as_json: bool) -> None:

@@ -18,6 +18,7 @@ from pyglm.inference.own_covariance import own_covariance
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.training import Training
 from pyglm.optim.cholesky import Covariance
+from pyglm.refusals import check_offered
 from pyglm.results.results import Results
 
 
@@ -30,6 +31,12 @@ class Nested:
     """Submodels of a fit, or of a larger model on the same rows, by their ascending columns."""
 
     def __init__(self, fit: Results, model: AnyModel | None, training: Training | None) -> None:
+        larger = (
+            fit.call
+            if model is None
+            else replace(fit.call, formula=getattr(model, "formula", None))
+        )
+        check_offered(larger, "submodels")
         self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
         self.layout = fit.layout if model is None else CoefficientLayout.of(fit.call, model)
         self.training, self.own = training or fit.training, training is None

@@ -19,6 +19,7 @@ from pyglm.formula.scope import caller_names
 from pyglm.formula.strata import with_strata
 from pyglm.formula.terms import Terms
 from pyglm.inference.sampling import read_data
+from pyglm.model_frame.bounds import within_terms
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.model_frame.matrix import MatrixModel
 from pyglm.model_frame.training import Training
@@ -28,6 +29,7 @@ from pyglm.results.results import Results
 _SOLVING = (
     "method",
     "penalty",
+    "bounds",
     "control",
     "start",
     "vcov",
@@ -90,6 +92,8 @@ def refit(
     **arguments: Any,
 ) -> Refit:
     """The fit's request with other terms, if they are given, and these arguments changed."""
+    if terms is not None and fit.call.bounds is not None:
+        arguments.setdefault("bounds", within_terms(fit.call, fit.layout, terms))
     if fit.formula is None:
         model, training = _fewer_columns(fit, terms, training, arguments)
         return Refit(replace(replace(fit.call, start=None), **arguments), model, training)

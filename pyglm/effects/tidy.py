@@ -49,7 +49,7 @@ def tidy(
     if method == "profile" and vcov is not None:
         raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
     se = fit.standard_errors if vcov is None else np.sqrt(np.diag(requested(fit, vcov)))
-    columns = wald_columns(fit.estimates, se, fit.df_wald, level)
+    columns = wald_columns(fit.estimates, np.where(fit.solution.held, nan, se), fit.df_wald, level)
     if roots is not None:
         columns[2:4] = roots, two_sided_p(roots, fit.df_wald)
     if method == "profile":

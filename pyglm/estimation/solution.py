@@ -33,6 +33,7 @@ class Solution:
     converged: bool = True
     history: tuple[float, ...] = ()
     aliased: Array = None  # by default none is
+    held: Array = None  # which coefficients are at a bound, and so not estimated; by default none
     covariance: Covariance | None = None  # at unit dispersion, where there is a valid one
     pearson: float = nan  # the sum of squared Pearson residuals, where the dispersion is estimated
     boundary: bool = False
@@ -46,8 +47,9 @@ class Solution:
     marginal: Marginal | None = None  # with random effects or smooths
 
     def __post_init__(self) -> None:
-        if self.aliased is None:
-            vars(self)["aliased"] = np.zeros(self.coef.size, bool)
+        for name in ("aliased", "held"):
+            if getattr(self, name) is None:
+                vars(self)[name] = np.zeros(self.coef.size, bool)
 
     @property
     def least_deviance(self) -> float:
@@ -56,7 +58,7 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return len(self.coef) - int(np.count_nonzero(self.aliased))
+        return len(self.coef) - int(np.count_nonzero(self.aliased | self.held))
 
     def eta(self, design: Design) -> Callable[[Block], Array]:
         """The function from a block of `design` to its linear predictor, infinite if separated."""

@@ -1,5 +1,6 @@
 """Which columns each term gets, and their names: R's rules."""
 
+from functools import partial
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.data.variables import Level
-from pyglm.formula.contrasts import Contrast, dummies
+from pyglm.formula.contrasts import Contrast, dummies, steps
+from pyglm.formula.monotone import sign_of
 from pyglm.formula.smooths import Smooth
 from pyglm.formula.terms import Terms
 
@@ -72,14 +74,15 @@ def code_terms(terms: Terms, kinds: dict[str, Kind]) -> list[CodedTerm]:
     for term in terms.terms:
         names = tuple(variable.label for variable in term)
         codings: list[Numeric | Contrast] = []
-        for name in names:
+        for name, variable in zip(names, term, strict=True):
             kind, rest = kinds[name], set(names) - {name}
             if isinstance(kind, Numeric):
                 codings.append(kind)
                 continue
             earlier = terms_with.get(min(rest), []) if rest else [rest]
             margin = spanned and any(rest <= other for other in earlier)
-            codings.append(kind.contrast if margin else dummies(kind.levels))
+            full = partial(steps, first=True) if sign_of(variable) else dummies
+            codings.append(kind.contrast if margin else full(kind.levels))
             spanned = True
         coded.append(CodedTerm(names, tuple(codings)))
         for name in names:

@@ -24,6 +24,7 @@ from pyglm.data.variables import (
 from pyglm.errors import GLMError, listing
 from pyglm.formula.contrasts import CONTRAST_CALLS, Base, BuiltIn, Completed
 from pyglm.formula.levels import add_na, lump, relevel
+from pyglm.formula.monotone import SIGNS, monotone
 from pyglm.formula.operators import as_factor, like
 
 _MAX_LENGTH = 1_000_000  # of a sequence, or of the levels of an interaction
@@ -231,6 +232,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "plogis": lambda q, location=0, scale=1: _probability("expit", q, location, scale),
     "qlogis": lambda p, location=0, scale=1: _quantile("logit", p, location, scale),
     **CONTRAST_CALLS,
+    **dict.fromkeys(SIGNS, monotone),
     "I": _identity,
     "offset": _identity,
     "c": _c,

@@ -25,7 +25,7 @@ def newey_west(fit: Results, lags: int | None, order_by: Any) -> Array:
     scores = UnitScores(fit, training.with_values(group=places), n, "vcov('HAC')")
     if lags is None:
         slopes = (fit.layout.assign > 0) | (not fit.model.term_labels)
-        lags = _bandwidth(scores.times(1.0 * (slopes & ~fit.undefined)))
+        lags = _bandwidth(scores.times(1.0 * (slopes & ~fit.unestimated)))
     check_count("lags", lags, 0)
     if lags >= n:
         raise GLMError(f"lags={lags:,} must be less than the number of rows, {n:,}.")

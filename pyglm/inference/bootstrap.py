@@ -20,14 +20,15 @@ from pyglm.backends.progress import Progress
 from pyglm.capacity import check_table
 from pyglm.errors import GLMError, check_choice, check_level, warn
 from pyglm.estimation.firth import firth
-from pyglm.estimation.iwls import iwls
 from pyglm.estimation.solution import Solution
 from pyglm.inference.expressions import Expressions, Texts
 from pyglm.inference.randomised import random_streams
 from pyglm.inference.resampling import Resample, Values, case_sampler, parametric_sampler
+from pyglm.model_frame.bounds import bounds_of
 from pyglm.model_frame.placement import placed
 from pyglm.model_frame.training import Training
 from pyglm.parallel import ordered_map
+from pyglm.penalised.constrained import constrained
 from pyglm.results.printing import html_text
 from pyglm.results.results import Results
 
@@ -225,7 +226,10 @@ def _refit(fit: Results, training: Training) -> Solution | None:
     try:
         if call.method == "firth":
             return firth(design, call.family, control, start)
-        return iwls(fit.layout.design(design), call.family, control, start, warm=True)
+        bounds = bounds_of(call, fit.layout)
+        return constrained(
+            fit.layout.design(design), bounds, call.family, control, start, warm=True
+        )
     except GLMError:
         return None
 

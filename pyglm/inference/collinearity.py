@@ -22,7 +22,7 @@ def vif(fit: Results) -> pd.DataFrame:
     Age      1.0   1       1.0
     Gender   1.0   1       1.0
     """
-    labels, kept = fit.model.term_labels, (fit.layout.assign > 0) & ~fit.undefined
+    labels, kept = fit.model.term_labels, (fit.layout.assign > 0) & ~fit.unestimated
     root, extra = (part[kept] for part in fit.inverse_information("vif()"))
     term, dense = fit.layout.assign[kept] - 1, extra == 0
     whole, triangle = _factored(root, extra)

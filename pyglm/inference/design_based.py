@@ -7,9 +7,10 @@ import numpy as np
 from pyglm.arrays import Array, to_host
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError, warn
-from pyglm.estimation.iwls import iwls
 from pyglm.inference.sampling import column, replicate_weights, stages
 from pyglm.inference.unit_scores import UnitScores
+from pyglm.model_frame.bounds import bounds_of
+from pyglm.penalised.constrained import constrained
 from pyglm.results.results import Results
 from pyglm.results.robust import RobustCovariance
 from pyglm.survey import REPLICATE_TYPES, Survey
@@ -66,14 +67,15 @@ def _replicated(fit: Results, design: Survey, frame: Frame) -> tuple[str, Array,
     table = _in_use(fit, table.T).T
     trials = training.design.rows.column(lambda b: to_host(b.values.get("trials", 1 + 0 * b.y)))
     control, draws = replace(fit.call.control, trace=False), []
+    bounds, rank = bounds_of(fit.call, fit.layout), np.count_nonzero(~solution.aliased)
     for number, weights in enumerate(table, 1):
         rows = training.design.with_rows(
             training.with_values(wt=trials * weights / (weights.mean() or 1))
         )
-        found = weights.any() and iwls(
-            fit.layout.design(rows), fit.family, control, solution.coef, warm=True
+        found = weights.any() and constrained(
+            fit.layout.design(rows), bounds, fit.family, control, solution.coef, warm=True
         )
-        if not found or not found.converged or found.rank < fit.rank or found.directions:
+        if not found or not found.converged or (~found.aliased).sum() < rank or found.directions:
             raise GLMError(
                 f"Replicate {number} has no finite estimates, as when it leaves out all of a rare "
                 "level. Merge the rare levels, or use fewer terms."

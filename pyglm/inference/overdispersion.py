@@ -11,7 +11,8 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
-from pyglm.estimation.iwls import iwls
+from pyglm.model_frame.bounds import bounds_of
+from pyglm.penalised.constrained import constrained
 from pyglm.results.results import Results
 from pyglm.results.rowwise import loglik, residuals
 
@@ -61,8 +62,15 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
 def _limit_loglik(fit: Results) -> float:
     """With the family's extra parameter at infinity."""
     design, solution = fit.training.design, fit.solution
-    found = iwls(
-        design, fit.family.at(inf), Control(), solution.coef, warm=True, totals=solution.totals
+    bounds = bounds_of(fit.call, fit.layout)
+    found = constrained(
+        design,
+        bounds,
+        fit.family.at(inf),
+        Control(),
+        solution.coef,
+        warm=True,
+        totals=solution.totals,
     )
     return loglik(design, found)
 

@@ -11,9 +11,10 @@ import pandas as pd
 from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.errors import GLMError, check_level, warn
-from pyglm.estimation.iwls import iwls
 from pyglm.families import tweedie
 from pyglm.families.tweedie_density import log_saturated
+from pyglm.model_frame.bounds import bounds_of
+from pyglm.penalised.constrained import constrained
 from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
@@ -134,7 +135,10 @@ class _Profile:
         fit, rows, totals = self.fit, self.design.rows, self.fit.solution.totals
         family, start = tweedie(power, fit.family.link), self.coef
         warm = not fit.solution.directions
-        solution = iwls(self.design, family, fit.call.control, start, warm=warm, totals=totals)
+        bounds = bounds_of(fit.call, fit.layout)
+        solution = constrained(
+            self.design, bounds, family, fit.call.control, start, warm=warm, totals=totals
+        )
         self.coef, deviance = solution.coef, solution.deviance
 
         def loglik(x: float) -> float:

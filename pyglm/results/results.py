@@ -134,7 +134,7 @@ class Results:
         """`se` as a vector."""
         if self.robust is None:
             return np.sqrt(self.dispersion * self.unscaled_variances())
-        return np.sqrt(np.where(self.undefined, nan, self.robust.matrix.diagonal()))
+        return np.sqrt(np.where(self.unestimated, nan, self.robust.matrix.diagonal()))
 
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
@@ -219,6 +219,11 @@ class Results:
             else solution.aliased | (solution.infinite != 0)
         )
 
+    @property
+    def unestimated(self) -> Array:
+        """Which have no standard error: those, and the ones that are at a bound."""
+        return self.undefined | self.solution.held
+
     def unscaled_variances(self) -> Array:
         """The coefficients' variances at unit dispersion.
 
@@ -226,7 +231,7 @@ class Results:
         (2,)
         """
         covariance = self.model_covariance
-        return np.where(self.undefined, nan, covariance.diagonal() if covariance else nan)
+        return np.where(self.unestimated, nan, covariance.diagonal() if covariance else nan)
 
     def unscaled_vcov(self) -> pd.DataFrame:
         """The inverse of X'WX.
@@ -281,6 +286,11 @@ class Results:
         return [] if infinite is None else list(compress(self.layout.names[shown], infinite[shown]))
 
     @property
+    def at_bounds(self) -> list[str]:
+        """The coefficients that are at a bound. Standard errors treat them as known."""
+        return list(self.layout.names[self.solution.held])
+
+    @property
     def boundary(self) -> bool:
         """Whether some fitted means are on the edge of their range at finite coefficients."""
         return self.solution.boundary
@@ -302,7 +312,7 @@ class Results:
 
     @property
     def rank(self) -> int:
-        """How many coefficients are not aliased."""
+        """How many coefficients are neither aliased nor at a bound."""
         return self.solution.rank
 
     @property

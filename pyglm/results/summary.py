@@ -82,6 +82,9 @@ class Summary:
         values = np.full((len(names[shown]), 4), np.nan)
         values[~self.fit.solution.aliased[shown]] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
+        for row in np.flatnonzero(self.fit.solution.held[shown]):
+            for cells, mark in zip(list(columns.values())[1:], ("at bound", "", ""), strict=True):
+                cells[row] = mark
         return list(names[shown]), columns, values[:, 3]
 
     def _by_part(self, table: str) -> str:
@@ -214,6 +217,9 @@ def fit_notes(fit: Results) -> list[str]:
     notes += limits(fit).values()
     if separation := unexplained_separation(fit):
         notes.append(f"Separation: the estimates of {listing(separation, 10)} are infinite.")
+    if names := fit.at_bounds:
+        known = " Standard errors and degrees of freedom take them as known."
+        notes.append(f"At their bounds: {listing(names, 10)}." + known * (fit.penalty is None))
     if fit.boundary:
         notes.append("The optimum is on the boundary: some means are at the edge of their range.")
     if not fit.converged:

@@ -76,6 +76,8 @@ def _write_call(call: Call) -> dict[str, Any]:
         "correlation": call.correlation,
         "design": call.design and repr(call.design),
         "penalty": call.penalty and write_penalty(call.penalty),
+        "bounds": list(call.bounds.values()) if isinstance(call.bounds, dict) else call.bounds,
+        "bound_names": list(call.bounds) if isinstance(call.bounds, dict) else None,
     }
 
 
@@ -95,8 +97,20 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
         correlation=record.optional(record.text, "correlation"),
         design=Survey(text=record.text("design")) if record.has("design") else None,
         penalty=read_penalty(record.record("penalty")) if record.has("penalty") else None,
+        bounds=_read_bounds(record) if record.has("bounds") else None,
         **given,
     )
+
+
+def _read_bounds(record: Record) -> Any:
+    bounds = record.constant("bounds")
+    if not record.has("bound_names"):
+        return bounds
+    names = record.texts("bound_names")
+    record.require(
+        isinstance(bounds, list) and len(names) == len(bounds), "bounds", "one for each name"
+    )
+    return dict(zip(names, bounds, strict=True))
 
 
 def write_penalty(penalty: Penalty) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
 )
 
 from pyglm.arrays import Array
+from pyglm.bounds import BoundsLike, plain_bounds
 from pyglm.call import Call
 from pyglm.control import Control
 from pyglm.data.frame import Frame
@@ -50,6 +51,7 @@ class GLMEstimator(BaseEstimator):
     alpha: float
     l1_ratio: float
     penalty: Penalty | None
+    bounds: BoundsLike = None  # as in a pickle from before there were any
     method: str
     control: Control | None
     functions: dict[str, Any] | None
@@ -103,6 +105,7 @@ class GLMEstimator(BaseEstimator):
             na_action="fail",
             method=self.method,
             penalty=self._penalty(),
+            bounds=plain_bounds(self.bounds),
         )
         if self.formula is None:
             model, training = self._matrix(call, X, y)

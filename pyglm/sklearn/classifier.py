@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from pyglm.arrays import Array
+from pyglm.bounds import BoundsLike
 from pyglm.control import Control
 from pyglm.errors import GLMError, listing
 from pyglm.families import binomial, multinomial
@@ -52,6 +53,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         penalty: Penalty | None = None,
+        bounds: BoundsLike = None,
         class_weight: Mapping[Any, float] | str | None = None,
         method: str = "iwls",
         control: Control | None = None,
@@ -61,7 +63,7 @@ class GLMClassifier(ClassifierMixin, GLMEstimator):
         self.link, self.class_weight = link, class_weight
         self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
-        self.method, self.control, self.unseen = method, control, unseen
+        self.method, self.control, self.unseen, self.bounds = method, control, unseen, bounds
 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None

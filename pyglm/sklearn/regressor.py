@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from pyglm.arrays import Array
+from pyglm.bounds import BoundsLike
 from pyglm.control import Control
 from pyglm.errors import GLMError
 from pyglm.families import Family, FamilyLike, VectorFamily, as_family
@@ -30,6 +31,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         alpha: The strength of a penalty on the columns as they are, as in `PoissonRegressor`.
         l1_ratio: Its share of lasso: 0 for ridge.
         penalty: In place of `alpha`, one of `ridge(...)`, `lasso(...)` or `elastic_net(...)`.
+        bounds: As in `glm`: pairs by name or by column, or one such as `(0, None)` for all slopes.
         method: As in `glm`.
         control: As in `glm`.
         functions: Your own functions and constants that the formula uses, by name.
@@ -56,6 +58,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         penalty: Penalty | None = None,
+        bounds: BoundsLike = None,
         method: str = "iwls",
         control: Control | None = None,
         functions: dict[str, Any] | None = None,
@@ -64,7 +67,7 @@ class GLMRegressor(RegressorMixin, GLMEstimator):
         self.family, self.link = family, link
         self.formula, self.functions, self.fit_intercept = formula, functions, fit_intercept
         self.alpha, self.l1_ratio, self.penalty = alpha, l1_ratio, penalty
-        self.method, self.control, self.unseen = method, control, unseen
+        self.method, self.control, self.unseen, self.bounds = method, control, unseen, bounds
 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: Offset = None
