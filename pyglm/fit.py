@@ -1,8 +1,7 @@
 """A fitted model, with everything that can be asked of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from itertools import compress
 from math import log
 from typing import Any, TypeVar
@@ -26,8 +25,6 @@ from pyglm.effects.relativities import relativities
 from pyglm.effects.tidy import glance, odds_ratios, rate_ratios, tidy
 from pyglm.errors import GLMError, check_choice
 from pyglm.estimation.solution import Solution
-from pyglm.formula.groups import fitted_effects
-from pyglm.formula.model import Model
 from pyglm.inference import covariance
 from pyglm.inference.bootstrap import bootstrap
 from pyglm.inference.collinearity import vif
@@ -40,15 +37,17 @@ from pyglm.inference.randomised import quantile_residuals, simulate
 from pyglm.inference.tweedie_power import profile_power
 from pyglm.inference.wald import wald_test
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.model_frame.grouped import with_effects
 from pyglm.model_frame.training import Training
 from pyglm.plots.checks import plot_binned_residuals, plot_roc, plot_rootogram
 from pyglm.plots.coefficients import plot_coefficients
 from pyglm.plots.diagnostics import plot
 from pyglm.plots.performance import plot_actual_expected, plot_calibration, plot_lift
+from pyglm.plots.random_effects import plot_ranef
 from pyglm.plots.terms import plot_terms
 from pyglm.r_names import explain_methods
 from pyglm.refusals import RESTRICTED, check_offered
-from pyglm.results import accessors
+from pyglm.results import accessors, mixed
 from pyglm.results.new_data import stream
 from pyglm.results.penalised_summary import PenalisedSummary
 from pyglm.results.predict import predict
@@ -128,6 +127,12 @@ class Fit(Results):
     plot_rootogram = plot_rootogram
     delta = delta
     bootstrap = bootstrap
+
+    ranef = mixed.ranef
+    var_corr = mixed.var_corr
+    icc = mixed.icc
+    singular = property(mixed.singular)
+    plot_ranef = plot_ranef
 
     plot = plot
     plot_terms = plot_terms
@@ -372,7 +377,8 @@ class Fit(Results):
         >>> list(glm("Purchased ~ Age", ads, binomial()).add1("~ . * Gender + Visits").index)
         ['<none>', 'Gender', 'Visits']
         """
-        return single_terms.add1(self, scope, prepared(self, test)[1], k)
+        fit, test = prepared(self, test)
+        return single_terms.add1(fit, scope, test, k)
 
     def update(self, formula: str | None = None, **arguments: Any) -> "Fit":
         """Fit again, with a formula in which `.` is what was there, or other arguments of `glm`.
@@ -485,11 +491,7 @@ def new_fit(
 def estimate(call: Call, model: AnyModel, training: Training) -> Fit:
     """Fit a model to its rows, and warn of whatever is amiss with the optimum."""
     layout = CoefficientLayout.of(call, model)
-    solution = solve(call, layout, training)
-    if solution.effects and isinstance(model, Model):
-        model = model.with_effects(solution.effects, training.design.rows)
-        layout = replace(layout, model=model)
-        training = training.with_derived(partial(fitted_effects, model.groups))
+    layout, solution, training = with_effects(layout, solve(call, layout, training), training)
     if solution.directions:
         layout = without_separated_levels(layout, solution, training.design)
     fit = new_fit(call, layout, solution, training)

@@ -41,6 +41,43 @@ RULES = (
         "Absorbed factors and random effects do not combine. Add the factors with + instead.",
     ),
     Rule(
+        lambda call: call.mixed and _given(call, "vcov cluster design correlation"),
+        "Random effects already model the dependence within groups, and take no vcov=, cluster=, "
+        "design= or correlation=. For errors that assume less, use cluster= without them.",
+    ),
+    Rule(
+        lambda call: call.mixed and (call.family.quasi or call.family.symmetric),
+        "Random effects are not available for {call.family.name}. They need a likelihood, and one "
+        "linear predictor to join: use negative_binomial(), beta_binomial() or ordinal(), or "
+        "binomial() for each class.",
+    ),
+    Rule(
+        lambda call: call.mixed and call.control.device,
+        "Random effects are fitted on the CPU. Leave Control(device=) out.",
+    ),
+    Rule(
+        lambda call: not call.mixed and (call.reml is False or call.quadrature > 1),
+        "reml= and quadrature= are for random effects, such as (1 | group), and there are none.",
+    ),
+    Rule(
+        lambda call: call.quadrature > 1 and (call.reml or len({t.by for t in call.groups}) > 1),
+        "quadrature= needs one grouping factor, and maximum likelihood. Leave it out for the "
+        "Laplace approximation.",
+    ),
+    Rule(
+        lambda call: call.mixed,
+        "{advice} takes the rows to be independent, which with random effects they are not. Use "
+        "anova(), confint(), residuals('quantile') or simulate().",
+        {"sandwich": "A sandwich covariance", "Rao": "The score test"}
+        | {
+            name: f"{name}()"
+            for name in (
+                *("influence", "dfbetas", "covratio", "plot", "step", "profile_power"),
+                *("overdispersion_test", "nominal_test"),
+            )
+        },
+    ),
+    Rule(
         lambda call: call.groups and (call.penalty or call.method != "iwls" or call.strata),
         "Absorbed factors and random effects take no penalty=, method= or strata(). Add the "
         "factors with + instead; a random effect is itself a ridge penalty.",

@@ -10,6 +10,7 @@ from pyglm.call import Call
 from pyglm.capacity import lacks_memory
 from pyglm.design import matrices
 from pyglm.design.design import Design
+from pyglm.design.groups import without_effects
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
@@ -30,12 +31,17 @@ from pyglm.penalised.vector import SeveralProblem
 from pyglm.refusals import check_offered
 
 
-def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution:
+def solve(
+    call: Call, layout: CoefficientLayout, training: Training, warm: Array | None = None
+) -> Solution:
+    """`warm` is the coefficients of a neighbouring fit, to be tried first."""
     check_offered(call)
     check_scales(layout.model, training)
     design = placed(training, call.control).design
+    if layout.model.groups:
+        design = design.with_rows(design.rows.view(without_effects))
     totals = Totals.to_fit(design.rows)
-    start = None if call.start is None else _start(call, layout)
+    start = warm if warm is not None or call.start is None else _start(call, layout)
     if call.constrained and (call.groups or layout.model.smooths):
         raise GLMError("Constraints beside smooths or groups cannot be fitted yet.")
     if call.mixed or any(len(own.penalty.sp) for own in layout.model.smooths):
@@ -54,13 +60,10 @@ def solve(call: Call, layout: CoefficientLayout, training: Training) -> Solution
         )
     if call.method == "firth":
         return firth(design, call.family, call.control, start, totals=totals)
+    fitted = layout.design(design), call.family, call.control, start
     if bounds := bounds_of(call, layout):
-        return constrained(
-            layout.design(design), bounds, call.family, call.control, start, totals=totals
-        )
-    return iwls(
-        layout.design(design), call.family, call.control, start, totals=totals, method=call.method
-    )
+        return constrained(fitted[0], bounds, *fitted[1:], warm=warm is not None, totals=totals)
+    return iwls(*fitted, warm=warm is not None, totals=totals, method=call.method)
 
 
 def penalised_problem(

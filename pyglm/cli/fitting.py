@@ -172,7 +172,7 @@ def _fields(result: Fit) -> dict[str, Any]:
         "coef": coef,
         "se": se,
         "statistic": statistic,
-        "p_value": statistic.clip(0, 0) + two_sided_p(statistic.to_numpy(), result.df_wald),
+        "p_value": statistic.clip(0, 0) + two_sided_p(statistic.to_numpy(), result.df_of()),
     }
     theta = ("theta", "theta_se") if result.theta is not None else ()
     return fields | {name: getattr(result, name) for name in (*_STATISTICS, *_OTHER_FIELDS, *theta)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.comparison.by_term import CHANGE_TITLES, RESIDUAL_TITLES
+from pyglm.comparison.mixed import likelihood_ratios
 from pyglm.comparison.nested import Measure
 from pyglm.comparison.refits import submodels
 from pyglm.comparison.same_rows import check_same_rows, check_same_strata
@@ -63,6 +64,10 @@ def anova(
         return fits[0].anova(type, test, vcov=vcov, dispersion=dispersion)
     if type != 1:
         raise GLMError(f"type={type!r} is for the terms of one fit, not for several fits.")
+    if any(fit.call.mixed for fit in fits):
+        if test not in (None, "LRT", "Chisq") or vcov is not None or dispersion is not None:
+            raise GLMError("Fits with random effects are compared by test='LRT' alone.")
+        return likelihood_ratios(fits)
     if len(fits) == 2 and test in (None, "LRT", "Chisq") and vcov is None and _is_limit(*fits):
         return _against_limit(*sorted(fits, key=lambda fit: fit.family.estimated))
     fits = _on_one_likelihood(fits)

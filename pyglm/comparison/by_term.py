@@ -15,6 +15,7 @@ from pyglm.comparison.significance import (
     below_blank,
     changes,
     design_df,
+    satterthwaite_table,
     tested,
     tested_as_anova,
     warn_of_needless_f,
@@ -39,6 +40,8 @@ def sequential(fit: Results, test: str) -> DevianceTable:
     labels = fit.model.term_labels
     models = [columns_of(fit.model, range(i + 1)) for i in range(len(labels) + 1)]
     pairs = list(zip([models[0], *models], models, strict=False))  # the first gives the NULL row
+    if fit.call.mixed and test == "F":
+        return satterthwaite_table(fit, labels, pairs[1:])
     found = changes(submodels(fit), pairs, test)
     df, chisq = found.df[1:], found.chisq[1:]
     columns = below_blank({"df": df, "deviance": found.deviance[1:]})
@@ -65,6 +68,8 @@ def marginal(fit: Results, kind: int, test: str) -> DevianceTable:
     for number in numbers:
         kept = {0} | {i for i in terms if kind == 3 or not terms[number] < terms[i]}
         pairs.append((columns_of(model, kept - {number}), columns_of(model, kept)))
+    if fit.call.mixed and test == "F":
+        return satterthwaite_table(fit, labels, pairs)
     found = changes(nested, pairs, test)
     columns = {"df": found.df, "deviance": found.deviance}
     heading = f"Analysis of Deviance Table (Type {'I' * kind} tests)\n\n"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
+from pyglm.comparison.mixed import profile_intervals
 from pyglm.comparison.profile import (
     Profile,
     conditional_intervals,
@@ -20,6 +21,7 @@ from pyglm.errors import GLMError, check_choice, check_level, suggestion
 from pyglm.inference.covariance import using
 from pyglm.model_frame.coefficients import CoefficientLayout
 from pyglm.refusals import check_offered
+from pyglm.results.mixed import parameter_names
 from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 
@@ -47,9 +49,13 @@ def confint(
         )
     if fit.layout.several:
         fit.inverse_information("confint()")
+    z = critical_value(level, fit.df_of() if method == "wald" else inf)
+    if method == "profile" and fit.call.mixed:
+        wanted, names = None if parm is None else one_or_more(parm), parameter_names(fit)
+        columns = _columns(fit.layout, wanted and [x for x in wanted if x not in names])
+        return profile_intervals(fit, z, columns, [x for x in wanted or names if x in names])
     columns = _columns(fit.layout, parm)
-    z = critical_value(level, fit.df_wald if method == "wald" else inf)
-    margins = z * (fit if method == "wald" else using(fit, "model")).standard_errors[columns]
+    margins = (z * (fit if method == "wald" else using(fit, "model")).standard_errors)[columns]
     ends = fit.solution.coef[columns, None] + margins[:, None] * [-1, 1]
     # A quadratic deviance is its own profile.
     if method == "profile" and not fit.family.linear and fit.dispersion > 0:

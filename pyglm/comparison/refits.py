@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array, namespace
+from pyglm.comparison.mixed import MixedRefits
 from pyglm.comparison.nested import Measure, Nested
 from pyglm.comparison.searches import Reference, Search, is_optimum, together
 from pyglm.design.block import Block
@@ -32,6 +33,8 @@ _PASSES = 20  # after which a search gives way to IWLS
 def submodels(
     fit: Results, model: AnyModel | None = None, training: Training | None = None
 ) -> Nested:
+    if fit.call.mixed:
+        return MixedRefits(fit, model, training)
     return (Nested if fit.layout.several or fit.call.strata else Refits)(fit, model, training)
 
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.comparison.mixed import by_maximum_likelihood, denominator_df
 from pyglm.comparison.nested import Measure, Nested
+from pyglm.comparison.table import DevianceTable
 from pyglm.errors import GLMError, check_choice, warn
 from pyglm.inference.covariance import using
 from pyglm.parallel import serial_blas
@@ -46,6 +48,8 @@ def prepared(
         fit = copy(fit)
         fit.given_dispersion = dispersion
     fit = using(fit, vcov)
+    if fit.call.mixed:
+        return _prepared_mixed(fit, test or ("LRT" if vcov is None else "Wald"), dispersion)
     if test is None:
         test = (
             "Wald"
@@ -59,6 +63,32 @@ def prepared(
         check_offered(fit.call, "likelihood ratio")
         warn_if_robust(fit, f"test={test!r}")
     return fit, _SPELLINGS.get(test, test)
+
+
+def _prepared_mixed(fit: F, test: str, dispersion: float | None) -> tuple[F, str]:
+    check_offered(fit.call, test)
+    if dispersion is not None or (test == "F" and np.ndim(fit.df_of()) == 0):
+        raise GLMError(
+            "With random effects there is no dispersion=, and test='F' is only for a linear model. "
+            "Use test='LRT' or 'Wald'."
+        )
+    if test in ("F", "Wald"):
+        return fit, test
+    fit = copy(by_maximum_likelihood(fit))
+    fit.given_dispersion = 1.0  # the refits' deviances are log-likelihoods already
+    return fit, "LRT"
+
+
+def satterthwaite_table(
+    fit: Results, labels: Sequence[str], pairs: Sequence[Pair]
+) -> DevianceTable:
+    """The F tests of a linear mixed model, as lmerTest's."""
+    nested = Nested(fit, None, None)
+    chisq, df = np.array([nested.wald(*pair) for pair in pairs]).reshape(-1, 2).T
+    den_df = np.array([denominator_df(fit, *pair) for pair in pairs])
+    columns = {"df": df, "df_denominator": den_df} | tested(chisq, df, fit.dispersion, den_df)
+    titles = {"df": "NumDF", "df_denominator": "DenDF", "statistic": "F value", "p_value": "Pr(>F)"}
+    return DevianceTable.of(labels, columns, "F tests with Satterthwaite's method\n", titles)
 
 
 def warn_if_robust(fit: Results, option: str) -> None:
@@ -101,8 +131,8 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str, scales: bool = Fal
 
 
 def _measures_if_any(nested: Nested, models: Sequence[Array]) -> list[Measure]:
-    """NaN for a GEE, or a model that has no valid means: Wald's test does not need to fit them."""
-    if nested.fit.call.correlation is not None:
+    """NaN for a GEE, a mixed model, or one without valid means: Wald's test needs no refit."""
+    if nested.fit.call.correlation is not None or nested.fit.call.mixed:
         return [Measure(nan, int((~nested.fit.solution.aliased[m]).sum())) for m in models]
     try:
         return nested.measures(models)

@@ -24,9 +24,11 @@ from pyglm.comparison.scope import (
 )
 from pyglm.comparison.significance import (
     Changes,
+    Pair,
     below_blank,
     changes,
     design_df,
+    satterthwaite_table,
     tested,
     warn_of_needless_f,
     with_design_titles,
@@ -48,12 +50,16 @@ def drop1(fit: Results, scope: str | Sequence[str] | None, test: str, k: float) 
             raise GLMError(
                 f"The model has no term {label!r}. {suggestion(label, present.values())}"
             )
-    found = deletions(fit, terms, test)
     labels = dict(zip(present, fit.model.term_labels, strict=True))
+    if fit.call.mixed and test == "F":
+        return satterthwaite_table(fit, [labels[term] for term in terms], _without(fit, terms))
+    found = deletions(fit, terms, test)
     return _table(fit, [labels[term] for term in terms], found, test, k, adding=False)
 
 
 def add1(fit: Results, scope: str | Sequence[str], test: str, k: float) -> DevianceTable:
+    if fit.call.mixed and test != "LRT":
+        raise GLMError("With random effects, add1() has only test='LRT'.")
     present, terms = labelled(main_terms(fit.model)), named(fit.model, scope, main=True)
     if isinstance(scope, str):
         terms = addable(present, terms)
@@ -65,12 +71,14 @@ def add1(fit: Results, scope: str | Sequence[str], test: str, k: float) -> Devia
 
 def deletions(fit: Results, terms: Scope, test: str, main: bool = False) -> Changes:
     """The fit against itself, then without each term: in every formula, or only the `main` one."""
-    model = fit.model
-    numbers = term_numbers(model)
-    whole = np.arange(len(model.assign))
-    smaller = [np.flatnonzero(model.assign != numbers[term]) for term in terms]
+    whole = np.arange(len(fit.model.assign))
     models = submodels(fit).of_main_formula() if main else submodels(fit)
-    return changes(models, [(columns, whole) for columns in (whole, *smaller)], test, True)
+    return changes(models, [(whole, whole), *_without(fit, terms)], test, True)
+
+
+def _without(fit: Results, terms: Scope) -> list[Pair]:
+    assign, numbers = fit.model.assign, term_numbers(fit.model)
+    return [(np.flatnonzero(assign != numbers[term]), np.arange(len(assign))) for term in terms]
 
 
 def additions(
@@ -99,7 +107,7 @@ def criterion(fit: Results, k: float) -> float:
     """R's `extractAIC`, in which MASS does not count theta."""
     if not (isinstance(k, Real) and 0 <= k < inf):
         raise GLMError(f"k={k!r} must be a penalty for each parameter: 2 for AIC, log(n) for BIC.")
-    return float(fit.aic + (k - 2) * fit.rank - 2 * fit.family.estimated)
+    return float(fit.aic + (k - 2) * fit.rank - 2 * (fit.family.estimated and not fit.call.mixed))
 
 
 @np.errstate(all="ignore")  # an exact fit's is infinite
@@ -111,7 +119,7 @@ def criteria(fit: Results, models: Array, k: float) -> Array:
 def _scaled(fit: Results, deviances: Array) -> Array:
     """Minus twice the log-likelihood, less that of the first model."""
     with np.errstate(all="ignore"):
-        if fit.family.normal:
+        if fit.family.normal and not fit.call.mixed:
             return fit.nobs * np.log(deviances / deviances[0])
         return (deviances - deviances[0]) / fit.dispersion
 
@@ -127,7 +135,7 @@ def _table(
         df_scale = fit.df_residual + fit.rank - found.large[1:, 1]
         scale = found.pearson[1:] / np.where(df_scale > 0, df_scale, np.nan)
         columns |= below_blank(tested(chisq, df, scale, df_scale))
-    elif test == "LRT" and fit.family.normal:
+    elif test == "LRT" and fit.family.normal and not fit.call.mixed:
         gain = _scaled(fit, models[:, 0])[1:] * (-1 if adding else 1)
         columns |= below_blank(tested(np.maximum(gain, 0.0), df, 1.0))
     else:
@@ -136,7 +144,7 @@ def _table(
         columns |= below_blank(tested(chisq, df, fit.dispersion, df_scale))
     titles = {"df": "Df", "resid_deviance": "Deviance"}
     titles |= {} if isnan(columns["aic"][0]) else {"aic": "AIC"}
-    titles["statistic"] = _title(test, fit.family.dispersion == 1)
+    titles["statistic"] = _title(test, fit.family.dispersion == 1 or fit.call.mixed)
     titles["p_value"] = "Pr(>F)" if test == "F" else "Pr(>Chi)"
     titles = with_design_titles(fit, titles)
     heading = f"Single term {'additions' if adding else 'deletions'}\n\nModel:\n"

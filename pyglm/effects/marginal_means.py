@@ -69,7 +69,7 @@ def emmeans(
     """
     check_level(level)
     means = _marginal_means(fit, vcov, factors, by, at, type, weights, offset, newdata)
-    columns = wald_columns(*means.errors(means.rows), means.df, level)
+    columns = wald_columns(*means.errors(means.rows), means.df(means.rows), level)
     if type == "response" and not fit.layout.several:
         columns = _back_transformed(columns, fit.family.link)
     return wald_table(columns, means.index(means.levels)).drop(columns=["statistic", "p_value"])
@@ -142,10 +142,11 @@ class _Means:
         """How many combinations of the levels there are."""
         return max(map(len, self.levels.values()), default=1)
 
-    @property
-    def df(self) -> float:
+    def df(self, rows: Array) -> Array | float:
         """As emmeans has them: t only for the gaussian and gamma families, or by a design."""
         fit = self.fit
+        if fit.call.mixed and self.linear:
+            return fit.df_of(rows[:, 1:])
         own = fit.robust is not None and fit.robust.df is not None
         return fit.df_wald if own or fit.family.normal or fit.family.var_power == 2 else inf
 
@@ -271,10 +272,11 @@ def _compared(
         left, right = rows[first[batch]], rows[second[batch]]
         differences = left - right
         differences[abs(differences) < 1e-13 * abs(left)] = 0.0  # equal but for rounding
-        found.append(means.errors(differences))
-    estimate, se = np.hstack(found)
-    columns = wald_columns(estimate, se, means.df, level)
-    columns[3], critical = adjusted(columns[2], means.df, level, adjust)
+        found.append(np.broadcast_arrays(*means.errors(differences), means.df(differences)))
+    estimate, se, df = np.hstack(found)
+    df = df if np.ndim(means.df(rows[:1])) else float(df[0])
+    columns = wald_columns(estimate, se, df, level)
+    columns[3], critical = adjusted(columns[2], df, level, adjust)
     columns[4:] = estimate - critical * se, estimate + critical * se
     return columns
 

@@ -15,7 +15,9 @@ _PANELS, _PANEL_WIDTH, _NODES = 56, 0.125, 14  # of the interpolant, in the rang
 _BATCH = 2**17  # integrand values at a time
 
 
-def adjusted(statistic: Array, df: float, level: float, method: str) -> tuple[Array, float]:
+def adjusted(
+    statistic: Array, df: Array | float, level: float, method: str
+) -> tuple[Array, Array | float]:
     """The p values of one family of t statistics, and the critical value for its intervals.
 
     A statistic that is NaN is not counted. Holm's method has Bonferroni's intervals.
@@ -25,8 +27,14 @@ def adjusted(statistic: Array, df: float, level: float, method: str) -> tuple[Ar
         return p, critical_value(level, df)
     if method == "tukey":
         means = (1 + sqrt(1 + 8 * m)) / 2  # which have m pairs
-        p = studentized_range_tail(sqrt(2) * abs(statistic), means, df)
-        return p, studentized_range_quantile(level, means, df) / sqrt(2)
+        each = np.broadcast_to(np.round(df, 6), p.shape)
+        critical = np.full(len(p), np.nan)
+        for own in np.unique(each[each > 0]).tolist():
+            p[each == own] = studentized_range_tail(
+                sqrt(2) * abs(statistic[each == own]), means, own
+            )
+            critical[each == own] = studentized_range_quantile(level, means, own) / sqrt(2)
+        return p, critical
     if method == "sidak":
         with np.errstate(divide="ignore"):
             return -np.expm1(m * np.log1p(-p)), critical_value(level ** (1 / m), df)

@@ -49,11 +49,13 @@ def tidy(
     if method == "profile" and vcov is not None:
         raise GLMError("Profile intervals use no covariance. With vcov=, use method='wald'.")
     se = fit.standard_errors if vcov is None else np.sqrt(np.diag(requested(fit, vcov)))
-    columns = wald_columns(fit.estimates, np.where(fit.solution.held, nan, se), fit.df_wald, level)
+    se, df = np.where(fit.solution.held, nan, se), fit.df_of() if vcov is None else fit.df_wald
+    columns = wald_columns(fit.estimates, se, df, level)
     if roots is not None:
         columns[2:4] = roots, two_sided_p(roots, fit.df_wald)
     if method == "profile":
-        columns[4:] = confint(fit, level, method).to_numpy().T
+        shown = range(fit.layout.size)[fit.layout.reported]
+        columns[4:, shown] = confint(fit, level, method, list(shown)).to_numpy().T
     if exponentiate:
         with np.errstate(over="ignore"):
             columns[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])

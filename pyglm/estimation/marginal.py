@@ -1,10 +1,13 @@
 """What a fit with random effects or smooths estimates besides its coefficients."""
 
+from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design.groups import Group
 
 
 class VarianceComponent(NamedTuple):
@@ -14,10 +17,30 @@ class VarianceComponent(NamedTuple):
     rank: int  # below its width if a variance is 0, or a correlation is 1 or -1
     conditional_sd: Array  # of each effect, given the data and the coefficients: levels by columns
     edf: float
+    mean_variance: float  # of their share of eta, over the rows
 
     @property
     def covariance(self) -> Array:
         return self.factor @ self.factor.T
+
+
+class VarianceParameter(NamedTuple):
+    """A standard deviation of a group's effects, or the correlation of two of its columns."""
+
+    group: int  # -1 for the residuals
+    first: int
+    second: int
+
+
+def variance_parameters(groups: Sequence[Group], dispersed: bool) -> list[VarianceParameter]:
+    """In lme4's order: for each block of each group, its deviations and then its correlations."""
+    found = []
+    for group in groups:
+        for block in sorted(set(group.blocks)):
+            columns = [j for j, own in enumerate(group.blocks) if own == block]
+            pairs = [*zip(columns, columns, strict=True), *combinations(columns, 2)]
+            found += [VarianceParameter(group.number, *pair) for pair in pairs]
+    return found + [VarianceParameter(-1, 0, 0)] * dispersed
 
 
 class Marginal(NamedTuple):

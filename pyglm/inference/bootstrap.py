@@ -19,18 +19,17 @@ from pyglm.backends.chunked import MemoryRows
 from pyglm.backends.progress import Progress
 from pyglm.capacity import check_table
 from pyglm.errors import GLMError, check_choice, check_level, warn
-from pyglm.estimation.firth import firth
 from pyglm.estimation.solution import Solution
 from pyglm.inference.expressions import Expressions, Texts
 from pyglm.inference.randomised import random_streams
 from pyglm.inference.resampling import Resample, Values, case_sampler, parametric_sampler
-from pyglm.model_frame.bounds import bounds_of
-from pyglm.model_frame.placement import placed
+from pyglm.model_frame.grouped import with_effects
 from pyglm.model_frame.training import Training
 from pyglm.parallel import ordered_map
-from pyglm.penalised.constrained import constrained
+from pyglm.results import mixed
 from pyglm.results.printing import html_text
 from pyglm.results.results import Results
+from pyglm.solving import solve
 
 # With fewer rows, replicates on threads wait for the interpreter's lock. With more, each pass has
 # blocks enough for the threads, and one replicate at a time bounds the memory.
@@ -92,7 +91,7 @@ def bootstrap(
     n: int = 999,
     statistic: Callable[[Any], Any] | Texts | None = None,
     cluster: str | ArrayLike | None = None,
-    kind: str = "cases",
+    kind: str | None = None,
     *,
     seed: int | np.random.Generator | None = None,
     level: float = 0.95,
@@ -105,9 +104,10 @@ def bootstrap(
     Args:
         n: How many replicates.
         statistic: A function from a fit to a number, an array, a dict or a Series; or expressions,
-            as in `delta`. By default the coefficients.
+            as in `delta`. By default the coefficients, and the parameters of any random effects.
         cluster: A column's name or its values, to resample whole clusters; by default the fit's.
-        kind: `"cases"` resamples rows; `"parametric"` draws responses from the fitted model.
+        kind: `"cases"` resamples rows; `"parametric"` draws responses from the fitted model,
+            with new random effects. The default is the first, or with random effects the second.
         seed: A whole number or a NumPy `Generator`.
         level: The intervals' confidence level.
 
@@ -116,6 +116,7 @@ def bootstrap(
     ['estimate', 'se', 'lower', 'upper']
     """
     check_count("n", n, 2)
+    kind = kind or ("parametric" if fit.call.mixed else "cases")
     check_choice("kind", kind, ("cases", "parametric"))
     check_level(level)
     cluster = fit.call.cluster if cluster is None else cluster
@@ -134,6 +135,8 @@ def bootstrap(
 
 def _check_resamplable(fit: Results, kind: str, cluster: object) -> None:
     call = fit.call
+    if call.mixed and kind == "cases":
+        raise GLMError("Resampled rows would not have new random effects. Use kind='parametric'.")
     if call.vcov == "HAC" and cluster is None:
         raise GLMError(
             "bootstrap() would ignore the autocorrelation that vcov='HAC' allows for. Pass blocks "
@@ -159,7 +162,16 @@ def _statistic(
 ) -> _Statistic:
     if given is None:
         blank = np.where(fit.solution.aliased, nan, 0.0)
-        return _Statistic(fit.layout.names, fit.estimates, lambda found, _: found.coef + blank)
+        if not fit.call.mixed:
+            return _Statistic(fit.layout.names, fit.estimates, lambda found, _: found.coef + blank)
+
+        def with_variances(found: Solution, _: Values) -> Array:
+            assert found.marginal is not None
+            variances = mixed.parameter_values(found.marginal, mixed.parameters(fit))[:, 1]
+            return np.append(found.coef + blank, np.nan_to_num(variances))
+
+        names = fit.layout.names.append(pd.Index(mixed.parameter_names(fit)))
+        return _Statistic(names, with_variances(fit.solution, {}), with_variances)
     if not callable(given):
         parsed = Expressions(fit, given)
         estimate = parsed.values(fit.solution.coef)
@@ -168,7 +180,7 @@ def _statistic(
     first = _labelled(given(type(fit)(call, fit.layout, fit.solution, fit.training)))
 
     def of(found: Solution, values: Values) -> Array:
-        replicate = type(fit)(call, fit.layout, found, Resample.of(training, values))
+        replicate = type(fit)(call, *with_effects(fit.layout, found, Resample.of(training, values)))
         result = _labelled(given(replicate))
         if not result.index.equals(first.index):
             raise GLMError("statistic= must return the same labels, in order, for every replicate.")
@@ -220,16 +232,9 @@ def _replicates(
 
 def _refit(fit: Results, training: Training) -> Solution | None:
     """None if no valid start is found. The call's family is used, so theta is estimated again."""
-    call, start = fit.call, fit.solution.coef
-    control = replace(call.control, trace=False, progress=False)
-    design = placed(training, control).design
+    call = replace(fit.call, control=replace(fit.call.control, trace=False, progress=False))
     try:
-        if call.method == "firth":
-            return firth(design, call.family, control, start)
-        bounds = bounds_of(call, fit.layout)
-        return constrained(
-            fit.layout.design(design), bounds, call.family, control, start, warm=True
-        )
+        return solve(call, fit.layout, training, fit.solution.coef)
     except GLMError:
         return None
 

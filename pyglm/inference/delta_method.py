@@ -15,14 +15,16 @@ _COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"]
 
 
 @np.errstate(all="ignore")
-def wald_columns(estimate: Array, se: Array, df: float, level: float) -> Array:
+def wald_columns(estimate: Array, se: Array, df: Array | float, level: float) -> Array:
     """Estimates with their Wald tests and intervals: a row for each column of `tidy`."""
     statistic, width = estimate / se, critical_value(level, df) * se
     p_value = two_sided_p(statistic, df)
     return np.array([estimate, se, statistic, p_value, estimate - width, estimate + width])
 
 
-def wald_frame(estimate: Array, se: Array, df: float, level: float, index: Any) -> pd.DataFrame:
+def wald_frame(
+    estimate: Array, se: Array, df: Array | float, level: float, index: Any
+) -> pd.DataFrame:
     return wald_table(wald_columns(estimate, se, df, level), index)
 
 

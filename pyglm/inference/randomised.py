@@ -5,6 +5,7 @@ are stored and however many threads work on them.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import nan
 from typing import Any
 
@@ -16,6 +17,7 @@ from pyglm.arrays import Array, to_host
 from pyglm.capacity import check_table
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.groups import total_effects
 from pyglm.errors import GLMError
 from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.families import VectorFamily
@@ -29,6 +31,7 @@ from pyglm.families.distributions.discrete import (
     is_whole,
 )
 from pyglm.parallel import ordered_map
+from pyglm.results.mixed import components
 from pyglm.results.results import Results
 from pyglm.results.rowwise import residuals, unit_weights
 
@@ -65,17 +68,22 @@ def quantile_residuals(fit: Results, seed: Any) -> pd.Series:
     return training.by_row(values)
 
 
-def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
+def simulate(
+    fit: Results, n: int = 1, seed: Any = None, *, conditional: bool = False
+) -> pd.DataFrame:
     """`n` sets of responses drawn from the fitted model, on the scale of `fitted`.
 
     Args:
         n: How many columns, `sim_1` and so on, to draw.
         seed: A whole number or a NumPy `Generator`.
+        conditional: Whether to keep the fitted random effects. By default each set has new ones.
 
     >>> glm("Visits ~ Age", ads, poisson()).simulate(3, seed=1).shape
     (400, 3)
     """
     training, kind = fit.training, distribution_of(fit.family)
+    if fit.call.mixed and not conditional:
+        return _with_new_effects(fit, n, random_streams(seed)(0))
     if isinstance(fit.family, VectorFamily):
         return _vector_draws(fit, fit.family, n, random_streams(seed)(0))
     if kind is None:
@@ -90,6 +98,17 @@ def simulate(fit: Results, n: int = 1, seed: Any = None) -> pd.DataFrame:
 
     values = _by_runs(fit, training.design, kind, random_streams(seed), draws, (n,))
     return training.by_row(values.T, [f"sim_{i + 1}" for i in range(n)])
+
+
+def _with_new_effects(fit: Results, n: int, random: Random) -> pd.DataFrame:
+    training, groups = fit.training, [grouping.group for grouping in fit.model.groups]
+    check_draws(training.design.rows.n, n)
+    factors, columns = [(len(g.cells), own.factor) for g, own in components(fit)], {}
+    for i in range(n):
+        effects = [random.normal(size=(levels, len(own))) @ own.T for levels, own in factors]
+        other = fit.with_training(training.with_derived(partial(total_effects, groups, effects)))
+        columns[f"sim_{i + 1}"] = (draw := simulate(other, 1, random, conditional=True)).sim_1.array
+    return pd.DataFrame(columns, draw.index)
 
 
 def _predictors(fit: Results) -> Array:

@@ -1,16 +1,23 @@
 """What the outer loop needs to know of a call with random effects or smooths."""
 
+from dataclasses import replace
+from math import inf
+
+from pyglm.backends.chunked import MemoryRows
 from pyglm.call import Call
 from pyglm.errors import GLMError
-from pyglm.estimation.laplace.problem import Specification
+from pyglm.estimation.laplace.problem import MarginalProblem, Specification
 from pyglm.estimation.laplace.quadrature import MOST_POINTS
+from pyglm.estimation.laplace.uncertainty import Optimum
+from pyglm.estimation.solution import Solution
 from pyglm.model_frame.coefficients import CoefficientLayout
 from pyglm.model_frame.training import Training
 
 
 def specification(call: Call, layout: CoefficientLayout, training: Training) -> Specification:
     groups = [grouping.group for grouping in layout.model.groups]
-    if len(groups) > 1 and not training.portable:
+    in_memory = training.portable or isinstance(training.design.rows, MemoryRows)
+    if len(groups) > 1 and not in_memory:
         raise GLMError(
             "Beyond memory, random effects may have only one grouping factor. Read the columns "
             "into a DataFrame, raise Control(memory=), or absorb the factors: y ~ x | f1 + f2."
@@ -37,4 +44,17 @@ def specification(call: Call, layout: CoefficientLayout, training: Training) -> 
     reml = bool(smooths) or (call.family.linear if call.reml is None else call.reml)
     if smooths and (call.reml is False or call.quadrature > 1):
         raise GLMError("Smoothness is chosen by REML, so leave out reml= and quadrature=.")
-    return Specification(groups, smooths, reml, call.quadrature, training.portable)
+    return Specification(groups, smooths, reml, call.quadrature, in_memory)
+
+
+def optimum_of(
+    call: Call, layout: CoefficientLayout, solution: Solution, training: Training
+) -> Optimum:
+    """That of the call's marginal likelihood, found from a fit's, and ready to be explored."""
+    assert solution.marginal is not None
+    family = solution.family if solution.family.parameter == inf else call.family
+    design, control = layout.design(training.design), replace(call.control, trace=False)
+    spec = specification(call, layout, training)
+    return Optimum(
+        MarginalProblem(design, family, control, solution.totals, spec), solution.marginal
+    )

@@ -58,8 +58,10 @@ class Training:
     def with_derived(self, derive: Callable[[Values], Values]) -> "Training":
         """With more values for each row, which are computed from those that it has."""
         rows = self.design.rows
-        assert isinstance(rows, MemoryRows)
-        rows = rows.with_values(**derive(rows.chunk.values))
+        if isinstance(rows, MemoryRows):
+            rows = rows.with_values(**derive(rows.chunk.values))
+        else:
+            rows = rows.view(lambda block: block.with_values(**derive(block.values)))
         return replace(self, design=self.design.with_rows(rows))
 
     @property

@@ -21,14 +21,18 @@ from pyglm.errors import GLMError
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
 from pyglm.estimation.iwls import with_covariance
+from pyglm.estimation.likelihood import quiet
+from pyglm.estimation.marginal import variance_parameters
 from pyglm.estimation.null import null_deviance, vector_null_deviance
 from pyglm.estimation.solution import Solution
 from pyglm.families import Family, VectorFamily
 from pyglm.formula.limits import check_covariance
 from pyglm.formula.model import Model
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
+from pyglm.model_frame.specification import optimum_of
 from pyglm.model_frame.training import Training
 from pyglm.optim.cholesky import Covariance
+from pyglm.parallel import serial_blas
 from pyglm.penalty import Penalty
 from pyglm.r_names import explain_methods, no_attribute
 from pyglm.refusals import check_offered
@@ -326,6 +330,8 @@ class Results:
         """Observations less the rank; a survey's own; or NaN under a penalty, which shrinks."""
         if self.call.design is not None and self.robust and self.robust.df is not None:
             return self.robust.df
+        if self.call.mixed and not self.model.smooths:
+            return self._counted - self.df_loglik
         return self._counted - self.rank if self.penalty is None else nan
 
     @property
@@ -345,7 +351,33 @@ class Results:
         """The degrees of freedom of t tests; infinite, for z tests, if the dispersion is known."""
         if self.robust is not None and self.robust.df is not None:
             return self.robust.df
-        return self.df_residual if self.family.dispersion is None else inf
+        return self.df_residual if self.family.dispersion is None and not self.call.mixed else inf
+
+    def df_of(self, combinations: Array | None = None) -> Array | float:
+        """Those of rows of weights on the coefficients, by default of each coefficient.
+
+        A linear mixed model has Satterthwaite's (Giesbrecht and Burns 1985). Others have `df_wald`.
+
+        >>> glm("Visits ~ Age", ads).df_of()
+        398
+        """
+        covariance = self.reported_covariance if self.call.mixed and not self.robust else None
+        if covariance is None or (changes := self.covariance_changes) is None:
+            return self.df_wald
+        rows = np.eye(self.layout.size) if combinations is None else combinations
+        variance, slopes = np.square(rows @ covariance.root).sum(1), (rows @ changes * rows).sum(2)
+        with np.errstate(all="ignore"):
+            return 2 * variance**2 / np.square(slopes).sum(0)
+
+    @cached_property
+    def covariance_changes(self) -> Array | None:
+        """In a linear mixed model, how the covariance varies with the variances' estimates."""
+        if not (self.call.mixed and self.family.linear) or self.model.smooths:
+            return None
+        with serial_blas(), quiet():
+            return optimum_of(
+                self.call, self.layout, self.solution, self.training
+            ).covariance_changes()
 
     @property
     def deviance(self) -> float:
@@ -355,6 +387,8 @@ class Results:
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
+        if self.call.mixed and self.model.groups:
+            return self.without_groups(rows=True).null_deviance
         totals, intercept = self.solution.totals, self.model.intercept
         if isinstance(self.family, VectorFamily):
             intercepts = [not self.model.assign[own].all() for own in self.layout.columns]
@@ -379,6 +413,8 @@ class Results:
             return self.working_correlation.dispersion
         if known := self.given_dispersion or self.family.dispersion:
             return float(known)
+        if self.call.mixed and self.solution.marginal:
+            return float(np.nan_to_num(self.solution.marginal.dispersion, nan=1.0))
         df = self.nobs - self.rank if self.penalty is None else 0
         return self.solution.pearson / df if df > 0 else nan
 
@@ -454,7 +490,8 @@ class Results:
     @property
     def df_loglik(self) -> float:
         """How many parameters the AIC counts; NaN under a penalty."""
-        return self.rank + self.family.extra_parameters if self.penalty is None else nan
+        variances = len(variance_parameters([own.group for own in self.model.groups], False))
+        return self.rank + self.family.extra_parameters + variances if self.penalty is None else nan
 
     @property
     def aic(self) -> float:
@@ -493,7 +530,7 @@ class Results:
         if self.layout.several and self.rank <= _MOST_CARRIED:
             self.solution = self.portable_solution
         names = ("null_deviance", "loglik", "column_means", "saturated_loglik", "likelihood_roots")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "covariance_changes")}
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):  # a property failed with an AttributeError of its own

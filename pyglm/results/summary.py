@@ -12,7 +12,7 @@ import pandas as pd
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.firth import has_penalised_likelihood
-from pyglm.results import printing
+from pyglm.results import mixed, printing
 from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
@@ -74,18 +74,25 @@ class Summary:
     def _heading(self) -> str:
         aliased = int(self.fit.solution.aliased[self.fit.layout.reported].sum())
         title = "Coefficients:" if len(self.fit.layout.names) else "No Coefficients"
+        if self.fit.call.mixed:
+            parts = (
+                [mixed.method(self.fit)],
+                mixed.criteria_lines(self.fit),
+                mixed.random_lines(self.fit),
+            )
+            title = "\n\n".join([*map("\n".join, parts), "Fixed effects:"])
         title += f" ({aliased} not defined because of singularities)" if aliased else ""
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
 
     def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
         names, shown = self.fit.layout.names, self.fit.layout.reported
-        values = np.full((len(names[shown]), 4), np.nan)
+        values = np.full((len(names[shown]), self.coefficients.shape[1]), np.nan)
         values[~self.fit.solution.aliased[shown]] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
         for row in np.flatnonzero(self.fit.solution.held[shown]):
-            for cells, mark in zip(list(columns.values())[1:], ("at bound", "", ""), strict=True):
-                cells[row] = mark
-        return list(names[shown]), columns, values[:, 3]
+            for title in list(columns)[1:]:
+                columns[title][row] = "at bound" * (title == "Std. Error")
+        return list(names[shown]), columns, values[:, -1]
 
     def _by_part(self, table: str) -> str:
         """The table, with each linear predictor's title above its rows."""
@@ -114,13 +121,15 @@ class Summary:
             lines = []  # the shape stands for it
         lines += ["", *deviance_lines(fit), ""]
         lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
+        if fit.call.mixed:  # the heading has all that
+            lines = ["", *_omitted_lines(fit)]
         if fit.family.estimated or fit.layout.predictors[-1].nuisance:
             lines += _theta_lines(fit)
         return "\n".join(lines + [fill(note, 100) for note in (*fit_notes(fit), *self.notes)])
 
 
 def summarise(fit: Results, dispersion: float | None) -> Summary:
-    coef, df, notes = fit.estimates, fit.df_wald, []
+    coef, df, notes = fit.estimates, fit.df_of(), []
     if fit.layout.several and (reason := fit.no_covariance_reason):
         notes.append(f"There are no standard errors: {reason}.")
     if fit.robust is not None:
@@ -137,26 +146,36 @@ def summarise(fit: Results, dispersion: float | None) -> Summary:
         notes.append("Each z value is the signed root of a penalised likelihood ratio statistic.")
     elif fit.call.method == "firth" and has_penalised_likelihood(fit.family):
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
+    if np.ndim(df):
+        notes.append("The degrees of freedom are Satterthwaite's.")
     table = wald_table(coef, se, df, fit.layout.names, roots).iloc[fit.layout.reported]
     table = table[~fit.solution.aliased[fit.layout.reported]]
     return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
 
 
-def wald_table(coef: Any, se: Any, df: float, names: Any, roots: Any = None) -> pd.DataFrame:
+def wald_table(coef: Any, se: Any, df: Any, names: Any, roots: Any = None) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         statistic = coef / se if roots is None else roots
         values = np.column_stack([coef, se, statistic, two_sided_p(statistic, df)])
-    letter = "z" if df == inf else "t"
-    return pd.DataFrame(
-        values, names, ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-    )
+    letter = "z" if np.all(df == inf) else "t"
+    titles = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+    table = pd.DataFrame(values, names, titles)
+    if np.ndim(df):
+        table.insert(2, "df", df)
+    return table
 
 
 def coefficient_columns(values: Any, titles: list[str]) -> dict[str, list[str]]:
-    """The four columns of a Wald table as text."""
+    """The columns of a Wald table as text."""
     both = printing.format_estimates(values[:, :2].T.ravel().tolist())
-    columns = [both[: len(values)], both[len(values) :], format_numbers(values[:, 2].round(3), 4)]
-    return dict(zip(titles, [*columns, printing.format_p_values(values[:, 3])], strict=True))
+    middle = [format_numbers(column.round(3), 4) for column in values.T[2:-1]]
+    columns = [both[: len(values)], both[len(values) :], *middle]
+    return dict(zip(titles, [*columns, printing.format_p_values(values[:, -1])], strict=True))
+
+
+def _omitted_lines(fit: Results) -> list[str]:
+    text = f"  ({fit.omitted} observation{'s' * (fit.omitted > 1)} deleted due to missingness)"
+    return [text] * bool(fit.omitted)
 
 
 def deviance_lines(fit: Results) -> list[str]:
@@ -167,10 +186,7 @@ def deviance_lines(fit: Results) -> list[str]:
         f"{title:>8} deviance: {deviance:>{widths[0]}}  on {df:>{widths[1]}}  degrees of freedom"
         for title, deviance, df in zip(("Null", "Residual"), deviances, freedoms, strict=True)
     ]
-    if fit.omitted:
-        lines.append(
-            f"  ({fit.omitted} observation{'s' * (fit.omitted > 1)} deleted due to missingness)"
-        )
+    lines += _omitted_lines(fit)
     if fit.working_correlation:
         return [*lines, f"QIC: {format_number(fit.qic, 5)}"]
     return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
@@ -181,7 +197,10 @@ def brief(fit: Results) -> str:
     coef = pd.DataFrame({"Estimate": fit.coef}) if fit.coef.ndim == 1 else fit.coef
     columns = {label(name): format_numbers(values, 4) for name, values in coef.items()}
     table = printing.text_table(list(coef.index), columns)
-    return "\n".join([str(fit.call), "", table, "", *deviance_lines(fit), *fit_notes(fit)])
+    rest = [*mixed.random_lines(fit), "", *mixed.criteria_lines(fit)] if fit.call.mixed else []
+    return "\n".join(
+        [str(fit.call), "", table, "", *(rest or deviance_lines(fit)), *fit_notes(fit)]
+    )
 
 
 def _theta_lines(fit: Results) -> list[str]:
@@ -212,7 +231,8 @@ def fit_notes(fit: Results) -> list[str]:
         notes.append("The likelihood is conditional on the number of cases in each stratum.")
     if isinstance(fit.correlation, float):
         notes.append(f"Working correlation: {fit.call.correlation}, {fit.correlation:.4g}.")
-    if not fit.family.saturates:
+    notes += mixed.boundary_notes(fit)
+    if not (fit.family.saturates or fit.call.mixed):
         notes.append("The deviances are -2 times the log-likelihood.")
     notes += limits(fit).values()
     if separation := unexplained_separation(fit):

@@ -22,6 +22,7 @@ from pyglm.saving.estimates import (
     write_statistics,
 )
 from pyglm.saving.families import read_family, write_family
+from pyglm.saving.marginal import read_marginal, write_marginal
 from pyglm.saving.predictors import read_model, write_model
 from pyglm.saving.record import Record
 from pyglm.saving.rowless import BY_ROW
@@ -41,6 +42,7 @@ def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
         "statistics": write_statistics(fit),
         "parameters": write_parameters(fit),
         "coefficients": write_estimates(fit),
+        "marginal": write_marginal(fit),
     }
 
 
@@ -53,7 +55,9 @@ def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     solution = read_solution(estimates, statistics, family, layout.size)
     effects = tuple(grouping.effects for grouping in model.groups)
     solution = replace(solution, parameter_se=read_parameter_se(record, family), effects=effects)
-    fit = build(call, layout, solution, None)
+    marginal, changes = read_marginal(record, layout)
+    fit = build(call, layout, replace(solution, marginal=marginal), None)
+    fit.covariance_changes = changes
     fit.robust, fit.working_correlation = (
         read_robust(estimates, layout.size),
         read_correlation(record),
@@ -74,6 +78,8 @@ def _write_call(call: Call) -> dict[str, Any]:
         "method": call.method,
         "vcov": call.vcov,
         "correlation": call.correlation,
+        "reml": call.reml,
+        "quadrature": call.quadrature,
         "design": call.design and repr(call.design),
         "penalty": call.penalty and write_penalty(call.penalty),
         "bounds": list(call.bounds.values()) if isinstance(call.bounds, dict) else call.bounds,
@@ -95,6 +101,8 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
         method=record.text("method"),
         vcov=record.optional(record.text, "vcov"),
         correlation=record.optional(record.text, "correlation"),
+        reml=record.optional(record.flag, "reml"),
+        quadrature=record.optional(record.count, "quadrature") or 1,
         design=Survey(text=record.text("design")) if record.has("design") else None,
         penalty=read_penalty(record.record("penalty")) if record.has("penalty") else None,
         bounds=_read_bounds(record) if record.has("bounds") else None,

@@ -34,6 +34,7 @@ def without_rows(fit: F) -> F:
         vars(bare).update(
             null_deviance=nan, loglik=nan, saturated_loglik=nan, likelihood_roots=None
         )
+        bare.covariance_changes = None
         bare.column_means = np.full(len(fit.model.names), nan)
     given = [name for name in BY_ROW if not isinstance(getattr(fit.call, name), str | None)]
     placeholders: dict[str, Any] = dict.fromkeys(given, ...)

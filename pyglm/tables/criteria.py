@@ -7,6 +7,7 @@ import pandas as pd
 
 from pyglm.comparison.same_rows import check_same_rows, check_same_strata
 from pyglm.errors import GLMError, warn
+from pyglm.results.mixed import is_restricted
 from pyglm.results.results import Results
 from pyglm.tables.titles import Fits, titled
 
@@ -45,6 +46,12 @@ def _check_comparable(named: dict[str, Results]) -> None:
             )
     fits = list(named.values())
     check_same_strata(fits)
+    alike = all(map(is_restricted, fits)) and len({tuple(fit.model.names) for fit in fits}) == 1
+    if any(map(is_restricted, fits)) and not alike:
+        raise GLMError(
+            "REML criteria can be compared only between fits with the same fixed effects. Fit "
+            "them all with reml=False."
+        )
     precisions = {bool(fit.family.normal) for fit in fits if fit.call.weights is not None}
     if len(precisions) > 1:
         raise GLMError(

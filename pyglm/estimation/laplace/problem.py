@@ -21,7 +21,7 @@ from pyglm.estimation.laplace import start
 from pyglm.estimation.laplace.coordinates import Split
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
-from pyglm.estimation.laplace.mode import Mode, Prior
+from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import Parameters, block_columns
 from pyglm.estimation.laplace.pattern import GroupColumns
 from pyglm.estimation.laplace.rows import GroupedRows, RowModel
@@ -165,6 +165,10 @@ class MarginalProblem:
         )
         exact, nodes = exact or self.family.linear, 1 if self.family.linear else self.spec.nodes
         return Criterion(joint, parameters, self.scales, m, sums, exact, nodes)
+
+    def hessian(self, prior: Prior, sums: Sums) -> Hessian:
+        """In all the coefficients and the effects."""
+        return Hessian(ModeProblem(self.joint, prior, sums.coef, len(sums.coef), self.scales), sums)
 
     def optimum(self, criterion: Criterion, at: Evaluation | None = None) -> Minimum:
         """Its Hessian is the true one if standard errors need that, or a variance is near zero."""

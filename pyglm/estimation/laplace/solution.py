@@ -71,7 +71,7 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
         spec.reml,
         value - (_log_jacobian(coordinates.basis[:, : criterion.integrated]) if spec.reml else 0),
         prior.dispersion if problem.dispersed else nan,
-        tuple(_components(mode, prior, ranks)[i] for i in order),
+        tuple(map(_components(mode, prior, ranks, problem.scales).__getitem__, order)),
     )
     if spec.smooths:
         marginal = _with_smoothing(
@@ -143,13 +143,15 @@ def _conditional(
     return hessian.root, deviance, hessian.information if len(coef) else None
 
 
-def _components(mode: Mode, prior: Prior, ranks: list[int]) -> list[VarianceComponent]:
+def _components(
+    mode: Mode, prior: Prior, ranks: list[int], scales: list[Array]
+) -> list[VarianceComponent]:
     scale, found = prior.dispersion**0.5, []
     terms = prior.factors, ranks, mode.hessian.group_inverse.own, mode.reliabilities()
-    for factor, rank, inverse, reliability in zip(*terms, strict=True):
+    for factor, rank, inverse, reliability, own in zip(*terms, scales, strict=True):
         variances = np.einsum("ab,bcl,ac->la", factor, inverse, factor).clip(0)
-        edf = float(np.trace(reliability))
-        found.append(VarianceComponent(scale * factor, rank, scale * np.sqrt(variances), edf))
+        sizes = float(np.trace(reliability)), float(np.square(scale * own @ factor).sum())
+        found.append(VarianceComponent(scale * factor, rank, scale * np.sqrt(variances), *sizes))
     return found
 
 
