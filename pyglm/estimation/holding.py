@@ -38,6 +38,11 @@ def padded(found: Solution, kept: Array) -> Solution:
         out[kept] = values
         return out
 
+    if (marginal := found.marginal) and marginal.information is not None:
+        information = pad(pad(marginal.information).T)
+        found = replace(
+            found, marginal=marginal._replace(information=information, edf=pad(marginal.edf))
+        )
     names = ("coef", "aliased", "infinite", "null", "free", "held")
     return replace(
         found,

@@ -36,10 +36,10 @@ def bounds_of(call: Call, layout: CoefficientLayout) -> Bounds | None:
             f"{lower[j]:g} and at most {upper[j]:g}. Change its bounds, or those of its term."
         )
     intercepts = layout.names[bounds.finite & (layout.assign == 0)]
-    if len(intercepts) and (call.penalty is not None or layout.several or call.groups):
+    if len(intercepts) and (call.penalty is not None or layout.several):
         raise GLMError(
-            f"{listing(intercepts)} cannot be bounded in a model with a penalty, with groups or "
-            "with several linear predictors. Bound only the slopes."
+            f"{listing(intercepts)} cannot be bounded in a model with a penalty, or with "
+            "several linear predictors. Bound only the slopes."
         )
     return bounds if bounds.finite.any() else None
 
@@ -51,11 +51,14 @@ def _main(layout: CoefficientLayout, *others: str) -> Array:
 
 
 def _given(call: Call, layout: CoefficientLayout) -> Iterator[tuple[Array, Interval]]:
-    bounds, slopes = call.bounds, np.flatnonzero(_main(layout) & (layout.assign > 0))
+    smooth = np.isin(layout.assign, [own.term for own in layout.model.smooths])
+    bounds, slopes = call.bounds, np.flatnonzero(_main(layout) & (layout.assign > 0) & ~smooth)
     if isinstance(bounds, tuple):
         yield slopes, bounds
     elif isinstance(bounds, list):
-        columns = np.arange(layout.size) if len(bounds) == layout.size else slopes
+        columns = (
+            np.arange(layout.size) if len(bounds) == layout.size and not smooth.any() else slopes
+        )
         if len(bounds) != len(columns):
             raise GLMError(
                 f"bounds= has {len(bounds)} pairs, but needs one for each of the {len(slopes)} "
@@ -69,6 +72,11 @@ def _given(call: Call, layout: CoefficientLayout) -> Iterator[tuple[Array, Inter
                 raise GLMError(
                     f"bounds= names {name!r}, which is no coefficient or term of the model. "
                     + suggestion(name, list(dict.fromkeys([*shown, *places])))
+                )
+            if smooth[places[name]].any():
+                raise GLMError(
+                    f"bounds= names {name!r}, which belongs to a smooth. To constrain its shape, "
+                    "write increasing(s(x)) or decreasing(s(x))."
                 )
             yield places[name], ends
 

@@ -23,17 +23,23 @@ from pyglm.estimation.vector import VectorLikelihood, VectorProblem
 from pyglm.families import Family, VectorFamily
 from pyglm.optim.active_set import Bounds, minimise
 from pyglm.penalised.convexified import convexified
-from pyglm.penalised.proximal import PenalisedIteration, Proximal, Strengths, working_bounds
+from pyglm.penalised.proximal import (
+    PenalisedIteration,
+    Proximal,
+    Strengths,
+    working_bounds,
+    working_places,
+)
 
 
 class FeasiblePoint(NamedTuple):
-    """A point within the bounds, in the design's columns, and which of them are at one."""
+    """Coefficients of the design's columns, and which of them are at a bound."""
 
     coef: Array
     held: Array
+    gain: float = 0.0  # the decrease in deviance on the way here
     history: tuple[float, ...] = ()
-    converged: bool = False
-    gain: float = 0.0  # the decrease in deviance from the start
+    optimal_for: Family | None = None  # with theta as it was, if the iteration converged
 
 
 def likelihood_of(design: AnyDesign, family: Family, totals: Totals, bounds: Bounds) -> Likelihood:
@@ -48,58 +54,86 @@ def likelihood_of(design: AnyDesign, family: Family, totals: Totals, bounds: Bou
 def descend(
     likelihood: Likelihood, bounds: Bounds, start: Array, control: Control
 ) -> FeasiblePoint:
-    """Iterate from `start`, which may be out of bounds, to the optimum or until it is infinite."""
-    working, none = likelihood.working, np.zeros(likelihood.working.size)
-    options = Strengths(none, none), working_bounds(working, bounds)
-    if isinstance(likelihood, VectorLikelihood):
-        proximal: Proximal = convexified(likelihood, *options)
-    else:
-        proximal = Proximal.around(likelihood, *options)
-    point = _first_point(proximal, working.to_working(start))
-    if point is None:
-        return FeasiblePoint(coef := bounds.clip(start), bounds.reached(coef))
+    """Iterate from `start`, which may be out of bounds, to the optimum or until it diverges."""
+    working, proximal = likelihood.working, _proximal(likelihood, bounds)
+    coef = working.to_working(start)
+    if (proximal.clip(coef) != coef).any():
+        coef = _proximal_step(proximal, coef)[0]
+    others = () if isinstance(likelihood, VectorLikelihood) else plain_guesses(proximal, True)
+    if (point := first_valid(proximal, chain([coef], others))) is None:
+        return FeasiblePoint(bounds.clip(start), bounds.reached(start))
     iteration = _UntilSeparated(proximal, point, control, likelihood)
     with suppress(_Separated):
         iteration.run()
-    coef = bounds.snapped(working.to_model(iteration.coef))
-    history, gain = tuple(iteration.history), point.deviance - iteration.deviance
-    return FeasiblePoint(coef, bounds.reached(coef), history, iteration.converged, gain)
+    coef, gain = (
+        bounds.snapped(working.to_model(iteration.coef)),
+        point.deviance - iteration.deviance,
+    )
+    family = likelihood.model_family if iteration.converged else None
+    return FeasiblePoint(coef, bounds.reached(coef), gain, tuple(iteration.history), family)
 
 
-def descend_again(
-    likelihood: Likelihood, bounds: Bounds, found: Solution, control: Control
+def step_from(
+    likelihood: Likelihood, bounds: Bounds, found: Solution, score: Array | None
 ) -> FeasiblePoint:
-    """From the optimum for one active set. It stays there if that meets the KKT conditions.
+    """One step from a fit that is optimal in its free coefficients, by another criterion perhaps.
 
-    Separated rows have no score, and the coefficients that they send to infinity cannot bind.
+    A `score` of the design's columns replaces the likelihood's for those that are held.
     """
-    working, coef = likelihood.working, likelihood.working.to_working(found.coef)
+    likelihood, bounds = unseparated(likelihood, bounds, found)
+    working = likelihood.working
+    proximal, start = _proximal(likelihood, bounds), working.to_working(found.coef)
+    places, scales = working_places(working, found.held)
+    coef, gain = _proximal_step(
+        proximal, start, places, None if score is None else score[found.held] * scales
+    )
+    coef = bounds.snapped(working.to_model(coef))
+    return FeasiblePoint(coef, bounds.reached(coef), gain)
+
+
+def unseparated(
+    likelihood: Likelihood, bounds: Bounds, found: Solution
+) -> tuple[Likelihood, Bounds]:
+    """Without the separated rows, which have no score, and the bounds that they leave behind."""
+    working = likelihood.working
     if found.directions:
-        working = likelihood.for_separation(coef)
+        working = likelihood.for_separation(working.to_working(found.coef))
     for vector, threshold in found.directions:
-        raw = working.coding @ working.to_working(vector)
-        working = working.with_rows(working.rows.view(partial(_unmoved, raw, threshold)))
-        sizes = abs(working.to_working(vector)) * working.column_max_abs()
-        moves = working.to_model(1.0 * (sizes > 1e-8)) != 0
+        direction = working.to_working(vector)
+        rows = working.rows.view(partial(_unmoved, working.coding @ direction, threshold))
+        moves = working.to_model(1.0 * (abs(direction) * working.column_max_abs() > 1e-8)) != 0
+        working = working.with_rows(rows)
         bounds = bounds.replaced(moves & (found.infinite != 0), -inf, inf)
-    return descend(likelihood.on(working), bounds, found.coef, control)
+    return likelihood.on(working), bounds
 
 
 def _unmoved(raw: Array, threshold: float, block: Block) -> Block:
     return block.with_values(wt=block.weights * (abs(block.matvec(raw)) <= threshold))
 
 
-def _first_point(proximal: Proximal, start: Array) -> Point | None:
-    """A start that is out of bounds moves to the bounded minimum of the expansion about it."""
-    assert proximal.bounds is not None
-    coef = proximal.bounds.clip(start)
-    if (coef != start).any():
-        point, quadratic = proximal.expand(start, None)
-        if point.deviance < inf:
-            gradient = point.score - quadratic.dot(coef - start)
-            minimise(quadratic, coef, gradient, *proximal.strengths, None, proximal.bounds)
-    several = isinstance(proximal.model_family, VectorFamily)
-    return first_valid(proximal, chain([coef], () if several else plain_guesses(proximal, True)))
+def _proximal(likelihood: Likelihood, bounds: Bounds) -> Proximal:
+    none = np.zeros(likelihood.working.size)
+    options = Strengths(none, none), working_bounds(likelihood.working, bounds)
+    if isinstance(likelihood, VectorLikelihood):
+        return convexified(likelihood, *options)
+    return Proximal.around(likelihood, *options)
+
+
+def _proximal_step(
+    proximal: Proximal, start: Array, held: Array | slice = slice(None), score: Array | None = None
+) -> tuple[Array, float]:
+    """The bounded minimum of the expansion about any point, and the decrease in deviance.
+
+    Its gradient is the `score`, by default the likelihood's own, at `held`, and elsewhere 0.
+    """
+    coef, (point, quadratic) = proximal.clip(start), proximal.expand(start, None)
+    if point.deviance == inf:
+        return coef, 0.0
+    slope = np.zeros(len(coef))
+    slope[held] = point.score[held] if score is None else score
+    gradient = slope - quadratic.dot(coef - start)
+    minimise(quadratic, coef, gradient, *proximal.strengths, None, proximal.bounds)
+    return coef, float((coef - start) @ (slope + gradient))
 
 
 class _Separated(Exception):

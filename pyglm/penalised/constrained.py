@@ -18,7 +18,7 @@ from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.design.working import ROUNDING
 from pyglm.estimation.holding import padded, shifted
 from pyglm.estimation.iwls import iwls, with_covariance
-from pyglm.estimation.likelihood import Likelihood, quiet
+from pyglm.estimation.likelihood import quiet
 from pyglm.estimation.rank import column_sizes
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.start import sampled_start
@@ -26,7 +26,7 @@ from pyglm.estimation.totals import Totals
 from pyglm.families import Family
 from pyglm.optim.active_set import Bounds
 from pyglm.parallel import serial_blas
-from pyglm.penalised.bounded import FeasiblePoint, descend, descend_again, likelihood_of
+from pyglm.penalised.bounded import FeasiblePoint, descend, likelihood_of, unseparated
 
 
 def constrained(
@@ -42,13 +42,13 @@ def constrained(
     """As `iwls`, with each coefficient within its bounds, if there are any."""
     if bounds is None:
         return iwls(design, family, control, start, warm=warm, totals=totals)
+    search = ActiveSetSearch(design, bounds, family, control, totals or Totals.of(design.rows))
     with serial_blas(), quiet():
-        search = ActiveSetSearch(design, bounds, family, control, totals or Totals.of(design.rows))
-        return search.optimum(start, warm)
+        return search.from_near(start if warm else None) or search.from_unbounded(start)
 
 
 class ActiveSetSearch:
-    """A subclass with another `solve` and `likelihood_at` puts bounds on another kind of model."""
+    """A subclass with another `solve` and `improved` puts bounds on another kind of model."""
 
     def __init__(
         self, design: AnyDesign, bounds: Bounds, family: Family, control: Control, totals: Totals
@@ -63,63 +63,73 @@ class ActiveSetSearch:
         found = iwls(design, self.family, self.control, start, warm=warm, totals=totals)
         return with_covariance(design, found)
 
-    def likelihood_at(self, found: Solution) -> Likelihood:
-        """That of all the coefficients, with any other parameters at their estimates."""
-        return likelihood_of(self.design, found.family, self.totals, self.bounds)
+    def improved(self, found: Solution) -> FeasiblePoint:
+        """A descent from a fit, which leaves no bound if that meets the KKT conditions."""
+        likelihood = likelihood_of(self.design, found.family, self.totals, self.bounds)
+        return descend(*unseparated(likelihood, self.bounds, found), found.coef, self.control)
 
-    def optimum(self, start: Array | None, warm: bool) -> Solution:
+    def negligible(self, found: Solution) -> float:
+        """The most that a descent may gain from a fit that counts as converged."""
+        return 1e-9 * (abs(found.deviance) + 1e-9)
+
+    def from_near(self, start: Array | None) -> Solution | None:
+        """From this start, or a sample's fit if there are many rows; None if neither will do.
+
+        That saves the fit without bounds, and is 1.5 times as fast at a million rows.
+        """
         bounds, design = self.bounds, self.design
-        fixed = bounds.lower == bounds.upper
-        if (bounds.finite & ~fixed).any() and not isinstance(design, VectorDesign):
-            likelihood = likelihood_of(design, self.family, self.totals, bounds)
-            # A start from a sample saves the fit without bounds: 1.6x at a million rows.
-            if not warm and self.family.concave:
-                pilot = sampled_start(likelihood, design.intercept)
-                start, warm = (
-                    (likelihood.working.to_model(pilot.coef), True) if pilot else (start, warm)
-                )
-            if warm:
-                descent = descend(likelihood, bounds, start, self.control)
-                return self.settle(descent, likelihood.family)
-        found = self.holding(bounds.lower, fixed, start, warm)
-        if np.isnan(self._crossed(found)).all():
-            return found
-        likelihood = self.likelihood_at(found)
-        return self.settle(descend(likelihood, bounds, found.coef, self.control), found.family)
+        if isinstance(design, VectorDesign) or (bounds.lower == bounds.upper)[bounds.finite].all():
+            return None
+        likelihood = likelihood_of(design, self.family, self.totals, bounds)
+        if start is None:
+            pilot = self.family.concave and sampled_start(likelihood, design.intercept)
+            if not pilot:
+                return None
+            start = likelihood.working.to_model(pilot.coef)
+        return self._settled(descend(likelihood, bounds, start, self.control))
 
-    def holding(self, coef: Array, held: Array, start: Array | None, warm: bool = True) -> Solution:
+    def from_unbounded(self, start: Array | None) -> Solution:
+        """From the fit in which only the fixed coefficients are held."""
+        found = self._holding(
+            self.bounds.lower, self.bounds.lower == self.bounds.upper, start, False
+        )
+        return (
+            found if np.isnan(self._crossed(found)).all() else self._settled(self.improved(found))
+        )
+
+    def _holding(
+        self, coef: Array, held: Array, start: Array | None, warm: bool = True
+    ) -> Solution:
         """The fit of the other coefficients, with those `held` at their values in `coef`."""
         values, free = np.where(held, coef, 0.0), ~held
         design = shifted(self.design, values).select(np.flatnonzero(free))
         moved = values.any() and not isinstance(design, VectorDesign)
         totals = Totals.of(design.rows) if moved else self.totals
-        found = padded(
-            self.solve(design, free, totals, None if start is None else start[free], warm), free
-        )
+        found = self.solve(design, free, totals, None if start is None else start[free], warm)
+        found = padded(found, free)
         return replace(found, coef=found.coef + values, held=held, totals=self.totals)
 
-    def settle(self, descent: FeasiblePoint, family: Family | None) -> Solution:
-        """Alternate fits and descents, from one that was made under this family."""
-        history, tried = tuple[float, ...](), dict[bytes, Solution]()
+    def _settled(self, point: FeasiblePoint) -> Solution:
+        """Alternate fits and descents. Only rounding should lead back to an active set."""
+        history, tried = tuple[float, ...](), dict[bytes, tuple[float, Solution]]()
         while True:
-            found = self._feasible_fit(descent.coef, descent.held)
-            found = replace(found, history=(history := history + descent.history + found.history))
-            same = (found.held == descent.held).all() and found.family == family
-            if not found.converged or (same and descent.converged and not found.directions):
+            found = self._feasible_fit(point.coef, point.held)
+            found = replace(found, history=(history := history + point.history + found.history))
+            same = (found.held == point.held).all() and found.family == point.optimal_for
+            if not found.converged or (same and not found.directions):
                 return found
             if (key := found.held.tobytes() + found.coef[found.held].tobytes()) in tried:
-                # Only rounding should lead back to an active set.
-                best = min(tried.values(), key=lambda solution: solution.deviance)
-                return replace(best, converged=descent.gain <= 1e-9 * (abs(best.deviance) + 1e-9))
-            tried[key], family = found, found.family
-            descent = descend_again(self.likelihood_at(found), self.bounds, found, self.control)
-            if (descent.coef == found.coef)[found.held].all():
+                gain, found = min(tried.values(), key=lambda pair: pair[0])
+                return replace(found, converged=gain <= self.negligible(found))
+            point = self.improved(found)
+            if (point.coef == found.coef)[found.held].all():
                 return found
+            tried[key] = point.gain, found
 
     def _feasible_fit(self, coef: Array, held: Array) -> Solution:
         """While the fit is out of bounds, move towards it and hold the first to reach one."""
         bounds, start, coef, held = self.bounds, coef, self.bounds.clip(coef), held.copy()
-        while np.isfinite(ends := self._crossed(found := self.holding(coef, held, start))).any():
+        while np.isfinite(ends := self._crossed(found := self._holding(coef, held, start))).any():
             # A coefficient that diverges moves much further than the finite ones.
             step = found.coef + 100 * sum(d.vector for d in found.directions) - coef
             shares = np.nan_to_num(abs((ends - coef) / step)).clip(0, 1)

@@ -150,16 +150,20 @@ class Proximal(Likelihood):
         return point.gram
 
 
+def working_places(working: WorkingDesign, columns: Array) -> tuple[Array, Array]:
+    """The position and scale of columns that it has only moved or scaled. Dropped, they have 0."""
+    scales = working.to_model(np.ones(working.size))[columns]
+    places = working.to_model(1.0 * np.arange(working.size))[columns] / np.where(scales, scales, 1)
+    return np.rint(places).astype(np.intp), scales
+
+
 def working_bounds(working: WorkingDesign, bounds: Bounds | None) -> Bounds | None:
-    """The bounds in a working design that has only moved, scaled or dropped the bounded columns."""
     if bounds is None:
         return None
-    scales = working.to_model(np.ones(working.size))
-    (kept,) = (bounds.finite & (scales != 0)).nonzero()
-    places = np.rint(working.to_model(1.0 * np.arange(working.size))[kept] / scales[kept])
-    moved = Bounds.infinite(working.size)
-    for own, given in zip(moved, bounds, strict=True):
-        own[places.astype(np.intp)] = given[kept] / scales[kept]
+    moved, (places, scales) = Bounds.infinite(working.size), working_places(working, bounds.finite)
+    kept = scales != 0
+    for own, given in zip(moved, bounds.take(bounds.finite), strict=True):
+        own[places[kept]] = given[kept] / scales[kept]
     return moved
 
 
