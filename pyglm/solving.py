@@ -25,6 +25,7 @@ from pyglm.model_frame.placement import check_scales, placed
 from pyglm.model_frame.specification import specification
 from pyglm.model_frame.training import Training
 from pyglm.penalised.constrained import constrained
+from pyglm.penalised.constrained_marginal import within_bounds
 from pyglm.penalised.problem import Problem
 from pyglm.penalised.symmetric import SymmetricProblem
 from pyglm.penalised.vector import SeveralProblem
@@ -42,11 +43,11 @@ def solve(
         design = design.with_rows(design.rows.view(without_effects))
     totals = Totals.to_fit(design.rows)
     start = warm if warm is not None or call.start is None else _start(call, layout)
-    if call.constrained and (call.groups or layout.model.smooths):
-        raise GLMError("Constraints beside smooths or groups cannot be fitted yet.")
+    bounds = bounds_of(call, layout)
     if call.mixed or any(len(own.penalty.sp) for own in layout.model.smooths):
         spec = specification(call, layout, training)
-        return marginal_fit(layout.design(design), call.family, call.control, totals, spec)
+        solver = within_bounds(marginal_fit, bounds)
+        return solver(layout.design(design), call.family, call.control, totals, spec)
     if layout.model.groups:
         raise GLMError("Absorbed and random terms cannot be fitted yet.")
     if call.strata:
@@ -61,7 +62,7 @@ def solve(
     if call.method == "firth":
         return firth(design, call.family, call.control, start, totals=totals)
     fitted = layout.design(design), call.family, call.control, start
-    if bounds := bounds_of(call, layout):
+    if bounds:
         return constrained(fitted[0], bounds, *fitted[1:], warm=warm is not None, totals=totals)
     return iwls(*fitted, warm=warm is not None, totals=totals, method=call.method)
 

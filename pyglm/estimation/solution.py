@@ -47,9 +47,10 @@ class Solution:
     marginal: Marginal | None = None  # with random effects or smooths
 
     def __post_init__(self) -> None:
-        for name in ("aliased", "held"):
-            if getattr(self, name) is None:
-                vars(self)[name] = np.zeros(self.coef.size, bool)
+        if self.aliased is None:
+            vars(self)["aliased"] = np.zeros(self.coef.size, bool)
+        if self.held is None or not self.held.any():  # `replace` may have changed the columns
+            vars(self)["held"] = np.zeros(self.coef.size, bool)
 
     @property
     def least_deviance(self) -> float:

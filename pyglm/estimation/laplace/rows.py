@@ -127,7 +127,8 @@ class RowModel:
         return eta
 
     def _spread(self, share: Array) -> Array:
-        return share if len(self.along) == 1 else np.outer(self.along, share)
+        """For each predictor. An offset with two axes, from held coefficients, is so already."""
+        return share if len(self.along) == 1 or share.ndim == 2 else np.outer(self.along, share)
 
     def working(
         self, block: Block, eta: Array, information: Information, checked: bool = True
