@@ -27,14 +27,13 @@ def adjusted(
         return p, critical_value(level, df)
     if method == "tukey":
         means = (1 + sqrt(1 + 8 * m)) / 2  # which have m pairs
-        each = np.broadcast_to(np.round(df, 6), p.shape)
-        critical = np.full(len(p), np.nan)
-        for own in np.unique(each[each > 0]).tolist():
-            p[each == own] = studentized_range_tail(
-                sqrt(2) * abs(statistic[each == own]), means, own
-            )
-            critical[each == own] = studentized_range_quantile(level, means, own) / sqrt(2)
-        return p, critical
+        if np.ndim(df):  # each comparison has its own
+            each = [
+                _tukey(t[None], means, float(own), level)
+                for t, own in zip(statistic, np.round(np.asarray(df), 6), strict=True)
+            ]
+            return np.array([p[0] for p, _ in each]), np.array([critical for _, critical in each])
+        return _tukey(statistic, means, df, level)
     if method == "sidak":
         with np.errstate(divide="ignore"):
             return -np.expm1(m * np.log1p(-p)), critical_value(level ** (1 / m), df)
@@ -44,6 +43,13 @@ def adjusted(
     else:
         p *= m
     return np.minimum(p, 1), critical_value(1 - (1 - level) / m, df)
+
+
+def _tukey(statistic: Array, means: float, df: float, level: float) -> tuple[Array, float]:
+    if not df > 0:
+        return statistic * np.nan, np.nan
+    p = studentized_range_tail(sqrt(2) * abs(statistic), means, df)
+    return p, studentized_range_quantile(level, means, df) / sqrt(2)
 
 
 def studentized_range_tail(q: Array, means: float, df: float) -> Array:

@@ -59,7 +59,7 @@ class Logit(_Symmetric):
         return odds / (1 + odds) ** 2
 
     def curvature(self, eta: Array) -> Array:
-        return -namespace(eta).tanh(eta / 2)
+        return 2 / (1 + namespace(eta).exp(eta.clip(None, 700.0))) - 1  # 1 - 2 mu
 
     def lower_tail(self, x: Array) -> tuple[Array, Array]:
         xp = namespace(x)

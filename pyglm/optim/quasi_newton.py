@@ -112,16 +112,22 @@ def _line_search(
     return None
 
 
-def differenced(function: Function, at: Evaluation, rough: Array) -> Array | None:
-    """The Hessian, by forward differences along the axes of a rough one."""
-    values, vectors, scale = _scaled_eigen(rough)
-    axes = (vectors / scale[:, None] / np.sqrt(np.maximum(values, _FLAT))).T
+def differenced(
+    function: Function, at: Evaluation, rough: Array, known: slice = slice(0)
+) -> Array | None:
+    """The Hessian but for a `known` block, by forward differences along the axes of a rough one."""
+    others = np.delete(np.arange(len(rough)), known)
+    values, vectors, scale = _scaled_eigen(rough[np.ix_(others, others)])
+    axes = np.zeros((len(others), len(rough)))
+    axes[:, others] = (vectors / scale[:, None] / np.sqrt(np.maximum(values, _FLAT))).T
     steps = np.array([_DIFFERENCE * s / max(2 * function.step_norm(s, at), 1.0) for s in axes])
     gradients = [function.at(at.x + step, at, _DIFFERENCE).gradient for step in steps]
     if any(gradient is None for gradient in gradients):
         return None
-    inner, back = (gradients - at.gradient) @ steps.T, np.linalg.inv(steps)
-    return back @ (inner + inner.T) @ back.T / 2
+    rows, hessian = np.linalg.solve(steps[:, others], gradients - at.gradient), 0 * rough
+    hessian[others], hessian[:, others] = rows, rows.T
+    hessian[np.ix_(others, others)] = (rows[:, others] + rows[:, others].T) / 2
+    return hessian
 
 
 def below_saddle(function: Function, at: Evaluation, hessian: Array) -> Evaluation | None:

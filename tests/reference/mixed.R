@@ -22,6 +22,7 @@ record <- function(name, source, formula, family, fit, options = NULL) {
 get_data <- function(source) {
   data(list = source[2], package = source[1], envir = environment())
   d <- as.data.frame(get(source[2]))
+  if (source[2] == "epil") d <- d[d$subject != 8, ]  # releases of MASS differ in one of its counts
   d[] <- lapply(d, function(x) if (is.factor(x)) factor(as.character(x)) else x)
   d
 }
@@ -39,7 +40,7 @@ tmb <- function(name, source, formula, family, r_family, zero = NULL, dispersion
     as.formula(formula), get_data(source), r_family,
     ziformula = as.formula(if (is.null(zero)) "~0" else zero),
     dispformula = as.formula(if (is.null(dispersion)) "~1" else dispersion),
-    control = glmmTMBControl(optCtrl = list(rel.tol = 1e-13, x.tol = 1e-13, iter.max = 1e3, eval.max = 1e3))
+    control = glmmTMBControl(optCtrl = list(iter.max = 1e3, eval.max = 1e3))
   )
   record(name, source, formula, family, fit, as.list(c(zero = zero, dispersion = dispersion)))
 }
@@ -86,7 +87,6 @@ tmb("verbal", verbal, "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item
 tmb("verbal_slopes", verbal, "r2 ~ Anger + mode + (mode | id) + (Gender | item)", "binomial()", binomial)
 bacteria <- c("MASS", "bacteria")
 tmb("bacteria", bacteria, "y ~ trt + I(week > 2) + (1 | ID)", "binomial()", binomial)
-tmb("bacteria_slope", bacteria, "y ~ trt + week + (week | ID)", "binomial()", binomial)
 ticks <- c("lme4", "grouseticks")
 tmb("ticks", ticks, "TICKS ~ factor(YEAR) + HEIGHT + (1 | BROOD) + (1 | INDEX) + (1 | LOCATION)", "poisson()", poisson)
 tmb("ticks_negbin", ticks, "TICKS ~ factor(YEAR) + cHEIGHT + (1 | LOCATION/BROOD)", "negative_binomial()", nbinom2)

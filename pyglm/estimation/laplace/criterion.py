@@ -18,6 +18,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.quadratic import RowVariance
+from pyglm.estimation.laplace.coefficient_hessian import coefficient_hessian
 from pyglm.estimation.laplace.curvature import rough_hessian
 from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
 from pyglm.estimation.laplace.mode import Mode, ModeProblem
@@ -25,7 +26,7 @@ from pyglm.estimation.laplace.parameters import Parameters
 from pyglm.estimation.laplace.pattern import GroupGram
 from pyglm.estimation.laplace.quadrature import Integral, adaptive, laplace
 from pyglm.estimation.laplace.rows import RowCovariance
-from pyglm.optim.quasi_newton import Evaluation
+from pyglm.optim.quasi_newton import Evaluation, differenced
 
 _LONGEST = {"sp": 5.0, "dispersion": 2.0, "coef": 4.0}  # steps; the last in units of eta
 
@@ -34,6 +35,7 @@ class State(NamedTuple):
     mode: Mode
     direct: Array  # the gradient of the first term alone
     factors: list[Array]  # the whole gradient in each term's factor
+    adjoint: Array
 
 
 class Criterion:
@@ -110,7 +112,7 @@ class Criterion:
         direct = self.parameters.gradient(integral.factors, direct_sp, 0.0, 0 * in_coef)
         size = problem.step_norm(mode.step, mode.step)
         error = 1e-13 * (abs(integral.value) + abs(value)) + len(mode.step) * size**2
-        return Evaluation(x, value, gradient, error, State(mode, direct, in_factors))
+        return Evaluation(x, value, gradient, error, State(mode, direct, in_factors, adjoint))
 
     def _logdet_score(self, mode: Mode, inverse: GroupGram) -> tuple[Array, Array]:
         """The derivatives of log det H, through the weights, in the coefficients and in b."""
@@ -151,7 +153,20 @@ class Criterion:
         return joint.coordinates.from_raw(raw), joint.pattern.dot(sums.group_gram, effects)
 
     def curvature(self, at: Evaluation) -> Array:
-        return rough_hessian(self.parameters, self.expansion, at.x, *at.state)
+        return rough_hessian(self.parameters, self.expansion, at.x, *at.state[:3])
+
+    def hessian(self, at: Evaluation, rough: Array) -> Array | None:
+        """The true one, at a point that is `refreshed`."""
+        joint, sums, first = self.joint, self.expansion, self.parameters.coef.start
+        count = joint.coordinates.size - joint.coordinates.auxiliary
+        plain = not (self.exact or self.integrated or joint.ordering or self.nodes > 1)
+        if not (plain and count and np.array_equal(np.flatnonzero(joint.model.along), [0])):
+            return differenced(self, at, rough)
+        known = slice(first, first + count)
+        if (hessian := differenced(self, at, rough, known)) is not None:
+            parts = sums.gram[:count, :count], sums.cross[:, :count], at.state.adjoint
+            hessian[known, known] = coefficient_hessian(at.state.mode, *parts)
+        return hessian
 
     def step_norm(self, step: Array, at: Evaluation) -> float:
         parameters, joint = self.parameters, self.joint

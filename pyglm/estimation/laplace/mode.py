@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import costs
 from pyglm.design.working import Gram
+from pyglm.estimation.laplace.elimination import CrossedFactor, LevelFactor
 from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
 from pyglm.estimation.laplace.pattern import GroupGram
 from pyglm.optim.cholesky import cholesky
@@ -79,6 +81,16 @@ class Hessian:
         """The covariance of u given the coefficients, on the pattern."""
         return GroupGram([], []) if self.groups is None else self.groups.inverse()
 
+    def level_inverses(self) -> list[Array]:
+        """Roughly `group_inverse.own`: each term's given the others, if that saves much."""
+        groups = self.groups
+        if (
+            isinstance(groups, CrossedFactor)
+            and groups.ordering.stacks[-1][1] > costs.ROUGH_INVERSE
+        ):
+            return [LevelFactor(GroupGram([own], [])).blocks for own in groups.gram.own]
+        return self.group_inverse.own
+
     @cached_property
     def covariance(self) -> Array:
         """That of the coefficients."""
@@ -107,13 +119,15 @@ class Mode(NamedTuple):
     def effects(self) -> Array:
         return self.problem.joint.columns.times(self.problem.prior.factors, self.u)
 
-    def reliabilities(self) -> list[Array]:
+    def reliabilities(self, rough: bool = False) -> list[Array]:
         """For each term, the sum over its levels of I - Var(u). Its trace is the term's edf."""
         hessian = self.hessian
         moves = self.problem.joint.columns.tables(hessian.slopes @ hessian.root)
         return [
             own.shape[2] * np.eye(len(own)) - own.sum(2) - np.tensordot(x, x, ((1, 2), (1, 2)))
-            for own, x in zip(hessian.group_inverse.own, moves, strict=True)
+            for own, x in zip(
+                hessian.level_inverses() if rough else hessian.group_inverse.own, moves, strict=True
+            )
         ]
 
 

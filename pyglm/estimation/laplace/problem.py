@@ -24,6 +24,7 @@ from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
 from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import Parameters, block_columns
 from pyglm.estimation.laplace.pattern import GroupColumns
+from pyglm.estimation.laplace.restarts import other_smoothness
 from pyglm.estimation.laplace.rows import GroupedRows, RowModel
 from pyglm.estimation.separation import raw_directions
 from pyglm.estimation.solution import Solution
@@ -32,7 +33,7 @@ from pyglm.families import Family, VectorFamily
 from pyglm.families.dispersion import with_dispersion
 from pyglm.optim.newton import MOST_STEPS
 from pyglm.optim.objective import History
-from pyglm.optim.quasi_newton import Evaluation, Minimum, below_saddle, differenced, minimise
+from pyglm.optim.quasi_newton import Evaluation, Minimum, below_saddle, minimise
 
 _ROUGH = 1e-5  # a predicted decrease at which the true Hessian is as good as the optimum's
 
@@ -114,15 +115,17 @@ class MarginalProblem:
             )
         dispersion = sums.deviance / totals.nobs if self.dispersed else 1.0
         self.typical = self._typical(sums, dispersion)
-        prior = warm or start.first_prior(joint, self.scales, sums, self.typical, dispersion)
         if warm is None:
+            prior = start.first_prior(joint, self.scales, sums, self.typical, dispersion)
             nobs = totals.nobs if self.dispersed else None
-            prior, sums = start.improved(joint, self.scales, prior, sums, nobs)
-        if warm is None and not self.family.linear:
-            return self.criterion(prior, sums)
-        mode = start.rough_mode(joint, self.scales, prior, sums, 1e-2)
-        # A linear model is expanded again near its mode, where nothing cancels.
-        return self.criterion(prior, joint.sums(mode.coef, mode.effects, 2) if mode else sums)
+            prior, mode = start.improved(joint, self.scales, prior, sums, nobs)
+        else:
+            prior, mode = warm, start.rough_mode(joint, self.scales, warm, sums, 1e-2)
+        if mode and self.family.linear:  # expanded again near its mode, where nothing cancels
+            sums = joint.sums(mode.coef, mode.effects, 2)
+        elif mode:
+            sums = joint.moved(mode.sums, mode.coef, mode.effects)
+        return self.criterion(prior, sums)
 
     def after(self, mode: Mode) -> Criterion | None:
         """The criterion about a sample's optimum, moved by optimising expansions on all the rows.
@@ -170,6 +173,20 @@ class MarginalProblem:
         """In all the coefficients and the effects."""
         return Hessian(ModeProblem(self.joint, prior, sums.coef, len(sums.coef), self.scales), sums)
 
+    def best_optimum(self, criterion: Criterion) -> Minimum:
+        """The least of the local minima that are found."""
+        best = self.optimum(criterion)
+        while True:
+            starts = other_smoothness(criterion, best.at) if self.spec.smooths else ()
+            points = (criterion.at(x, best.at, 1.0) for x in starts)
+            found = (self.optimum(criterion, at) for at in points if at.value < inf)
+            better = next(
+                (f for f in found if f.converged and f.at.value < best.at.value - 1e-5), None
+            )
+            if better is None:
+                return best
+            best = better
+
     def optimum(self, criterion: Criterion, at: Evaluation | None = None) -> Minimum:
         """Its Hessian is the true one if standard errors need that, or a variance is near zero."""
         tolerance, most = self.control.tolerance, self.control.max_iter or MOST_STEPS
@@ -185,7 +202,7 @@ class MarginalProblem:
             if not (wanted or _near_boundary(found.at.state.mode)):
                 return found
             at = criterion.refreshed(found.at)
-            if (hessian := differenced(criterion, at, found.hessian)) is None:
+            if (hessian := criterion.hessian(at, found.hessian)) is None:
                 return found._replace(converged=False)
             lower = below_saddle(criterion, at, hessian) if len(history) < most else None
             if lower is None:

@@ -196,9 +196,14 @@ class RowModel:
         family = self.family
         if family.canonical and not isinstance(family, VectorFamily):
             return weight * family.link.curvature(eta[0])
+        step, up, down = self.weights_beside(block, eta, way)
+        return (up - down) / (2 * step)
+
+    def weights_beside(self, block: Block, eta: Array, way: Array) -> tuple[float, Array, Array]:
+        """A short step, and the information that far on each side."""
         step = _STEP * (self.unit if way[0] else 1.0)
         up, down = (self.working(block, eta + h * way[:, None], "observed") for h in (step, -step))
-        return (up.weight - down.weight) / (2 * step)
+        return step, up.weight, down.weight
 
     def logdet_score(
         self, at: Position, covariance: "RowCovariance", own: GroupedBlock

@@ -36,7 +36,7 @@ def marginal_fit(
 
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
-        found = _solution(problem, criterion, problem.optimum(criterion))
+        found = _solution(problem, criterion, problem.best_optimum(criterion))
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
     return marginal_fit(design, family.at(inf), control, totals, spec)

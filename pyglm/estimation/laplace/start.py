@@ -73,15 +73,16 @@ def rough_mode(
 
 def improved(
     joint: JointLikelihood, scales: Sequence[Array], prior: Prior, sums: Sums, nobs: float | None
-) -> tuple[Prior, Sums]:
-    """A better prior, and the expansion near its mode. With `nobs` the dispersion is estimated."""
+) -> tuple[Prior, Mode | None]:
+    """A better prior, and a mode near its own. With `nobs` the dispersion is estimated."""
+    mode = None
     for _ in range(_ROUNDS):
-        if (mode := rough_mode(joint, scales, prior, sums, 0.5)) is None:
+        if (found := rough_mode(joint, scales, prior, sums, 0.5)) is None:
             break
-        sums, (prior, change) = mode.sums, _updated(mode, nobs)
+        mode, sums, (prior, change) = found, found.sums, _updated(found, nobs)
         if change < 1.3:
             break
-    return prior, sums
+    return prior, mode
 
 
 def _updated(mode: Mode, nobs: float | None) -> tuple[Prior, float]:
@@ -89,7 +90,10 @@ def _updated(mode: Mode, nobs: float | None) -> tuple[Prior, float]:
     problem, coef = mode.problem, mode.coef
     joint, (factors, sp, phi) = problem.joint, problem.prior
     weights, free = joint.coordinates.weights, np.isnan(joint.coordinates.sp)
-    reliabilities, squares = mode.reliabilities(), sp * (weights @ coef[: weights.shape[1]] ** 2)
+    reliabilities, squares = (
+        mode.reliabilities(rough=True),
+        sp * (weights @ coef[: weights.shape[1]] ** 2),
+    )
     edf, ratios = penalised_edf(mode), [np.ones(1)]
     if nobs is not None:
         used = sum(map(np.trace, reliabilities)) + edf.sum() + (problem.penalty == 0).sum()

@@ -1,0 +1,49 @@
+"""Further starts, for a criterion with more than one local minimum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.estimation.laplace.criterion import Criterion
+from pyglm.estimation.laplace.mode import Mode
+from pyglm.optim.quasi_newton import Evaluation
+
+_GRID = np.arange(-30.0, 30.0, 0.5)  # changes in the log of a smooth's penalty
+_MARGIN = 1.0  # by which a start may be worse than the optimum: the other parameters are held
+
+
+def other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
+    """The other local minima in each smooth's penalty, with the weights and the rest held.
+
+    A smooth can have one where it is nearly straight, and one where it follows a fine detail.
+    """
+    parameters, mode, here = criterion.parameters, at.state.mode, len(_GRID) // 2
+    support = criterion.joint.coordinates.weights > 0
+    for own in np.unique(support @ support.T, axis=0):  # the parameters of each smooth
+        if not parameters.free[own].all():
+            continue
+        values = _profile(mode, np.flatnonzero(support[own].any(0)))
+        slopes = np.sign(np.round(np.diff(values), 6)) + 0.5  # level ground counts as rising
+        for k in np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] > 0)) + 1:
+            between = values[min(k, here) : max(k, here) + 1]
+            if values[k] < values[here] + _MARGIN and between.max() > between[[0, -1]].max() + 1e-4:
+                x = at.x.copy()
+                x[parameters.sp][own[parameters.free]] += _GRID[k]
+                yield x
+
+
+def _profile(mode: Mode, columns: Array) -> Array:
+    """The criterion on the grid: sum log(1 + a / t) - b^2 / (a + t) / phi over eigenvalues a."""
+    problem, information = mode.problem, mode.hessian.information
+    others, scale = (
+        np.delete(np.arange(len(information)), columns),
+        problem.penalty[columns] ** -0.5,
+    )
+    cross = information[np.ix_(others, columns)]
+    rest = information[np.ix_(others, others)] + np.diag(problem.penalty[others])
+    own = information[np.ix_(columns, columns)] - cross.T @ np.linalg.solve(rest, cross)
+    values, vectors = np.linalg.eigh(own * scale * scale[:, None])
+    values = values.clip(0)
+    scores, t = (1 + values) * (mode.coef[columns] / scale @ vectors), np.exp(_GRID)[:, None]
+    return (np.log1p(values / t) - scores**2 / (values + t) / problem.prior.dispersion).sum(1)
