@@ -19,6 +19,7 @@ from pyglm.design.groups import Group, total_effects
 from pyglm.design.smooth_penalty import SmoothPenalty
 from pyglm.design.vector import AnyDesign
 from pyglm.design.working import WorkingDesign
+from pyglm.estimation.holding import padded
 from pyglm.estimation.laplace.mode import Prior
 from pyglm.estimation.laplace.problem import MarginalProblem, Specification
 from pyglm.estimation.likelihood import quiet
@@ -32,6 +33,8 @@ from pyglm.penalised.constrained import ActiveSetSearch
 from pyglm.penalised.proximal import working_places
 
 Solver = Callable[[AnyDesign, Family, Control, Totals, Specification], Solution]
+
+_STIFFEST = 1e7  # penalty, over the information: a smooth is then straight to about five digits
 
 
 def within_bounds(solver: Solver, bounds: Bounds | None) -> Solver:
@@ -59,7 +62,11 @@ class _MarginalSearch(ActiveSetSearch):
         spec = self.spec._replace(smooths=[_restricted(own, free) for own in self.spec.smooths])
         found = self.solver(design, self.family, self.control, totals, spec)
         pairs = zip(self.spec.smooths, self._smooths_at(found), strict=True)
-        smooths = [at if self.bounds.finite[own.columns].any() else own for own, at in pairs]
+        whole = padded(found, free)
+        smooths = [
+            _capped(at, whole) if self.bounds.finite[own.columns].any() and np.isnan(own.sp).any() else own
+            for own, at in pairs
+        ]
         self.spec = self.spec._replace(smooths=smooths)
         return found
 
@@ -68,7 +75,8 @@ class _MarginalSearch(ActiveSetSearch):
         smooths = self.spec.smooths
         ends = np.cumsum([len(own.sp) for own in smooths], dtype=int)
         values = np.split(found.marginal.sp, ends) if found.marginal else []
-        return [own._replace(sp=sp) for own, sp in zip(smooths, values, strict=False)]
+        pairs = zip(smooths, values, strict=False)
+        return [own._replace(sp=np.where(np.isnan(own.sp), sp, own.sp)) for own, sp in pairs]
 
     def improved(self, found: Solution) -> FeasiblePoint:
         """One proximal Newton step, with the effects and all other parameters as they are."""
@@ -112,6 +120,15 @@ class _MarginalSearch(ActiveSetSearch):
 
 def _root(smooth: SmoothPenalty, sp: Array) -> Array:
     return np.sqrt(sp @ smooth.weights)[:, None] * smooth.root
+
+
+def _capped(smooth: SmoothPenalty, found: Solution) -> SmoothPenalty:
+    """The sp of a straight line may be 1e20, and the penalty's rounding then hides the score."""
+    if not found.marginal or found.marginal.information is None:
+        return smooth
+    information = found.marginal.information.diagonal()[smooth.columns].sum()
+    most = _STIFFEST * information / np.trace(smooth.matrix(np.ones(1)))
+    return smooth._replace(sp=np.minimum(smooth.sp, most))
 
 
 def _penalised(working: WorkingDesign, smooths: list[SmoothPenalty]) -> WorkingDesign:
