@@ -64,7 +64,9 @@ class _MarginalSearch(ActiveSetSearch):
         pairs = zip(self.spec.smooths, self._smooths_at(found), strict=True)
         whole = padded(found, free)
         smooths = [
-            _capped(at, whole) if self.bounds.finite[own.columns].any() and np.isnan(own.sp).any() else own
+            _capped(at, whole)
+            if self.bounds.finite[own.columns].any() and np.isnan(own.sp).any()
+            else own
             for own, at in pairs
         ]
         self.spec = self.spec._replace(smooths=smooths)

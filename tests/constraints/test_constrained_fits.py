@@ -69,6 +69,13 @@ def test_inference_is_conditional_on_the_active_set(fit, reduced, result):
     assert_allclose(result(fit), result(reduced), rtol=1e-6, atol=1e-12)
 
 
+def test_terms_have_wald_tests_of_their_free_coefficients(fit, reduced):
+    steps = reduced.wald_test(np.eye(4)[2:])
+    for table in (fit.anova(), fit.anova(type=2), fit.drop1()):
+        assert table["df"].dropna().tolist() == [0, 1, 2] and np.isnan(table.loc["x", "p_value"])
+        assert_allclose(table.loc["increasing(g)", "statistic"], steps.statistic)
+
+
 def test_effects_of_a_monotone_factor(fit):
     steps = fit.coef.filter(like="increasing").to_numpy()
     means = fit.emmeans("g", type="link")["estimate"]
@@ -200,8 +207,8 @@ def test_bad_requests(data, terms, options, message):
 @pytest.mark.parametrize(
     "request_",
     [
-        lambda fit: fit.anova(),
-        lambda fit: fit.drop1(),
+        lambda fit: fit.anova(test="LRT"),
+        lambda fit: fit.drop1(test="Rao"),
         lambda fit: fit.add1("h"),
         lambda fit: fit.confint(method="profile"),
         lambda fit: pyglm.step(fit),
