@@ -154,16 +154,16 @@ RULES = (
     ),
     Rule(
         lambda call: call.constrained,
-        "{advice} would refit the model without its constraints. Use wald_test() and Wald "
-        "intervals, bootstrap(), or compare() on fits from update().",
+        "{advice} would refit the model without its constraints. Use Wald's tests and "
+        "intervals, as in drop1(test='Wald'); bootstrap(); or compare() on fits from update().",
         {"submodels": "This table", "profile": "A profile"}
         | {name: f"{name}()" for name in ("step", "nominal_test")},
     ),
     Rule(
         lambda call: call.has_inequalities,
         "anova() would be invalid under inequality constraints, where a likelihood ratio is not "
-        "chi-squared. Use wald_test(), bootstrap(), or compare() on fits from update().",
-        _each("anova"),
+        "chi-squared. Use the larger fit's drop1() or wald_test(), or compare().",
+        {"anova of several fits": ""},
     ),
     Rule(
         lambda call: call.method == "firth" and not call.has_likelihood,

@@ -64,6 +64,8 @@ def anova(
         return fits[0].anova(type, test, vcov=vcov, dispersion=dispersion)
     if type != 1:
         raise GLMError(f"type={type!r} is for the terms of one fit, not for several fits.")
+    for fit in fits:
+        check_offered(fit.call, "anova of several fits")
     if any(fit.call.mixed for fit in fits):
         if test not in (None, "LRT", "Chisq") or vcov is not None or dispersion is not None:
             raise GLMError("Fits with random effects are compared by test='LRT' alone.")

@@ -69,7 +69,7 @@ class MixedRefits(Nested):
 
 def denominator_df(fit: Results, small: Array, large: Array) -> float:
     """Satterthwaite's, for the F test of some columns after others (Fai and Cornelius 1996)."""
-    within, kept = fit.layout.within, ~fit.undefined
+    within, kept = fit.layout.within, ~fit.unestimated
     tested, ignored = within(large) & ~within(small) & kept, ~within(large) & kept
     if not tested.any():
         return nan

@@ -31,12 +31,8 @@ class Nested:
     """Submodels of a fit, or of a larger model on the same rows, by their ascending columns."""
 
     def __init__(self, fit: Results, model: AnyModel | None, training: Training | None) -> None:
-        larger = (
-            fit.call
-            if model is None
-            else replace(fit.call, formula=getattr(model, "formula", None))
-        )
-        check_offered(larger, "submodels")
+        if model is not None:  # which may have constraints of its own
+            check_offered(replace(fit.call, formula=getattr(model, "formula", None)), "submodels")
         self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
         self.layout = fit.layout if model is None else CoefficientLayout.of(fit.call, model)
         self.training, self.own = training or fit.training, training is None
@@ -83,6 +79,7 @@ class Nested:
 
     def measures(self, models: Sequence[Array]) -> list[Measure]:
         """The deviance and rank of each model. One that is named twice is fitted once."""
+        check_offered(self.fit.call, "submodels")
         distinct = {columns.tobytes(): columns for columns in models}
         found = dict(zip(distinct, self._measure_all(list(distinct.values())), strict=True))
         return [found[columns.tobytes()] for columns in models]
@@ -133,7 +130,7 @@ class Nested:
 
 def _wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
     """Wald's statistic and its degrees of freedom, for two masks of a solution's coefficients."""
-    outside = [~model & ~solution.aliased for model in (small, large)]
+    outside = [~model & ~solution.aliased & ~solution.held for model in (small, large)]
     df = int(outside[0].sum() - outside[1].sum())
     infinite = solution.infinite is not None and solution.infinite[outside[0]].any()
     if infinite or solution.covariance is None:

@@ -47,7 +47,7 @@ def prepared(
             raise GLMError(f"dispersion={dispersion!r} must be a positive number.")
         fit = copy(fit)
         fit.given_dispersion = dispersion
-    fit = using(fit, vcov)
+    fit, test = using(fit, vcov), test or ("Wald" if fit.call.has_inequalities else None)
     if fit.call.mixed:
         return _prepared_mixed(fit, test or ("LRT" if vcov is None else "Wald"), dispersion)
     if test is None:
@@ -131,9 +131,11 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str, scales: bool = Fal
 
 
 def _measures_if_any(nested: Nested, models: Sequence[Array]) -> list[Measure]:
-    """NaN for a GEE, a mixed model, or one without valid means: Wald's test needs no refit."""
-    if nested.fit.call.correlation is not None or nested.fit.call.mixed:
-        return [Measure(nan, int((~nested.fit.solution.aliased[m]).sum())) for m in models]
+    """NaN for a GEE, a mixed or constrained fit, or no valid means: Wald's test needs no refit."""
+    call, solution = nested.fit.call, nested.fit.solution
+    if call.correlation is not None or call.mixed or call.constrained:
+        counted, within = ~(solution.aliased | solution.held), nested.layout.within
+        return [Measure(nan, int(counted[within(m)].sum())) for m in models]
     try:
         return nested.measures(models)
     except GLMError:

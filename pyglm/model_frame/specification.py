@@ -55,6 +55,7 @@ def optimum_of(
     family = solution.family if solution.family.parameter == inf else call.family
     design, control = layout.design(training.design), replace(call.control, trace=False)
     spec = specification(call, layout, training)
-    return Optimum(
-        MarginalProblem(design, family, control, solution.totals, spec), solution.marginal
-    )
+    # Its covariance spans only the free coefficients, so the others stay at their bounds.
+    origin = solution if solution.held.any() else None
+    problem = MarginalProblem(design, family, control, solution.totals, spec, origin)
+    return Optimum(problem, solution.marginal)

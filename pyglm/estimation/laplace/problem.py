@@ -191,7 +191,8 @@ class MarginalProblem:
         """Its Hessian is the true one if standard errors need that, or a variance is near zero."""
         tolerance, most = self.control.tolerance, self.control.max_iter or MOST_STEPS
         wanted, history = not (self.spec.reml or self.family.linear), self.history
-        at, most = at or criterion.first(1.0), most + len(history)
+        accuracy = 1.0 if len(criterion.parameters.first) else tolerance  # else no step refines it
+        at, most = at or criterion.first(accuracy), most + len(history)
         if at.value == inf:
             raise GLMError(
                 f"No effects were found that give every row a valid mean under {self.family!r}. "
