@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyglm.arguments import check_count
 from pyglm.arrays import Array, to_host
 from pyglm.call import Call
 from pyglm.capacity import lacks_memory
@@ -50,15 +49,15 @@ class Observed:
 
     @property
     def exposure(self) -> Array:
-        """As given, or else exp(offset) under the log link, or else 1."""
-        values = self.block.values
-        if "exposure" in values:
-            return to_host(values["exposure"])
-        if "offset" in values and self.family.link.exponent == 0:
-            return np.exp(to_host(values["offset"]))
-        return np.ones(self.y.shape[1])
+        return exposure_of(self.family, self.block)
 
     @property
+    def rate(self) -> Array:
+        """The mean for a unit of exposure; 0 where there is none."""
+        exposure = self.exposure
+        return np.divide(self.mean[0], exposure, np.zeros(len(exposure)), where=exposure > 0)
+
+    @cached_property
     def mean(self) -> Array:
         if isinstance(self.family, VectorFamily):
             return self.family.mean(self.eta)
@@ -94,6 +93,16 @@ class Observed:
         exact = np.isfinite(eta) & (mu >= 0) & (mu <= 1)
         limit = np.where(mu > 0.5, np.inf, -np.inf)
         return np.where(exact, tails.log_mu - tails.log_complement, limit)
+
+
+def exposure_of(family: Family, block: Block) -> Array:
+    """As given, or else exp(offset) under the log link, or else 1."""
+    values = block.values
+    if "exposure" in values:
+        return to_host(values["exposure"])
+    if "offset" in values and family.link.exponent == 0:
+        return np.exp(to_host(values["offset"]))
+    return np.ones(len(block.y))
 
 
 def observer(fit: Results, design: Design) -> Callable[[Block], Observed]:
@@ -140,11 +149,15 @@ def gather(
             f"The predictions of all {rows.n:,} rows must be sorted, {shortfall}. Pass a sample "
             "of the rows as newdata=."
         )
-    table = rows.column(lambda b: np.column_stack([to_host(b.weights), *read(observe(b))]))
-    used = table[:, 0] > 0
-    if not used.any():
+
+    def used_rows(block: Block) -> Array:
+        table = np.array([to_host(block.weights), *read(observe(block))], float)
+        return table if block.zero_weight is None else table[:, table[0] > 0]
+
+    table = np.concatenate(list(rows.map(used_rows)), axis=1)
+    if not table.size:
         raise GLMError("No rows are left: each has a weight of zero.")
-    return table.T if used.all() else table[used].T
+    return table
 
 
 def tied_runs(score: Array) -> tuple[Array, Array]:
@@ -152,14 +165,16 @@ def tied_runs(score: Array) -> tuple[Array, Array]:
     order = np.argsort(score)
     score = score[order]
     size = np.where(np.isfinite(score), abs(score), 0.0)
-    rises = score[1:] > score[:-1] + _TIE * (size[:-1] + np.median(size))
+    typical = np.median(size[:: len(size) // 10_000 + 1])
+    rises = score[1:] > score[:-1] + _TIE * (size[:-1] + typical)
     return order, np.flatnonzero(np.append(True, rises))
 
 
 def totals_by_score(score: Array, *amounts: Array) -> list[Array]:
     """The sum of each amount at each distinct score, from the lowest score up."""
     order, starts = tied_runs(score)
-    return [np.add.reduceat(amount[order], starts) for amount in amounts]
+    ordered = [amount.take(order) for amount in amounts]
+    return ordered if len(starts) == len(order) else [np.add.reduceat(x, starts) for x in ordered]
 
 
 class Roc(NamedTuple):
@@ -184,6 +199,45 @@ class Roc(NamedTuple):
     def ks(self) -> float:
         """The largest distance between the distribution functions of the two groups' scores."""
         return float(abs(self.true - self.false).max())
+
+
+class Lorenz(NamedTuple):
+    """The totals at each predicted rate, from the lowest up, and the area of a perfect ranking."""
+
+    exposure: Array
+    actual: Array
+    expected: Array
+    perfect: float
+
+    @classmethod
+    def of(cls, fit: Results, sample: Sample) -> "Lorenz":
+        columns = gather(fit, sample, 3, lambda rows: [rows.exposure, rows.y[0], rows.mean[0]])
+        weights, exposure, y, mu = columns if columns[1].all() else columns[:, columns[1] > 0]
+        if not len(mu) or np.isnan(mu).any():
+            return cls(unknown := np.array([nan]), unknown, unknown, nan)
+        size, amount, some = weights * exposure, weights * y, np.flatnonzero(y)
+        # The zeros, which are most of an insurer's rows, tie without being sorted.
+        rates = np.append(y[some] / exposure[some], 0)
+        best = totals_by_score(
+            rates, np.append(size[some], size @ (y == 0)), np.append(amount[some], 0)
+        )
+        size, amount, expected = totals_by_score(mu / exposure, size, amount, weights * mu)
+        return cls(size, amount, expected, _area(*best))
+
+    @property
+    def gini(self) -> float:
+        """Twice the area between the diagonal and the curve of the shares of the totals."""
+        return _area(self.exposure, self.actual) / (float(self.actual.sum()) or nan)
+
+    @property
+    def normalised_gini(self) -> float:
+        """Cov(rate, rank of predicted rate) / Cov(rate, rank of rate)."""
+        return _area(self.exposure, self.actual) / (self.perfect or nan)
+
+
+def _area(exposure: Array, actual: Array) -> float:
+    below = np.cumsum(exposure)
+    return float(actual @ (2 * below - exposure - below[-1]) / below[-1])
 
 
 def roc_curves(fit: Results, sample: Sample) -> Iterator[Roc]:
@@ -241,7 +295,12 @@ def metrics(
             f"exposure= is for counts and amounts. A {family.name} fit is ranked by its "
             "probabilities, so leave it out."
         )
-    sample = scored_sample(fit, newdata, exposure, offset, weights, y, unseen)
+    return sample_metrics(fit, scored_sample(fit, newdata, exposure, offset, weights, y, unseen))
+
+
+def sample_metrics(fit: Results, sample: Sample, lorenz: Lorenz | None = None) -> pd.Series:
+    """`metrics`, perhaps with the sample's Lorenz curve at hand."""
+    family = fit.family
     losses = sample.design.rows.reduce(partial(_losses, observer(fit, sample.design)))
     total, deviance, squares, brier, correct = losses
     if not total > 0:
@@ -259,7 +318,7 @@ def metrics(
         found["brier"] = brier / total
         found["calibration_slope"] = _calibration_slope(log_odds, events, wt, fit.call.control)
     else:
-        found["gini"] = _gini(*gather(fit, sample, 3, lambda r: [r.y[0], r.mean[0], r.exposure]))
+        found["gini"] = (lorenz or Lorenz.of(fit, sample)).normalised_gini
     return pd.Series(found, dtype=float)
 
 
@@ -272,25 +331,7 @@ def _losses(observe: Callable[[Block], Observed], block: Block) -> Array:
     brier = (squares + y * (1 - y)).sum(0)
     correct = y[mu.argmax(0), np.arange(len(weights))] if len(y) > 1 else 0 * weights
     table = np.array([np.ones(len(weights)), rows.deviance, squares.mean(0), brier, correct])
-    return np.where(weights > 0, table, 0.0) @ weights
-
-
-def _gini(weights: Array, y: Array, mu: Array, exposure: Array) -> float:
-    """The normalised Gini index: Cov(rate, rank of predicted rate) / Cov(rate, rank of rate).
-
-    Each covariance is in proportion to the area between a concentration curve and the diagonal.
-    """
-    used = exposure > 0
-    weights, y, mu, exposure = (column[used] for column in (weights, y, mu, exposure))
-    if not used.any() or np.isnan(mu).any():
-        return nan
-
-    def covariance(rate: Array) -> float:
-        size, amount = totals_by_score(rate, weights * exposure, weights * y)
-        below = np.cumsum(size)
-        return float(amount @ (2 * below - size - below[-1]))
-
-    return covariance(mu / exposure) / (covariance(y / exposure) or nan)
+    return (table if block.zero_weight is None else np.where(weights > 0, table, 0.0)) @ weights
 
 
 def _calibration_slope(log_odds: Array, y: Array, weights: Array, control: Control) -> float:
@@ -310,77 +351,3 @@ def _calibration_slope(log_odds: Array, y: Array, weights: Array, control: Contr
     if solution.infinite is not None and solution.infinite[1]:
         return float(solution.infinite[1] * np.inf)
     return nan if solution.aliased[1] else float(solution.coef[1])
-
-
-def hosmer_lemeshow(
-    fit: Results,
-    groups: int = 10,
-    *,
-    newdata: object = None,
-    offset: Given | None = None,
-    weights: Given | None = None,
-    y: Given | None = None,
-    unseen: str = "error",
-) -> pd.Series:
-    """Hosmer and Lemeshow's (1980) test of a binomial fit: `statistic`, `df` and `p_value`.
-
-    As in `ResourceSelection::hoslem.test`, it is Pearson's chi-squared of the events and the
-    non-events in groups cut at quantiles of the fitted probability. Each trial counts as a row.
-
-    Args:
-        groups: How many groups to cut. Ties can leave fewer, and `df` is their number less 2.
-        newdata: A holdout, with the options of `metrics`. Nothing was estimated from it, so `df`
-            is the number of groups.
-
-    >>> float(glm("Purchased ~ Age", ads, binomial()).hosmer_lemeshow(5)["df"])
-    3.0
-    """
-    from scipy.special import chdtrc, expit
-
-    if fit.layout.several or not fit.family.takes_labels:
-        raise GLMError(
-            f"hosmer_lemeshow() needs a binomial fit, not {fit.family.name}. Compare actual with "
-            "expected by lift(), or fit one class against the others."
-        )
-    if newdata is None and not fit.call.has_likelihood:
-        raise GLMError(
-            "hosmer_lemeshow() needs independent rows, which a survey or GEE fit has not. Use "
-            "plot_calibration()."
-        )
-    check_count("groups", groups, 3)
-    sample = scored_sample(fit, newdata, None, offset, weights, y, unseen)
-    trials, events, log_odds = gather(fit, sample, 2, lambda rows: [rows.y[0], rows.log_odds])
-    if (wrong := abs(trials - np.rint(trials)) > 1e-8 * trials).any():
-        raise GLMError(
-            f"hosmer_lemeshow() counts trials, but a row has the weight {trials[wrong][0]:g}. "
-            "With such weights, use plot_calibration() or metrics()."
-        )
-    trials = np.rint(trials)
-    shares = np.array([events, 1 - events, expit(log_odds), expit(-log_odds)])
-    counts, *cells = totals_by_score(log_odds, trials, *(shares * trials))
-    group = _quantile_groups(counts, groups)
-    observed, expected = np.reshape([np.bincount(group, cell) for cell in cells], (2, -1))
-    df = group[-1] + 1 - 2 * (newdata is None)
-    if df < 1:
-        raise GLMError(
-            f"The fitted probabilities fall into {group[-1] + 1} group(s), and the test needs 3. "
-            "Compare the model with a larger one by anova()."
-        )
-    with np.errstate(divide="ignore", invalid="ignore"):  # under separation, 0 may be expected
-        statistic = np.where(observed == expected, 0.0, (observed - expected) ** 2 / expected).sum()
-    return pd.Series({"statistic": statistic, "df": df, "p_value": chdtrc(df, statistic)})
-
-
-def _quantile_groups(counts: Array, groups: int) -> Array:
-    """The group, from 0, of each of some ascending values that occur so many times.
-
-    The cuts are the distinct quantiles of R's default type, 7 in Hyndman and Fan (1996). Groups
-    are closed on the right, and the first on the left too. Only the values' ranks matter.
-    """
-    reached = np.cumsum(counts)
-    groups = min(groups, 2 * int(reached[-1]))  # any more would cut nowhere new
-    place = (reached[-1] - 1) * np.arange(groups + 1) / groups
-    low, high = (np.searchsorted(reached, f(place), "right") for f in (np.floor, np.ceil))
-    cuts = np.unique((low + high) / 2)
-    group = np.searchsorted(cuts[1:], np.arange(len(counts)))
-    return np.unique(group, return_inverse=True)[1]

@@ -50,7 +50,7 @@ def sample_of(
 
 def _encoded(fit: Results, newdata: object, offset: Given | None, unseen: str) -> Training:
     model = fit.model
-    frame = _table(newdata, fit) if isinstance(model, Model) or model.named else None
+    frame = table_of(newdata, fit) if isinstance(model, Model) or model.named else None
     data = frame if isinstance(model, Model) else newdata
     design, rows, index = model.encode(data, offset, unseen, fit.call.control.threads)
     if design.rows.n == 0:
@@ -66,7 +66,7 @@ def _warn_of_omitted(count: int, cause: str) -> None:
         warn(f"{count:,} row(s) of newdata have {cause}, and are left out of this result.")
 
 
-def _table(data: object, fit: Results) -> Frame:
+def table_of(data: object, fit: Results) -> Frame:
     table = large_table(data, fit.call.control)
     if table is None:
         return Frame(data)

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy.stats import norm
 
 from pyglm import GLMError, binomial, glm, glm_fit, load, poisson
-from pyglm.effects import actual_expected
+from pyglm.effects import bands
 
 
 @pytest.fixture
@@ -93,7 +95,7 @@ def test_a_matrix_fit(rows):
 
 
 def test_edges_from_a_sample_still_count_every_row(fit, rows, monkeypatch):
-    monkeypatch.setattr(actual_expected, "_SORTED_ROWS", 200)
+    monkeypatch.setattr(bands, "_SORTED_ROWS", 200)
     table = fit.lift(bins=4)
     assert_allclose(table[["rows", "actual"]].sum(), [len(rows), rows["count"].sum()])
     assert table.expected_rate.is_monotonic_increasing
@@ -108,3 +110,79 @@ def test_bad_input(fit, rows):
         fit.lift(rows.drop(columns="count"))
     with pytest.raises(GLMError, match="pass weights="):
         glm("count ~ x", rows, poisson(), weights=rows.k).lift(rows)
+
+
+def test_own_edges(fit, rows):
+    table = fit.actual_expected("k", bins=[2, 3])
+    assert table.rows.to_dict() == {
+        "(-Inf,2)": (rows.k == 1).sum(),
+        "[2,3]": rows.k.isin([2, 3]).sum(),
+        "(3,Inf)": (rows.k == 4).sum(),
+    }
+    for edges in ([-np.inf, 1, 2.5, np.inf], np.linspace(-3, 7, 80)):
+        expected = rows.groupby(pd.cut(rows.x, edges), observed=True)["count"].sum()
+        assert_allclose(fit.actual_expected("x", bins=edges).actual, expected)
+    assert fit.lift(bins=[1]).rows["(1,Inf)"] == (fit.fitted / rows.t > 1).sum()
+    for by, bins in [("x", [2, 1]), ("x", [1, np.nan]), ("x", ["a"]), ("g", [1]), ("x", {"z": 3})]:
+        with pytest.raises(GLMError, match="bins="):
+            fit.actual_expected(by, bins=bins)
+
+
+def test_two_way_tables(fit, rows):
+    table = fit.actual_expected(["h", "x"], bins={"x": [-np.inf, 2, np.inf]})
+    groups = rows.assign(mu=fit.fitted).groupby(["h", rows.x > 2])
+    assert_allclose(table[["exposure", "actual", "expected"]], groups[["t", "count", "mu"]].sum())
+    assert table.ratio.unstack().shape == (2, 2) and table.index.names == ["h", "x"]
+    assert_allclose(fit.actual_expected(list(rows.g)), fit.actual_expected("g"))
+
+
+def test_double_lift(fit, rows):
+    other = glm("count ~ z + d", rows, poisson(), offset="log(t)")
+    table = fit.double_lift(other, bins=4)
+    ordered = rows.assign(mu=other.fitted).iloc[np.argsort((fit.fitted / other.fitted).to_numpy())]
+    expected = ordered.groupby(np.repeat(table.index, table.rows))[["count", "mu"]].sum()
+    assert_allclose(table[["actual", "other"]], expected)
+    assert_allclose(table.exposure, rows.t.sum() / 4, atol=rows.t.max())
+    assert_frame_equal(fit.double_lift(other, rows, bins=4), table)
+    assert_frame_equal(fit.double_lift("now", rows.assign(now=other.fitted), bins=4), table)
+    with pytest.warns(match="10 row.s. have no prediction from the other"):
+        some = fit.double_lift(other, rows.assign(z=rows.z.mask(rows.index < 10)))
+    assert_frame_equal(some, fit.double_lift(other, rows[10:]))
+    with pytest.raises(GLMError, match="pass newdata"):
+        fit.double_lift(other.update(data=rows[1:]))
+    with pytest.raises(GLMError, match="negative"):
+        fit.double_lift("x")
+
+
+def test_lorenz_curve(rows):
+    fit = glm("count ~ g + k", rows, poisson(), offset="log(t)", weights="1 + d")
+    rate, size = (fit.fitted / rows.t).round(12).to_numpy(), (rows.t * (1 + rows.d)).to_numpy()
+    amount = (rows["count"] * (1 + rows.d)).to_numpy()
+    # Gini's index is the mean difference over all pairs of rows.
+    gini = amount @ np.sign(rate[:, None] - rate) @ size / amount.sum() / size.sum()
+    table = fit.lorenz(points=20_000)
+    assert_allclose(table.attrs["gini"], gini)
+    assert_allclose(1 - 2 * np.trapezoid(table.actual, table.exposure), gini, 1e-6)
+    lower = rate <= np.median(rate)
+    at = np.interp(size[lower].sum() / size.sum(), table.exposure, table.actual)
+    assert_allclose(at, amount[lower].sum() / amount.sum(), 1e-4)
+    own = amount / size
+    perfect = amount @ np.sign(own[:, None] - own) @ size / amount.sum() / size.sum()
+    assert_allclose(fit.metrics()["gini"], gini / perfect)
+
+
+def test_plots_show_exposure_and_error_bars(fit, rows):
+    table = fit.actual_expected(["g", "h"])
+    (ax,) = fit.plot_actual_expected(["g", "h"], level=0.9).axes
+    bars, exposure = ax.collections
+    half = norm.ppf(0.95) * np.sqrt(table.expected) / table.exposure
+    assert_allclose(np.array(bars.get_segments())[:, 1, 1], table.actual_rate + half)
+    heights = np.unique(exposure.get_paths()[0].vertices[:, 1])[1:]
+    assert_allclose(heights / heights.max(), np.sort(table.exposure) / table.exposure.max())
+    assert ax.get_xticklabels()[1].get_text() == "a, v"
+    line = fit.plot_double_lift("t").axes[0].lines[2]
+    assert_allclose(line.get_ydata(), 1)
+    assert_allclose(
+        fit.plot_lorenz(points=9).axes[0].lines[0].get_ydata(), fit.lorenz(points=9).actual
+    )
+    pyplot.close("all")
