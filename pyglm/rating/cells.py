@@ -1,0 +1,277 @@
+"""The cells of a table for one data column: its levels, its bands, or a grid along a curve."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress, pairwise
+from math import inf, nan
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.data.complete import missing
+from pyglm.data.convert import as_variable
+from pyglm.data.frame import Frame
+from pyglm.data.variables import Factor, Level, Variable, label, numbers, take
+from pyglm.effects.bands import Spell, band_numbers, date_name, interval, number_name
+from pyglm.effects.groups import MISSING
+from pyglm.effects.sample import Sample
+from pyglm.effects.slices import ColumnSubset
+from pyglm.errors import GLMError
+from pyglm.formula.operators import as_factor
+from pyglm.formula.unseen import base_position
+from pyglm.rating.expressions import Subexpression, finite_numbers
+from pyglm.rating.steps import steps
+
+OTHER = "(other)"
+MOST_VALUES = 200  # of a number whose values are all listed
+_SAMPLED = 20_000
+_CLOSED = np.array(["neither", "right", "left", "both"])
+
+
+class Cells(NamedTuple):
+    """The last cell is for a missing value; and of labels, perhaps the one before for a new one."""
+
+    values: Any  # a variable, with a value from each cell
+    labels: list[str]
+    low: Array
+    high: Array
+    closed: Array
+    cuts: Array | None  # between the cells of a number
+    base: int = 0
+    curve: bool = False  # whether the cells are points of a grid
+
+    def read(self, frame: Frame, name: str) -> Variable:
+        """The column; as labels, with dates as dates and long integers exact."""
+        return frame.variable(name) if self.cuts is not None else _labels(frame, name)
+
+    def locate(self, values: Variable) -> Array:
+        """The cell of each value; on a grid, the nearest point."""
+        if self.cuts is not None:
+            return band_numbers(self.cuts, numbers(values, "a column"))
+        found, last = as_factor(values), len(self.labels) - 1
+        places = found.positions(self.values.levels)
+        return np.append(np.where(places < 0, last - 1, places), last)[found.codes]
+
+    def cases(self, values: Variable) -> Factor:
+        """A factor that is equal where the values are alike to the model, with no missing code."""
+        if self.cuts is not None and not self.curve:
+            return Factor(self.locate(values), tuple(self.labels))
+        codes = (
+            values.codes + np.intp(1) if isinstance(values, Factor) else pd.factorize(values)[0] + 1
+        )
+        return Factor(codes, cast(Any, range(codes.max(initial=0) + 1)))
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the data, with all that some models make of it."""
+
+    name: str
+    uses: list[Subexpression]
+    sample: Sample | None  # rows that have it
+    examples: ColumnSubset | None
+
+    @property
+    def type(self) -> str:
+        """One of "numbers", "dates" and "labels"."""
+        if self.examples is not None:
+            if isinstance(self.examples.variable(self.name), Factor):
+                return "labels"
+            return "dates" if self.examples.whole.holds_dates(self.name) else "numbers"
+        if saved := self.uses[0].model.column_types.get(self.name):
+            return saved.kind
+        named = (isinstance(x, str) for use in self.uses for x in use.constants())
+        return "labels" if any(named) or any(use.labels_column for use in self.uses) else "numbers"
+
+    @property
+    def original(self) -> Any:
+        """One value, of the type that the user's own functions need a date in."""
+        if self.type != "dates" or self.examples is None:
+            return np.zeros(1, "M8[s]" if self.type == "dates" else float)
+        return Frame({"": self.examples.whole.column(self.name)[:1]}).series("").array
+
+    def rows(self, values: Variable) -> ColumnSubset:
+        return ColumnSubset(Frame({self.name: self.original}), {self.name: values}, len(values))
+
+    def distinct(self, most: float = MOST_VALUES) -> Array:
+        """A number's values in order; or if they are more than `most`, those of a sample."""
+        if self.examples is None:
+            return np.empty(0)
+        x = numbers(self.examples.variable(self.name), self.name)
+        found = pd.unique(x[:: len(x) // _SAMPLED + 1])
+        found = np.append(found, [np.nanmin(x), np.nanmax(x)]) if len(found) > most + 1 else x
+        found = np.sort(pd.unique(found))
+        return found[np.isfinite(found)]
+
+    def cells(self, grid: Any = None) -> Cells:
+        given = None if grid is None else _checked(grid, self.name)
+        if self.has_levels:
+            found = self._levels(given)
+        elif given is not None:
+            found = self._points(np.unique(numbers(given, f"grid[{self.name!r}]")))
+        else:
+            found = self._bands_or_points()
+        return found._replace(base=self._base(found))
+
+    @property
+    def has_levels(self) -> bool:
+        return self.type == "labels" or all(use.labels_column for use in self.uses)
+
+    @property
+    def is_curve(self) -> bool:
+        found = (steps(use, self.rows, np.empty(0)) for use in self.uses)
+        return not self.has_levels and any(x is None for x in found)
+
+    def _levels(self, given: Variable | None) -> Cells:
+        levels = self._known_levels() if given is None else _used(as_factor(given))
+        names, other = list(map(label, levels)), OTHER
+        while other in names:
+            other = f"({other})"
+        ends = np.array([nan if isinstance(x, str | bool) else x for x in levels] + [nan], float)
+        if given is None and levels != (False, True) and all(use.built_in for use in self.uses):
+            with suppress(GLMError):  # as in as.numeric(x), which takes no such label
+                for use in self.uses:
+                    use.evaluate(self.rows(self._factor((*levels, other))))
+                levels, names, ends = (*levels, other), [*names, other], np.append(ends, nan)
+        closed = np.where(np.isnan(ends), "", "both")
+        return Cells(self._factor(levels), [*names, MISSING], ends, ends, closed, None)
+
+    def _factor(self, levels: tuple[Level, ...]) -> Factor:
+        """Each level, and a missing value."""
+        text = self.examples and getattr(self.examples.variable(self.name), "text", False)
+        return Factor(np.append(np.arange(len(levels)), -1), levels, text=bool(text))
+
+    def _known_levels(self) -> tuple[Level, ...]:
+        """Those of the fits' factors and of the rows, and any that a formula names."""
+        fitted = [x for use in self.uses for x in use.column_levels()]
+        others = [use for use in self.uses if not use.labels_column]
+        if self.sample is None and not all(use.built_in for use in others):
+            raise self._no_rows("goes through a function of your own", "levels")
+        parts = self.sample.map(partial(_used_in, self.name), [self.name]) if self.sample else ()
+        seen = [x for part in parts for x in part]
+        found = seen + fitted if others else fitted + seen  # x > "b" needs the data's order
+        for use in others:
+            named = tuple(dict.fromkeys([*use.constants(), OTHER]))
+            with suppress(GLMError):
+                codes = as_factor(use.evaluate(self.rows(self._factor(named)))).codes
+                found += compress(named, codes != codes[-2])
+        levels = tuple({label(x): x for x in found}.values())
+        return (False, True) if all(isinstance(x, bool) for x in levels) else levels
+
+    def _no_rows(self, how: str, what: str) -> GLMError:
+        return GLMError(
+            f"{self.name!r} {how}, and a saved model holds no rows to tell its {what}. Pass "
+            f"newdata=, or grid={{{self.name!r}: [...]}}."
+        )
+
+    def _bands_or_points(self) -> Cells:
+        seen = self.distinct()
+        found = [steps(use, self.rows, seen) for use in self.uses]
+        jumps = np.unique(np.concatenate([np.empty(0), *(x for x in found if x is not None)]))
+        if all(x is not None for x in found):
+            return self._bands(jumps)
+        seen = (
+            seen if len(seen) else finite_numbers([x for u in self.uses for x in u.column_levels()])
+        )
+        if not len(seen):
+            raise self._no_rows("enters as a curve", "range")
+        if any(use.kind and x is None for use, x in zip(self.uses, found, strict=True)):
+            return self._points(np.union1d(seen, self.distinct(inf)))
+        inside = [_edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
+        return self._points(np.union1d(_default_grid(seen), inside))
+
+    def _points(self, grid: Array) -> Cells:
+        ends, names = np.append(grid, nan), [*map(self.spell, grid.tolist()), MISSING]
+        closed = np.where(np.isnan(ends), "", "both")
+        return Cells(ends, names, ends, ends, closed, grid[1:] / 2 + grid[:-1] / 2, curve=True)
+
+    def _bands(self, cuts: Array) -> Cells:
+        """Each cut is the greatest number in its band."""
+        edges = [(-inf, True), *map(_edge, cuts), (inf, False)]
+        bands = [(low, high, not out, within) for (low, out), (high, within) in pairwise(edges)]
+        values = np.append(cuts, [np.nextafter(cuts[-1], inf) if len(cuts) else 0.0, nan])
+        names = [self.spell(b[0]) if b[0] == b[1] else interval(*b, self.spell) for b in bands]
+        own = self.uses[0].evaluate(self.rows(values))
+        if len(self.uses) == 1 and isinstance(own, Factor):  # the user's labels, if it has some
+            theirs = [own.levels[i] if i >= 0 else 0 for i in own.codes[:-1]]
+            given = [x for x in theirs if isinstance(x, str) and x[:1] not in "(["]
+            if len(set(given)) == len(given):
+                names = [x if x in given else name for x, name in zip(theirs, names, strict=True)]
+        low, high, has_low, has_high = np.array(bands).T
+        closed = np.append(_CLOSED[(2 * has_low + has_high).astype(int)], "")
+        low, high = np.append(low, nan), np.append(high, nan)
+        return Cells(values, [*names, MISSING], low, high, closed, cuts)
+
+    @property
+    def spell(self) -> Spell:
+        return date_name if self.type == "dates" else number_name
+
+    def _base(self, cells: Cells) -> int:
+        """A factor's reference level, or else the middle of the cells that every model can take."""
+        rows, n = self.rows(cells.values), len(cells.labels)
+        valid, reference = np.ones(n, bool), None
+        for use in self.uses:
+            values = use.evaluate(rows)
+            if use.kind and use.whole.label in use.model.kinds:
+                values = as_factor(values).recoded(use.kind.levels)
+                if reference is None and not cells.curve:
+                    reference = values.codes == base_position(use.kind)
+            valid &= ~missing(values) | missing(values).all()
+        if reference is not None and (valid & reference).any():
+            return int((valid & reference).argmax())
+        middle = (n - 2) // 2 * cells.curve
+        if cells.curve and self.examples is not None:
+            x = numbers(self.examples.variable(self.name), self.name)
+            x = x[:: len(x) // _SAMPLED + 1]
+            middle = cells.locate(np.sort(x)[[np.isfinite(x).sum() // 2]])[0]
+        return int(np.where(valid, abs(np.arange(n) - middle), n).argmin())
+
+
+def _labels(frame: Frame, name: str) -> Variable:
+    return frame.labels(name) or frame.variable(name)
+
+
+def _used(factor: Factor) -> tuple[Level, ...]:
+    return factor.in_order(factor.used())
+
+
+def _used_in(name: str, sample: Sample) -> tuple[Level, ...]:
+    return _used(as_factor(take(_labels(sample.frame, name), sample.source.rows)))
+
+
+def _edge(cut: float) -> tuple[float, bool]:
+    """Of the two neighbouring floats at a step, the rounder; and whether it is the lower."""
+    low, high = float(cut), float(np.nextafter(cut, inf))
+    return (low, True) if len(repr(abs(low))) <= len(repr(abs(high))) else (high, False)
+
+
+def _checked(grid: Any, name: str) -> Variable:
+    if np.ndim(grid) == 1 and len(grid):
+        values = as_variable(pd.Series(grid), name)
+        if isinstance(values, Factor) or np.isfinite(values).all():
+            return values
+    raise GLMError(f"grid[{name!r}] must be a list of finite values, such as range(18, 100).")
+
+
+def _default_grid(seen: Array) -> Array:
+    """Every value if they are few; else round steps, and more near 0 for a skewed amount."""
+    low, high = seen[0], seen[-1]
+    if (seen == np.rint(seen)).all() and high - low < MOST_VALUES:
+        return np.arange(low, high + 1)
+    if len(seen) <= MOST_VALUES:
+        return seen
+    step = round_step(high - low, 100)
+    even = [float(f"{x:.14g}") for x in step * np.arange(low // step, high // step + 1)]
+    skewed = low >= 0 and np.median(seen) < 20 * step
+    ratios = np.geomspace(max(low, step / 1000), 10 * step, 50 * skewed)
+    dense = [float(f"{x:.2g}") for x in ratios]
+    return np.unique(np.clip([low, *even, *dense, high], low, high))
+
+
+def round_step(width: float, most: int) -> float:
+    """The least of 1, 2 and 5 times a power of ten, of which `most` cover the width."""
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(width / most))
+    return float(steps[np.searchsorted(steps, width / most * (1 - 1e-9))])

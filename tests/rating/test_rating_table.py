@@ -1,0 +1,243 @@
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from openpyxl.utils.escape import unescape
+from pandas.testing import assert_frame_equal
+
+import pyglm
+from pyglm import GLMError, SeparationWarning, gamma, glm, load, poisson, rating_table
+
+EXACT = [
+    "1",
+    "region + fuel + garage",
+    "0 + region + C(fuel, sum) + ordered(power)",
+    "relevel(region, 'south') * fuel * garage",
+    "region:fuel + region:garage",
+    "cut(age, c(17, 25, 40, 80)) * fuel + I(age >= 40)",
+    "cut(age, c(18, 30, 79), right = FALSE, include.lowest = TRUE, labels = c('young', 'old'))",
+    "cut(log(density), 4) + cut(density / 1000, c(0, 0.1, Inf))",
+    "cut(density, quantile(density), include.lowest = TRUE)",
+    "ns(age, 3) * fuel + poly(power, 2) + age:power",
+    "I(age < 25 & fuel == 'diesel') + ifelse(density > 200, 1, 0) + I(power == 7)",
+    "interaction(cut(age, c(17, 40, 80)), fuel) + I(region %in% c('north', 'east'))",
+    "factor(pmin(power, 7)) + factor(floor(age / 10)) + I(zone %% 2 == 0)",
+    "factor(power, labels = 'p') + as.numeric(factor(region))",
+    "addNA(cut(miles, c(0, 10, 30))) + lump(zone, 40)",
+    "ifelse(is.na(miles), 0, miles) + is.na(miles)",
+    "I(start >= '2021-03-01') + factor(start.dt.month)",
+    "region + offset(log(bonus)) + offset(ifelse(fuel == 'diesel', 0.1, 0) + log(power))",
+    "band(age) + fuel",
+]
+EXACT_EDGES = dict.fromkeys(["from", "to"], lambda x: float(x or "nan"))
+
+
+def band(x):
+    return pd.cut(x, [0, 33.5, 200], labels=["low", "high"])
+
+
+def multiplied(look_up, table, rows):
+    """By way of a file."""
+    text = dict.fromkeys(table.filter(like="level"), str)
+    table = pd.read_csv(io.StringIO(table.to_csv()), dtype=text, converters=EXACT_EDGES)
+    units = rows.eval(unit[4:]) if isinstance(unit := table.level[0], str) else 1
+    return look_up(table, rows, "relativity").prod(axis=1, skipna=False) * units
+
+
+@pytest.mark.parametrize("terms", EXACT)
+def test_multiplying_out_gives_predict(policies, look_up, terms):
+    fit = glm(f"claims ~ {terms}", policies, poisson(), offset="log(years)")
+    table = rating_table(fit)
+    assert_allclose(multiplied(look_up, table, policies), fit.predict(policies), rtol=1e-11)
+    assert_allclose(table.groupby("variable").exposure.sum(), policies.years.sum())
+
+
+@pytest.mark.parametrize("unseen", ["error", "base", "average"])
+def test_new_levels_missing_values_and_edges(policies, look_up, unseen):
+    terms = "region * cut(age, c(17, 25, 80)) + lump(zone, 40) + addNA(cut(miles, c(0, 10, 30)))"
+    fit = glm(f"claims ~ {terms} + I(fuel == 'diesel')", policies, poisson())
+    rng = np.random.default_rng(0)
+    values = {
+        "region": ["north", "west", "new", None],
+        "age": [5, 17, 17.001, 25, np.nextafter(25, 26), 80, 99, np.nan],
+        "zone": [100, 129, 7, np.nan],
+        "miles": [-1, 0, 10, 11, 31, np.nan],
+        "fuel": ["diesel", "electric"],
+    }
+    new = pd.DataFrame({name: rng.choice(np.array(x), 500) for name, x in values.items()})
+    expected = fit.predict(new, unseen="nan" if unseen == "error" else unseen)
+    assert_allclose(multiplied(look_up, rating_table(fit, unseen=unseen), new), expected, 1e-11)
+
+
+def test_layout(policies):
+    fit = glm("claims ~ cut(age, c(17, 25, 80)) + region + offset(log(years))", policies, poisson())
+    table = rating_table(fit)
+    assert list(table)[:6] == ["variable", "level", "from", "to", "exposure", "relativity"]
+    assert list(table.level) == [
+        "per years",
+        "(17,25]",
+        "(25,80]",
+        "east",
+        "north",
+        "south",
+        "west",
+    ]
+    assert table.loc[1, ["from", "to", "closed"]].tolist() == [17, 25, "right"]
+    assert_allclose(table.relativity, fit.relativities().relativity)
+    assert_allclose(table.exposure[3:], policies.groupby("region").years.sum())
+
+
+def test_curves_on_a_grid(policies, look_up):
+    fit = glm("claims ~ ns(log(density), 3) + age", policies, poisson())
+    grid = {"density": [10, 100.5, 5000], "age": range(10, 100, 5)}
+    table, new = (
+        rating_table(fit, grid),
+        pd.MultiIndex.from_product(grid.values(), names=grid).to_frame(),
+    )
+    assert len(table) == 1 + 3 + 18
+    assert_allclose(multiplied(look_up, table, new), fit.predict(new), 1e-11)
+    nearest = abs(policies.density.to_numpy()[:, None] - grid["density"]).argmin(1)
+    assert_allclose(table.exposure[1:4], np.bincount(nearest))
+    # The default grid spans the data, and is fine enough to interpolate on.
+    own = rating_table(fit := fit.update(". ~ . - age"))
+    between = np.interp(policies.density, own["from"][1:], np.log(own.relativity[1:]))
+    assert_allclose(own.relativity[0] * np.exp(between), fit.fitted, 0.02)
+
+
+def test_frequency_times_severity(policies, look_up):
+    frequency = glm(
+        "claims ~ cut(age, c(17, 40, 80)) + region", policies, poisson(), offset="log(years)"
+    )
+    severity = glm(
+        "I(cost / claims) ~ cut(age, c(18, 30, 40, 80), right = FALSE) + power + region * fuel",
+        policies.query("claims > 0"),
+        gamma("log"),
+        weights="claims",
+    )
+    table = rating_table([frequency, severity])
+    expected = frequency.predict(policies) * severity.predict(policies)
+    assert_allclose(multiplied(look_up, table, policies), expected, 1e-11)
+    assert list(table.query("variable == 'age'").level) == ["[18,30)", "[30,40)", "40", "(40,80)"]
+    assert_allclose(table.groupby("variable").exposure.sum(), policies.years.sum())
+    assert_frame_equal(rating_table([severity, frequency]), table)
+
+
+def test_a_level_without_claims(policies, look_up):
+    policies.loc[policies.region == "east", "claims"] = 0  # the reference level
+    policies.loc[(policies.region == "west") & (policies.fuel == "diesel"), "claims"] = 0
+    with pytest.warns(SeparationWarning):
+        frequency = glm("claims ~ region * fuel + age + garage", policies, poisson())
+    table = rating_table(frequency)
+    assert_allclose(multiplied(look_up, table, policies), frequency.fitted, 1e-11)
+    assert (table.relativity == 0).sum() == 3
+    severity = glm("cost ~ region", policies.query("claims > 0"), gamma("log"))
+    with pytest.raises(GLMError, match="no prediction for 'region:fuel' at 'east:diesel'"):
+        rating_table([frequency, severity])
+    expected = frequency.fitted * severity.predict(policies, unseen="base")
+    table = rating_table([frequency, severity], unseen="base")
+    assert_allclose(multiplied(look_up, table, policies), expected, 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("terms", "options", "unit"),
+    [
+        ("offset(log(bonus * years))", {}, "per years"),
+        ("offset(log(bonus))", {"offset": "log(pmin(years, 0.9))"}, "per pmin(years, 0.9)"),
+        ("offset(log(bonus))", {"weights": "years"}, ""),
+        ("offset(log(bonus) + log(density))", {"offset": "log(years)"}, "per years * density"),
+    ],
+)
+def test_fixed_relativities_are_not_exposure(policies, terms, options, unit):
+    table = rating_table(glm(f"claims ~ fuel + {terms}", policies, "quasipoisson", **options))
+    assert table.level[0] == unit
+    assert_allclose(table.query("variable == 'bonus'").relativity, [0.5, 0.75, 1])
+    assert_allclose(table.exposure[0], policies.years.clip(0, 0.9 if "pmin" in unit else 1).sum())
+
+
+def test_other_rows_and_exposures(policies):
+    fit = glm("claims ~ region + offset(log(bonus))", policies, poisson())
+    assert rating_table(fit).level[0] == "per bonus"
+    new = policies.query("region != 'east'").drop(columns="claims")
+    table = rating_table(fit, newdata=new, exposure="years").set_index("level")
+    assert_allclose(
+        table.exposure[["east", "west"]], [0, new.query("region == 'west'").years.sum()]
+    )
+    assert table.relativity["0.75"] == 0.75
+    array = glm("claims ~ region", policies, poisson(), offset=np.log(policies.years))
+    assert_allclose(rating_table(array).exposure[0], policies.years.sum())
+
+
+def test_a_saved_model(policies, look_up, tmp_path):
+    terms = (
+        "cut(log(density), 3) + garage + lump(zone, 40) + I(region == 'west') + ns(age, 2) + fuel"
+    )
+    fit = glm(f"claims ~ {terms}", policies, poisson(), offset="log(years)")
+    fit.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    with pytest.raises(GLMError, match="'age' enters as a curve"):
+        rating_table(loaded)
+    table = rating_table(loaded, {"age": range(18, 80)})
+    assert table.exposure.isna().all()
+    assert_allclose(multiplied(look_up, table, policies), fit.fitted, 1e-11)
+    assert_frame_equal(rating_table(loaded, newdata=policies), rating_table(fit))
+
+
+def test_rows_in_files(policies, tmp_path):
+    for i in range(3):
+        policies[500 * i : 500 * (i + 1)].to_parquet(tmp_path / f"{i}.parquet")
+    formula = "claims ~ cut(age, c(17, 40, 80)) * fuel + age + factor(power) + offset(log(years))"
+    tables = (rating_table(glm(formula, rows, poisson())) for rows in (tmp_path, policies))
+    assert_frame_equal(*tables, rtol=1e-6)
+
+
+def test_empty_cells(policies, look_up):
+    rows = policies.query("region != 'east' or fuel != 'diesel'")
+    fit = glm("claims ~ region * fuel", rows, poisson())
+    with pytest.warns(pyglm.GLMWarning, match="do not determine 'regionwest:fuelpetrol'"):
+        assert_allclose(multiplied(look_up, rating_table(fit), rows), fit.fitted)
+    table = rating_table(glm("claims ~ age + paste(region, fuel)", rows, poisson()))
+    expected = fit.update(". ~ . + age").fitted.reindex(policies.index)
+    assert_allclose(multiplied(look_up, table, policies), expected)
+
+
+def test_text_stays_text(policies, tmp_path):
+    odd = ["=1+1", "@SUM(A1)", "-2+3", "'quoted", "#N/A", "-5", "\tx\x01", 'a,"b"']
+    rows = policies.assign(**{"=v": np.resize(odd, len(policies))})
+    table = rating_table(glm("claims ~ `=v`", rows, poisson()))[1:].round(3)
+    written = pd.read_csv(io.StringIO(table.to_csv()), keep_default_na=False)
+    assert set(written.variable) == {"'=v"}
+    assert {x for x in written.level if x[0] != "'"} == {"#N/A", "-5", 'a,"b"'}
+    assert list(written.level.str.removeprefix("'")) == list(table.level)
+    assert "'=" not in table.to_csv(escape=False)
+    table.to_excel(tmp_path / "one.xlsx")
+    with pd.ExcelWriter(tmp_path / "two.xlsx", engine="openpyxl") as writer:
+        pd.DataFrame(["=2*2"]).to_excel(writer, sheet_name="rates", startcol=20)
+        table.set_index("level").to_excel(writer, sheet_name="rates")
+    for name, formulas in (("one", []), ("two", ["=2*2"])):
+        cells = [c for row in openpyxl.load_workbook(tmp_path / f"{name}.xlsx").active for c in row]
+        assert [c.value for c in cells if c.data_type in "fe"] == formulas
+    _, *back = openpyxl.load_workbook(tmp_path / "one.xlsx").active.values
+    assert [unescape(row[1]) for row in back] == list(table.level)
+    assert_allclose([row[5] for row in back], table.relativity)
+
+
+def test_refusals(policies):
+    outside = policies.age.to_numpy()  # noqa: F841
+    fit = glm("claims ~ age * density * years * power", policies, poisson())
+    for model, message in [
+        (glm("claims ~ age", policies), "identity link the mean is not a product"),
+        (glm("bad ~ age", policies, "binomial"), "scorecard"),
+        (glm("claims ~ age", policies, pyglm.hurdle(poisson())), "not a product"),
+        (pyglm.glm_fit(policies[["age"]], policies.claims, poisson()), "fit to a matrix"),
+        (glm("claims ~ outside", policies, poisson()), "outside the data"),
+        (fit, "1,000,000 are the most"),
+        (policies, "list of fits"),
+    ]:
+        with pytest.raises(GLMError, match=message):
+            rating_table(model)
+    for grid in ({"aeg": [1]}, {"age": 5}, {"age": [1, np.nan]}, {"age": ["a"]}, [1, 2]):
+        with pytest.raises(GLMError, match="grid"):
+            rating_table(fit, grid)
