@@ -50,7 +50,7 @@ def actual_expected(
         offset: The new rows' offset, as in `predict`.
         weights: The new rows' weights. Those that the fit had by name are re-evaluated.
         y: The new rows' response, if the formula does not give it.
-        unseen: As in `predict`. `"nan"` leaves such rows out, with a warning.
+        unseen: As in `predict`. `"nan"` leaves out, with a warning, rows with a new level.
 
     >>> fit = glm("Visits ~ Age + Gender", ads, poisson())
     >>> fit.actual_expected("Gender")["ratio"].round(6).to_dict()

@@ -5,7 +5,7 @@ it. Multiplying that out moves the base row's share of a term to the term withou
 leaves what treatment contrasts would have given.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ from pyglm.formula.model import Model
 from pyglm.inference.delta_method import combined_variance, wald_columns
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.results.estimability import estimates
+from pyglm.results.mixed import components
+from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 
 
@@ -55,6 +57,8 @@ def relativities(
 
     A row's mean (its odds, under the logit link) is the intercept's `relativity` times those of its
     levels and cells. A number's is the ratio for one unit more. `se` is on the log scale.
+    Absorbed and random factors come last. A random one is shrunk towards 1, and its `credibility`
+    is the weight of the level's own experience. For curves and smooths, see `rating_table`.
 
     Args:
         base: Other base levels, by factor, such as `{"Gender": "Male"}`. Nothing is refitted.
@@ -74,8 +78,8 @@ def relativities(
             f"Relativities need the log or logit link, but this fit has the {fit.family.link.name} "
             "link. Fit with link='log', or see margins() for effects on the mean."
         )
-    if not len(fit.model.names):
-        raise GLMError("The model has no coefficients, and so no relativities.")
+    if len(fit.model.names) == sum(len(own.penalty.columns) for own in fit.model.smooths):
+        raise GLMError("The model has no coefficients with relativities. Use rating_table().")
     cells, (rows, columns, values) = _tariff(fit.model, base or {})
     index = _index(cells)
     combinations = from_entries(rows, columns, values, (len(index), len(fit.model.names)))
@@ -92,7 +96,38 @@ def relativities(
             p_value[rows[alone]], lower[rows[alone]], upper[rows[alone]] = own.T
         table = {"relativity": np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}
     is_base = np.bincount(rows, minlength=len(index)) == 0
-    return pd.DataFrame(table | {"se": se, "p_value": p_value, "base": is_base}, index, copy=False)
+    found = pd.DataFrame(table | {"se": se, "p_value": p_value, "base": is_base}, index, copy=False)
+    if not fit.model.groups:
+        return found
+    return pd.concat([found, pd.concat(_grouped(fit, cells, level), names=["term", "level"])])
+
+
+@np.errstate(invalid="ignore")
+def _grouped(fit: Results, taken: Container[str], level: float) -> dict[str, pd.DataFrame]:
+    """The rows of absorbed and random terms, by term.
+
+    Credibility is 1 - Var(effect | data) / Var(effect), which for a random intercept is Buhlmann
+    and Straub's (1970) w / (w + dispersion / variance), where w is the level's working weight.
+    """
+    found, width = {}, critical_value(level, np.inf)
+    for i, grouping in enumerate(fit.model.groups):
+        own = components(fit)[i][1] if grouping.random else None
+        for j, (column, effect) in enumerate(zip(grouping.names, grouping.effects.T, strict=True)):
+            sd = own.conditional_sd[:, j] if own else np.nan
+            ends = {"lower": np.exp(effect - width * sd), "upper": np.exp(effect + width * sd)}
+            table = {
+                "relativity": np.exp(effect),
+                **ends,
+                "se": sd,
+                "p_value": np.nan,
+                "base": False,
+            }
+            if own:
+                table["credibility"] = np.nan_to_num(1 - sd**2 / own.covariance[j, j]).clip(0)
+            name = f"{column}:{grouping.name}".removeprefix("(Intercept):")
+            name = f"{column} | {grouping.name}" if name in taken else name
+            found[name] = pd.DataFrame(table, list(map(label, grouping.index().tolist())))
+    return found
 
 
 def _index(cells: dict[str, list[str]]) -> pd.MultiIndex:
@@ -134,7 +169,8 @@ def _parts(model: Model, bases: dict[str, int]) -> Iterator[tuple[int, list[_Mar
         yield 0, []
     for term in coded:
         whole = [_margin(model, *pair) for pair in zip(term.variables, term.codings, strict=True)]
-        yield from ((first, margins) for margins in _split(whole, bases, contrasted))
+        if not term.smooth:
+            yield from ((first, margins) for margins in _split(whole, bases, contrasted))
         first += term.width
 
 

@@ -16,6 +16,7 @@ from pyglm.formula.expression import Expression, calls_in, prefixes, text
 from pyglm.formula.functions import CONSTANTS, LABELLING
 from pyglm.formula.levels import OTHER
 from pyglm.formula.model import Model
+from pyglm.formula.monotone import SIGNS
 from pyglm.formula.scope import Scope
 
 
@@ -60,7 +61,7 @@ class Subexpression:
     def labels_column(self) -> bool:
         """Whether it is a factor whose levels are a column's own values."""
         node = self.node
-        while isinstance(node, ast.Call) and text(node.func) in LABELLING and node.args:
+        while isinstance(node, ast.Call) and text(node.func) in (*LABELLING, *SIGNS) and node.args:
             if any(k.arg == "labels" for k in node.keywords) or len(node.args) > 2:
                 return False
             node = node.args[0]

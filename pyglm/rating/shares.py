@@ -18,11 +18,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.data.complete import missing
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Variable, crossed, numbers, take
+from pyglm.design.design import Design
 from pyglm.effects.slices import ColumnSubset
 from pyglm.errors import GLMError, suggestion
 from pyglm.estimation.separation import diverged
+from pyglm.formula.coding import Numeric
 from pyglm.formula.expression import Expression
 from pyglm.formula.groups import Grouping
 from pyglm.formula.model import NO_OFFSET, Model
@@ -74,6 +77,12 @@ class Shares:
         separated = any(fit.solution.directions for fit in self.fits)
         terms = [inputs.read_by(model, term) for model in self.models for term in model.terms.terms]
         self.sets = _sets([*terms, *(own.columns for own in self.addends)], merged or separated)
+        for names in self.sets:
+            if (size := prod(len(self.cells[name].labels) for name in names)) > _MOST_CELLS:
+                raise GLMError(
+                    f"The table of {':'.join(names)} would have {size:,} rows, and "
+                    f"{_MOST_CELLS:,} are the most. Pass fewer values in grid=, or use to_sql()."
+                )
         if separated or np.isnan(self._fixed(self._at({}))).any():
             self._move_base()
 
@@ -94,18 +103,13 @@ class Shares:
         found = []
         for fit, model in zip(self.fits, self.models, strict=True):
             rows = (self._at(self.places(names)) for names in self.sets if fit.aliased)
-            designs = (model.without_groups().encode(x, NO_OFFSET, self.unseen)[0] for x in rows)
+            designs = (self._encoded(model.without_groups(), x)[0] for x in rows)
             found += fit.aliased * any(count_not_estimable(fit.solution, x) for x in designs)
         return found
 
     def places(self, names: Names) -> dict[str, Array]:
         """Each column's cell in every row of their table. The first varies slowest."""
         shape = [len(self.cells[name].labels) for name in names]
-        if prod(shape) > _MOST_CELLS:
-            raise GLMError(
-                f"The table of {':'.join(names)} would have {prod(shape):,} rows, and "
-                f"{_MOST_CELLS:,} are the most. Pass fewer values in grid=, or use to_sql()."
-            )
         return dict(zip(names, np.indices(shape).reshape(len(shape), prod(shape)), strict=True))
 
     def _at(self, places: dict[str, Array]) -> ColumnSubset:
@@ -117,11 +121,26 @@ class Shares:
         base = {name: take(own.values, np.full(n, own.base)) for name, own in self.cells.items()}
         return ColumnSubset(self.whole, base | dict(values), n)
 
+    def _encoded(self, model: Model, rows: ColumnSubset) -> tuple[Design, Array]:
+        """The design of the rows that have a prediction, and their positions."""
+        known = np.ones(rows.n, bool)
+        if self.unseen != "nan":  # a new level within a number, as in s(x, by=g), would be refused
+            numeric = (
+                v for v in model.terms.variables if isinstance(model.kinds[v.label], Numeric)
+            )
+            for variable in numeric:
+                known &= ~missing(rows.evaluate(variable, model))
+        places = np.flatnonzero(known)
+        design, kept, _ = model.encode(
+            rows if known.all() else rows.some(places), NO_OFFSET, self.unseen
+        )
+        return design, take(places, kept)
+
     def _fixed(self, rows: ColumnSubset) -> Array:
         """Xb, and then Xd for each direction of separation; NaN where there is no prediction."""
         found = []
         for fit, model in zip(self.fits, self.models, strict=True):
-            design, kept, _ = model.without_groups().encode(rows, NO_OFFSET, self.unseen)
+            design, kept = self._encoded(model.without_groups(), rows)
             vectors = [fit.solution.coef, *(own.vector for own in fit.solution.directions)]
             raw = design.raw(np.column_stack(vectors))
             values = design.rows.column(methodcaller("matvec", raw))
@@ -131,7 +150,7 @@ class Shares:
     def _effects(self, model: Model, group: Grouping, rows: ColumnSubset) -> Array:
         terms = replace(model.terms, terms=(), intercept=True, groups=group.terms)
         alone = replace(model, terms=terms, kinds={}, groups=(group,))
-        design, kept, _ = alone.encode(rows, NO_OFFSET, self.unseen)
+        design, kept = self._encoded(alone, rows)
         return padded(design.rows.column(lambda block: block.offset), kept, rows.n)
 
     def share(self, names: Names, rows: ColumnSubset | None = None) -> Array:

@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -80,3 +81,24 @@ def test_a_factor_of_very_many_levels_needs_no_square_matrix():
     totals = np.bincount(levels, y)
     assert_allclose(table.relativity, totals / totals[7])
     assert peak < 2**26
+
+
+def test_credibility_is_buhlmann_and_straubs(rows):
+    rows["area"] = np.sqrt(rows.index).astype(int)
+    rows["count"] *= 1 + rows.area % 3
+    fit = glm("count ~ s(x, k = 4) + h + (1 | area)", rows, poisson(), offset="log(t)")
+    table, effects = fit.relativities(level=0.9), fit.ranef(sd=True)["area"]
+    assert list(table.index.unique("term")) == ["(Intercept)", "h", "area"]
+    expected, variance = fit.fitted.groupby(rows.area).sum(), fit.var_corr().variance[0]
+    assert_allclose(table.credibility["area"], expected / (expected + 1 / variance), 1e-6)
+    assert_allclose(np.log(table.relativity["area"]), effects["(Intercept)"])
+    assert_allclose(np.log(table.upper["area"]), effects @ [1, 1.644853627])
+    assert table.credibility["h"].isna().all() and table.base.dtype == bool
+
+
+def test_no_credibility_without_variance(rows):
+    rows["same"] = np.arange(len(rows)) // 3 % 2 + np.arange(len(rows)) // 6 % 2
+    rows["area"] = np.arange(len(rows)) % 3
+    with warnings.catch_warnings(action="ignore"):
+        table = glm("same ~ 1 + (1 | area)", rows, poisson()).relativities().loc["area"]
+    assert (table.credibility == 0).all() and (table.relativity == 1).all()

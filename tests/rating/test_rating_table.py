@@ -31,6 +31,10 @@ EXACT = [
     "I(start >= '2021-03-01') + factor(start.dt.month)",
     "region + offset(log(bonus)) + offset(ifelse(fuel == 'diesel', 0.1, 0) + log(power))",
     "band(age) + fuel",
+    "s(age, k = 5) + te(power, age, k = 3) + s(age, by = fuel, k = 4) + fuel",
+    "increasing(cut(age, c(17, 30, 50, 80))) + decreasing(factor(power)) + increasing(age)",
+    "age + (1 | zone) + (1 | region:fuel) + fuel",
+    "(1 + scale(power) | zone) + (1 | region / garage) + s(age, k = 5)",
 ]
 EXACT_EDGES = dict.fromkeys(["from", "to"], lambda x: float(x or "nan"))
 
@@ -70,6 +74,24 @@ def test_new_levels_missing_values_and_edges(policies, look_up, unseen):
     new = pd.DataFrame({name: rng.choice(np.array(x), 500) for name, x in values.items()})
     expected = fit.predict(new, unseen="nan" if unseen == "error" else unseen)
     assert_allclose(multiplied(look_up, rating_table(fit, unseen=unseen), new), expected, 1e-11)
+
+
+@pytest.mark.parametrize("unseen", ["error", "average"])
+def test_random_effects(policies, look_up, unseen):
+    fit = glm(
+        "claims ~ s(age, by = fuel, k = 4) + (1 | zone)", policies, poisson(), offset="log(years)"
+    )
+    table = rating_table(fit, unseen=unseen)
+    zones = table.query("variable == 'zone'")
+    assert_allclose(zones.relativity, [*np.exp(fit.ranef()["zone"]["(Intercept)"]), 1])
+    assert_allclose(zones.exposure, [*policies.groupby("zone").years.sum(), 0])
+    new = policies.assign(zone=policies.zone + 10)
+    assert_allclose(multiplied(look_up, table, new), fit.predict(new), 1e-11)
+
+
+def test_a_fixed_coefficient(policies):
+    fit = glm("claims ~ age + fuel", policies, poisson(), bounds={"fuelpetrol": (0.2, 0.2)})
+    assert_allclose(rating_table(fit).relativity.iloc[-1], np.exp(0.2))
 
 
 def test_layout(policies):

@@ -78,6 +78,7 @@ def test_many_levels_are_pooled(policies, tmp_path):
         ("I(age > 40) ~ age", "binomial", {}, "odds-ratios"),
         ("claims ~ region + age", "poisson", {"penalty": pyglm.lasso(0.01)}, "relativities"),
         ("claims ~ age", pyglm.zero_inflated(poisson()), {}, "actual-and-expected"),
+        ("claims ~ s(age) + (1 | zone)", "poisson", {}, "relativities"),
         ("region ~ age", pyglm.multinomial(), {}, "metrics"),
         ("bad ~ age + strata(zone)", "binomial", {}, "odds-ratios"),
     ],

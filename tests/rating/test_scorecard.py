@@ -17,9 +17,12 @@ def fit(policies):
     return glm(f"bad ~ {TERMS}", policies, binomial())
 
 
-def test_scores_are_scaled_log_odds(policies):
-    fit = glm(f"bad ~ {TERMS} + ns(density, 2) + offset(log(years))", policies, binomial())
-    new = policies.assign(density=policies.density * 1.1).set_axis(policies.index * 2)
+@pytest.mark.parametrize("more", ["ns(density, 2) + offset(log(years))", "s(density) + (1 | zone)"])
+def test_scores_are_scaled_log_odds(policies, more):
+    fit = glm(f"bad ~ {TERMS} + {more}", policies, binomial())
+    new = policies.assign(density=policies.density * 1.1, zone=policies.zone + 3).set_axis(
+        policies.index * 2
+    )
     new.loc[0, "age"] = np.nan
     p = fit.predict(new)
     score = fit.scorecard(500, 20, 40).score(new)
