@@ -16,11 +16,13 @@ from pyglm.comparison.nominal import nominal_test
 from pyglm.comparison.refits import submodels
 from pyglm.comparison.significance import prepared
 from pyglm.comparison.table import DevianceTable
-from pyglm.effects.actual_expected import actual_expected, lift
+from pyglm.effects.actual_expected import actual_expected
 from pyglm.effects.averages import average_predictions
+from pyglm.effects.hosmer_lemeshow import hosmer_lemeshow
+from pyglm.effects.lift import double_lift, lift, lorenz
 from pyglm.effects.marginal_means import emmeans, pairwise
 from pyglm.effects.margins import margins
-from pyglm.effects.metrics import hosmer_lemeshow, metrics
+from pyglm.effects.metrics import metrics
 from pyglm.effects.relativities import relativities
 from pyglm.effects.tidy import glance, odds_ratios, rate_ratios, tidy
 from pyglm.errors import GLMError, check_choice
@@ -42,10 +44,18 @@ from pyglm.model_frame.training import Training
 from pyglm.plots.checks import plot_binned_residuals, plot_roc, plot_rootogram
 from pyglm.plots.coefficients import plot_coefficients
 from pyglm.plots.diagnostics import plot
-from pyglm.plots.performance import plot_actual_expected, plot_calibration, plot_lift
+from pyglm.plots.performance import (
+    plot_actual_expected,
+    plot_calibration,
+    plot_double_lift,
+    plot_lift,
+    plot_lorenz,
+)
 from pyglm.plots.random_effects import plot_ranef
 from pyglm.plots.terms import plot_terms
 from pyglm.r_names import explain_methods
+from pyglm.rating.report import report
+from pyglm.rating.scorecard import scorecard
 from pyglm.refusals import RESTRICTED, check_offered
 from pyglm.results import accessors, mixed
 from pyglm.results.new_data import stream
@@ -107,6 +117,10 @@ class Fit(Results):
     margins = margins
     lift = lift
     actual_expected = actual_expected
+    double_lift = double_lift
+    lorenz = lorenz
+    scorecard = scorecard
+    report = report
 
     wald_test = wald_test
     nominal_test = nominal_test
@@ -139,6 +153,8 @@ class Fit(Results):
     plot_coefficients = plot_coefficients
     plot_calibration = plot_calibration
     plot_lift = plot_lift
+    plot_double_lift = plot_double_lift
+    plot_lorenz = plot_lorenz
     plot_actual_expected = plot_actual_expected
 
     def predict(

@@ -46,6 +46,8 @@ from pyglm.io.files import Files, files
 from pyglm.path import PenalisedPath
 from pyglm.path_fitting import cv_glm, glm_path
 from pyglm.penalty import Penalty, elastic_net, lasso, ridge
+from pyglm.rating.rating_table import RatingTable, rating_table
+from pyglm.rating.scorecard import Scorecard
 from pyglm.results.summary import Summary
 from pyglm.stepwise import step
 from pyglm.survey import Survey, survey
@@ -73,7 +75,9 @@ __all__ = [
     "Penalty",
     "PowerProfile",
     "Predictor",
+    "RatingTable",
     "RegressionTable",
+    "Scorecard",
     "SeparationWarning",
     "Summary",
     "Survey",
@@ -116,6 +120,7 @@ __all__ = [
     "quasi",
     "quasibinomial",
     "quasipoisson",
+    "rating_table",
     "regression_table",
     "ridge",
     "sqrt",

@@ -110,6 +110,7 @@ RULES = (
                 *("actual_expected", "hosmer_lemeshow", "overdispersion_test", "weights", "plot"),
                 *("plot_terms", "plot_roc", "plot_calibration", "plot_binned_residuals"),
                 *("plot_lift", "plot_actual_expected", "plot_rootogram", "pairwise"),
+                *("double_lift", "plot_double_lift", "lorenz", "plot_lorenz", "scorecard"),
             )
         },
     ),
@@ -220,7 +221,7 @@ RULES = (
         | _each("profile_power", "fit an amount with tweedie()")
         | _each(
             "lift plot_lift actual_expected plot_actual_expected plot_calibration "
-            "overdispersion_test",
+            "overdispersion_test double_lift plot_double_lift lorenz plot_lorenz scorecard",
             "fit one class against the others with binomial()",
         ),
     ),
