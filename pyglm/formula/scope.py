@@ -110,7 +110,7 @@ class Scope:
             raise GLMError(
                 f"{text(node)!r} is {listing(operators.as_factor(values).take(unseen).used())} "
                 f"{where(unseen, self.frame, None)}, outside {known} of {self._label}. "
-                + (WAYS_OUT if isinstance(variable, Factor) else numeric)
+                + (numeric if isinstance(variable, np.ndarray) else WAYS_OUT)
             )
         return variable
 
@@ -356,7 +356,10 @@ class Scope:
             codes = factor.recoded(levels).codes
             outside = (codes < 0) & (factor.codes >= 0)
             self._unseen.append((outside, by_node, factor, f"the levels {listing(levels)}"))
-            columns.append(np.where(codes < 0, np.nan, codes - state["ordered"]))
+            own = np.where(codes < 0, np.nan, codes - state["ordered"])
+            if self.unseen in ("base", "average"):
+                own[outside] = len(levels) - state["ordered"]  # see `Basis.shares`
+            columns.append(own)
         elif by_node:
             columns.append(numbers(by, text(by_node)))
         return side_by_side(node, columns)

@@ -15,8 +15,10 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.variables import Factor, Variable
 from pyglm.errors import GLMError
-from pyglm.formula.coding import Categorical, Kind
+from pyglm.formula.coding import Categorical, Kind, Numeric
+from pyglm.formula.expression import Expression, parse_expression, text
 from pyglm.formula.layout import Layout
+from pyglm.formula.smooth_calls import by_argument, smooth_call
 
 UNSEEN = ("error", "nan", "base", "average")
 AVERAGE = "<average>"  # the level, after the fitted ones, of the rows that get their average
@@ -93,6 +95,25 @@ def level_totals(
     }
 
 
+def smooth_shares(
+    variable: Expression, kinds: Mapping[str, Kind], weights: LevelWeights, unseen: str
+) -> Array:
+    """The weight of each level's curve in `s(x, by=g)`, at a new level of g."""
+    smooth, call = kinds[variable.label], smooth_call(variable.tree, lambda _: True)
+    node = call and by_argument(call)
+    assert isinstance(smooth, Numeric) and smooth.smooth and node
+    by = parse_expression(text(node)).label
+    kind, count = kinds.get(by), smooth.smooth.basis.levels
+    if not isinstance(kind, Categorical):
+        raise GLMError(
+            f"unseen={unseen!r} needs {by!r} as a term of the model beside "
+            f"{variable.label}. Add it, which also gives each curve its own height."
+        )
+    base = np.arange(len(kind.levels)) == base_position(kind)
+    shares = weights.shares(by) if unseen == "average" else base
+    return shares[-count:]  # an ordered factor's first level has no curve
+
+
 class AveragedLayout(Layout):
     """A layout in which some factors have one more level: the average of the rest by `shares`."""
 
@@ -106,6 +127,10 @@ class AveragedLayout(Layout):
             )
 
         vars(self).update(vars(layout))
+        self.smooths = {
+            name: replace(own, basis=own.basis._replace(shares=shares.get(name)))
+            for name, own in layout.smooths.items()
+        }
         self.groups, blocks = [], [sparse.eye_array(len(layout.products))]
         for group in layout.groups:
             sizes = {name: k + (name in shares) for name, k in group.sizes.items()}

@@ -224,3 +224,23 @@ def test_an_estimator_keeps_missing_values_of_an_array():
     X, y = [[1], [2], [np.nan], [np.nan], [8], [9]], [1, 1, 4, 6, 9, 9]
     model = GLMRegressor(formula="~ addNA(cut(x1, 2))").fit(X, y)
     assert_allclose(model.predict([[np.nan], [1]]), [5, 1])
+
+
+@pytest.mark.parametrize("unseen", ["error", "nan", "base", "average"])
+def test_a_new_level_of_a_random_factor_has_no_effect(unseen):
+    fit, new = glm("y ~ x + (1 | g)", table(), poisson()), {"g": ["new"], "x": 2}
+    assert_allclose(fit.predict(new, "link", unseen=unseen), fit.coef @ [1, 2])
+
+
+@pytest.mark.parametrize("factor", ["g", "ordered(g)", "relevel(g, 'largest')"])
+@pytest.mark.parametrize("rows", [4, 60_000])
+def test_a_curve_for_each_level(factor, rows):
+    data = table()
+    fit = glm(f"y ~ {factor} + s(x, by={factor}, k=4, sp=0.1)", data, weights="w")
+    new = data.sample(rows, replace=True, random_state=1, ignore_index=True)
+    mixed, odd = new.assign(g=new.g.where(new.index % 2 == 0, "new")), new.index % 2 == 1
+    for unseen, expected in (
+        ("base", fit.predict(new.assign(g="g000"))),
+        ("average", averaged(fit.predict, new, data)),
+    ):
+        assert_allclose(fit.predict(mixed, unseen=unseen), expected.where(odd, fit.predict(new)))
