@@ -134,6 +134,7 @@ class Basis(NamedTuple):
     centre: Array | None = None  # if given, the first product is dropped and the rest lose this
     by: bool = False
     levels: int = 0
+    shares: Array | None = None  # of each copy, in new rows whose code is one past the last level
 
     @property
     def width(self) -> int:
@@ -158,6 +159,8 @@ class Basis(NamedTuple):
         own = own if self.centre is None else own[1:] - self.centre[:, None]
         for level, copy in enumerate(np.split(out, max(self.levels, 1))):
             by = x[:, -1] == level if self.levels else x[:, -1] if self.by else 1.0
+            if self.shares is not None:
+                by = by + self.shares[level] * (x[:, -1] == self.levels)
             np.multiply(own, by, out=copy)
         return out
 

@@ -40,7 +40,7 @@ def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array
 def _expanded(basis: Basis, name: str, cases: Cases) -> tuple[Array, Array]:
     """A smooth's columns, and about the largest |value| of each."""
     x = as_matrix(cases.variables[name])
-    if basis.piecewise:
+    if basis.piecewise and basis.shares is None:
         by = abs(np.array(cases.ranges[name])[:, -1]).max() if basis.by and not basis.levels else 1
         return Expansion(basis, x), basis.max_abs() * by
     # A thin plate surface costs a logarithm for each row and knot, so it is computed only once.

@@ -26,7 +26,7 @@ from pyglm.formula.scope import Scope
 from pyglm.formula.smooths import SmoothTerm
 from pyglm.formula.structure import Structure, structure_of
 from pyglm.formula.terms import Terms
-from pyglm.formula.unseen import LevelWeights, has_average
+from pyglm.formula.unseen import LevelWeights, has_average, smooth_shares
 
 
 class _NoOffset(float):
@@ -114,9 +114,18 @@ class Model:
     ) -> Design:
         """The design of these cases, given the level of each factor in each row."""
         values = values | group_values(self.groups, cases, unseen) if self.groups else values
+        shares = self._shares(cases, unseen) if unseen in ("base", "average") else None
+        return self.structure.design(cases, levels, values, threads, shares)
+
+    def _shares(self, cases: Cases, unseen: str) -> dict[str, Array]:
+        """The levels' weights, for each factor or smooth that has a new level in these cases."""
         averaged = (name for name, variable in cases.variables.items() if has_average(variable))
         shares = {name: self.level_weights.shares(name) for name in averaged}
-        return self.structure.design(cases, levels, values, threads, shares)
+        for v in self.terms.variables:
+            smooth = getattr(self.kinds[v.label], "smooth", None)
+            if smooth and 0 < smooth.basis.levels == cases.ranges[v.label][1][-1]:
+                shares[v.label] = smooth_shares(v, self.kinds, self.level_weights, unseen)
+        return shares
 
     def encode(
         self, data: Any, offset: Any = None, unseen: str = "error", threads: int | None = None
