@@ -33,6 +33,7 @@ nav:
       - multinomial.md
       - ordinal.md
       - zeros.md
+      - random-effects.md
       - dispersion.md
       - surveys.md
       - penalties.md
@@ -57,6 +58,7 @@ nav:
       - examples/birth-weight.md
       - examples/cohort.md
       - examples/survey.md
+      - examples/multilevel.md
       - examples/insurance.md
       - examples/overdispersed-counts.md
       - examples/classification.md

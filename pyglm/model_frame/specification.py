@@ -30,6 +30,11 @@ def specification(call: Call, layout: CoefficientLayout, training: Training) -> 
             f"{MOST_POINTS:,} for all of a level's effects crossed."
         )
     for grouping in layout.model.groups:
+        if twice := [name for name in grouping.names if grouping.names.count(name) > 1]:
+            raise GLMError(
+                f"{twice[0]!r} varies by {grouping.name!r} twice. Leave it out of one term, as in "
+                "(1 | g) + (0 + x | g)."
+            )
         if (
             call.family.normal
             and grouping.random

@@ -110,4 +110,30 @@ tmb("machines_beta", c("nlme", "Machines"), "I(score / 100) ~ Machine + (1 | Wor
 quadrature("bacteria_3", bacteria, "y ~ trt + I(week > 2) + (1 | ID)", 3)
 quadrature("bacteria_15", bacteria, "y ~ trt + I(week > 2) + (1 | ID)", 15)
 
-write_json(results, "tests/reference/mixed.json", auto_unbox = TRUE, digits = 12, null = "null")
+wine <- get_data(c("ordinal", "wine"))
+fit <- ordinal::clmm(rating ~ temp + contact + (1 | judge), data = wine, control = ordinal::clmm.control(gradTol = 1e-6))
+results$wine <- list(
+  data = c("ordinal", "wine"), formula = "rating ~ temp + contact + (1 | judge)", family = "ordinal()",
+  loglik = as.numeric(logLik(fit)), df = fit$edf, coef = unname(coef(fit)),
+  se = unname(sqrt(diag(vcov(fit)))[1:6]), sd = I(fit$ST$judge[1])
+)
+
+# What follows a fit.
+fit <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy)
+effects <- as.data.frame(ranef(fit))
+oats <- get_data(c("nlme", "Oats"))[-c(1, 2, 7, 30, 31, 55), ]
+split_plot <- lmerTest::lmer(yield ~ Variety + factor(nitro) + (1 | Block/Variety), oats)
+pairs <- summary(pairs(emmeans::emmeans(split_plot, "Variety", lmer.df = "satterthwaite")))
+herd_fit <- glmmTMB(as.formula(herds), get_data(cbpp), binomial)
+herd_ends <- confint(herd_fit, method = "uniroot")[, 1:2]
+after <- list(
+  effects = effects$condval, effect_sd = effects$condsd, fitted = unname(fitted(fit)[1:12]),
+  profile = unname(confint(fit, quiet = TRUE, signames = FALSE)),
+  profile_names = rownames(confint(fit, method = "Wald", signames = FALSE)),
+  drop1 = drop1(fit, test = "Chisq")[, c("AIC", "LRT")],
+  f_tests = unname(as.matrix(anova(split_plot)[, 3:6])),
+  pairs = unname(as.matrix(pairs[, c("estimate", "SE", "p.value")])),
+  herd_profile = unname(rbind(herd_ends[1:4, ], exp(herd_ends[5, ])))
+)
+
+write_json(list(fits = results, after = after), "tests/reference/mixed.json", auto_unbox = TRUE, digits = 12, null = "null")

@@ -87,7 +87,11 @@ class Criterion:
         self, x: Array, problem: ModeProblem, starts: list[Array], accuracy: float
     ) -> Evaluation:
         tolerance = min(max(accuracy / (len(starts[0]) + 1) ** 0.5, 1e-9), 0.03)
-        mode = problem.solve([*starts, 0 * starts[0]], tolerance)
+        mode = problem.solve([*starts, 0 * starts[0]], 1e-9 if self.exact else tolerance)
+        # With precise rows even a short step gains much, and the gradient is out by that much.
+        allowed = problem.prior.dispersion * accuracy * min(max(3 * accuracy, 1e-3), 1.0)
+        if mode and tolerance > 1e-9 and mode.step @ mode.point.score > allowed:
+            mode = problem.solve([mode.point.coef + mode.step], max(tolerance * 1e-3, 1e-9))
         found = mode and mode.converged and self.evaluated(x, mode)
         return found if found and np.isfinite(found.gradient).all() else Evaluation(x, inf)
 
