@@ -111,10 +111,12 @@ quadrature("bacteria_3", bacteria, "y ~ trt + I(week > 2) + (1 | ID)", 3)
 quadrature("bacteria_15", bacteria, "y ~ trt + I(week > 2) + (1 | ID)", 15)
 
 wine <- get_data(c("ordinal", "wine"))
-fit <- ordinal::clmm(rating ~ temp + contact + (1 | judge), data = wine, control = ordinal::clmm.control(gradTol = 1e-6))
+fit <- ordinal::clmm(rating ~ temp + contact + (1 | judge), data = wine)
+# By default the modes are too rough for a sixth decimal; with these the Hessian is.
+tight <- suppressWarnings(update(fit, control = ordinal::clmm.control(gradTol = 1e-10)))
 results$wine <- list(
   data = c("ordinal", "wine"), formula = "rating ~ temp + contact + (1 | judge)", family = "ordinal()",
-  loglik = as.numeric(logLik(fit)), df = fit$edf, coef = unname(coef(fit)),
+  loglik = as.numeric(logLik(tight)), df = fit$edf, coef = unname(coef(fit)),
   se = unname(sqrt(diag(vcov(fit)))[1:6]), sd = I(fit$ST$judge[1])
 )
 
