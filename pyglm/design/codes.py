@@ -10,6 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array, contiguous, is_tensor, namespace
 from pyglm.design import costs, loops
+from pyglm.design.incidence import Entries, Shape, WeightedRows
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class Codes:
     multipliers: Array
     width: int  # cells in all
     absorbed: int = 0  # cells of the last group, if it is absorbed: its block of X'WX is diagonal
+    shapes: tuple[Shape, ...] = ()  # if several groups are absorbed, their terms: it is sparse
 
     def take(self, rows: slice | Array) -> "Codes":
         codes, multipliers = contiguous(self.codes[:, rows]), contiguous(self.multipliers[:, rows])
-        return Codes(codes, self.by, multipliers, self.width, self.absorbed)
+        return Codes(codes, self.by, multipliers, self.width, self.absorbed, self.shapes)
 
     @staticmethod
     def stack(parts: Sequence["Codes"]) -> "Codes":
@@ -80,18 +82,22 @@ class Codes:
         return out
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
-        """Z'WD for the dense columns D; Z'WZ without the absorbed columns; and their diagonal."""
+        """Z'WD for the dense columns D; Z'WZ without the absorbed columns; and their own block."""
         kept = self.width - self.absorbed
         sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, kept)
         with_dense, diagonal = sums[:, :-1], sums[:, -1]
-        for g in range(1, len(self.by)):
+        plain = len(self.by) - sum(shape.width for shape in self.shapes)
+        for g in range(1, len(self.by) if plain else 0):
             weight = self._times(w, self.by[g])
-            for first, last in self._by_multiplier(g):
+            for first, last in self._by_multiplier(min(g, plain)):
                 both = self._times(weight, self.by[first])
                 self._loops.tabulate(self.codes[first:last], self.codes[g], both, square)
         square[:kept] = square[:kept] + square[:kept].T
         square.reshape(-1)[: kept * kept : kept + 1] = diagonal[:kept]
-        return with_dense, square, diagonal[kept:]
+        if not self.shapes:
+            return with_dense, square, diagonal[kept:]
+        entries = Entries(self.codes[plain:], self.by[plain:], self.multipliers, kept, self.shapes)
+        return with_dense, square, WeightedRows([entries], [w], diagonal[kept:])
 
     def _scattered(self, w: Array, dense: Array, count: int) -> Array:
         """The first `count` columns of [Z'WD, diag(Z'WZ)]."""

@@ -50,6 +50,15 @@ class Group(NamedTuple):
         return total
 
 
+Shares = tuple[tuple[Group, Array], ...]  # some terms, each with a table of levels by columns
+
+
+def total_share(shares: Shares, values: Values) -> Array:
+    """Their Zb; or 0, for rows that have no levels."""
+    present = (own for own in shares if f"{LEVEL}{own[0].number}" in values)
+    return sum(group.share(table, values) for group, table in present)
+
+
 def total_effects(groups: Sequence[Group], effects: Sequence[Array], values: Values) -> Values:
     """The value that a `Block` adds to its offset: the terms' share of the linear predictor."""
     with np.errstate(invalid="ignore"):  # of infinite effects

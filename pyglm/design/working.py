@@ -1,6 +1,6 @@
 """The working design: the columns of X, recombined so that X'WX is well conditioned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from pyglm.arrays import Array, largest, to_host
 from pyglm.design import matrices, panels
 from pyglm.design.block import Block
+from pyglm.design.incidence import Incidence, SparseBlock, WeightedRows
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows, greatest
 
@@ -69,12 +70,14 @@ class Gram(NamedTuple):
     dense: Array
     cross: Array
     diagonal: Array
+    sparse: SparseBlock | None = None  # with several such factors, all of the last block
 
     def squares(self) -> Array:
         """The whole diagonal."""
         return np.concatenate([self.dense.diagonal(), self.diagonal])
 
     def plus_diagonal(self, extra: Array) -> "Gram":
+        assert self.sparse is None
         q = len(self.dense)
         return Gram(self.dense + np.diag(extra[:q]), self.cross, self.diagonal + extra[q:])
 
@@ -90,6 +93,10 @@ class WorkingDesign:
     noise: Array  # the size at which each column's values may be nothing but rounding
     changes: tuple[ColumnChange, ...]  # that lead here from the design's columns
     penalty: Matrix | None = None  # the design's, on these columns
+    sparse: bool = False  # whether the cells are those of several factors
+    singular: bool = False  # whether their redundant ones stay in, which makes solving quicker
+    redundant: int = 0  # how many those are, once the rank has been settled
+    sorted_rows: list[Incidence] = field(default_factory=list, compare=False)  # from the last X'WX
 
     @property
     def size(self) -> int:
@@ -106,6 +113,12 @@ class WorkingDesign:
         for change in self.changes:
             coef = change.to_working(coef)
         return coef
+
+    def places(self, marks: Array) -> Array:
+        """A mark for each of the model's columns, carried over to these columns."""
+        for change in self.changes:
+            marks = change.to_working(marks) if isinstance(change, Selection) else marks
+        return marks
 
     def step_norm(self, step: Array, coef: Array, unit: float) -> float:
         """The most that a step moves eta through any one raw column, in units of eta.
@@ -128,14 +141,23 @@ class WorkingDesign:
     def gram(self, sums: tuple[Array, Array]) -> Gram:
         """X'WX from the sums of `Block.gram`."""
         table, diagonal = to_host(sums[0]), to_host(sums[1])
-        h = table.shape[1]
+        h, sparse = table.shape[1], None
+        if isinstance(diagonal, WeightedRows):
+            sparse, diagonal = self._sparse(diagonal), diagonal.diagonal
         if len(table) == h:
             dense = self.coding.T.dot(self.coding.T.dot(table).T)
             return Gram(dense, dense[:0], diagonal)
         coding = self.coding[:h, : self.size - len(self.cells)]
         cross = np.empty((len(self.cells), coding.shape[1]))
         panels.fill(cross, lambda rows: table[h + self.cells[rows]] @ coding, self.rows.threads)
-        return Gram(coding.T @ (table[:h] @ coding), cross, diagonal[self.cells])
+        return Gram(coding.T @ (table[:h] @ coding), cross, diagonal[self.cells], sparse)
+
+    def _sparse(self, sums: WeightedRows) -> SparseBlock:
+        if not (self.sorted_rows and self.sorted_rows[0].has(sums.parts)):
+            self.sorted_rows[:] = [Incidence(sums.parts)]
+        (incidence,) = self.sorted_rows
+        w = incidence.sorted(sums.weights)
+        return SparseBlock(incidence, w, sums.diagonal, self.cells, self.singular)
 
     def penalised(self, gram: Gram, weight: float = 1.0) -> Gram:
         """X'WX plus this multiple of the penalty's matrix."""
@@ -147,7 +169,9 @@ class WorkingDesign:
             matrices.dense(absorbed.T @ dense),
             (absorbed * absorbed).sum(0),
         )
-        return Gram(*(own + weight * part for own, part in zip(gram, parts, strict=True)))
+        assert gram.sparse is None or not parts[2].any()
+        dense, cross, diagonal = (a + weight * b for a, b in zip(gram[:3], parts, strict=True))
+        return Gram(dense, cross, diagonal, gram.sparse)
 
     def with_rows(self, rows: Rows) -> "WorkingDesign":
         return replace(self, rows=rows)

@@ -16,6 +16,7 @@ from pyglm.errors import GLMError, warn
 from pyglm.families.family import Working
 from pyglm.inference.cluster_scores import ClusterScores, cluster_scores
 from pyglm.inference.contributions import contributions, exact_leverage
+from pyglm.inference.partialled import Partialled
 from pyglm.inference.sandwich import TYPES, assemble
 from pyglm.inference.unit_scores import UnitScores
 from pyglm.optim.cholesky import Covariance
@@ -23,9 +24,16 @@ from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
 
 
-def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> Array:
-    """The covariance of `sandwich::vcovCL`: over several columns, by inclusion and exclusion."""
-    training, matrix = fit.training, 0.0
+def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> tuple[Array, int]:
+    """The covariance of `sandwich::vcovCL`, or of `fixest`; and the least number of clusters.
+
+    Over several columns it is by inclusion and exclusion (Cameron, Gelbach and Miller 2011).
+    """
+    within = Partialled(fit) if fit.solution.absorption else None
+    if within and TYPES[kind]:
+        raise GLMError(f"A fit with absorbed factors has no clustered {kind}. Use 'HC0' or 'HC1'.")
+    fit = within.fit if within else fit
+    training, parts, nested = fit.training, [], []
     for ways in range(1, len(columns) + 1):
         for crossed in combinations(columns, ways):
             rows, groups = training.grouped(crossed)
@@ -33,8 +41,14 @@ def clustered(fit: Results, kind: str, columns: Sequence[Any]) -> Array:
             if used < 2:
                 name = crossed[0] if isinstance(crossed[0], str) else "cluster="
                 raise GLMError(f"{name!r} puts all rows in one cluster. It needs two or more.")
-            matrix = matrix - (-1) ** ways * (1 if TYPES[kind] else used / (used - 1)) * part
-    return matrix * ((fit.nobs - 1) / (fit.nobs - fit.rank or nan)) if kind == "HC1" else matrix
+            parts.append(((-1) ** (ways + 1) * part, used))
+            nested += [within.nested(crossed[0], rows)] if within and ways == 1 else []
+    least = min(used for _, used in parts)
+    if within:
+        factor = within.clustered_factor(np.any(nested, axis=0)) if kind == "HC1" else 1.0
+        return factor * least / (least - 1) * sum(part for part, _ in parts), least
+    matrix = sum(part * (1 if TYPES[kind] else used / (used - 1)) for part, used in parts)
+    return matrix * ((fit.nobs - 1) / (fit.nobs - fit.rank or nan) if kind == "HC1" else 1), least
 
 
 @serial_blas()

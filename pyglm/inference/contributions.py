@@ -7,6 +7,8 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.estimation.solution import Solution, row_variance
 from pyglm.families.family import Working
+from pyglm.inference.partialled import VARIANCE
+from pyglm.results.absorbed import eta_variance
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
 
@@ -44,11 +46,14 @@ def exact_leverage(solution: Solution) -> float:
 
 def leverage(design: Design, fit: Results) -> Callable[[Block, Array], Array]:
     """The function from a block and its rows' information to their hat values."""
-    variance = row_variance(design, fit.inverse_information("Leverage"))
+    covariance, absorbs = fit.inverse_information("Leverage"), fit.solution.absorption
+    variance = eta_variance(fit, design) if absorbs else row_variance(design, covariance)
     exact = exact_leverage(fit.solution)
 
     def of(block: Block, information: Array) -> Array:
-        hat = variance(block) * information
+        hat = (
+            block.values[VARIANCE] if VARIANCE in block.values else variance(block)
+        ) * information
         hat[hat > exact] = 1.0
         return hat
 

@@ -12,6 +12,7 @@ from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, listing
 from pyglm.inference.autocorrelated import newey_west
 from pyglm.inference.clustered import clustered
+from pyglm.inference.partialled import partialled
 from pyglm.inference.sandwich import TYPES, heteroscedastic
 from pyglm.refusals import check_offered
 from pyglm.results.results import Results
@@ -51,34 +52,35 @@ def finite_covariance(fit: Results, vcov: Any) -> Array:
     check_choice("vcov", vcov, (None, *TYPES, "HAC", "model"))
     if vcov in (None, "model"):
         return fit.inverse_information("vcov=").matrix() * fit.dispersion
-    return sandwich(fit, vcov, None)
+    return sandwich(fit, vcov, None).matrix
 
 
 def sandwich(
     fit: Results, kind: str | None, cluster: Any, lags: int | None = None, order_by: Any = None
-) -> Array:
+) -> RobustCovariance:
     """As `Fit.vcov` describes it, for the finite parts of the coefficients."""
     check_offered(fit.call, "sandwich")
-    kind = "HC0" if kind is None else kind
+    absorbs, df = fit.solution.absorption is not None, None
+    kind = ("HC1" if absorbs else "HC0") if kind is None else kind
     if kind == "HAC" and cluster is None:
-        return newey_west(fit, lags, order_by)
+        return RobustCovariance(kind, newey_west(partialled(fit), lags, order_by))
     check_choice("type", kind, TYPES)
     if lags is not None or order_by is not None:
         raise GLMError("lags= and order_by= belong to vcov('HAC').")
-    if cluster is None:
-        matrix = heteroscedastic(fit, kind)
+    columns = [] if cluster is None else cluster_columns(cluster)
+    if fit.formula is None and any(isinstance(column, str) for column in columns):
+        raise GLMError(
+            "A fit by glm_fit has no table in which to look up a cluster's name. "
+            "Pass the values, one for each row."
+        )
+    if columns:
+        matrix, clusters = clustered(fit, kind, columns)
+        df = clusters - 1 if absorbs and fit.family.dispersion is None else None
     else:
-        columns = cluster_columns(cluster)
-        if fit.formula is None and any(isinstance(column, str) for column in columns):
-            raise GLMError(
-                "A fit by glm_fit has no table in which to look up a cluster's name. "
-                "Pass the values, one for each row."
-            )
-        matrix = clustered(fit, kind, columns)
-        if len(columns) > 1:
-            return matrix
-    np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # sums of squares, but for rounding
-    return matrix
+        matrix = heteroscedastic(fit, kind)
+    if len(columns) < 2:
+        np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # sums of squares, but for rounding
+    return RobustCovariance(kind, matrix, df)
 
 
 def blanked(fit: Results, matrix: Array) -> Array:

@@ -25,12 +25,13 @@ def own_covariance(fit: Results) -> RobustCovariance | None:
         return design_covariance(fit, call.design)
     if call.cluster is None and call.vcov in (None, "model"):
         return None
-    matrix = sandwich(fit, call.vcov, call.cluster)
+    found = sandwich(fit, call.vcov, call.cluster)
+    name, matrix = found.name, found.matrix
     if (matrix.diagonal() < 0).any():
         warn("Multi-way clustering gave a negative variance, so negative eigenvalues are set to 0.")
         matrix = without_negative_eigenvalues(matrix, fit.undefined)
-    name = call.vcov or "HC0"
-    return RobustCovariance(name if call.cluster is None else f"{name}, {_clustered(fit)}", matrix)
+    name = name if call.cluster is None else f"{name}, {_clustered(fit)}"
+    return RobustCovariance(name, matrix, found.df)
 
 
 def _clustered(fit: Results) -> str:

@@ -12,6 +12,7 @@ from pyglm.design.design import Design
 from pyglm.errors import warn
 from pyglm.inference import vector
 from pyglm.inference.contributions import contributions, leverage
+from pyglm.inference.partialled import Partialled
 from pyglm.optim.cholesky import Covariance
 from pyglm.parallel import serial_blas
 from pyglm.results.results import Results
@@ -22,6 +23,10 @@ _WORST_CANCELLATION = 1e6
 
 def heteroscedastic(fit: Results, kind: str) -> Array:
     """The covariance of `sandwich::vcovHC`."""
+    if fit.solution.absorption:
+        within = Partialled(fit, leverage=bool(TYPES[kind]))
+        matrix = _sandwich(within.fit, kind)
+        return matrix * within.heteroscedastic_factor() if kind == "HC1" else matrix
     if fit.layout.several:
         matrix = vector.sandwich(fit, f"vcov({kind!r})", TYPES[kind] / 2)
     else:

@@ -1,7 +1,7 @@
 """The Cholesky factorisation of X'WX, with an absorbed factor's diagonal block eliminated first."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from pyglm.arrays import Array, largest
 from pyglm.design import costs, panels
 from pyglm.design.working import Gram, WorkingDesign
 from pyglm.optim.objective import Solver
+from pyglm.optim.projection import ROUGH, Projection
+from pyglm.optim.sparse_covariance import SparseCovariance
 from pyglm.parallel import serial_blas
 
 _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
@@ -50,6 +52,7 @@ class Cholesky(NamedTuple):
     diagonal: Array
     inflation: float  # the largest variance inflation factor
     modified: bool = False  # whether the diagonal was raised to make it positive definite
+    projection: Projection | None = None  # on several absorbed factors, in place of `diagonal`
 
     @property
     def well_conditioned(self) -> bool:
@@ -58,12 +61,15 @@ class Cholesky(NamedTuple):
     @property
     def slopes(self) -> Array:
         """The coefficients of each dense column's regression on the absorbed factor."""
-        return self.cross / self.diagonal[:, None]
+        return self.projection.slopes if self.projection else self.cross / self.diagonal[:, None]
 
     def solve(self, v: Array) -> Array:
         if not len(self.diagonal):
             return self.root.dot(v.dot(self.root))
         dense, absorbed = np.split(v, [len(self.root)])
+        if self.projection:
+            dense = self.root @ ((dense - absorbed @ self.slopes) @ self.root)
+            return np.concatenate([dense, self.projection.solve(absorbed) - self.slopes @ dense])
         dense = self.root @ ((dense - (absorbed / self.diagonal) @ self.cross) @ self.root)
         return np.concatenate([dense, (absorbed - self.cross @ dense) / self.diagonal])
 
@@ -76,6 +82,11 @@ class Cholesky(NamedTuple):
         if not len(self.diagonal):
             root = working.to_model(self.root)
             return Covariance(root, np.zeros(len(root)))
+        if projection := self.projection:
+            root = _inverse_root(projection.refine(0.0).schur)
+            thin = working.to_model(np.concatenate([root, -projection.slopes @ root]))
+            places = working.places(np.arange(len(thin)))[len(root) :]
+            return cast(Covariance, SparseCovariance(thin, places, projection.solver))
 
         def panel(columns: slice) -> Array:
             dense = self.root[:, columns]
@@ -117,12 +128,46 @@ def schur(gram: Gram, threads: int | None = 1) -> Array:
     return gram.dense - panels.square(gram.cross, 1 / gram.diagonal, threads)
 
 
-def cholesky(gram: Gram, threads: int | None = 1) -> Cholesky | None:
-    """None unless X'WX is positive definite."""
+def eliminated(gram: Gram, threads: int | None = 1) -> tuple[Array, Array]:
+    """The dense columns' X'WX with the absorbed factors projected out, and their slopes on those.
+
+    The dense columns' score becomes score[:q] - score[q:] @ slopes.
+    """
+    if gram.sparse is None:
+        return schur(gram, threads), gram.cross / gram.diagonal[:, None]
+    projection = Projection(gram, threads).refine(0.0)
+    return projection.schur, projection.slopes
+
+
+def cholesky(
+    gram: Gram, threads: int | None = 1, score: Array | None = None, exact: bool = True
+) -> Cholesky | None:
+    """None unless X'WX is positive definite.
+
+    Several absorbed factors are solved for by iteration, roughly unless `exact`, and for a `score`
+    at the same time.
+    """
     if len(gram.diagonal) and not gram.diagonal.min() > 0:
         return None
+    if gram.sparse is None:
+        return _factored(gram, schur(gram, threads))
+    if not gram.sparse.w.min() >= 0:
+        return None
+    projection, inflation = Projection(gram, threads, score), np.inf if exact else 10.0
+    if not gram.sparse.singular and len(projection.solver.redundant()):
+        return None
+    while True:  # the error must be small beside what the factors leave of each column
+        factor = _factored(gram, projection.refine(ROUGH * inflation**-0.5).schur)
+        if not (factor and projection.converged):
+            return None
+        if factor.inflation <= 10 * inflation:
+            return factor._replace(projection=projection)
+        inflation = factor.inflation
+
+
+def _factored(gram: Gram, complement: Array) -> Cholesky | None:
     try:
-        root = _inverse_root(schur(gram, threads))
+        root = _inverse_root(complement)
     except np.linalg.LinAlgError:
         return None
     inflation = largest(np.vecdot(root, root) * gram.dense.diagonal()) if len(root) else 1.0

@@ -1,6 +1,6 @@
-"""Preconditioned conjugate gradients (Nocedal and Wright 2006, algorithm 5.3)."""
+"""Preconditioned conjugate gradients (Nocedal and Wright 2006, algorithm 5.3) and residuals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -37,3 +37,34 @@ def conjugate_gradients(
             return x, True
         direction = scaled + size / previous * direction
     return x, False
+
+
+def conjugate_residuals(
+    product: Operator, precondition: Operator, v: Array, enough: Array
+) -> Iterator[Array]:
+    """Yield ever better x with product(x) = v, column by column (Saad 2003, algorithm 6.20).
+
+    It ends when each r'M^-1 r is `enough`. The matrix may be singular: a part of v outside its
+    range, as rounding leaves, is ignored, where it would make conjugate gradients diverge.
+    """
+    x, residual, scaled = np.zeros(v.shape), v.copy(), precondition(v)
+    direction, moved, energy = 0 * x, 0 * x, np.ones(v.shape[1])
+    active = (size := _dots(residual, scaled)) > enough
+    while active.any():
+        image, previous = product(scaled), energy
+        energy = _dots(scaled, image)
+        active &= energy > 1e-14 * size
+        energy[~active] = 1.0
+        ratio = active * energy / previous
+        direction, moved = scaled + ratio * direction, image + ratio * moved
+        change = precondition(moved)
+        step = active * energy / np.where(active, _dots(moved, change), 1.0)
+        x += step * direction
+        residual -= step * moved
+        scaled = scaled - step * change
+        active &= (size := _dots(residual, scaled)) > enough
+        yield x
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->j", a, b)

@@ -1,0 +1,206 @@
+"""Solving with the sparse block of several absorbed terms, which may be singular.
+
+A well-connected panel takes a few iterations on the Schur complement S, which need not be formed.
+A poorly connected one would take thousands, but its S is very sparse and is cheap to factor. So
+each method runs for about as long as the next would take to set up, and then gives way to it.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyglm.arrays import Array
+from pyglm.capacity import lacks_memory
+from pyglm.design import costs
+from pyglm.design.incidence import SparseBlock
+from pyglm.design.redundancy import component_labels, redundant_cells
+from pyglm.optim.conjugate_gradients import conjugate_residuals
+from pyglm.optim.elimination import Elimination
+
+EXACT = 1e-11  # the relative residual of a final solve
+_FIRST_ITERATIONS, _MOST_ITERATIONS = 25, 20_000
+_DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
+_MOST_PROBES = 256
+
+
+class Solved(NamedTuple):
+    x: Array
+    explained: Array  # v'x, corrected so that its error is of second order in that of x
+    converged: bool
+
+
+class SparseSolver:
+    """A generalised inverse of D'WD."""
+
+    def __init__(self, block: SparseBlock, threads: int | None) -> None:
+        self.block, self.cells, self.incidence = block, block.cells, block.incidence
+        self.elimination, self.m = Elimination(block, threads), block.incidence.remaining
+        self.inverse, self.memory = self.elimination.inverse, block.incidence.memory
+
+    def solve(self, v: Array, tolerance: float, start: Array | None = None) -> Solved:
+        """For the columns of v. A `start` is an earlier solution."""
+        count, m, elimination = v.shape[1], self.m, self.elimination
+        sums, x = np.zeros((2, self.incidence.size, -(-count // 4) * 4))
+        sums[self.cells, :count] = v
+        elimination.rotate_sums(sums)
+        if start is not None and not elimination.regressions:
+            x[self.cells, :count] = start
+        residual, converged = np.empty((m, x.shape[1])), True
+        for four in (slice(j, j + 4) for j in range(0, count, 4)):
+            own, guess = np.ascontiguousarray(sums[:, four]), x[:m, four].copy()
+            enough = tolerance**2 * (self.inverse @ own**2)
+            change, done = self._reduced(own[:m] - elimination.apply(guess, own[m:])[1], enough)
+            x[:m, four] = guess = guess + change
+            x[m:, four], fitted = elimination.apply(guess, own[m:])
+            residual[:, four], converged = own[:m] - fitted, converged and done
+        explained = (sums.T @ x + x[:m].T @ residual)[:count, :count]
+        elimination.rotate_back(x)
+        return Solved(x[self.cells, :count], (explained + explained.T) / 2, converged)
+
+    def _reduced(self, v: Array, enough: Array) -> tuple[Array, bool]:
+        """The solution of Sx = v, and whether it was reached."""
+        x, elimination = np.zeros(v.shape), self.elimination
+        if not self.memory.get("slow"):
+            jacobi = partial(np.multiply, self.inverse[: self.m, None])
+            steps = conjugate_residuals(lambda x: elimination.apply(x)[1], jacobi, v, enough)
+            x, done = _run(steps, x, lambda: self._forming_cost)
+            if done or self._forming_cost == _MOST_ITERATIONS:
+                return x, done
+            self.memory["slow"], x = True, 0 * x
+        free, matrix = self.free, self.schur
+        if not self.memory.get("direct"):
+            jacobi = partial(np.multiply, 1 / matrix.diagonal()[:, None])
+            steps = conjugate_residuals(matrix.dot, jacobi, v[free], enough)
+            x[free], done = _run(steps, x[free], lambda: _factoring_cost(matrix))
+            if done or _factoring_cost(matrix) == _MOST_ITERATIONS:
+                return x, done
+            self.memory["direct"] = True
+        steps = conjugate_residuals(matrix.dot, self._factor.solve, v[free], enough)
+        x[free], done = _run(steps, x[free], lambda: 0)
+        return x, done
+
+    @cached_property
+    def _forming_cost(self) -> int:
+        """Of S, in iterations."""
+        degrees = np.diff(self.elimination.blocks[1].indptr).astype(np.float64)
+        products, work = degrees @ degrees, len(self.elimination.w) * len(self.incidence.columns)
+        if lacks_memory(int(min(products, self.m**2)), 1):
+            return _MOST_ITERATIONS
+        return int(min(costs.SCHUR_PRODUCT * products / work, _MOST_ITERATIONS))
+
+    @cached_property
+    def free(self) -> Array:
+        """Remaining cells whose S is not singular, so that the others can be held at zero."""
+        live = np.flatnonzero(self.inverse)
+        redundant, _ = self._redundant(np.roll(live, np.count_nonzero(live >= self.m)))
+        return np.setdiff1d(live[live < self.m], redundant, assume_unique=True)
+
+    @cached_property
+    def schur(self) -> Any:
+        from scipy.sparse import diags_array
+
+        damping = diags_array(_DAMPING * self.elimination.squares[self.free])
+        return (self.elimination.schur(self.free) + damping).tocsr()
+
+    @cached_property
+    def _factor(self) -> Any:
+        from scipy.sparse.linalg import splu
+
+        options = {"SymmetricMode": True}
+        return splu(self.schur.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options)
+
+    def _remembered(self, name: str, find: Callable[[Array, Array], Any], cells: Array) -> Any:
+        """What depends only on some cells and on which rows have weight."""
+        used = self.block.w > 0
+        key = cells.tobytes(), np.packbits(used).tobytes()
+        if self.memory.get(name, [None])[0] != key:
+            self.memory[name] = key, find(used, cells)
+        return self.memory[name][1]
+
+    def _redundant(self, cells: Array) -> tuple[Array, bool]:
+        return self._remembered("redundant", partial(redundant_cells, self.incidence), cells)
+
+    def redundant(self) -> Array:
+        """The positions of cells without which the others span the same space, with full rank."""
+        live = self.inverse[self.cells] > 0
+        cells, complete = self._redundant(self.cells[live])
+        live &= ~np.isin(self.cells, cells, kind="table")
+        if self.m and not complete:
+            more = self._remembered("probed", self._probed, self.cells[live])
+            live[np.flatnonzero(live)[more]] = False
+        return np.flatnonzero(~live)
+
+    def _probed(self, used: Array, cells: Array) -> Array:
+        """Those that the rows' pattern does not show, from the null parts of random vectors."""
+        from scipy.linalg import qr
+
+        rest = SparseSolver(self.block._replace(cells=cells), self.elimination.threads)
+        scale, random = self.block.diagonal[cells, None] ** -0.5, np.random.default_rng(0)
+        null, rank = np.empty((len(cells), 0)), 0
+        while rank > null.shape[1] - 2 and null.shape[1] < _MOST_PROBES:
+            x = scale * random.normal(size=(len(cells), max(null.shape[1], 4)))
+            null = np.hstack([null, (x - rest.solve(rest.product(x), EXACT).x) / scale])
+            rank = int(np.count_nonzero(np.linalg.svd(null, compute_uv=False) > 1e-2))
+        return qr(null.T, mode="r", pivoting=True)[1][:rank]
+
+    def null_mixture(self) -> Array:
+        """A random null vector, from pairs of factors that are not connected and lost slopes."""
+        incidence, random = self.incidence, np.random.default_rng(0)
+        null, last = np.zeros((incidence.size, 1)), incidence.others
+        lost = self.cells[self.inverse[self.cells] == 0]
+        null[lost, 0] = random.uniform(1, 2, len(lost))
+        self.elimination.rotate_back(null)
+        null /= abs(null).max() or 1.0
+        plain = [j for j, x in enumerate(incidence.columns) if x is None]
+        pairs = [(j, plain[-1]) for j in plain[:-1] if j < last]
+        for pair in pairs if len(self.redundant()) > len(pairs) + len(lost) else ():
+            ends = [incidence.cells(j) for j in pair]
+            labels = component_labels(ends[0], ends[1], self.block.w > 0, incidence.size)
+            draws = random.uniform(1, 2, incidence.size)[labels]
+            for j, sign in zip(pair, (1, -1), strict=True):
+                null[incidence.ranges[j], 0] += sign * draws[incidence.ranges[j]]
+        return null[self.cells, 0]
+
+    def product(self, x: Array) -> Array:
+        """D'WD x."""
+        incidence, out = self.incidence, np.zeros((self.incidence.size, x.shape[1]))
+        out[self.cells] = x
+        columns = [
+            (incidence.cells(j), 1.0 if own is None else own)
+            for j, own in enumerate(incidence.columns)
+        ]
+        for vector in out.T:
+            moved = self.block.w * sum(vector.take(cells) * own for cells, own in columns)
+            vector[:] = sum(np.bincount(cells, moved * own, len(out)) for cells, own in columns)
+        return out[self.cells]
+
+
+def _run(steps: Iterator[Array], x: Array, more: Callable[[], int]) -> tuple[Array, bool]:
+    """The last of the first few steps and then of `more`, and whether there are no others."""
+    for limit in (lambda: _FIRST_ITERATIONS, more):
+        for x in islice(steps, limit()):  # noqa: B007
+            pass
+        if next(steps, None) is None:
+            return x, True
+    return x, False
+
+
+def _factoring_cost(matrix: Any) -> int:
+    """In products with the matrix. Its envelope bounds the fill (George and Liu 1981, 4.2)."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    size, degrees = matrix.shape[0], np.diff(matrix.indptr)
+    sparse = np.flatnonzero(degrees <= 10 * size**0.5)  # the others are best eliminated last
+    if not len(sparse):
+        widths = np.arange(size, dtype=np.float64)
+    else:
+        inner = matrix[sparse][:, sparse]
+        place = np.argsort(reverse_cuthill_mckee(inner, symmetric_mode=True))
+        widths = place - np.minimum.reduceat(place[inner.indices], inner.indptr[:-1])
+        widths = np.concatenate([widths, np.zeros(size - len(sparse))]) + size - len(sparse)
+    if lacks_memory(int(widths.sum()), 1):
+        return _MOST_ITERATIONS
+    return int(min(costs.FACTOR_PRODUCT * (widths @ widths) / matrix.nnz, _MOST_ITERATIONS))
