@@ -48,7 +48,7 @@ class AbsorbedProblem:
 
     def __init__(self, groups: Sequence[Group], design: Design, totals: Totals | None) -> None:
         rows, self.design, self.cells = design.rows, design, Cells(groups, design.rows)
-        size, largest = self.cells.size, self.cells.shapes[-1].levels
+        size, largest = self.cells.size, self.cells.diagonal
         in_memory, width = isinstance(rows, MemoryRows), len(design.max_abs) + size
         self.sparse = not costs.dummies_are_quicker(rows.n, size, largest, in_memory)
         self.dummies = in_memory and not self.sparse and costs.few_enough_for_dummies(rows.n, width)
@@ -115,7 +115,7 @@ class AbsorbedProblem:
             if ones := cells.intercepts.get(column.group.number):
                 live[column.cells] = self.weights[ones.cells] > 0
         whole = extended(design or self.design, cells, rows or self.rows, live, self.sparse)
-        absorbed = None if self.dummies else whole.absorbed
+        absorbed = whole.absorbed if self.sparse or (cells.diagonal and not self.dummies) else None
         return replace(whole, absorbed=absorbed, sorted_rows=self._sorted_rows)
 
     def rank(self, rows: Rows) -> int:

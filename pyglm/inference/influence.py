@@ -14,6 +14,7 @@ from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.inference import vector
 from pyglm.inference.contributions import contributions, leverage
+from pyglm.inference.partialled import with_cells_of
 from pyglm.results.new_data import predictions
 from pyglm.results.results import Results
 
@@ -100,12 +101,16 @@ def dfbetas(fit: Results) -> pd.DataFrame:
         if fit.layout.several:
             return vector.coefficient_changes(fit, design)
         deletion = _deletion(fit, design)
-        raw = design.raw(covariance.matrix()) / np.sqrt(fit.unscaled_variances())
+        moves, rows = covariance.matrix() / np.sqrt(fit.unscaled_variances()), None
+        if absorption := fit.solution.absorption:
+            raw, rows = absorption.partialled @ moves, with_cells_of(fit)
+        else:
+            raw = design.raw(moves)
 
         def of(block: Block) -> Array:
             row = deletion(block)
             pull = np.sqrt(row.information) * row.residual * row.inflation / row.sigma
-            out = to_host(block.matvec(raw))
+            out = to_host((rows(block) if rows else block).matvec(raw))
             out *= np.where(row.hat == 1, 0.0, pull)[:, None]
             return out
 

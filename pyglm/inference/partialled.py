@@ -37,7 +37,7 @@ class Partialled:
         self._informative = partial(_informative, self.groups, solution.eta(design))
         variance = eta_variance(fit, design) if leverage else None
         weighted = None if singletons else partial(self._informative, self._spent)
-        columns = partial(_columns, Cells(self.groups, design.rows), solution.absorption.partialled)
+        columns = partial(_columns, with_cells_of(fit), solution.absorption.partialled)
         change = partial(_partialled, columns, solution.eta(design), variance, weighted)
         self.fit = fit.with_training(cast(Training, _Changed(fit.training, change)))
         limits = tuple(d._replace(vector=0 * d.vector, effects=()) for d in solution.directions[:1])
@@ -97,6 +97,12 @@ def partialled(fit: Results) -> Results:
     return Partialled(fit, singletons=True).fit if fit.solution.absorption else fit
 
 
+def with_cells_of(fit: Results) -> Callable[[Block], Block]:
+    """The function that gives a block the raw columns of `Absorption.partialled`."""
+    groups = [grouping.group for grouping in fit.model.groups]
+    return partial(with_cells, Cells(groups, fit.training.design.rows), False)
+
+
 def _informative(
     groups: Sequence[Group], eta: Callable[[Block], Array], spent: list[Array | None], block: Block
 ) -> Array:
@@ -126,9 +132,9 @@ def _is_nested(group: Group, rows: Rows) -> bool:
     return True
 
 
-def _columns(cells: Cells, raw: Array, block: Block) -> Array:
+def _columns(with_cells: Callable[[Block], Block], raw: Array, block: Block) -> Array:
     columns = np.ones((1 + raw.shape[1], len(block.y)))
-    columns[1:] = with_cells(cells, False, block).matvec(raw).T
+    columns[1:] = with_cells(block).matvec(raw).T
     return columns
 
 

@@ -7,7 +7,6 @@ each method runs for about as long as the next would take to set up, and then gi
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from pyglm.optim.conjugate_gradients import conjugate_residuals
 from pyglm.optim.elimination import Elimination
 
 EXACT = 1e-11  # the relative residual of a final solve
-_FIRST_ITERATIONS, _MOST_ITERATIONS = 25, 20_000
+_FIRST_ITERATIONS, _REFINEMENTS, _MOST_ITERATIONS = 12, 20, 20_000
 _DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
 _MOST_PROBES = 256
 
@@ -79,7 +78,7 @@ class SparseSolver:
                 return x, done
             self.memory["direct"] = True
         steps = conjugate_residuals(matrix.dot, self._factor.solve, v[free], enough)
-        x[free], done = _run(steps, x[free], lambda: 0)
+        x[free], done = _run(steps, x[free], lambda: _REFINEMENTS)
         return x, done
 
     @cached_property
@@ -180,12 +179,13 @@ class SparseSolver:
 
 def _run(steps: Iterator[Array], x: Array, more: Callable[[], int]) -> tuple[Array, bool]:
     """The last of the first few steps and then of `more`, and whether there are no others."""
-    for limit in (lambda: _FIRST_ITERATIONS, more):
-        for x in islice(steps, limit()):  # noqa: B007
-            pass
-        if next(steps, None) is None:
-            return x, True
-    return x, False
+    limit = _FIRST_ITERATIONS
+    for count, x in enumerate(steps):  # noqa: B020
+        if count == _FIRST_ITERATIONS:
+            limit += more()
+        if count == limit:
+            return x, False
+    return x, True
 
 
 def _factoring_cost(matrix: Any) -> int:

@@ -12,6 +12,7 @@ from pyglm.control import Control
 from pyglm.design.absorption import with_cells
 from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
+from pyglm.design.groups import without_effects
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed import AbsorbedProblem
 from pyglm.estimation.iwls import iwls
@@ -70,6 +71,17 @@ def absorbed_notes(fit: Results) -> list[str]:
     return notes
 
 
+def prediction_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
+    """The function from a block of `design` to the variance of its linear predictor."""
+    if fit.robust is not None:
+        raise GLMError(
+            f"The fit's covariance ({fit.robust.name}) does not cover the absorbed effects, and so "
+            "gives predictions no standard errors. Pass vcov='model'."
+        )
+    variance, dispersion = eta_variance(fit, design), fit.dispersion
+    return lambda block: dispersion * variance(block)
+
+
 def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The function from a block of `design` to the variance of its eta, at unit dispersion.
 
@@ -102,4 +114,4 @@ def _weighted(solution: Solution, eta_of: Callable[[Block], Array], block: Block
     eta = eta_of(block)
     weight = block.weigh(solution.family.working(block.y, eta, "expected").weight)
     zeros, used = np.zeros(len(eta)), np.isfinite(eta) & (block.weights > 0)
-    return block.with_values(y=zeros, offset=zeros, wt=np.where(used, weight, 0.0))
+    return without_effects(block).with_values(y=zeros, offset=zeros, wt=np.where(used, weight, 0))
