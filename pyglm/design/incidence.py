@@ -71,7 +71,7 @@ class Incidence:
         order, self.starts = sorted_by(levels, self.shapes[-1].levels)
         self.order = None if (levels[1:] >= levels[:-1]).all() else order
         self.codes = tuple(self.sorted([self._joined(g, first)]) for g in range(self.others))
-        self.columns = [
+        self.columns: list[Array] = [
             None if row < 0 else self.sorted([part.multipliers[row] for part in parts])
             for row in by
         ]

@@ -80,7 +80,7 @@ def entries(
 
 @compiled
 def components(first: Array, second: Array, used: Array, label: Array) -> None:
-    """Label each vertex with the least of its component, by union-find; `label` starts as 0, 1..."""
+    """Label each vertex with the least of its component, by union-find, from `arange`."""
     for i in range(len(first)):
         if used[i]:
             a, b = label[first[i]], label[second[i]]
@@ -100,7 +100,7 @@ def peel(codes: Array, starts: Array, rows: Array, unknown: Array, known: Array,
     the row -1. The rows of each cell are rows[starts[cell] : starts[cell + 1]].
     """
     n = len(unknown)
-    waiting, counts = np.empty((2, n), np.uint32), np.zeros(2, np.int64)  # with 1 and 2 unknown
+    waiting, counts = np.empty((2, n), np.int32), np.zeros(2, np.int64)  # with 1 and 2 unknown
     for i in range(n):
         if 0 < unknown[i] < 3:
             waiting[unknown[i] - 1, counts[unknown[i] - 1]] = i
@@ -109,10 +109,10 @@ def peel(codes: Array, starts: Array, rows: Array, unknown: Array, known: Array,
     while other < n:
         if ones:
             ones -= 1
-            i = np.int64(waiting[0, ones])
+            i = int(waiting[0, ones])
         elif twos:
             twos -= 1
-            i = np.int64(waiting[1, twos])
+            i = int(waiting[1, twos])
         else:
             i, other = other, other + (unknown[other] == 0)
         if unknown[i]:

@@ -81,11 +81,11 @@ class _Split(NamedTuple):
         """
         if full is None:
             return None, None
-        whole, sparse = self.whole, isinstance(full, SparseCovariance)
-        thin = full.thin if isinstance(full, SparseCovariance) else full.root
+        whole, sparse = self.whole, full if isinstance(full, SparseCovariance) else None
+        thin = sparse.thin if sparse else full.root
         if whole.cells.intercepts:  # their level is all that is needed of the rest of `full`
             level = np.concatenate([self.means[whole.live], np.zeros(len(whole.own))])
-            own = full.absorbed_dot(level, 1e-7) if sparse else full.extra * level
+            own = sparse.absorbed_dot(level, 1e-7) if sparse else full.extra * level
             thin = np.column_stack([thin, own / (np.sqrt(level @ own) or 1.0)])
         root = whole.of_model(thin)
         if whole.cells.intercepts:

@@ -1,7 +1,7 @@
 """A fit with absorbed terms as one without, for robust covariances (Frisch, Waugh and Lovell).
 
 The small-sample factors are those of `fixest` (Berge 2018). They leave out the rows that tell
-nothing about the coefficients: those predicted perfectly, and those alone in a level (Correia 2015).
+nothing about the coefficients: those predicted perfectly, and those that are alone in a level.
 """
 
 from collections.abc import Callable, Sequence

@@ -23,7 +23,8 @@ class Projection:
         self.dense, self.solver = gram.dense, SparseSolver(gram.sparse, threads)
         self.tolerance, self.converged = np.inf, True
         own = [] if score is None else [score[len(gram.dense) :]]
-        self._right, self._solved = np.column_stack([gram.cross, *own]), None
+        self._right = np.column_stack([gram.cross, *own])
+        self._solved: Array = None
 
     def refine(self, tolerance: float) -> "Projection":
         if (tolerance := max(tolerance, EXACT)) < self.tolerance:

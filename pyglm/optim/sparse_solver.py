@@ -85,7 +85,10 @@ class SparseSolver:
     def _forming_cost(self) -> int:
         """Of S, in iterations."""
         degrees = np.diff(self.elimination.blocks[1].indptr).astype(np.float64)
-        products, work = degrees @ degrees, len(self.elimination.w) * len(self.incidence.columns)
+        products, work = (
+            float(degrees @ degrees),
+            len(self.elimination.w) * len(self.incidence.columns),
+        )
         if lacks_memory(int(min(products, self.m**2)), 1):
             return _MOST_ITERATIONS
         return int(min(costs.SCHUR_PRODUCT * products / work, _MOST_ITERATIONS))
@@ -180,7 +183,7 @@ class SparseSolver:
 def _run(steps: Iterator[Array], x: Array, more: Callable[[], int]) -> tuple[Array, bool]:
     """The last of the first few steps and then of `more`, and whether there are no others."""
     limit = _FIRST_ITERATIONS
-    for count, x in enumerate(steps):  # noqa: B020
+    for count, x in enumerate(steps):
         if count == _FIRST_ITERATIONS:
             limit += more()
         if count == limit:
