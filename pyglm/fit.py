@@ -58,6 +58,7 @@ from pyglm.rating.report import report
 from pyglm.rating.scorecard import scorecard
 from pyglm.refusals import RESTRICTED, check_offered
 from pyglm.results import accessors, mixed
+from pyglm.results.absorbed import absorbed
 from pyglm.results.new_data import stream
 from pyglm.results.penalised_summary import PenalisedSummary
 from pyglm.results.predict import predict
@@ -107,6 +108,7 @@ class Fit(Results):
     y = property(accessors.response)
     stream = stream
     simulate = simulate
+    absorbed = absorbed
     save = save
 
     tidy = tidy
@@ -281,7 +283,7 @@ class Fit(Results):
             matrix = covariance.requested(self, type)
         else:
             matrix = covariance.blanked(
-                self, covariance.sandwich(self, type, cluster, lags, order_by)
+                self, covariance.sandwich(self, type, cluster, lags, order_by).matrix
             )
         if fix:
             matrix = covariance.without_negative_eigenvalues(matrix, self.undefined)

@@ -41,6 +41,24 @@ RULES = (
         "Absorbed factors and random effects do not combine. Add the factors with + instead.",
     ),
     Rule(
+        lambda call: call.absorbs and (_vector(call) or call.correlation or call.control.device),
+        "Absorbed factors take a family with one linear predictor, and no correlation= or "
+        "Control(device=). Add the factors with + instead.",
+    ),
+    Rule(
+        lambda call: (
+            call.absorbs
+            and (call.constrained or (call.design and call.design.replicates is not None))
+        ),
+        "Absorbed factors do not combine with bounds=, monotone terms or replicate weights. Add "
+        "the factors with + instead.",
+    ),
+    Rule(
+        lambda call: call.absorbs,
+        "{operation}() needs the covariance of the absorbed effects. Add those factors with +.",
+        _each("margins average_predictions covratio"),
+    ),
+    Rule(
         lambda call: call.mixed and _given(call, "vcov cluster design correlation"),
         "Random effects already model the dependence within groups, and take no vcov=, cluster=, "
         "design= or correlation=. For errors that assume less, use cluster= without them.",

@@ -12,6 +12,7 @@ from pyglm.design import matrices
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
 from pyglm.errors import GLMError, listing
+from pyglm.estimation.absorbed import absorb
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
@@ -39,6 +40,7 @@ def solve(
     check_offered(call)
     check_scales(layout.model, training)
     design = placed(training, call.control).design
+    given = design
     if layout.model.groups:
         design = design.with_rows(design.rows.view(without_effects))
     totals = Totals.to_fit(design.rows)
@@ -48,8 +50,9 @@ def solve(
         spec = specification(call, layout, training)
         solver = within_bounds(marginal_fit, bounds)
         return solver(layout.design(design), call.family, call.control, totals, spec)
-    if layout.model.groups:
-        raise GLMError("Absorbed and random terms cannot be fitted yet.")
+    if call.absorbs:
+        groups = [grouping.group for grouping in layout.model.groups]
+        return absorb(groups, given, call.family, call.control, totals)
     if call.strata:
         design = training.design.with_rows(training.grouped(call.strata)[0])
         return conditional_logit(design, call.family, call.control, totals)

@@ -62,7 +62,7 @@ def marginal(fit: Results, kind: int, test: str) -> DevianceTable:
     model, nested = fit.model, submodels(fit)
     terms = dict(enumerate(scope_of(model), 1))
     labels, numbers = list(model.term_labels), list(terms)
-    if kind == 3 and test == "Wald" and model.intercept:
+    if kind == 3 and test == "Wald" and model.intercept and not fit.layout.conditional:
         labels, numbers = ["(Intercept)", *labels], [0, *numbers]
     pairs = []
     for number in numbers:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyglm.arguments import one_or_more
 from pyglm.arrays import Array
+from pyglm.comparison.absorbed import absorbed_intervals
 from pyglm.comparison.mixed import profile_intervals
 from pyglm.comparison.profile import (
     Profile,
@@ -64,6 +65,8 @@ def confint(
             ends[np.isin(columns, estimated)] = vector_intervals(fit, z, estimated)
         elif fit.call.strata:
             ends[np.isin(columns, estimated)] = conditional_intervals(fit, z, estimated)
+        elif fit.call.absorbs:
+            ends[np.isin(columns, estimated)] = absorbed_intervals(fit, z, estimated)
         elif fit.has_penalised_likelihood:
             ends[np.isin(columns, estimated)] = penalised_intervals(fit, z, estimated)
         else:

@@ -20,6 +20,7 @@ from pyglm.errors import ConvergenceWarning, GLMError, warn
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import PenalisedLikelihood
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.solution import Solution
 from pyglm.families import Family, gaussian
 from pyglm.families.stacked import offsets
 from pyglm.optim.bfgs import bfgs_update
@@ -167,8 +168,18 @@ def penalised_intervals(fit: Results, z: float, columns: Array) -> Array:
 
 def conditional_intervals(fit: Results, z: float, columns: Array) -> Array:
     """The same for the conditional logit."""
-    solution, control = fit.solution, replace(fit.call.control, trace=False)
+    control, totals = replace(fit.call.control, trace=False), fit.solution.totals
     design = fit.training.design.with_rows(fit.training.grouped(fit.call.strata)[0])
+    refit = partial(conditional_logit, family=fit.family, control=control, totals=totals)
+    return refitted_intervals(fit, z, columns, design, refit)
+
+
+def refitted_intervals(
+    fit: Results, z: float, columns: Array, design: Design, refit: Callable[[Design], Solution]
+) -> Array:
+    """The same with a fit for each trial, in which the coefficient is moved to the offset."""
+    solution, rise = fit.solution, z * z * fit.dispersion
+    errors = np.sqrt(fit.dispersion * fit.unscaled_variances())
 
     def end(j: int, side: int) -> float:
         raw = design.raw(np.eye(1, design.size, j)[0])
@@ -178,11 +189,10 @@ def conditional_intervals(fit: Results, z: float, columns: Array) -> Array:
         def excess(value: float) -> float:
             held = design.with_rows(design.rows.view(partial(_shifted, value * raw)))
             held = held.select(others) if len(others) else held.constant()
-            found = conditional_logit(held, fit.family, control, solution.totals)
-            return _excess(found.least_deviance - solution.deviance, z * z)
+            return _excess(refit(held).least_deviance - solution.deviance, rise)
 
         if np.isfinite(fit.estimates[j]):
-            return _crossing(excess, solution.coef[j], z * fit.standard_errors[j], side)
+            return _crossing(excess, solution.coef[j], z * errors[j], side)
         if fit.estimates[j] == side * inf:
             return side * inf
         return _crossing(excess, 0.0, 1 / abs(raw * design.max_abs).max(), side, excess(0.0) < 0)

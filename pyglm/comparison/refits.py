@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array
+from pyglm.comparison.absorbed import AbsorbedRefits
 from pyglm.comparison.mixed import MixedRefits
 from pyglm.comparison.nested import Measure, Nested
 from pyglm.comparison.searches import Reference, Search, is_optimum, together
@@ -33,6 +34,8 @@ _PASSES = 20  # after which a search gives way to IWLS
 def submodels(
     fit: Results, model: AnyModel | None = None, training: Training | None = None
 ) -> Nested:
+    if fit.call.absorbs:
+        return AbsorbedRefits(fit, model, training)
     if fit.call.mixed:
         return MixedRefits(fit, model, training)
     return (Nested if fit.layout.several or fit.call.strata else Refits)(fit, model, training)
@@ -144,7 +147,7 @@ class Refits(Nested):
             if np.isnan(self.solution(small).least_deviance):
                 return nan
             eta = self.solution(small).eta(self.design.select(small))
-        rows = self.design.rows.view(partial(_working_residuals, self.family, eta))
+        rows = self.design.rows.view(partial(rowwise.working_residuals, self.family, eta))
         design = self.design.select(large).with_rows(rows)
         working = design.working()
         gram, sums = rows.reduce(lambda b: (b.gram(b.weights), b.rmatvec(b.weigh(b.y))))
@@ -157,15 +160,7 @@ class Refits(Nested):
     def pearson(self, columns: Array | None = None) -> float:
         design = self.design if columns is None else self.design.select(columns)
         solution = self.fit.solution if columns is None else self.solution(columns)
-        if self.family.dispersion is None:
-            return solution.pearson
-        family, eta = self.family, solution.eta(design)
-
-        def squares(block: Block) -> float:
-            terms = rowwise.residuals(family, "pearson", block, eta(block)) ** 2
-            return float((terms * block.values.get("freq", 1.0)).sum())
-
-        return design.rows.reduce(squares)
+        return rowwise.pearson(design, solution)
 
 
 def _normal_sums(family: Family, typical_eta: float, raw: Array, block: Block) -> tuple[Any, Array]:
@@ -173,17 +168,3 @@ def _normal_sums(family: Family, typical_eta: float, raw: Array, block: Block) -
     _, score, weight = family.working(block.y, eta, "observed")
     linear = eta if block.offset is None else eta - block.offset
     return block.gram(block.weigh(weight)), block.rmatvec(block.weigh(weight * linear + score))
-
-
-def _working_residuals(family: Family, eta_of: Any, block: Block) -> Block:
-    """The block with working residuals for responses and working weights for weights."""
-    eta = eta_of(block)
-    xp = namespace(eta)
-    _, score, weight = family.working(block.y, eta, "expected")
-    residual = score / weight
-    used = xp.isfinite(eta + residual + weight) & (block.weights > 0)
-    return block.with_values(
-        y=xp.where(used, residual, 0.0),
-        wt=block.weigh(xp.where(used, weight, 0.0)),
-        offset=xp.zeros_like(eta),
-    )

@@ -38,6 +38,11 @@ VECTOR_PILOT_SHARE = 12  # likewise
 ROUGH_INVERSE = 300  # crossed effects, past which starting values do without their inverse (1.4x)
 HESSIAN_COEFFICIENTS = 1_200  # past this several predictors are fitted without a Hessian
 
+# Several absorbed factors.
+THREAD_ROWS = 100_000  # the fewest that repay a thread of their own in a product
+SCHUR_PRODUCT = 1.5  # a multiplication in forming the Schur complement, in entries of a product
+FACTOR_PRODUCT = 0.1  # one in factoring it, in entries of a product with it
+
 # Penalised fits.
 COLUMN_SOLVER_COLUMNS = 400  # below this X'WX is cheap; below half of it, if rows are fewer still
 MATERIALISED_VALUES = 2**28  # 2 GiB: the largest copy of the columns made for speed alone
@@ -51,6 +56,17 @@ FULL_HESSIAN_COEFFICIENTS = 600  # past this a multinomial lasso is quicker on a
 def few_enough_for_dummies(n: int, columns: int) -> bool:
     """Whether dense products would be done before the compiled loops had been loaded."""
     return n * columns <= DUMMY_VALUES and n * columns**2 <= 10**7 and columns <= 200
+
+
+def dummies_are_quicker(n: int, cells: int, largest: int, in_memory: bool) -> bool:
+    """Whether a dense table of absorbed factors' cells, by all but the largest's, beats iteration.
+
+    For rows beyond memory it need only be smaller than their codes, which iteration holds.
+    """
+    others = cells - largest
+    if in_memory:
+        return others <= 400 and cells * others <= max(n // 4, 200_000)
+    return others <= 2000 and cells * others <= max(n, 200_000)
 
 
 def narrowing_is_quicker(columns: int, raw_columns: int) -> bool:

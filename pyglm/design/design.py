@@ -19,6 +19,7 @@ class Absorbed(NamedTuple):
 
     columns: Array
     cells: Array  # counted from the first cell of the last group
+    sparse: bool = False  # whether they are those of several factors, whose block is sparse
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Design:
     @property
     def size(self) -> int:
         return len(self.shift)
+
+    @property
+    def sparse(self) -> bool:
+        return self.absorbed is not None and self.absorbed.sparse
 
     def raw(self, coef: Array) -> Array:
         """The b for which Zb = X coef; `coef` may have several columns."""
@@ -68,9 +73,8 @@ class Design:
         absorbed = self.absorbed
         if absorbed is not None:
             kept = np.isin(absorbed.columns, columns)
-            absorbed = Absorbed(
-                np.searchsorted(columns, absorbed.columns[kept]), absorbed.cells[kept]
-            )
+            places = np.searchsorted(columns, absorbed.columns[kept])
+            absorbed = Absorbed(places, absorbed.cells[kept], absorbed.sparse)
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         coding = self.coding[:, columns]
         penalty = None if self.penalty is None else self.penalty[:, columns]
@@ -91,12 +95,14 @@ class Design:
         coding, noise = matrices.stack(shift[None], self.coding), ROUNDING * abs(self.shift)
         cells = np.empty(0, np.intp)
         if self.absorbed is not None:
-            last, cells = self.absorbed
+            last, cells, _ = self.absorbed
             order = np.concatenate([np.delete(np.arange(self.size), last), last])
             changes.append(Selection(order, self.size))
             coding, noise = coding[:, order], noise[order]
             penalty = None if penalty is None else penalty[:, order]
-        return WorkingDesign(self.rows, coding, self.max_abs, cells, noise, tuple(changes), penalty)
+        return WorkingDesign(
+            self.rows, coding, self.max_abs, cells, noise, tuple(changes), penalty, self.sparse
+        )
 
 
 def _ones(block: Block) -> Block:

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from pyglm.arrays import Array
 
-_Four = tuple[float, float, float, float]
+Four = tuple[float, float, float, float]
 
 
 def compiled(loop: Callable[..., Any]) -> Any:
@@ -124,8 +124,8 @@ def gram(dense: Array, w: Array, out: Array) -> None:
                 s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
                 for i in range(len(v)):
                     y = (y0[i], y1[i], y2[i], y3[i])
-                    s0, s1 = _axpy(v[i] * x0[i], y, s0), _axpy(v[i] * x1[i], y, s1)
-                    s2, s3 = _axpy(v[i] * x2[i], y, s2), _axpy(v[i] * x3[i], y, s3)
+                    s0, s1 = axpy(v[i] * x0[i], y, s0), axpy(v[i] * x1[i], y, s1)
+                    s2, s3 = axpy(v[i] * x2[i], y, s2), axpy(v[i] * x3[i], y, s3)
                 for j in range(4):
                     out[a, b + j] += s0[j]
                     out[a + 1, b + j] += s1[j]
@@ -134,7 +134,7 @@ def gram(dense: Array, w: Array, out: Array) -> None:
 
 
 @numba.njit(inline="always")
-def _axpy(a: float, x: _Four, y: _Four) -> _Four:
+def axpy(a: float, x: Four, y: Four) -> Four:
     return y[0] + a * x[0], y[1] + a * x[1], y[2] + a * x[2], y[3] + a * x[3]
 
 
@@ -186,7 +186,7 @@ def scatter_columns(codes: Array, v: Array, dense: Array, extra: Array, out: Arr
         for i in range(len(v)):
             cell, weight = out[codes[i]], v[i]
             terms = (x0[i], x1[i], x2[i], x3[i])
-            sums = _axpy(weight, terms, (cell[j], cell[j1], cell[j2], cell[j3]))
+            sums = axpy(weight, terms, (cell[j], cell[j1], cell[j2], cell[j3]))
             cell[j], cell[j1], cell[j2], cell[j3] = sums
     for j in range(whole, width):
         x0 = dense[j] if j < k else extra

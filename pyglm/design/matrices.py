@@ -21,6 +21,12 @@ def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, i
     return csr_array((values, (rows, columns)), shape=shape)
 
 
+def entries(matrix: Matrix) -> tuple[Array, Array, Array]:
+    """The arguments of `from_entries`."""
+    i, j = matrix.nonzero()
+    return i, j, matrix[i, j] if len(i) else np.empty(0)
+
+
 def identity(p: int) -> Matrix:
     return from_entries(np.arange(p), np.arange(p), np.ones(p), (p, p))
 
@@ -37,16 +43,15 @@ def stack(top: Array, matrix: Matrix) -> Matrix:
 def side_by_side(small: Array, parts: Sequence[Matrix]) -> Matrix:
     """[kron(small[:, 0], parts[0]), kron(small[:, 1], parts[1]), ...], for equal heights."""
     height, first, found = parts[0].shape[0], 0, {}
-    entries = []
+    triples = []
     for weights, part in zip(small.T, parts, strict=True):
         if id(part) not in found:
-            i, j = part.nonzero()
-            found[id(part)] = i, j, part[i, j] if len(i) else np.empty(0)
+            found[id(part)] = entries(part)
         (i, j, values), blocks = found[id(part)], np.flatnonzero(weights)
         rows, columns = np.add.outer(blocks * height, i), np.tile(first + j, len(blocks))
-        entries.append((rows.ravel(), columns, np.outer(weights[blocks], values).ravel()))
+        triples.append((rows.ravel(), columns, np.outer(weights[blocks], values).ravel()))
         first += part.shape[1]
-    rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+    rows, columns, values = map(np.concatenate, zip(*triples, strict=True))
     return from_entries(rows, columns, values, (len(small) * height, first))
 
 

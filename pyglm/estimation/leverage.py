@@ -11,6 +11,7 @@ from pyglm.design.working import WorkingDesign
 from pyglm.estimation.likelihood import Likelihood
 from pyglm.families import Family
 from pyglm.optim.cholesky import Cholesky
+from pyglm.optim.sparse_covariance import SparseCovariance
 
 _HIGH_LEVERAGE = 0.5  # of one row, or summed over all the heavy or all the outlying rows
 _HEAVY = 30.0  # times the mean leverage
@@ -19,7 +20,11 @@ _OUTLYING = 5.0  # for normal columns, about 1 row in 300 is this outlying
 
 def leverage_of(working: WorkingDesign, factor: Cholesky) -> RowVariance:
     """The function from a block to x'(X'WX)^-1 x: each row's leverage divided by its weight."""
-    root, extra = factor.covariance(replace(working, changes=()))
+    covariance = factor.covariance(replace(working, changes=()))
+    if isinstance(covariance, SparseCovariance):  # roughly, as if the factors were orthogonal
+        extra = np.concatenate([np.zeros(len(factor.root)), 1 / factor.diagonal])
+        return RowVariance(working.coding @ covariance.thin, working.coding @ extra, 0)
+    root, extra = covariance
     raw_extra = working.coding @ extra if extra.any() else None
     return RowVariance(working.coding @ root, raw_extra, working.rows.n)
 

@@ -28,10 +28,12 @@ class Likelihood:
     unit: float  # of eta
     typical_eta: float
     ridge: Array | None = None  # adds sum(ridge * coef^2) to the deviance
+    exact: bool = True  # whether a step that is solved for by iteration must be
 
     @classmethod
     def of(cls, working: WorkingDesign, family: Family, totals: Totals) -> "Likelihood":
-        return cls(working, family, totals, totals.unit(family), totals.typical_eta(family))
+        scales = totals.unit(family), totals.typical_eta(family)
+        return cls(working, family, totals, *scales, exact=family.linear)
 
     def for_separation(self, coef: Array) -> WorkingDesign:
         """The working design, with responses that show in which direction each row may diverge."""
@@ -101,7 +103,7 @@ class Likelihood:
         return self.family
 
     def factor(self, point: Point) -> Cholesky | None:
-        return cholesky(point.gram, self.working.rows.threads)
+        return cholesky(point.gram, self.working.rows.threads, point.score, self.exact)
 
     def step_norm(self, step: Array, coef: Array) -> float:
         return self.working.step_norm(step, coef, self.unit)

@@ -13,8 +13,9 @@ from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.matrices import column_max_abs
-from pyglm.design.working import ROUNDING, Gram, Orthogonalisation, Selection, WorkingDesign
-from pyglm.optim.cholesky import cholesky, schur
+from pyglm.design.working import ROUNDING, Gram, Orthogonalisation, WorkingDesign
+from pyglm.optim.cholesky import cholesky, eliminated
+from pyglm.optim.projection import identified
 
 _SUSPECT = 1e-4  # of a column's sum of squares: with less left unexplained, it is replaced
 _ROUNDS = 12
@@ -27,7 +28,7 @@ def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
     """
     working = independent(design.working())
     aliased = dropped(working, design.size)
-    if design.absorbed is None or not aliased.any():
+    if design.absorbed is None or not aliased.any() or working.singular:
         return working, aliased
     # The absorbed factor was eliminated first. R's choice follows from the same null space.
     in_turn = _rightmost(design, working, aliased)
@@ -39,17 +40,20 @@ def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
 
 def without_aliased(design: Design, aliased: Array) -> WorkingDesign:
     whole = design.working()
-    return whole.without(np.flatnonzero(_selected(whole, aliased)))
+    return whole.without(np.flatnonzero(whole.places(aliased)))
 
 
 def independent(working: WorkingDesign) -> WorkingDesign:
     """The working design without columns that depend on others in the rows of positive weight."""
-    for _ in range(_ROUNDS):
+    for attempt in range(_ROUNDS):
         sums, n = working.rows.reduce(_unweighted_gram)
         gram, n = working.penalised(working.gram(sums)), max(n, 1)  # a penalty identifies columns
         empty = gram.squares() <= n * working.noise**2
         if empty.any():
             working, gram = working.without(np.flatnonzero(empty)), _without(gram, empty)
+        if gram.sparse is not None and not attempt:
+            working, dependent = identified(working, gram)
+            gram = _without(gram, dependent)
         orthogonalisation = _orthogonalisation(gram, n * working.noise[: len(gram.dense)] ** 2)
         if orthogonalisation is None:
             break
@@ -98,6 +102,7 @@ def _without(gram: Gram, columns: Array) -> Gram:
         gram.dense[np.ix_(dense, dense)],
         gram.cross[np.ix_(absorbed, dense)],
         gram.diagonal[absorbed],
+        gram.sparse and gram.sparse.select(absorbed),
     )
 
 
@@ -106,7 +111,7 @@ def _orthogonalisation(gram: Gram, noise: Array) -> Orthogonalisation | None:
     factor, squares = cholesky(gram), gram.dense.diagonal()
     if factor and factor.well_conditioned and (factor.root.diagonal() ** 2 * noise < 1).all():
         return None
-    rest = schur(gram)
+    rest, on_absorbed = eliminated(gram)
     for share in (_SUSPECT, 0.5):  # many mild dependences can add up, with no one column suspect
         lower, suspect = _skipping_cholesky(rest, np.maximum(share * squares, noise))
         if suspect.any():
@@ -119,7 +124,7 @@ def _orthogonalisation(gram: Gram, noise: Array) -> Orthogonalisation | None:
     if not suspect.all():
         independent_block = lower[np.ix_(~suspect, ~suspect)]
         slopes[~suspect] = solve_triangular(independent_block.T, lower[np.ix_(suspect, ~suspect)].T)
-    on_absorbed = (gram.cross[:, suspect] - gram.cross @ slopes) / gram.diagonal[:, None]
+    on_absorbed = on_absorbed[:, suspect] - on_absorbed @ slopes
     return Orthogonalisation(np.flatnonzero(suspect), np.concatenate([slopes, on_absorbed]))
 
 
@@ -164,16 +169,9 @@ def _exact_copies(
     )
 
 
-def _selected(working: WorkingDesign, marks: Array) -> Array:
-    """A mark for each of the model's columns, carried over to the working columns."""
-    for change in working.changes:
-        marks = change.to_working(marks) if isinstance(change, Selection) else marks
-    return marks
-
-
 def dropped(working: WorkingDesign, size: int) -> Array:
     """Which of the model's columns the working design has left out."""
-    return ~np.isin(np.arange(size), _selected(working, np.arange(size)))
+    return ~np.isin(np.arange(size), working.places(np.arange(size)))
 
 
 def null_part(working: WorkingDesign, coef: Array) -> Array:

@@ -18,6 +18,7 @@ import numpy as np
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.groups import Shares, total_share
 from pyglm.design.rows import greatest
 from pyglm.design.vector import AnyDesign
 from pyglm.design.working import WorkingDesign
@@ -35,6 +36,7 @@ class Direction(NamedTuple):
 
     vector: Array
     threshold: float
+    effects: Shares = ()  # its part in the levels of absorbed terms
 
 
 class SeparatedSums(NamedTuple):
@@ -94,7 +96,7 @@ def separate(
         rest = independent(
             local.with_rows(working.rows.view(partial(margins.leave_out, threshold)))
         )
-        if rest.size == working.size:
+        if rest.size - rest.redundant == working.size - working.redundant:
             return None
         guess = null_part(rest, guess)
         rough, margins = margins, margins._replace(raw=working.coding @ guess)
@@ -206,7 +208,7 @@ def raw_directions(design: AnyDesign, directions: Sequence[Direction]) -> list[t
     """The directions in the raw columns, with thresholds widened for rounding."""
     return [
         (design.raw(vector), threshold + 1e-14 * abs(design.shift) @ abs(vector))
-        for vector, threshold in directions
+        for vector, threshold, _ in directions
     ]
 
 
@@ -219,9 +221,15 @@ def diverged(eta: Array, moves: Sequence[tuple[Array, float]]) -> Array:
 
 def to_limits(design: Design, directions: tuple[Direction, ...]) -> "partial[Array]":
     """The function that makes a block's linear predictor infinite in its separated rows."""
-    return partial(_to_limits, raw_directions(design, directions))
+    return partial(_to_limits, raw_directions(design, directions), [d.effects for d in directions])
 
 
-def _to_limits(directions: list[tuple[Array, float]], block: Block, eta: Array) -> Array:
-    limit = diverged(eta, [(block.matvec(raw), threshold) for raw, threshold in directions])
+def _to_limits(
+    directions: list[tuple[Array, float]], effects: list[Shares], block: Block, eta: Array
+) -> Array:
+    moves = [
+        (block.matvec(raw) + total_share(own, block.values), threshold)
+        for (raw, threshold), own in zip(directions, effects, strict=True)
+    ]
+    limit = diverged(eta, moves)
     return namespace(eta).where(eta == -inf, eta, limit)  # no exposure, whatever the rate

@@ -10,6 +10,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.groups import Shares
 from pyglm.design.quadratic import RowVariance
 from pyglm.design.working import WorkingDesign
 from pyglm.estimation.boundary import onto_boundary
@@ -20,6 +21,16 @@ from pyglm.estimation.separation import Direction, cleaned, free_mixture, infini
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family
 from pyglm.optim.cholesky import Covariance
+from pyglm.optim.sparse_covariance import SparseCovariance
+
+
+class Absorption(NamedTuple):
+    """What a fit knows of its absorbed terms, besides their effects."""
+
+    rank: int  # of their columns, less the intercept's
+    separated: float  # observations that are fitted in the limit
+    null: Shares = ()  # their part of the solution's `null`
+    partialled: Array | None = None  # see `estimation.absorbed`; a saved model has none
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class Solution:
     flat: bool = False  # whether, though not converged, the score is zero to rounding
     effects: tuple[Array, ...] = ()  # of each grouped term: a table of levels by columns
     marginal: Marginal | None = None  # with random effects or smooths
+    absorption: Absorption | None = None
 
     def __post_init__(self) -> None:
         if self.aliased is None:
@@ -59,7 +71,8 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return len(self.coef) - int(np.count_nonzero(self.aliased | self.held))
+        absorbed = self.absorption.rank if self.absorption else 0
+        return len(self.coef) - int(np.count_nonzero(self.aliased | self.held)) + absorbed
 
     def eta(self, design: Design) -> Callable[[Block], Array]:
         """The function from a block of `design` to its linear predictor, infinite if separated."""
@@ -127,5 +140,8 @@ def solution_at(
 
 def row_variance(design: Design, covariance: Covariance) -> Callable[[Block], Array]:
     """The function from a block to x'Vx for each of its rows."""
+    if isinstance(covariance, SparseCovariance):
+        thin = RowVariance(design.raw(covariance.thin), None, 0)
+        return lambda block: thin(block) + covariance.row_variance(block)
     extra = design.raw_squares(covariance.extra) if covariance.extra.any() else None
     return RowVariance(design.raw(covariance.root), extra, design.rows.n)

@@ -69,7 +69,7 @@ def _pilot(likelihood: Likelihood, intercept: bool) -> tuple[Array, float] | Non
     """A rough optimum of a sample, if one can be large enough, and its deviance per weight."""
     working, rows = likelihood.working, likelihood.working.rows
     size = min(rows.n // costs.PILOT_SHARE, rows.largest_sample // rows.work)
-    if size < _ROWS_PER_COLUMN * working.size:
+    if size < _ROWS_PER_COLUMN * working.size or working.sparse:
         return None
     sample = rows.sample(size)
     working = working.with_rows(sample)

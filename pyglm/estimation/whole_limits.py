@@ -43,7 +43,7 @@ def along_intercepts(design: VectorDesign, found: Solution) -> Solution:
 def limits_reached(predictor: Array, column: Array, found: Solution) -> dict[int, int]:
     """The side, 0 or 1, of each such predictor, given each coefficient's predictor and column."""
     sides, seen = {}, set[int]()
-    for vector, _ in found.directions:
+    for vector, *_ in found.directions:
         moved = np.flatnonzero(vector)
         if len(moved) == 1 and column[j := moved[0]] == 0 and predictor[j] not in seen:
             sides[int(predictor[j])] = int(vector[j] > 0)

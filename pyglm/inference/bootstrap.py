@@ -163,7 +163,9 @@ def _statistic(
     if given is None:
         blank = np.where(fit.solution.aliased, nan, 0.0)
         if not fit.call.mixed:
-            return _Statistic(fit.layout.names, fit.estimates, lambda found, _: found.coef + blank)
+            own = slice(fit.layout.reported.start, None)
+            names, estimates = fit.layout.names[own], fit.estimates[own]
+            return _Statistic(names, estimates, lambda found, _: (found.coef + blank)[own])
 
         def with_variances(found: Solution, _: Values) -> Array:
             assert found.marginal is not None
@@ -243,7 +245,7 @@ def _failure(solution: Solution, original: Solution) -> str:
     """Why a solution cannot be used; empty if it can."""
     if (solution.aliased != original.aliased).any():
         return _LOST_LEVEL
-    if solution.directions:
+    if solution.directions and (solution.absorption is None or np.any(solution.infinite)):
         return _SEPARATED
     return "" if solution.converged else _NOT_CONVERGED
 

@@ -7,6 +7,7 @@ import numpy as np
 from pyglm.arrays import Array, to_host
 from pyglm.data.frame import Frame
 from pyglm.errors import GLMError, warn
+from pyglm.inference.partialled import partialled
 from pyglm.inference.sampling import column, replicate_weights, stages
 from pyglm.inference.unit_scores import UnitScores
 from pyglm.model_frame.bounds import bounds_of
@@ -40,6 +41,7 @@ def _linearised(fit: Results, design: Survey, frame: Frame) -> tuple[str, Array,
     Units outside the domain count, with scores of zero. A later stage's strata add theirs times
     the chance that they were sampled.
     """
+    fit = partialled(fit)
     training, matrix, chance = fit.training, 0.0, np.ones(frame.n)
     levels = stages(design, frame)
     for unit, stratum, size, fraction, example in levels:

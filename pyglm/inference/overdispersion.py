@@ -1,5 +1,6 @@
 """Tests of whether counts vary more than their family allows."""
 
+from dataclasses import replace
 from functools import partial
 from math import inf, nan, sqrt
 from typing import Any
@@ -11,10 +12,10 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.control import Control
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
-from pyglm.model_frame.bounds import bounds_of
-from pyglm.penalised.constrained import constrained
+from pyglm.model_frame.grouped import with_effects
 from pyglm.results.results import Results
 from pyglm.results.rowwise import loglik, residuals
+from pyglm.solving import solve
 
 
 def overdispersion_test(fit: Results) -> pd.DataFrame:
@@ -61,18 +62,9 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
 
 def _limit_loglik(fit: Results) -> float:
     """With the family's extra parameter at infinity."""
-    design, solution = fit.training.design, fit.solution
-    bounds = bounds_of(fit.call, fit.layout)
-    found = constrained(
-        design,
-        bounds,
-        fit.family.at(inf),
-        Control(),
-        solution.coef,
-        warm=True,
-        totals=solution.totals,
-    )
-    return loglik(design, found)
+    call = replace(fit.call, family=fit.family.at(inf), control=Control())
+    found = solve(call, fit.layout, fit.training, fit.solution.coef)
+    return loglik(with_effects(fit.layout, found, fit.training)[2].design, found)
 
 
 def boundary_p_value(statistic: float, df: float) -> float:

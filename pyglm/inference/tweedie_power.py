@@ -1,7 +1,7 @@
 """The Tweedie power that maximises the profile likelihood."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import exp, log, nan
 
@@ -13,11 +13,10 @@ from pyglm.design.block import Block
 from pyglm.errors import GLMError, check_level, warn
 from pyglm.families import tweedie
 from pyglm.families.tweedie_density import log_saturated
-from pyglm.model_frame.bounds import bounds_of
-from pyglm.penalised.constrained import constrained
 from pyglm.results.p_values import critical_value
 from pyglm.results.results import Results
 from pyglm.results.rowwise import unit_weights
+from pyglm.solving import solve
 
 # Nearer to 1 the density has many modes, and the likelihood many local maxima.
 _LEAST, _MOST_WITH_ZEROS, _MOST = 1.01, 1.99, 6.0
@@ -133,12 +132,9 @@ class _Profile:
 
     def _at(self, power: float) -> tuple[float, float]:
         fit, rows, totals = self.fit, self.design.rows, self.fit.solution.totals
-        family, start = tweedie(power, fit.family.link), self.coef
-        warm = not fit.solution.directions
-        bounds = bounds_of(fit.call, fit.layout)
-        solution = constrained(
-            self.design, bounds, family, fit.call.control, start, warm=warm, totals=totals
-        )
+        call = replace(fit.call, family=tweedie(power, fit.family.link), start=None)
+        warm = None if fit.solution.directions else self.coef
+        solution = solve(call, fit.layout, fit.training, warm)
         self.coef, deviance = solution.coef, solution.deviance
 
         def loglik(x: float) -> float:

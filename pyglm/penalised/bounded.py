@@ -98,7 +98,7 @@ def unseparated(
     working = likelihood.working
     if found.directions:
         working = likelihood.for_separation(working.to_working(found.coef))
-    for vector, threshold in found.directions:
+    for vector, threshold, _ in found.directions:
         direction = working.to_working(vector)
         rows = working.rows.view(partial(_unmoved, working.coding @ direction, threshold))
         moves = working.to_model(1.0 * (abs(direction) * working.column_max_abs() > 1e-8)) != 0

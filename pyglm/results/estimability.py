@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design.block import Block
+from pyglm.design.groups import total_share
 from pyglm.design.vector import AnyDesign
 from pyglm.estimation.solution import Solution
 
@@ -54,4 +56,10 @@ def count_not_estimable(solution: Solution, design: AnyDesign) -> int:
     raw = design.raw(null).reshape(len(design.max_abs), -1)  # a column for each linear predictor
     limit = 10 * _ROUNDING * max(1.0, (abs(raw).T * design.max_abs)[:, 1:].max(initial=0.0))
     limit += 1e-12 * abs(design.shift) @ abs(null)
-    return design.rows.reduce(lambda block: int((abs(block.matvec(raw)) > limit).any(1).sum()))
+    shares = solution.absorption.null if solution.absorption else ()
+
+    def count(block: Block) -> int:
+        moves = block.matvec(raw).T + total_share(shares, block.values)
+        return int((abs(moves) > limit).any(0).sum())
+
+    return design.rows.reduce(count)

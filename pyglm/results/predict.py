@@ -24,6 +24,7 @@ from pyglm.formula.unseen import UNSEEN
 from pyglm.optim.cholesky import Covariance
 from pyglm.refusals import check_offered
 from pyglm.results import distribution, vector
+from pyglm.results.absorbed import prediction_variance
 from pyglm.results.estimability import count_not_estimable
 from pyglm.results.new_data import predictions
 from pyglm.results.p_values import critical_value
@@ -175,9 +176,10 @@ def _several(
 def warn_if_not_estimable(fit: Results, design: Design) -> None:
     """Such a row, in an empty cell say, has a prediction that depends on the order of terms."""
     if count := count_not_estimable(fit.solution, fit.layout.design(design)):
+        taken = f"take {listing(fit.aliased)} to be 0" if fit.aliased else "are arbitrary"
         warn(
             f"{count:,} of the new rows are not estimable: the fit had no rows like them, and "
-            f"their predictions take {listing(fit.aliased)} to be 0. Drop those terms or rows."
+            f"their predictions {taken}. Drop those terms or rows."
         )
 
 
@@ -194,7 +196,10 @@ def _mean(fit: Results, design: Design, linear: bool, width: float | None) -> Pr
     if width is None:
         return eta_of if linear else lambda block: family.linkinv(eta_of(block))
     assert fit.reported_covariance is not None
-    variance = row_variance(design, fit.reported_covariance)
+    if fit.call.absorbs and fit.model.groups:
+        variance = prediction_variance(fit, design)
+    else:
+        variance = row_variance(design, fit.reported_covariance)
 
     def with_interval(block: Block) -> Array:
         eta, se = to_host(eta_of(block)), np.sqrt(to_host(variance(block)).clip(0))

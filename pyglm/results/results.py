@@ -387,7 +387,7 @@ class Results:
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
-        if self.call.mixed and self.model.groups:
+        if self.model.groups:
             return self.without_groups(rows=True).null_deviance
         totals, intercept = self.solution.totals, self.model.intercept
         if isinstance(self.family, VectorFamily):

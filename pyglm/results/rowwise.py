@@ -1,5 +1,6 @@
 """What a fit says about its own rows: residuals and the log-likelihood."""
 
+from collections.abc import Callable
 from functools import partial
 from math import inf
 
@@ -79,3 +80,30 @@ def negative_entropy(block: Block) -> float:
 def saturated(family: VectorFamily, count: int, block: Block) -> float:
     """The log-likelihood at a deviance of zero, with so many linear predictors."""
     return block.total(family.saturated(family.response(block, count)))
+
+
+def working_residuals(family: Family, eta_of: Callable[[Block], Array], block: Block) -> Block:
+    """The block with working residuals for responses and working weights for weights."""
+    eta = eta_of(block)
+    xp = namespace(eta)
+    _, score, weight = family.working(block.y, eta, "expected")
+    residual = score / weight
+    used = xp.isfinite(eta + residual + weight) & (block.weights > 0)
+    return block.with_values(
+        y=xp.where(used, residual, 0.0),
+        wt=block.weigh(xp.where(used, weight, 0.0)),
+        offset=xp.zeros_like(eta),
+    )
+
+
+def pearson(design: Design, solution: Solution) -> float:
+    """The sum of squared Pearson residuals."""
+    family, eta = solution.family, solution.eta(design)
+    if family.dispersion is None:
+        return solution.pearson
+
+    def squares(block: Block) -> float:
+        terms = residuals(family, "pearson", block, eta(block)) ** 2
+        return float((terms * block.values.get("freq", 1.0)).sum())
+
+    return design.rows.reduce(squares)

@@ -13,6 +13,7 @@ from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.firth import has_penalised_likelihood
 from pyglm.results import mixed, printing
+from pyglm.results.absorbed import absorbed_notes
 from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
@@ -234,7 +235,7 @@ def fit_notes(fit: Results) -> list[str]:
     notes += mixed.boundary_notes(fit)
     if not (fit.family.saturates or fit.call.mixed):
         notes.append("The deviances are -2 times the log-likelihood.")
-    notes += limits(fit).values()
+    notes += [*absorbed_notes(fit), *limits(fit).values()]
     if separation := unexplained_separation(fit):
         notes.append(f"Separation: the estimates of {listing(separation, 10)} are infinite.")
     if names := fit.at_bounds:

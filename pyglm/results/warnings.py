@@ -30,7 +30,7 @@ def warn_of_solution(fit: Results) -> None:
         if not (own.nuisance and fit.theta == inf):  # as for negative_binomial(), a note will do
             warn(text, SeparationWarning)
     if (separation := unexplained_separation(fit)) or (
-        fit.solution.directions and not fit.layout.several
+        fit.solution.directions and not (fit.layout.several or fit.call.absorbs)
     ):
         fits = "best in the limit" if fit.family.overshoots or _may_vanish(fit) else "perfectly"
         warn(
@@ -78,7 +78,7 @@ def _remedy(fit: Results) -> str:
         return "Merge those classes or levels, or drop those terms."
     if fit.family.categorical:
         return "Use a penalty such as ridge(1e-3), or merge those classes or levels."
-    if fit.layout.several or fit.call.strata:
+    if fit.layout.several or fit.call.strata or fit.call.groups:
         return "Merge or drop those terms."
     return "Use method='firth' or a penalty for finite ones, or merge or drop those terms."
 

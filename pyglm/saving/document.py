@@ -10,6 +10,7 @@ from pyglm.estimation.solution import Solution
 from pyglm.model_frame.coefficients import CoefficientLayout
 from pyglm.penalty import Penalty
 from pyglm.results.results import Results
+from pyglm.saving.absorbed import with_absorption, write_absorption
 from pyglm.saving.estimates import (
     read_correlation,
     read_layout,
@@ -42,6 +43,7 @@ def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
         "statistics": write_statistics(fit),
         "parameters": write_parameters(fit),
         "coefficients": write_estimates(fit),
+        "absorbed": write_absorption(fit.solution),
         "marginal": write_marginal(fit),
     }
 
@@ -55,6 +57,9 @@ def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     solution = read_solution(estimates, statistics, family, layout.size)
     effects = tuple(grouping.effects for grouping in model.groups)
     solution = replace(solution, parameter_se=read_parameter_se(record, family), effects=effects)
+    if call.absorbs:
+        groups = [grouping.group for grouping in model.groups]
+        solution = with_absorption(solution, record.record("absorbed"), groups)
     marginal, changes = read_marginal(record, layout)
     fit = build(call, layout, replace(solution, marginal=marginal), None)
     fit.covariance_changes = changes
