@@ -339,15 +339,14 @@ def _calibration_slope(log_odds: Array, y: Array, weights: Array, control: Contr
     certain = np.isinf(log_odds)
     if (y[certain] != (log_odds[certain] > 0)).any():
         return nan
-    # A certain prediction that came true adds nothing to the likelihood at any positive slope.
-    log_odds, y, weights = log_odds[~certain], y[~certain], weights[~certain]
+    if certain.any():  # if they came true, they add nothing to the likelihood at a positive slope
+        log_odds, y, weights = log_odds[~certain], y[~certain], weights[~certain]
     if not len(y) or not 0 < y.mean() < 1 or np.ptp(log_odds) <= _TIE * abs(log_odds).max():
         return nan
-    call = Call(
-        formula=None, family=binomial(), control=Control(threads=control.threads), weights=weights
-    )
+    given, control = None if (weights == 1).all() else weights, Control(threads=control.threads)
+    call = Call(formula=None, family=binomial(), control=control, weights=given)
     training = from_matrix(call, log_odds[:, None], y, add_intercept=True)[1]
-    solution = iwls(training.design, call.family, call.control)
+    solution = iwls(training.design, call.family, call.control, np.array([0.0, 1.0]), warm=True)
     if solution.infinite is not None and solution.infinite[1]:
         return float(solution.infinite[1] * np.inf)
     return nan if solution.aliased[1] else float(solution.coef[1])

@@ -63,7 +63,8 @@ class Page:
         return section
 
     def encoded(self) -> bytes:
-        return b"<!DOCTYPE html>\n" + tostring(self.root, "utf-8", method="html")
+        text = f"<!DOCTYPE html>\n{tostring(self.root, 'unicode', method='html')}"
+        return text.encode(errors="replace")
 
 
 def figure(section: Element, caption: str) -> Element:
