@@ -1,5 +1,6 @@
 """The cells of a table for one data column: its levels, its bands, or a grid along a curve."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.convert import as_variable
 from pyglm.data.frame import Frame
-from pyglm.data.variables import Factor, Level, Variable, label, numbers, take
+from pyglm.data.variables import NA_LEVEL, Factor, Level, Variable, label, numbers, take
 from pyglm.effects.bands import Spell, band_numbers, date_name, interval, number_name
 from pyglm.effects.groups import MISSING
 from pyglm.effects.sample import Sample
@@ -130,14 +131,13 @@ class Column:
         names, other = list(map(label, levels)), OTHER
         while other in names:
             other = f"({other})"
-        ends = np.array([nan if isinstance(x, str | bool) else x for x in levels] + [nan], float)
         if given is None and levels != (False, True) and all(use.built_in for use in self.uses):
             with suppress(GLMError):  # as in as.numeric(x), which takes no such label
                 for use in self.uses:
                     use.evaluate(self.rows(self._factor((*levels, other))))
-                levels, names, ends = (*levels, other), [*names, other], np.append(ends, nan)
-        closed = np.where(np.isnan(ends), "", "both")
-        return Cells(self._factor(levels), [*names, MISSING], ends, ends, closed, None)
+                levels, names = (*levels, other), [*names, other]
+        low, high, closed = map(np.array, zip(*map(_ends, (*levels, MISSING)), strict=True))
+        return Cells(self._factor(levels), [*names, MISSING], low, high, closed, None)
 
     def _factor(self, levels: tuple[Level, ...]) -> Factor:
         """Each level, and a missing value."""
@@ -197,7 +197,7 @@ class Column:
         own = self.uses[0].evaluate(self.rows(values))
         if len(self.uses) == 1 and isinstance(own, Factor):  # the user's labels, if it has some
             theirs = [own.levels[i] if i >= 0 else 0 for i in own.codes[:-1]]
-            given = [x for x in theirs if isinstance(x, str) and x[:1] not in "(["]
+            given = [x for x in theirs if isinstance(x, str) and x[:1] not in "([" and x != NA_LEVEL]
             if len(set(given)) == len(given):
                 names = [x if x in given else name for x, name in zip(theirs, names, strict=True)]
         low, high, has_low, has_high = np.array(bands).T
@@ -240,6 +240,16 @@ def _used(factor: Factor) -> tuple[Level, ...]:
 
 def _used_in(name: str, sample: Sample) -> tuple[Level, ...]:
     return _used(as_factor(take(_labels(sample.frame, name), sample.source.rows)))
+
+
+def _ends(level: Level) -> tuple[float, float, str]:
+    """Of a number, or of a band that was cut before the fit, such as "(18, 25]"."""
+    if not isinstance(level, str | bool):
+        return float(level), float(level), "both"
+    if band := re.fullmatch(r"([(\[])([^,]+),([^,]+)([)\]])", str(level)):
+        with suppress(ValueError):
+            return float(band[2]), float(band[3]), _CLOSED[2 * (band[1] == "[") + (band[4] == "]")]
+    return nan, nan, ""
 
 
 def _edge(cut: float) -> tuple[float, bool]:

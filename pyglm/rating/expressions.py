@@ -117,6 +117,11 @@ class Subexpression:
             yield self
 
     @property
+    def is_log(self) -> bool:
+        """Whether it is written as a logarithm, or is a column that may hold one."""
+        return isinstance(self.node, ast.Name) or self.exponential != f"exp({text(self.node)})"
+
+    @property
     def exponential(self) -> str:
         """The text of exp(this)."""
         match self.node:

@@ -96,7 +96,7 @@ def exposure_offsets(
     """
     taken = {*listed, *(name for own in inputs.variables for name in own.columns)}
     counts = {}
-    for own in (own for own in inputs.offsets if taken.isdisjoint(own.columns)):
+    for own in (own for own in inputs.offsets if own.is_log and taken.isdisjoint(own.columns)):
         columns = inputs.columns([own]).values()
         if all(column.is_curve for column in columns):
             counts[own] = prod(len(column.distinct()) or inf for column in columns)

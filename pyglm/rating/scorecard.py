@@ -124,7 +124,7 @@ def scorecard(
     odds: float = 50,
     pdo: float = 20,
     *,
-    event: str = "bad",
+    event: str | None = None,
     decimals: int | None = None,
     grid: Mapping[str, Any] | None = None,
     newdata: object = None,
@@ -139,7 +139,8 @@ def scorecard(
         score: The score at which the odds of good to bad are `odds`.
         odds: See `score`.
         pdo: The points that double those odds.
-        event: Whether the response's event is `"bad"`, such as a default, or `"good"`.
+        event: Whether the response's event is `"bad"`, such as a default, or `"good"`. It is
+            taken to be bad, unless the response's labels are those very words.
         decimals: How many to round the points to, before they are added; 0 for whole points.
         grid: As in `rating_table`. Scores use the curves themselves.
         newdata: As in `rating_table`.
@@ -152,6 +153,8 @@ def scorecard(
     1       Gender  Female     0.0
     2       Gender    Male    -6.0
     """
+    other, label = map(str.lower, map(str, fit.model.classes[:2] or ("", "")))
+    event = event or ("good" if label == "good" or other == "bad" else "bad")
     _check(fit, event, score=score, odds=odds, pdo=pdo)
     if decimals is not None:
         check_count("decimals", decimals, 0)

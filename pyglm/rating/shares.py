@@ -85,6 +85,7 @@ class Shares:
                 )
         if separated or np.isnan(self._fixed(self._at({}))).any():
             self._move_base()
+        self._base = self._fixed(self._at({}))
 
     def _move_base(self) -> None:
         """To where the prediction is known and finite, as far as one table at a time can."""
@@ -159,10 +160,8 @@ class Shares:
         earlier = [set(own) for own in self.sets[: self.sets.index(names)]]
         total: Array = 0.0
         for subset, sign in _expansion(names, earlier):
-            own = self._rows(
-                {name: rows.variable(name) for name in subset}, rows.n if subset else 1
-            )
-            total = total + sign * self._fixed(own)
+            values = {name: rows.variable(name) for name in subset}
+            total = total + sign * (self._fixed(self._rows(values, rows.n)) if values else self._base)
         finite, *moves = np.broadcast_to(total, (len(total), rows.n))
         with np.errstate(invalid="ignore"):
             found = diverged(finite, [(move, _MOVED) for move in moves]) + 0 * finite

@@ -89,9 +89,19 @@ def test_random_effects(policies, look_up, unseen):
     assert_allclose(multiplied(look_up, table, new), fit.predict(new), 1e-11)
 
 
+def test_bands_cut_before_the_fit(policies):
+    rows = policies.assign(band=pd.cut(policies.age, [18, 30.5, np.inf], right=False))
+    table = rating_table(glm("claims ~ band + addNA(cut(miles, c(0, 30)))", rows, poisson()))
+    assert table.loc[1:2, ["from", "to"]].to_numpy().tolist() == [[18, 30.5], [30.5, np.inf]]
+    assert table.closed[1] == "left"
+    assert list(table.level[3:]) == ["(-Inf,0]", "(0,30]", "(30,Inf)", "(missing)"]
+
+
 def test_a_fixed_coefficient(policies):
     fit = glm("claims ~ age + fuel", policies, poisson(), bounds={"fuelpetrol": (0.2, 0.2)})
     assert_allclose(rating_table(fit).relativity.iloc[-1], np.exp(0.2))
+    table = rating_table(glm("claims ~ offset(0.0001 * density)", policies, poisson()))[1:]
+    assert_allclose(table.relativity, np.exp(0.0001 * table["from"]))
 
 
 def test_layout(policies):

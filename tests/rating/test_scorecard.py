@@ -95,6 +95,11 @@ def test_new_levels_and_saving(fit, policies, tmp_path):
         loaded.reasons(new, against="average")
 
 
+def test_the_labels_say_which_outcome_is_good(fit, policies):
+    labelled = fit.update(data=policies.assign(bad=np.where(policies.bad, "Bad", "Good")))
+    assert_allclose(labelled.scorecard().score(policies), fit.scorecard().score(policies))
+
+
 def test_refusals(fit, policies):
     with pytest.warns(SeparationWarning):
         separated = glm("I(age + 3 * power > 60.5) ~ age + power", policies, binomial())
