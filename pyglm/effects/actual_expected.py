@@ -15,7 +15,7 @@ from pyglm.effects.bands import (
     bands_by,
     crossed_bands,
 )
-from pyglm.effects.metrics import observer, scored_sample
+from pyglm.effects.observed import observer, scored_sample
 from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError, suggestion
 from pyglm.results.p_values import critical_value

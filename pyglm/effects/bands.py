@@ -16,7 +16,7 @@ from pyglm.data.variables import Level, label
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.effects.groups import MISSING, grouping_variable
-from pyglm.effects.metrics import exposure_of
+from pyglm.effects.observed import exposure_of
 from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError
 from pyglm.families import Family

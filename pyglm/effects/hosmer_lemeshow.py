@@ -5,7 +5,8 @@ import pandas as pd
 
 from pyglm.arguments import check_count
 from pyglm.arrays import Array
-from pyglm.effects.metrics import gather, scored_sample, totals_by_score
+from pyglm.effects.metrics import totals_by_score
+from pyglm.effects.observed import gather, scored_sample
 from pyglm.effects.sample import Given
 from pyglm.errors import GLMError
 from pyglm.results.results import Results

@@ -12,7 +12,8 @@ from pyglm.comparison.same_rows import check_same_rows
 from pyglm.design.block import Block
 from pyglm.effects.actual_expected import totals
 from pyglm.effects.bands import Bins, cuts_between, number_bands, sorted_ranges
-from pyglm.effects.metrics import Lorenz, observer, scored_sample
+from pyglm.effects.metrics import Lorenz
+from pyglm.effects.observed import observer, scored_sample
 from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError, warn
 from pyglm.formula.response import numeric

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array, to_host
-from pyglm.effects.metrics import Observed, gather, tied_runs
+from pyglm.effects.metrics import tied_runs
+from pyglm.effects.observed import Observed, gather
 from pyglm.effects.sample import Sample
 from pyglm.errors import GLMError, listing
 from pyglm.results.results import Results

@@ -14,7 +14,8 @@ from pyglm.arrays import Array, to_host
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, label
 from pyglm.design.block import Block
-from pyglm.effects.metrics import Roc, roc_curves, scored_sample
+from pyglm.effects.metrics import Roc, roc_curves
+from pyglm.effects.observed import scored_sample
 from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError, check_choice, check_level
 from pyglm.formula.response import numeric

@@ -12,7 +12,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.effects.actual_expected import actual_expected, cell_names, error_bars
 from pyglm.effects.lift import double_lift, lift, lorenz
-from pyglm.effects.metrics import scored_sample
+from pyglm.effects.observed import scored_sample
 from pyglm.effects.sample import Given
 from pyglm.errors import check_level
 from pyglm.plots.bins import Residuals, band_label, band_type

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress, pairwise
 from math import inf, nan
 from typing import Any, NamedTuple, cast
@@ -60,10 +60,8 @@ class Cells(NamedTuple):
         """A factor that is equal where the values are alike to the model, with no missing code."""
         if self.cuts is not None and not self.curve:
             return Factor(self.locate(values), tuple(self.labels))
-        codes = (
-            values.codes + np.intp(1) if isinstance(values, Factor) else pd.factorize(values)[0] + 1
-        )
-        return Factor(codes, cast(Any, range(codes.max(initial=0) + 1)))
+        codes, distinct = pd.factorize(getattr(values, "codes", values), use_na_sentinel=False)
+        return Factor(codes, cast(Any, range(len(distinct))))
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Column:
     sample: Sample | None  # rows that have it
     examples: ColumnSubset | None
 
-    @property
+    @cached_property
     def type(self) -> str:
         """One of "numbers", "dates" and "labels"."""
         if self.examples is not None:
@@ -84,10 +82,10 @@ class Column:
             return "dates" if self.examples.whole.holds_dates(self.name) else "numbers"
         if saved := self.uses[0].model.column_types.get(self.name):
             return saved.kind
-        named = (isinstance(x, str) for use in self.uses for x in use.constants())
+        named = (isinstance(x, str) for x in self._constants)
         return "labels" if any(named) or any(use.labels_column for use in self.uses) else "numbers"
 
-    @property
+    @cached_property
     def original(self) -> Any:
         """One value, of the type that the user's own functions need a date in."""
         if self.type != "dates" or self.examples is None:
@@ -173,14 +171,13 @@ class Column:
         jumps = np.unique(np.concatenate([np.empty(0), *(x for x in found if x is not None)]))
         if all(x is not None for x in found):
             return self._bands(jumps)
-        seen = (
-            seen if len(seen) else finite_numbers([x for u in self.uses for x in u.column_levels()])
-        )
+        if not len(seen):
+            seen = np.unique(finite_numbers([x for use in self.uses for x in use.column_levels()]))
         if not len(seen):
             raise self._no_rows("enters as a curve", "range")
         if any(use.kind and x is None for use, x in zip(self.uses, found, strict=True)):
             return self._points(np.union1d(seen, self.distinct(inf)))
-        inside = [_edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
+        inside = [self._edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
         return self._points(np.union1d(_default_grid(seen), inside))
 
     def _points(self, grid: Array) -> Cells:
@@ -190,20 +187,32 @@ class Column:
 
     def _bands(self, cuts: Array) -> Cells:
         """Each cut is the greatest number in its band."""
-        edges = [(-inf, True), *map(_edge, cuts), (inf, False)]
+        edges = [(-inf, True), *map(self._edge, cuts), (inf, False)]
         bands = [(low, high, not out, within) for (low, out), (high, within) in pairwise(edges)]
         values = np.append(cuts, [np.nextafter(cuts[-1], inf) if len(cuts) else 0.0, nan])
         names = [self.spell(b[0]) if b[0] == b[1] else interval(*b, self.spell) for b in bands]
         own = self.uses[0].evaluate(self.rows(values))
         if len(self.uses) == 1 and isinstance(own, Factor):  # the user's labels, if it has some
             theirs = [own.levels[i] if i >= 0 else 0 for i in own.codes[:-1]]
-            given = [x for x in theirs if isinstance(x, str) and x[:1] not in "([" and x != NA_LEVEL]
+            given = [
+                x for x in theirs if isinstance(x, str) and x[:1] not in "([" and x != NA_LEVEL
+            ]
             if len(set(given)) == len(given):
                 names = [x if x in given else name for x, name in zip(theirs, names, strict=True)]
         low, high, has_low, has_high = np.array(bands).T
         closed = np.append(_CLOSED[(2 * has_low + has_high).astype(int)], "")
         low, high = np.append(low, nan), np.append(high, nan)
         return Cells(values, [*names, MISSING], low, high, closed, cuts)
+
+    @cached_property
+    def _constants(self) -> set[Level]:
+        return {x for use in self.uses for x in use.constants()}
+
+    def _edge(self, cut: float) -> tuple[float, bool]:
+        """Of the two floats at a step, the formula's own or the rounder; and if it is the lower."""
+        pair = float(cut), float(np.nextafter(cut, inf))
+        edge = min(pair, key=lambda x: (x not in self._constants, len(repr(abs(x)))))
+        return edge + 0.0, edge == pair[0]  # with no negative zero
 
     @property
     def spell(self) -> Spell:
@@ -250,12 +259,6 @@ def _ends(level: Level) -> tuple[float, float, str]:
         with suppress(ValueError):
             return float(band[2]), float(band[3]), _CLOSED[2 * (band[1] == "[") + (band[4] == "]")]
     return nan, nan, ""
-
-
-def _edge(cut: float) -> tuple[float, bool]:
-    """Of the two neighbouring floats at a step, the rounder; and whether it is the lower."""
-    low, high = float(cut), float(np.nextafter(cut, inf))
-    return (low, True) if len(repr(abs(low))) <= len(repr(abs(high))) else (high, False)
 
 
 def _checked(grid: Any, name: str) -> Variable:

@@ -11,7 +11,8 @@ import pandas as pd
 from pyglm.effects.actual_expected import cell_names, error_bars, pooled, table_by
 from pyglm.effects.bands import date_name
 from pyglm.effects.lift import double_lift_table, lift_table, lorenz_table, other_means
-from pyglm.effects.metrics import Lorenz, sample_metrics, scored_sample
+from pyglm.effects.metrics import Lorenz, sample_metrics
+from pyglm.effects.observed import scored_sample
 from pyglm.effects.sample import Given, Sample
 from pyglm.effects.which_rows import sample_of
 from pyglm.errors import GLMError

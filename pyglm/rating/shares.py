@@ -161,7 +161,9 @@ class Shares:
         total: Array = 0.0
         for subset, sign in _expansion(names, earlier):
             values = {name: rows.variable(name) for name in subset}
-            total = total + sign * (self._fixed(self._rows(values, rows.n)) if values else self._base)
+            total = total + sign * (
+                self._fixed(self._rows(values, rows.n)) if values else self._base
+            )
         finite, *moves = np.broadcast_to(total, (len(total), rows.n))
         with np.errstate(invalid="ignore"):
             found = diverged(finite, [(move, _MOVED) for move in moves]) + 0 * finite

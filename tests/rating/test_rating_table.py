@@ -97,6 +97,13 @@ def test_bands_cut_before_the_fit(policies):
     assert list(table.level[3:]) == ["(-Inf,0]", "(0,30]", "(30,Inf)", "(missing)"]
 
 
+def test_edges_are_those_of_the_formula(policies):
+    terms = "cut(density, quantile(density), include.lowest = TRUE)"
+    bands = rating_table(glm(f"claims ~ {terms}", policies, poisson()))[1:]
+    assert list(bands.closed) == ["both", "right", "right", "right"]
+    assert_allclose(bands.to, policies.density.quantile([0.25, 0.5, 0.75, 1]), 1e-15)
+
+
 def test_a_fixed_coefficient(policies):
     fit = glm("claims ~ age + fuel", policies, poisson(), bounds={"fuelpetrol": (0.2, 0.2)})
     assert_allclose(rating_table(fit).relativity.iloc[-1], np.exp(0.2))
