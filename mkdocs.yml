@@ -46,6 +46,8 @@ nav:
       - contrasts.md
       - bootstrap.md
       - checking.md
+      - reviewing.md
+      - rating.md
       - tables.md
       - plots.md
       - saving.md
@@ -60,6 +62,7 @@ nav:
       - examples/survey.md
       - examples/multilevel.md
       - examples/insurance.md
+      - examples/scorecard.md
       - examples/overdispersed-counts.md
       - examples/classification.md
       - examples/digits.md

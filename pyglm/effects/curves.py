@@ -14,7 +14,7 @@ from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.variables import Factor, Level, Variable, label, take
 from pyglm.design.design import Design
-from pyglm.effects.metrics import Observed, observer
+from pyglm.effects.observed import Observed, observer
 from pyglm.effects.sample import Sample
 from pyglm.effects.slices import ColumnSubset, columns_read, is_indicator, most_levels
 from pyglm.errors import GLMError, suggestion

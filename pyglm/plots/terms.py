@@ -13,7 +13,7 @@ from pyglm.arrays import Array
 from pyglm.data.variables import label
 from pyglm.effects.curves import MOST_CURVES, Band, CurveAxis, Curves, DataPoints
 from pyglm.effects.effects import Vcov
-from pyglm.effects.metrics import scored_sample
+from pyglm.effects.observed import scored_sample
 from pyglm.effects.sample import Given
 from pyglm.effects.which_rows import sample_of
 from pyglm.errors import GLMError, check_choice, check_level
