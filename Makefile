@@ -8,7 +8,7 @@ demo: .venv/has-files
 	$(BIN)/pyglm fit examples/simulated_ads.csv "Purchased ~ Age" --family binomial
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto
+	.ci/with-postgres $(BIN)/python -m pytest -q -n auto
 
 # The GPU path, on PyTorch's CPU device, and on a GPU too if there is one.
 test-torch: .venv/has-test .venv/has-gpu
@@ -18,7 +18,7 @@ test-torch: .venv/has-test .venv/has-gpu
 test-floors: .venv/has-dev
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv/floors
 	$(BIN)/uv pip install -q --python .venv/floors --resolution lowest-direct -e ".[test]"
-	.venv/floors/bin/python -m pytest -q -n auto
+	.ci/with-postgres .venv/floors/bin/python -m pytest -q -n auto
 
 # Generated problems and their tables, from fresh seeds.
 fuzz: .venv/has-test

@@ -1,0 +1,1 @@
+"""A fit's predictions as SQL or ONNX, both written from one graph of operations on raw columns."""
