@@ -1,6 +1,12 @@
 """The commands' arguments and help."""
 
-from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter, _ArgumentGroup
+from argparse import (
+    Action,
+    ArgumentParser,
+    BooleanOptionalAction,
+    RawDescriptionHelpFormatter,
+    _ArgumentGroup,
+)
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -13,9 +19,16 @@ _EXAMPLES = {
     "fit": """\
   pyglm fit ads.csv "Purchased ~ Age + Gender" --family binomial --save model.json
   pyglm fit "claims/*.parquet" "n ~ ns(age, 3) + region" -f poisson --offset "log(years)"
+  pyglm fit visits.csv "n ~ s(age) + (1 | clinic)" -f poisson
 """,
     "predict": """\
   pyglm predict model.json new.csv --keep id --se --output scores.csv
+""",
+    "sql": """\
+  pyglm sql model.json policies --dialect postgres --unseen average --output score.sql
+""",
+    "onnx": """\
+  pyglm onnx model.json model.onnx
 """,
     "summary": """\
   pyglm summary model.json --json
@@ -47,7 +60,7 @@ def parser() -> ArgumentParser:
         found = commands.add_parser(
             name,
             help=purpose,
-            description=f"{purpose.capitalize()}.",
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
             usage=f"pyglm {name} {usage} [options]",
             epilog="examples:\n" + _EXAMPLES[name],
         )
@@ -56,6 +69,8 @@ def parser() -> ArgumentParser:
 
     _fit(command("fit", "fitting", "DATA FORMULA", "fit a model and print its summary"))
     _predict(command("predict", "scoring", "MODEL DATA", "write a saved model's predictions"))
+    _sql(command("sql", "exporting", "MODEL TABLE", "write a saved model as a SQL query"))
+    _onnx(command("onnx", "exporting", "MODEL FILE", "write a saved model in the ONNX format"))
     summary = command("summary", "fitting", "MODEL", "print a saved model's summary")
     summary.add_argument("model", metavar="MODEL", help=_MODEL)
     summary.add_argument("--json", action="store_true", help="print one JSON object")
@@ -70,6 +85,7 @@ def _fit(command: ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object in place of the summary")
     _model(command.add_argument_group("the model").add_argument)
     _further(command.add_argument_group("further linear predictors").add_argument)
+    _random(command.add_argument_group("random effects").add_argument)
     _covariance(command.add_argument_group("standard errors").add_argument)
     _penalty(command.add_argument_group("penalties"))
     _reading(command.add_argument_group("reading DATA").add_argument)
@@ -131,6 +147,15 @@ def _further(add: Any) -> None:
     add("--nominal", metavar="TERMS", help="of an ordinal model, without proportional odds")
 
 
+def _random(add: Callable[..., Action]) -> None:
+    add(
+        "--reml",
+        action=BooleanOptionalAction,
+        help="maximise the restricted likelihood (default: in a linear model)",
+    )
+    add("--quadrature", metavar="N", type=int, help="Gauss-Hermite nodes (default: 1, for Laplace)")
+
+
 def _covariance(add: Any) -> None:
     add("--vcov", choices=["HC0", "HC1", "HC2", "HC3", "HAC"], help="robust standard errors")
     add("--cluster", metavar="COLUMN", action="append", help="clustered ones (repeatable)")
@@ -160,7 +185,7 @@ def _predict(command: ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help=_MODEL)
     add("data", metavar="DATA", nargs="+", help=_DATA)
-    add("-o", "--output", metavar="FILE", help="the CSV file to write (default: standard output)")
+    add("-o", "--output", metavar="FILE", help="a .csv or .parquet file (default: standard output)")
     add(
         "--type",
         choices=["response", "link", "class", "terms", "count", "zero", "dispersion"],
@@ -177,14 +202,51 @@ def _predict(command: ArgumentParser) -> None:
         help="copy this column to the output (repeatable)",
     )
     add("--keep-all", action="store_true", help="copy every column")
+    _new_rows(add, ["error", "nan", "base", "average"])
+    _reading(command.add_argument_group("reading DATA").add_argument)
+
+
+def _new_rows(add: Callable[..., Action], unseen: list[str]) -> None:
     add("--offset", metavar="O", help="a column or an expression, in place of the model's offset")
     add(
         "--unseen",
-        choices=["error", "nan", "base", "average"],
-        default="error",
-        help="for a level that the fit did not see",
+        choices=unseen,
+        default=unseen[0],
+        help="for a level that the fit did not see (default: %(default)s)",
     )
-    _reading(command.add_argument_group("reading DATA").add_argument)
+    add("--no-random", dest="random", action="store_false", help="leave out the random effects")
+
+
+def _sql(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("table", metavar="TABLE", help="the table or view to score, such as sales.policies")
+    add(
+        "--dialect",
+        metavar="D",
+        default="duckdb",
+        help="duckdb (the default), sqlite, postgres or another of sqlglot's",
+    )
+    add("-o", "--output", metavar="FILE", help="the file to write (default: standard output)")
+    _exported(add)
+
+
+def _onnx(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("file", metavar="FILE", help="the file to write")
+    add("--missing", metavar="TEXT", default="", help="stands for a missing label (default: empty)")
+    _exported(add)
+
+
+def _exported(add: Callable[..., Action]) -> None:
+    add(
+        "--type",
+        choices=["response", "link", "class", "count", "zero", "dispersion"],
+        help="the mean (the default), linear predictor, likeliest label, or a part",
+    )
+    add("--name", help="of the result (default: prediction)")
+    _new_rows(add, ["nan", "base", "average"])
 
 
 def _reading(add: Callable[..., Action]) -> None:

@@ -61,7 +61,7 @@ def fit(arguments: Namespace) -> None:
         bounds=dict(map(_bounds, arguments.bounds)),
         control=Control(**given(arguments, "max_iter", "tolerance", "threads", "memory", "device")),
         **given(arguments, "weights", "freq_weights", "offset", "subset", "na_action", "method"),
-        **given(arguments, "vcov", "correlation", "time"),
+        **given(arguments, "vcov", "correlation", "time", "reml", "quadrature"),
     )
     check_offered(call)
     with data_files(arguments) as data, ExitStack() as stack:

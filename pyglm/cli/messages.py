@@ -7,7 +7,7 @@ _OPTIONS = (
     "sep|decimal|thousands|encoding|skip|na|text|date_format|names|sheet|tz|family|link|theta|var_power|variance"
     "|weights|freq_weights|offset|subset|na_action|contrasts|method|l1_ratio|max_iter|tolerance"
     "|threads|memory|device|unseen|level|type"
-    "|zero|dispersion|nominal|vcov|cluster|correlation|time"
+    "|zero|dispersion|nominal|vcov|cluster|correlation|time|reml|quadrature|dialect|name"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _CALL = re.compile(rf"(?:files\(\.\.\., |Control\()((?:{_QUOTED}|[^()])*)\)")

@@ -23,6 +23,7 @@ from pyglm.formula.expression import Expression, calls_in, prefixes, text
 from pyglm.formula.functions import BY_VALUE, FUNCTIONS, constant
 from pyglm.formula.levels import OTHER
 from pyglm.formula.memory import Memory
+from pyglm.formula.monotone import SIGNS
 from pyglm.formula.scope import Scope
 from pyglm.formula.transforms import TRANSFORMS
 
@@ -72,7 +73,7 @@ class Tracer(Scope):
             raise GLMError(f"{expression.label} cannot be exported. {error}") from None
 
     def whole(self, expression: Expression) -> Any:
-        if expression.column is not None:
+        if expression.column is not None and "." not in expression.column:
             return self.column(expression.column)
         if not self._varies(expression.tree):
             raise GLMError("It uses no column. Write the formula with the names of columns.")
@@ -280,6 +281,7 @@ def _is_na(x: Any) -> Node:
 _OTHERS: dict[str, Callable[..., Any]] = {
     "I": lambda x: x,
     "offset": lambda x: x,
+    **dict.fromkeys(SIGNS, lambda x: x),
     "ifelse": _ifelse,
     "is.na": _is_na,
     "isinf": lambda x: case((abs(as_number(x)).equals(inf), 1.0), default=0.0),

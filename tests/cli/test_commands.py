@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -56,7 +58,7 @@ def test_the_manuals_commands(run):
     os.mkdir("examples")
     ADS.to_csv("examples/simulated_ads.csv", index=False)
     lines = (ROOT / "docs/command-line.md").read_text().splitlines()
-    fitted, printed, _ = (run(line[6:]) for line in lines if line.startswith("pyglm "))
+    fitted, printed, *_ = (run(line[6:]) for line in lines if line.startswith("pyglm "))
     assert fitted == printed == f"{glm(FORMULA, ADS, 'binomial').summary()}\n"
     scores = pd.read_csv("scores.csv")
     assert list(scores) == ["Age", "prediction", "se", "lower", "upper"]
@@ -253,7 +255,7 @@ def test_a_message_names_the_option_that_helps(written, message, options, run):
         ("fit ads.csv 'Age ~ 1' --save absent/m.json", 1, "folder that exists"),
         ("summary ads.csv", 1, "not a saved model"),
         ("predict model.json ads.csv --keep Gendr", 1, "Did you mean 'Gender'"),
-        ("predict model.json ads.csv -o scores.parquet", 1, "scores.csv"),
+        ("predict model.json ads.csv -o scores.xlsx", 1, "scores.csv"),
     ],
 )
 def test_errors(line, status, message, run):
@@ -324,3 +326,64 @@ def test_a_modest_file_is_scored_without_compiled_code(tmp_path):
     scores = pd.read_csv(paths[2])
     np.testing.assert_array_equal(scores["id"], rows.index)
     np.testing.assert_allclose(scores["prediction"], fit.predict(rows), atol=1e-12)
+
+
+def test_a_model_becomes_sql_and_onnx(run):
+    expected = load("model.json").predict(ADS, type="link")
+    query = run("sql model.json customers --type link --name score")
+    assert_allclose(duckdb.from_df(ADS).query("customers", query).df()["score"], expected)
+    run("sql model.json customers --dialect sqlite --unseen base -o score.sql")
+    written = load("model.json").to_sql("customers", "sqlite", unseen="base")
+    assert Path("score.sql").read_text() == f"{written}\n"
+    run("onnx model.json model.onnx --type link")
+    rows = {"Age": ADS["Age"].to_numpy(float), "Gender": ADS["Gender"].to_numpy(object)}
+    assert_allclose(onnxruntime.InferenceSession("model.onnx").run(None, rows)[0], expected)
+    assert "overwrite an input" in run("onnx model.json model.json", 1)
+    assert "overwrite an input" in run("sql model.json t -o model.json", 1)
+    assert "--dialect 'db3' is not one" in run("sql model.json t --dialect db3", 1)
+
+
+def test_parquet_output_keeps_the_types_of_parquet_input(run):
+    rows = ADS.assign(id=[f"={i:04}" for i in range(400)], day=pd.date_range("2020", periods=400))
+    rows = rows.assign(Age=ADS["Age"].where(ADS.index != 3), big=2**60 + ADS.index)
+    os.mkdir("parts")
+    rows[:150].to_parquet("parts/a.parquet")
+    rows[150:].to_parquet("parts/b.parquet")
+    run("predict model.json parts --keep-all -o scores.parquet")
+    found = pd.read_parquet("scores.parquet")
+    pd.testing.assert_frame_equal(found.iloc[:, :-1], pd.read_parquet("parts"))
+    assert_allclose(found["prediction"], load("model.json").predict(rows), rtol=1e-14)
+    rows.to_csv("rows.csv", index=False)
+    run("predict model.json rows.csv --keep id --type class -o classes.PARQUET")
+    found = pd.read_parquet("classes.PARQUET")
+    assert found["id"].tolist() == rows["id"].tolist()
+    assert_allclose(found["prediction"], load("model.json").predict(rows, "class").astype(float))
+    rows[:0].to_parquet("empty.parquet")
+    run("predict model.json empty.parquet --keep id -o none.parquet")
+    assert pd.read_parquet("none.parquet").to_dict("list") == {"id": [], "prediction": []}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "arguments"),
+    [
+        ("y ~ Age + (1 | town)", "--no-reml", {"reml": False}),
+        (
+            "won ~ Age + (1 | town)",
+            "-f binomial --quadrature 9",
+            {"family": "binomial", "quadrature": 9},
+        ),
+        ("y ~ s(Age, k = 5) + Visits", "", {}),
+    ],
+)
+def test_grouped_and_smooth_terms(run, formula, options, arguments):
+    town = np.arange(400) % 20
+    y = np.sin(town) + np.sin(ADS["Age"] / 8) + np.random.default_rng(0).normal(size=400)
+    rows = ADS.assign(town=town, y=y, won=(y > 0) * 1)
+    rows.to_csv("rows.csv", index=False)
+    fit = glm(formula, rows, **arguments)
+    found = json.loads(run(f"fit rows.csv '{formula}' {options} --json --save m.json"))
+    assert_allclose(list(found["coef"].values()), fit.coef, rtol=1e-6, atol=1e-9)
+    assert_allclose(found["loglik"], fit.loglik)
+    assert json.loads(run("summary m.json --json")) == found
+    scores = table(run("predict m.json rows.csv --no-random"))["prediction"]
+    assert_allclose(scores, fit.predict(rows, random=False), rtol=1e-6)

@@ -92,6 +92,7 @@ FACTORS = [
     "I(id == 1152921504606846977) + x",
     "I(cut(z, 0:4, 1:4) >= 3) + I(factor(size, c('S', 'M', 'L')) < 'L') + I(k == 2) + is.na(g)",
     "lump(many, min = 13) * h + relevel(g, 'largest') + lump(k, 1)",
+    "increasing(z) + decreasing(cut(x, c(-2, 0, 1, 2))) + increasing(size)",
     "addNA(cut(x, c(-1, 0, 1))) + addNA(ifelse(z > 3, NA, g)) + addNA(lump(code, 13))",
 ]
 GROUPS = [
@@ -124,7 +125,7 @@ def test_factors_as_numbers(check):
 
 
 @pytest.mark.parametrize("unseen", ["base", "average"])
-@pytest.mark.parametrize("terms", [*FACTORS[:2], *FACTORS[3:8], *FACTORS[-2:], GROUPS[1]])
+@pytest.mark.parametrize("terms", [*FACTORS[:2], *FACTORS[3:8], *FACTORS[-3:], GROUPS[1]])
 def test_new_levels(check, terms, unseen):
     check(fitted(f"y ~ {terms}"), NEW, unseen=unseen)
 
