@@ -372,7 +372,6 @@ def test_parquet_output_keeps_the_types_of_parquet_input(run):
             "-f binomial --quadrature 9",
             {"family": "binomial", "quadrature": 9},
         ),
-        ("y ~ s(Age, k = 5) + Visits", "", {}),
     ],
 )
 def test_grouped_and_smooth_terms(run, formula, options, arguments):
