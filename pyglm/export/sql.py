@@ -19,7 +19,6 @@ _CONDITIONS = ("lt", "le", "eq", "missing")  # which not every database has as v
 _WITH_EXCLUDE = ("duckdb", "snowflake", "bigquery", "databricks", "spark", "clickhouse", "redshift")
 _DEEPEST = 12  # operations in one expression: SQLite's parser has a stack of 100
 _MOST_NAMES = 1_000  # PostgreSQL allows 1,664 columns, and SQLite 2,000
-_MOST_MERGED = 5_000  # operations, beyond which the database may not merge the steps into one
 _ROW = "pyglm_row"
 
 
@@ -52,12 +51,10 @@ class _Query:
         self.steps: list[list[Sql]] = [[] for _ in range(max(steps.values(), default=0))]
         for node, name in writer.names.items():
             self.steps[steps[node] - 1].append(exp.alias_(writer.write(node), name, copy=False))
-        self.results = {name: writer.result(own) for name, own in outputs.items()}
-        size: dict[Node, int] = {}
-        for node in nodes:
-            size[node] = 1 + sum(size[arg] for arg in _arguments(node))
+        self.results = [
+            exp.Alias(this=writer.result(own), alias=_quoted(name)) for name, own in outputs.items()
+        ]
         self.writer, self.dialect = writer, writer.name
-        self.fenced = sum(map(size.__getitem__, roots)) > _MOST_MERGED
 
     def select(self, table: Sql) -> Sql:
         """Databases differ in how the steps' columns can be kept out of the result."""
@@ -68,16 +65,20 @@ class _Query:
         first.set("joins", [self._join(search) for search in self.writer.joins])
         if self.dialect in _WITH_EXCLUDE and self.steps:
             return self._chained(first, ordered)
-        if self.dialect == "sqlite" and self.steps:
-            self.results = {name: self._correlated(x) for name, x in self.results.items()}
-        else:
-            for number, columns in enumerate(self.steps, 1):
-                first.append("joins", self._lateral(f"pyglm_step_{number}", columns))
-        return self._with_results(first)
-
-    def _with_results(self, select: Sql) -> Sql:
-        named = (exp.Alias(this=x, alias=_quoted(name)) for name, x in self.results.items())
-        return select.select(*named, copy=False)
+        if self.dialect == "sqlite":
+            nested = (exp.Subquery(this=self._nested([x.this])) for x in self.results)
+            pairs = zip(nested, self.results, strict=True)
+            return first.select(
+                *(exp.Alias(this=x, alias=own.args["alias"]) for x, own in pairs), copy=False
+            )
+        if self.dialect == "postgres":
+            first.append("joins", self._lateral("pyglm_result", self._nested(self.results)))
+            return first.select("pyglm_result.*", copy=False)
+        for number, columns in enumerate(self.steps, 1):
+            first.append(
+                "joins", self._lateral(f"pyglm_step_{number}", exp.Select(expressions=columns))
+            )
+        return first.select(*self.results, copy=False)
 
     def _chained(self, step: Sql, ordered: bool) -> Sql:
         """Each step adds columns to the one before, and the last leaves them out."""
@@ -89,32 +90,31 @@ class _Query:
         last.from_(f"pyglm_step_{len(self.steps)} AS {TABLE}", copy=False)
         if ordered:
             last.order_by(_ROW, dialect="duckdb", copy=False)
-        return self._with_results(last)
+        return last.select(*self.results, copy=False)
 
-    def _lateral(self, name: str, columns: list[Sql]) -> Sql:
-        step = exp.Subquery(this=self._step(columns))
+    def _lateral(self, name: str, select: Sql) -> Sql:
+        step = exp.Subquery(this=select)
         lateral = exp.Lateral(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))
         if self.dialect not in ("tsql", "fabric"):
             return exp.Join(this=lateral, kind="CROSS")
         lateral.set("cross_apply", True)
         return exp.Join(this=lateral)
 
-    def _correlated(self, result: Sql) -> Sql:
-        """The steps within a subquery for each row."""
-        last = exp.Select(expressions=[result]).from_(f"pyglm_step_{len(self.steps)}", copy=False)
-        for number, columns in enumerate(self.steps, 1):
-            step = self._step([exp.Star()] * (number > 1) + [own.copy() for own in columns])
-            if number > 1:
-                step.from_(f"pyglm_step_{number - 1}", copy=False)
+    def _nested(self, results: list[Sql]) -> Sql:
+        """The results for one row of the table. Each step passes on only what is still needed."""
+        last = reader = exp.Select(expressions=results)
+        steps = []
+        for number, columns in reversed(list(enumerate(self.steps, 1))):
+            needed = {own.name for own in reader.find_all(exp.Column) if not own.table}
+            if made := [own.copy() for own in columns if own.alias in needed]:
+                passed = sorted(needed - {own.alias for own in made})
+                reader.from_(f"pyglm_step_{number}", copy=False)
+                reader = exp.Select(expressions=[*map(exp.column, passed), *made])
+                # The offset keeps the database from repeating an expression wherever its name is.
+                steps.append((number, reader.limit(1, copy=False).offset(0, copy=False)))
+        for number, step in reversed(steps):
             last.with_(f"pyglm_step_{number}", step, copy=False)
-        return exp.Subquery(this=last)
-
-    def _step(self, columns: list[Sql]) -> Sql:
-        """One row. An offset keeps the database from writing each name's expression out again."""
-        step = exp.Select(expressions=columns)
-        if self.fenced and self.dialect in ("postgres", "sqlite"):
-            step.limit(1, copy=False).offset(0, copy=False)
-        return step
+        return last
 
     def _join(self, search: Search) -> Sql:
         writer = self.writer

@@ -95,6 +95,9 @@ class Writer:
 
     def _column(self, column: Column, op: str) -> Sql:
         own = exp.column(exp.to_identifier(column.name, quoted=True), TABLE)
+        if op == "text" and self.name == "sqlite":  # without the column's collation and affinity,
+            # one of which may ignore case, and the other keeps a join from using an index
+            return exp.DPipe(this=exp.cast(own, "text"), expression=exp.convert(""))
         if op == "text":
             return exp.cast(own, "text")
         if column.kind == "dates":
