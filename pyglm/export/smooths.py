@@ -2,7 +2,7 @@
 
 import ast
 from functools import reduce
-from math import nan, prod
+from math import prod
 from operator import add, mul
 from typing import Any
 
@@ -12,9 +12,8 @@ from pyglm.arrays import Array
 from pyglm.design import basis as fitted
 from pyglm.export.bases import Basis, of_columns, of_pieces, term
 from pyglm.export.elementary import divmod_
-from pyglm.export.graph import Node, apply, as_node, finite, take, total
-from pyglm.export.labels import position
-from pyglm.export.variables import Tracer, as_number
+from pyglm.export.graph import Node, apply, as_node, finite, total
+from pyglm.export.variables import Tracer
 from pyglm.formula.smooth_calls import by_argument
 
 _MOST_CELLS = 2_000  # of a tensor product, beyond which each margin's columns are computed first
@@ -22,6 +21,7 @@ _MOST_CELLS = 2_000  # of a tensor product, beyond which each margin's columns a
 
 class TracedSmooth:
     def __init__(self, tracer: Tracer, call: ast.Call, basis: fitted.Basis) -> None:
+        """If the basis has `shares`, they mix the curves of the levels for a new one."""
         self.centre, self.margins, self.by = basis.centre, list[Basis](), list[Basis]()
         rest = covariates = [finite(tracer.number(argument)) for argument in call.args]
         for own in basis.margins:
@@ -31,7 +31,7 @@ class TracedSmooth:
         if len(self.margins) > 1 and prod(own.cells for own in self.margins) > _MOST_CELLS:
             self.margins = [of_columns(own.columns()) for own in self.margins]
         if node := by_argument(call):
-            self.by = [_by(tracer.value(node), tracer.memory.state[tracer.key(call)])]
+            self.by = [_by(tracer, node, tracer.memory.state[tracer.key(call)], basis.shares)]
         self.witness = total([*covariates, *(own.witness() for own in self.by)])
 
     def times(self, coef: Array) -> Node:
@@ -42,14 +42,18 @@ class TracedSmooth:
         return products - term(self.by, by_level @ self.centre)
 
 
-def _by(value: Any, state: dict[str, Any]) -> Basis:
-    """The first level of an ordered factor has no smooth."""
+def _by(tracer: Tracer, node: ast.expr, state: dict[str, Any], shares: Array | None) -> Basis:
     if "levels" not in state:
-        return of_columns([finite(as_number(value))])
+        return of_columns([finite(tracer.number(node))])
     count, skipped = len(state["levels"]), int(state["ordered"])
-    level = take(position(value, state["levels"]), [*range(count), nan])
-    padded = lambda coef: np.pad(coef, [(skipped, 0), (0, 0)])  # noqa: E731
-    return Basis(count - skipped, [as_node(1.0)], padded, level, count)
+    level = tracer.position(tracer.value(node), state["levels"], shares is not None)
+
+    def by_level(coef: Array) -> Array:
+        """The first level of an ordered factor has no curve."""
+        new = [] if shares is None else [shares @ coef]
+        return np.vstack([np.pad(coef, [(skipped, 0), (0, 0)]), *new])
+
+    return Basis(count - skipped, [as_node(1.0)], by_level, level, count + (shares is not None))
 
 
 def _pieces(margin: fitted.Pieces, x: Node) -> Basis:

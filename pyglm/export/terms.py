@@ -12,7 +12,7 @@ from pyglm.data.variables import ColumnType
 from pyglm.errors import GLMError
 from pyglm.export.bases import Basis, of_columns, term
 from pyglm.export.graph import Node, as_node, case, finite, known, take, total
-from pyglm.export.labels import crossed, position
+from pyglm.export.labels import crossed
 from pyglm.export.smooths import TracedSmooth
 from pyglm.export.variables import Tracer, as_number
 from pyglm.formula.coding import Categorical, CodedTerm, Kind, Numeric
@@ -22,7 +22,8 @@ from pyglm.formula.groups import Grouping
 from pyglm.formula.memory import Memory
 from pyglm.formula.model import Model
 from pyglm.formula.smooth_calls import smooth_call
-from pyglm.formula.unseen import base_position
+from pyglm.formula.smooths import Smooth
+from pyglm.formula.unseen import base_position, smooth_shares
 from pyglm.model_frame.coefficients import AnyModel
 
 
@@ -51,28 +52,27 @@ class Description:
                 if isinstance(kind, Categorical):
                     self.variables[name] = self._factor(self.tracer.whole(variable), kind)
                 elif kind.smooth:
-                    call: Any = smooth_call(variable.tree, self.tracer.is_built_in)
-                    self.smooths[name] = TracedSmooth(self.tracer, call, kind.smooth.basis)
+                    self.smooths[name] = self._smooth(variable, kind.smooth)
                     self.variables[name] = of_columns([self.smooths[name].witness])
                 else:
                     self.variables[name] = _numeric(self.tracer.whole(variable), kind)
 
     def _factor(self, value: Any, kind: Categorical) -> Basis:
         count = len(kind.levels)
-        found = self._position(value, kind.levels)
-        if self.unseen != "average":
-            new = base_position(kind) if self.unseen == "base" else nan
-            found = take(found, [*range(count), new])
+        found = self.tracer.position(value, kind.levels, self.unseen != "nan")
+        if self.unseen == "base":
+            found = take(found, [*range(count), base_position(kind)])
         cells = count + (self.unseen == "average")
         return Basis(count, [as_node(1.0)], position=found, cells=cells)
 
-    def _position(self, value: Any, levels: Any) -> Node:
-        """Of the variable just traced. A number beyond the bands of cut() is a new level."""
-        found = position(value, levels)
-        if self.unseen == "nan" or not self.tracer.outside:
-            return found
-        outside = case((total(self.tracer.outside) > 0, len(levels)))
-        return case((found.missing(), outside), default=found)
+    def _smooth(self, variable: Expression, smooth: Smooth) -> TracedSmooth:
+        model, basis = self.model, smooth.basis
+        call = smooth_call(variable.tree, self.tracer.is_built_in)
+        assert call is not None and isinstance(model, Model)
+        if basis.levels and self.unseen != "nan":
+            shares = smooth_shares(variable, model.kinds, model.level_weights, self.unseen)
+            basis = basis._replace(shares=shares)
+        return TracedSmooth(self.tracer, call, basis)
 
     def _coded(self, name: str, coding: Numeric | Contrast) -> Basis:
         basis = self.variables[name]
@@ -147,17 +147,22 @@ class Description:
         return known(total(self._grouped(own) for own in groups if random or not own.random))
 
     def _grouped(self, grouping: Grouping) -> Node:
-        pairs = zip(grouping.factors, grouping.levels, strict=True)
-        positions = [self._position(self.tracer.trace(factor), levels) for factor, levels in pairs]
-        effects, cell = grouping.effects, positions[0]
+        effects, priced = grouping.effects, grouping.random or self.unseen != "nan"
+        positions = []
+        for factor, levels in zip(grouping.factors, grouping.levels, strict=True):
+            value = self.tracer.trace(factor)
+            if self.unseen == "nan":  # where a value beyond the bands of cut() is missing
+                self.tracer.outside = []
+            positions.append(self.tracer.position(value, levels, priced))
+        cell, count = positions[0], len(effects)
         if len(positions) > 1:
             sizes = list(map(len, grouping.levels))
             cells = np.array(np.unravel_index(grouping.cells, sizes))
-            cell = crossed(positions, sizes, cells, np.arange(len(effects) + 1))
-        if grouping.random or self.unseen != "nan":
+            cell = crossed(
+                positions, sizes, cells, np.array([*range(count), count if priced else nan])
+            )
+        if priced:
             effects = np.vstack([effects, grouping.new_effects(self.unseen)])
-        else:
-            cell = take(cell, [*range(len(effects)), nan])
         by = Basis(len(effects), [as_node(1.0)], position=cell, cells=len(effects))
         for own in grouping.terms:
             self._trace(own.columns.variables, grouping.kinds)

@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import inf, nan
@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from pyglm.data.frame import Frame
-from pyglm.data.variables import NA_LEVEL, ColumnType, Factor
+from pyglm.data.variables import NA_LEVEL, ColumnType, Factor, Level
 from pyglm.errors import GLMError
 from pyglm.export import elementary, labels
 from pyglm.export.bases import Basis, of_columns
-from pyglm.export.graph import Column, Node, as_node, case, known, pairwise, take
+from pyglm.export.graph import Column, Node, as_node, case, known, pairwise, take, total
 from pyglm.export.labels import Labels, is_missing, position
 from pyglm.export.transforms import TRANSFORMED
 from pyglm.formula import operators
@@ -78,6 +78,18 @@ class Tracer(Scope):
         if not self._varies(expression.tree):
             raise GLMError("It uses no column. Write the formula with the names of columns.")
         return self.value(expression.tree)
+
+    def position(self, value: Any, levels: Sequence[Level], new: bool) -> Node:
+        """Of the last variable among its fitted levels. A `new` one is their count, or missing.
+
+        A value beyond the bands of cut(), or the listed levels of factor(), is a new one too.
+        """
+        found, count = position(value, levels), len(levels)
+        if not new:
+            return take(found, [*range(count), nan])
+        if not self.outside:
+            return found
+        return case((found.missing(), case((total(self.outside) > 0, count))), default=found)
 
     def column(self, name: str) -> Node | Labels:
         if name not in self.columns:

@@ -366,6 +366,7 @@ def test_parquet_output_keeps_the_types_of_parquet_input(run):
 @pytest.mark.parametrize(
     ("formula", "options", "arguments"),
     [
+        ("y ~ s(Age, k = 5) + increasing(Visits)", "", {}),
         ("y ~ Age + (1 | town)", "--no-reml", {"reml": False}),
         (
             "won ~ Age + (1 | town)",

@@ -101,6 +101,7 @@ GROUPS = [
     "(0 + z + x || code) + (1 + h | k)",
 ]
 SMOOTHS = [
+    "increasing(s(z, k = 6, sp = 1)) + decreasing(s(tenths, k = 5, by = g, sp = 1)) + g",
     "s(x, sp = 1) + s(z, bs = 'cr') + s(p, bs = 'cc', sp = 1) + s(tenths, bs = 'ps', sp = 1)",
     "g + s(x, by = g, k = 5, bs = 'cr', sp = 1) + s(z, by = p, k = 4, bs = 'ps', sp = 1)",
     "te(x, z, k = 4, sp = c(1, 1)) + ti(p, tenths, k = 3, by = ordered(h), sp = c(1, 1))",
@@ -125,7 +126,9 @@ def test_factors_as_numbers(check):
 
 
 @pytest.mark.parametrize("unseen", ["base", "average"])
-@pytest.mark.parametrize("terms", [*FACTORS[:2], *FACTORS[3:8], *FACTORS[-3:], GROUPS[1]])
+@pytest.mark.parametrize(
+    "terms", [*FACTORS[:2], *FACTORS[3:8], *FACTORS[-3:], GROUPS[1], SMOOTHS[0]]
+)
 def test_new_levels(check, terms, unseen):
     check(fitted(f"y ~ {terms}"), NEW, unseen=unseen)
 
