@@ -62,8 +62,9 @@ def power(a: Node, b: Node) -> Node:
 
     if b.op == "constant" and b.value > 0 and b.value.is_integer():
         return plain()
-    at_zero = case((b > 0, 0.0), (b < 0, inf), default=b + 1)
-    return case((a > 0, plain()), (a.equals(0), at_zero), (b.equals(floor(b)), plain()))
+    ones = (a.equals(1), 1.0), (b.equals(0), 1.0)  # even if the other is missing
+    at_zero = case((b > 0, 0.0), (b < 0, inf))
+    return case(*ones, (a > 0, plain()), (a.equals(0), at_zero), (b.equals(floor(b)), plain()))
 
 
 def rounded(x: Node, digits: int = 0) -> Node:

@@ -24,6 +24,10 @@ class Labels(NamedTuple):
     text: Node | None = None  # if it is a column as it stands
 
 
+class Fragment(str):
+    """A part of a pasted level, which may not be a value that the fit saw."""
+
+
 def position(value: Any, levels: Sequence[Level]) -> Node:
     """`Labels.among`, also for a number or a constant."""
     if isinstance(value, Labels):
@@ -52,7 +56,7 @@ def of_text(name: str) -> Labels:
     text = Node("text", (), Column(name, "labels"))
 
     def among(levels: Sequence[Level]) -> Node:
-        places = {label(level): i for i, level in enumerate(levels)}
+        places = {x if isinstance(x, str) else label(x): i for i, x in enumerate(levels)}
         return lookup(Search(text, "eq", list(places)), list(places.values()), len(levels))
 
     return Labels(among, text=text)
@@ -81,8 +85,7 @@ def _number(level: Level) -> float | None:
     if not isinstance(level, str):
         return level
     if is_number(level):
-        number = int(level) if level.lstrip("-").isdecimal() else float(level)
-        return number if level in (label(number), label(float(number))) else None
+        return int(level) if level.lstrip("-").isdecimal() else float(level)
     if _DATE.fullmatch(level):
         return (pd.to_datetime(level, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     return {"FALSE": 0, "TRUE": 1, "Inf": inf, "-Inf": -inf}.get(level)
@@ -142,9 +145,12 @@ def _splits(text: str, parts: Sequence[Any], sep: str) -> Iterator[tuple[str, ..
         [i for i in range(len(text) + 1) if text.startswith(sep, i)] if parts[1:] else [len(text)]
     )
     for end in ends:
-        word = text[:end]
+        word = Fragment(text[:end])
         if isinstance(parts[0], Node):
-            possible = _number(word) is not None
+            number = _number(word)
+            possible = number is not None and (
+                not is_number(word) or word in (label(number), label(float(number)))
+            )
         else:
             possible = isinstance(parts[0], Labels) or word == label(parts[0])
         if possible:

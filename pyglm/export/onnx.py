@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from pyglm.errors import GLMError
 from pyglm.export.graph import Column, Node, Output, Search, in_order
+from pyglm.export.labels import Fragment
 from pyglm.version import __version__
 
 _OPERATORS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}  # the others are named as ours
@@ -145,7 +146,8 @@ class _Graph:
         if search not in self.positions:
             key, count = self.values[search.key], len(search.keys)
             found = self._equal(search, key) if search.test == "eq" else self._band(search, key)
-            if search.key.op != "text" or self.missing not in search.keys:  # else it is a level
+            levels = (own for own in search.keys if not isinstance(own, Fragment))
+            if search.key.op != "text" or self.missing not in levels:
                 found = self.add("Where", self._missing(search.key), count + 1, found)
             self.positions[search] = found
         return self.positions[search]

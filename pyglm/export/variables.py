@@ -135,6 +135,9 @@ class Tracer(Scope):
                 return take(position(self.value(node.left), options), [1] * len(options) + [0], 0)
             case ast.BinOp(op=op):
                 return _each(_ARITHMETIC[type(op)], [self.value(node.left), self.value(node.right)])
+            case ast.Compare(ops=[ast.Eq() | ast.NotEq() as op]):
+                sides = self._exact(node.left), self._exact(node.comparators[0])
+                return _compare(*sides, _OUTCOMES[type(op)])
             case ast.Compare(ops=[op]):
                 sides = self.value(node.left), self.value(node.comparators[0])
                 return _compare(*sides, _OUTCOMES[type(op)])
@@ -144,6 +147,14 @@ class Tracer(Scope):
                 return self._call(name, node)
         code = text(node.func if isinstance(node, ast.Call) else node)
         raise GLMError(f"{code!r} is Python code, which runs only in Python. {_WAY_OUT}")
+
+    def _exact(self, node: ast.expr) -> Any:
+        """An operand of an equality test, in which factor(x) has labels though x is a number."""
+        value = self.value(node)
+        labelled = isinstance(value, Node) and text(getattr(node, "func", node)) in BY_VALUE
+        return (
+            Labels(partial(position, value)) if labelled and isinstance(node, ast.Call) else value
+        )
 
     def number(self, node: ast.expr) -> Node:
         return known(as_number(self.value(node)))

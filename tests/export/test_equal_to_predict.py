@@ -87,9 +87,10 @@ FACTORS = [
     "cut(x, quantile(x), include.lowest = TRUE) + cut(z, 3, c('low', 'mid', 'high')):p",
     "factor(k, levels = c(1, 2, 3, 4), labels = c('a', 'b', 'b', 'c')) + factor(g, labels = 'G')",
     "interaction(g, h) + paste(k, flag, sep = '-') + paste0('n', size, code %% 2)",
+    "paste0(g, h) + interaction(cut(z, 20), flag)",
     "as.character(tenths * 3) + ifelse(x > 0, g, 'none') + ifelse(h == 'a', 'yes', 'no')",
     "I(g == 'a') + I(g != h) + I(many %in% c('L1', 'L2')) + I(k %in% 2:3)",
-    "I(id == 1152921504606846977) + x",
+    "I(id == 1152921504606846977) + I(factor(k) == '2') + I((x > 0)^z) + ifelse(flag, 1.0, 'z')",
     "I(cut(z, 0:4, 1:4) >= 3) + I(factor(size, c('S', 'M', 'L')) < 'L') + I(k == 2) + is.na(g)",
     "lump(many, min = 13) * h + relevel(g, 'largest') + lump(k, 1)",
     "increasing(z) + decreasing(cut(x, c(-2, 0, 1, 2))) + increasing(size)",
@@ -127,7 +128,7 @@ def test_factors_as_numbers(check):
 
 @pytest.mark.parametrize("unseen", ["base", "average"])
 @pytest.mark.parametrize(
-    "terms", [*FACTORS[:2], *FACTORS[3:8], *FACTORS[-3:], GROUPS[1], SMOOTHS[0]]
+    "terms", [*FACTORS[:2], *FACTORS[3:9], *FACTORS[-3:], GROUPS[1], SMOOTHS[0]]
 )
 def test_new_levels(check, terms, unseen):
     check(fitted(f"y ~ {terms}"), NEW, unseen=unseen)
