@@ -51,6 +51,7 @@ nav:
       - tables.md
       - plots.md
       - saving.md
+      - export.md
   - Other ways in:
       - large-data.md
       - gpu.md

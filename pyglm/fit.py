@@ -27,6 +27,7 @@ from pyglm.effects.relativities import relativities
 from pyglm.effects.tidy import glance, odds_ratios, rate_ratios, tidy
 from pyglm.errors import GLMError, check_choice
 from pyglm.estimation.solution import Solution
+from pyglm.export.methods import to_onnx, to_sql
 from pyglm.inference import covariance
 from pyglm.inference.bootstrap import bootstrap
 from pyglm.inference.collinearity import vif
@@ -110,6 +111,8 @@ class Fit(Results):
     simulate = simulate
     absorbed = absorbed
     save = save
+    to_sql = to_sql
+    to_onnx = to_onnx
 
     tidy = tidy
     glance = glance

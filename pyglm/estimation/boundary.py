@@ -11,7 +11,7 @@ from pyglm.estimation.likelihood import Likelihood
 from pyglm.estimation.totals import Totals
 from pyglm.families.family import Family, Information, Working
 
-_ACTIVE_WITHIN = 1e-7  # units of eta
+ACTIVE_WITHIN = 1e-7  # units of eta
 
 
 def eta_bounds(family: Family) -> list[float]:
@@ -108,7 +108,7 @@ class ActiveConstraints(_Penalised):
     def __init__(self, family: Family, typical: float, unit: float, mean_weight: float) -> None:
         super().__init__(family)
         self.typical, self.mean_weight = typical, mean_weight
-        self.tolerance = _ACTIVE_WITHIN * unit
+        self.tolerance = ACTIVE_WITHIN * unit
         self.penalty = 1e12 * _typical_weight(family, typical)
 
     def working(self, y: Array, eta: Array, information: Information) -> Working:
@@ -189,7 +189,7 @@ def has_active_bound(likelihood: Likelihood, coef: Array) -> bool:
     if least_slack(likelihood, coef) > 1e-3:
         return False
     eta_of, family = likelihood.eta(coef), likelihood.family
-    tolerance = _ACTIVE_WITHIN * likelihood.unit
+    tolerance = ACTIVE_WITHIN * likelihood.unit
 
     def z_squared(eta: Array, bound: float) -> Array:
         return (eta - bound) ** 2 * family.working(family.linkinv(eta), eta, "expected").weight
@@ -213,6 +213,6 @@ def onto_boundary(family: Family, totals: Totals, eta: Array) -> Array:
     for bound in eta_bounds(family):
         inwards = copysign(1.0, typical - bound)
         gap, inside = (eta - bound) * (inwards / unit), 2**-52 * max(unit, abs(bound))
-        on_bound = (gap > -_ACTIVE_WITHIN) & (gap < 1e-10)
+        on_bound = (gap > -ACTIVE_WITHIN) & (gap < 1e-10)
         eta = namespace(eta).where(on_bound, bound + inwards * inside, eta)
     return eta

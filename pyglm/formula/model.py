@@ -157,17 +157,21 @@ class Model:
             )
         if given is NO_OFFSET:
             return {}
-        if given is not None and not self.offset and len(self.terms.offsets) > 1:
-            raise GLMError(
-                f"The formula has the offsets {listing(o.label for o in self.terms.offsets)}, and "
-                "offset= could stand for either or for both. Put their columns in the new data."
-            )
-        in_formula = self.terms.offsets if given is None or self.offset else ()
+        in_formula = self.formula_offsets(given is not None)
         offsets = {o.label: numeric(scope.evaluate(o), o.label) for o in in_formula}
         if given is not None or self.offset:
             name, values = argument(scope, "offset", self.offset if given is None else given)
             offsets[name] = numeric(values, name)
         return offsets
+
+    def formula_offsets(self, given: bool) -> tuple[Expression, ...]:
+        """The formula's offsets that new data needs, if it is `given` an offset or not."""
+        if given and not self.offset and len(self.terms.offsets) > 1:
+            raise GLMError(
+                f"The formula has the offsets {listing(o.label for o in self.terms.offsets)}, and "
+                "offset= could stand for either or for both. Put their columns in the new data."
+            )
+        return self.terms.offsets if not given or self.offset else ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "structure"}
