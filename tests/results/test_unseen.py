@@ -244,3 +244,34 @@ def test_a_curve_for_each_level(factor, rows):
         ("average", averaged(fit.predict, new, data)),
     ):
         assert_allclose(fit.predict(mixed, unseen=unseen), expected.where(odd, fit.predict(new)))
+
+
+@pytest.mark.parametrize(
+    ("absorbed", "fixed"),
+    [("x | g + h", "x + g + h"), ("1 | g[x]", "g * x"), ("x | relevel(g, 'largest')", "x + g")],
+)
+@pytest.mark.parametrize("unseen", ["nan", "base", "average"])
+def test_an_absorbed_factor_is_like_any_other(absorbed, fixed, unseen, tmp_path):
+    data, new = table(), table(500, 7)[:60]
+    fit, expected = (
+        glm(f"y ~ {terms}", data, poisson(), weights="w") for terms in (absorbed, fixed)
+    )
+    fit.save(tmp_path / "model.json")
+    for own in (fit, load(tmp_path / "model.json")):
+        assert_allclose(own.predict(new, unseen=unseen), expected.predict(new, unseen=unseen), 1e-6)
+    with pytest.raises(GLMError, match=r"'g00[56]'.*unseen='average'"):
+        fit.predict(new)
+
+
+def test_the_standard_error_at_an_absorbed_base():
+    fits = (glm(f"y ~ x {sign} g", table(), poisson()) for sign in "|+")
+    assert_allclose(*(f.predict(table(500, 7), se_fit=True, unseen="base") for f in fits), 1e-6)
+
+
+def test_a_new_combination_of_absorbed_factors():
+    data = table().query("not (g == 'g001' and h == 'b')")
+    fit, new = glm("y ~ 1 | g:h", data, weights="w"), {"g": ["g001", None], "h": "b"}
+    assert_allclose(fit.predict(new, unseen="average"), [np.average(data.y, 0, data.w), np.nan])
+    assert fit.predict(new, unseen="nan").isna().all()
+    with pytest.raises(GLMError, match="combination of levels in row 0"):
+        fit.predict(new)
