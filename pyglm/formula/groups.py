@@ -208,6 +208,8 @@ def group_values(groups: Sequence[Grouping], cases: Cases, unseen: str = "nan") 
     values = {name: x for grouping in groups for name, x in grouping.values(cases).items()}
     if unseen not in ("base", "average"):
         return values | fitted_effects(groups, values)
+    for group in (own.group for own in groups if unseen == "base" and not own.random):
+        values |= group.stored(group.codes(values).clip(0), ())  # so they get its standard error
     # New cells get one more row of effects.
     effects = [np.vstack([own.effects, own.new_effects(unseen)]) for own in groups]
     known = dict(values)
