@@ -12,7 +12,7 @@ from pyglm.design.basis import stacked
 from pyglm.design.block import LEVEL, Block, Rest
 from pyglm.design.columns import Columns, aligned
 from pyglm.design.costs import few_enough_for_dummies as few_enough_for_dummies
-from pyglm.design.spline_block import LocalRows, LocalSplines, SplineBlock, local_splines
+from pyglm.design.spline_block import LocalSplines, SplineBlock, local_splines
 from pyglm.parallel import TINY_VALUES
 
 
@@ -65,12 +65,11 @@ class Chunk:
         if rest and self.expand:
             return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)
         compiled = self.columns.compiled or (rest is not None and loops.compiled)
-        load = partial(self._load, start, stop)
-        if (splines := self._splines) is None:
-            return Block(load, rest, values, compiled)
-        others = partial(self._others._load, start, stop)
-        local = LocalRows(splines, rows, Block(others, rest, {}, True))
-        return SplineBlock(load, local, values)
+        block = Block(partial(self._load, start, stop), rest, values, compiled)
+        if self._splines is None:
+            return block
+        others = Block(partial(self._others._load, start, stop), rest, {}, True)
+        return SplineBlock(block, self._splines, rows, others)
 
     @cached_property
     def _splines(self) -> LocalSplines | None:

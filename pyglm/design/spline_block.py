@@ -4,7 +4,8 @@ A cubic spline is fixed between two knots by its value and slope at each. So the
 splines are H C, where H has four entries a row for each spline and C is a small matrix.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
@@ -140,11 +141,15 @@ class LocalRows:
 class SplineBlock(Block):
     """With four smooths of 15 knots, a pass for X'WX is 2x as fast as from loaded columns."""
 
-    def __init__(
-        self, dense: Callable[[], Array], local: LocalRows, values: dict[str, Array]
-    ) -> None:
-        super().__init__(dense, local.others.rest, values, True)
-        self.local, self._places, self._remaining = local, *local.splines[2:4]
+    def __init__(self, block: Block, splines: LocalSplines, rows: slice, others: Block) -> None:
+        super().__init__(block._dense, block.rest, block.values, True)
+        self._unloaded = splines, rows, others
+        self._places, self._remaining = splines.places, splines.remaining
+
+    @cached_property
+    def local(self) -> LocalRows:
+        splines, rows, others = self._unloaded
+        return LocalRows(splines, rows, copy(others))  # a copy of this block loads its own
 
     def with_columns(self, columns: Array) -> Block:
         return Block(self.dense, self.rest, self.values, True).with_columns(columns)

@@ -1,0 +1,110 @@
+"""Tests that a smooth is zero."""
+
+from math import inf, nan
+
+import numpy as np
+import pandas as pd
+
+from pyglm.arrays import Array
+from pyglm.results import effective_df, printing
+from pyglm.results.results import Results
+
+Test = tuple[float, Array, Array]  # degrees of freedom, statistics, and their weights on squares
+
+_STEP = 0.05
+
+
+def smooth_table(fit: Results) -> pd.DataFrame:
+    """For each smooth, its effective degrees of freedom and Wood's (2013) test that it is zero.
+
+    The `statistic` is a chi-square on about `ref_df` degrees of freedom, or where the dispersion is
+    estimated an F. As in mgcv, the test takes the smoothing parameters as known.
+
+    >>> table = glm("Purchased ~ s(Age) + Gender", ads, binomial()).smooth_table()
+    >>> list(table.index), list(table.columns)
+    (['s(Age)'], ['edf', 'ref_df', 'statistic', 'p_value'])
+    """
+    return table_under(fit, fit.dispersion, fit.df_wald)
+
+
+def table_under(fit: Results, dispersion: float, df_residual: float) -> pd.DataFrame:
+    layout, solution = fit.layout, fit.solution
+    edf, ranks = effective_df.by_coefficient(solution), effective_df.for_tests(layout, solution)
+    labels, rows = [], []
+    for k, (name, _, penalty) in layout.smooths:
+        columns = penalty.columns[~solution.aliased[penalty.columns]]
+        rank, statistic, p_value = ranks[columns].sum(), nan, nan
+        testable = len(columns) and not fit.undefined[columns].any() and dispersion > 0
+        if testable and fit.model_covariance:
+            vanishes = len(penalty.root) == len(penalty.columns)
+            rank, both, weights = (_all_penalised if vanishes else _truncated)(fit, columns, rank)
+            statistic = both.mean() / dispersion / (rank if df_residual < inf else 1.0)
+            p_value = np.mean([upper_tail(x / dispersion, weights, df_residual) for x in both])
+        labels.append(layout.predictors[k].prefix + name)
+        rows.append((edf[columns].sum(), rank, statistic, p_value))
+    return pd.DataFrame(rows, labels, ["edf", "ref_df", "statistic", "p_value"], float)
+
+
+def _truncated(fit: Results, columns: Array, rank: float) -> Test:
+    """A Wald test of the leading principal components of the smooth's values (Wood 2013a).
+
+    A fractional rank mixes the last two. Their signs are arbitrary, so there are two statistics.
+    """
+    root, marginal = fit.inverse_information().dense_root()[columns], fit.solution.marginal
+    metric = np.diag(1 / np.linalg.norm(root, axis=1))  # any serves without a penalty
+    if marginal and marginal.information is not None:
+        scaled = metric.diagonal()[:, None] * metric.diagonal()
+        values, vectors = np.linalg.eigh(marginal.information[np.ix_(columns, columns)] / scaled)
+        metric = (vectors * np.sqrt(values.clip(0))).T @ metric
+    vectors, spreads, _ = np.linalg.svd(metric @ root, full_matrices=False)
+    kept = spreads > 1e-7 * spreads[0]
+    z = (metric @ fit.solution.coef[columns] @ vectors)[kept] / spreads[kept]
+    rank = round(min(max(rank, 1.0), len(z)), 9)
+    k, part = int(rank), rank % 1
+    before, last, sides = z[k - 1], z[k] if part else 0.0, np.array([1, -1])
+    both = z[:k] @ z[:k] + part * last**2 + sides * (2 * part * (1 - part)) ** 0.5 * before * last
+    return rank, both, np.append(np.ones(k - 1), (1 + part + sides * (1 - part**2) ** 0.5) / 2)
+
+
+def _all_penalised(fit: Results, columns: Array, _: float) -> Test:
+    """For a smooth that its penalty can shrink to zero, as a random effect's does (Wood 2013b)."""
+    root, marginal = fit.inverse_information().dense_root(), fit.solution.marginal
+    assert marginal is not None
+    rotation, upper = np.linalg.qr(root[columns].T)
+    z, whitened = np.linalg.solve(upper.T, fit.solution.coef[columns]), root @ rotation
+    weights = np.linalg.eigvalsh(whitened.T @ marginal.information @ whitened)  # the variances of z
+    return np.count_nonzero(weights > 3e-13 * weights[-1]), np.array([z @ z]), weights.clip(0)
+
+
+def upper_tail(x: float, weights: Array, df: float) -> float:
+    """P(sum_j weights[j] z_j^2 > x v), for standard normal z, and v a chi-square over its `df`.
+
+    The moment generating function is inverted by the trapezoidal rule, on a path through its saddle
+    point that bends to the right (Rice 1980). So small probabilities keep their digits.
+    """
+    x, weights = x / weights.max(), weights / weights.max()
+    if x < 1e-20:
+        return 1.0
+
+    def exponent(s: Array) -> Array:
+        shift = s * x if df == inf else df / 2 * np.log(1 + 2 * s * x / df)
+        return -np.log(1 - 2 * np.outer(s, weights)).sum(1) / 2 - shift - np.log(s)
+
+    candidates = 0.5 / (1 + np.exp(np.arange(-16, 10, 0.05)))
+    saddle = candidates[exponent(candidates).argmin()]
+    width = (2 * np.square(weights / (1 - 2 * saddle * weights)).sum() + saddle**-2) ** -0.5
+    u = np.arange(_STEP / 2, 60, _STEP)
+    path = saddle + width * (1j * np.sinh(u) + 0.3 * (np.cosh(u) - 1))
+    slope = width * (1j * np.cosh(u) + 0.3 * np.sinh(u))
+    return min(max(float((np.exp(exponent(path)) @ slope).imag) * _STEP / np.pi, 0.0), 1.0)
+
+
+def printed(table: pd.DataFrame, df_residual: float) -> tuple[list[str], dict[str, list[str]], Array]:
+    """The labels, columns and p-values of a summary's table of smooths."""
+    titles = "edf", "Ref.df", "F" if df_residual < inf else "Chi.sq"
+    columns = {
+        title: printing.format_numbers(values.round(3), 4)
+        for title, values in zip(titles, table.to_numpy().T, strict=False)
+    }
+    p = table["p_value"].to_numpy()
+    return list(table.index), columns | {"p-value": printing.format_p_values(p)}, p
