@@ -1,6 +1,6 @@
 """Predictions along one data column, with the others fixed at typical values (Fox 2003)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -20,6 +20,7 @@ from pyglm.effects.slices import ColumnSubset, columns_read, is_indicator, most_
 from pyglm.errors import GLMError, suggestion
 from pyglm.formula.model import NO_OFFSET, Model
 from pyglm.formula.operators import as_factor
+from pyglm.formula.tokens import tokenize
 from pyglm.model_frame.recover import recovered
 from pyglm.results.estimability import count_not_estimable, not_estimable
 from pyglm.results.predict import predict
@@ -157,6 +158,19 @@ class Curves:
                 chosen.append(other)
         return chosen
 
+    def surfaces(self) -> list[tuple[str, ...]]:
+        """For each smooth of several numbers, its first two columns, and any factor as `by`."""
+        model, found = self.fit.model, []
+        for term in sorted({smooth.term for smooth in model.smooths}):
+            assert isinstance(model, Model)
+            smooth, columns = model.structure.coded[term - 1].smooth, self.terms[term - 1]
+            numbers = [name for name in columns if self.axes[name].levels is None]
+            if smooth and sum(own.dimension for own in smooth.basis.margins) > 1 and numbers[1:]:
+                written = model.terms.terms[term - 1][0].label
+                numbers.sort(key=lambda name: _place(name, written))
+                found.append((*numbers[:2], *(name for name in columns if name not in numbers)))
+        return list(dict.fromkeys(found))
+
     def _count(self, names: list[str]) -> int:
         return prod(len(self.axes[name].contrasted) for name in names)
 
@@ -168,10 +182,13 @@ class Curves:
         return [dict(zip(names, positions, strict=True)) for positions in crossed]
 
     def along(
-        self, name: str, at: Array, setting: dict[str, float], type: str, level: float
+        self, name: str, at: Array, setting: Mapping[str, Array], type: str, level: float
     ) -> Band:
         """`predict` at these positions of a column and an offset of 0; NaN if not estimable."""
-        fit, fixed = self.fit, {other: axis.typical for other, axis in self.axes.items()} | setting
+        fit, fixed = (
+            self.fit,
+            {other: axis.typical for other, axis in self.axes.items()} | {**setting},
+        )
         positions = {other: np.full(len(at), x) for other, x in fixed.items()} | {name: at}
         rows, estimable = self._rows(positions), np.ones(len(at), bool)
         if fit.solution.null is not None:
@@ -211,6 +228,10 @@ class Curves:
         weights, *columns = table[table[:, 0] > 0].T
         y, residuals = np.split(np.column_stack(columns[len(axes) :]), 2, axis=1)
         return DataPoints(dict(zip(axes, columns, strict=False)), weights, y, residuals, share < 1)
+
+
+def _place(column: str, expression: str) -> int:
+    return [token.text.strip("`") for token in tokenize(expression)].index(column, 2)
 
 
 def _level_axis(x: Variable, has_missing: bool) -> CurveAxis:

@@ -47,6 +47,14 @@ class Curve(NamedTuple):
     points: tuple[Array, Array] | None  # the positions and heights of its overlay
 
 
+class Surface(NamedTuple):
+    column: str  # on the y axis
+    axis: CurveAxis
+    x: Array
+    y: Array
+    heights: Array  # a row for each y
+
+
 class Panel(NamedTuple):
     column: str
     axis: CurveAxis
@@ -55,6 +63,7 @@ class Panel(NamedTuple):
     legend: str  # its title; empty for a single curve
     curves: list[Curve]
     binned: bool = False  # whether the points are the means of bins
+    surface: Surface | None = None  # in place of curves
 
 
 def draw(
@@ -65,12 +74,15 @@ def draw(
     levels = max(len(panel.axis.levels or ()) for panel in found)
     figure, axes = panels(len(found), ax, (min(max(0.17 * levels, width), widest), height))
     down, across = grid_shape(len(found))
-    legends = {(panel.legend, *(curve.name for curve in panel.curves)) for panel in found}
+    curved = sum(panel.surface is None for panel in found)  # which come first
+    legends = {(panel.legend, *(curve.name for curve in panel.curves)) for panel in found[:curved]}
     margins = np.zeros((down * across, 2))  # inches of labels above and below each panel
     for i, (axis, panel) in enumerate(zip(axes, found, strict=True)):
         marks = [_draw_curve(axis, panel, k) for k in range(len(panel.curves))]
         margins[i] = _label(axis, panel)
-        if ax is not None or not sharey or i % across == 0:
+        if panel.surface:
+            _draw_surface(axis, panel, panel.surface)
+        elif ax is not None or not sharey or i % across == 0:
             axis.set_ylabel(wrapped(y_label, height - 0.7))
         if ax is not None:
             _annotate(axis, panel, marks, note([panel]))
@@ -81,7 +93,7 @@ def draw(
         elif panel.legend and i == 0:
             place = {"loc": "outside upper center"}
             enlarge(figure, height=_wide_legend(figure, panel, marks, figure.get_figwidth(), place))
-    for group in [slice(None)] if sharey else [slice(i, i + 1) for i in range(len(found))]:
+    for group in [slice(curved)] if sharey else [slice(i, i + 1) for i in range(curved)]:
         _share_y(axes[group], [curve for panel in found[group] for curve in panel.curves])
     if ax is None:
         caption = wrapped(note(found), 0.98 * figure.get_figwidth() - 0.1, "small", _NOTE_LINES)
@@ -122,6 +134,14 @@ def _draw_curve(ax: Axes, panel: Panel, k: int) -> Artist:
     return mark
 
 
+def _draw_surface(ax: Axes, panel: Panel, surface: Surface) -> None:
+    x, y, heights = _x(panel.axis, surface.x), _x(surface.axis, surface.y), surface.heights
+    ax.set_ylabel(text(surface.column))
+    if np.isfinite(heights).any():
+        filled = ax.contourf(x, y, heights, 9, cmap="Blues", alpha=0.7)
+        ax.clabel(ax.contour(filled, colors=DARK, linewidths=0.6), fontsize="x-small")
+
+
 def _label(ax: Axes, panel: Panel) -> tuple[float, float]:
     """The title and the x axis. It returns the further inches that they need above and below."""
     axis, inches, depth = panel.axis, 0.95 * inches_across(ax), 0.0
@@ -131,7 +151,8 @@ def _label(ax: Axes, panel: Panel) -> tuple[float, float]:
         date_ticks(ax)
     else:
         ax.locator_params("x", nbins=5 if abs(axis.positions).max() >= 1e4 else 7)
-    if axis.levels is None and (panel.binned or all(c.points is None for c in panel.curves)):
+    bare = panel.binned or all(curve.points is None for curve in panel.curves)
+    if axis.levels is None and bare and not panel.surface:
         rug = _x(axis, axis.rug)
         ax.vlines(rug, 0, 0.025, GREY, linewidth=0.5, transform=ax.get_xaxis_transform())
     ax.set_xlabel(wrapped(panel.column, inches))

@@ -21,7 +21,7 @@ from pyglm.formula.model import NO_OFFSET
 from pyglm.inference.covariance import using
 from pyglm.plots.bins import bin_means, equal_weight_bins
 from pyglm.plots.canvas import AxesLike
-from pyglm.plots.term_panels import Curve, Panel, draw
+from pyglm.plots.term_panels import Curve, Panel, Surface, draw
 from pyglm.results.results import Results
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ _MOST_PANELS = 24
 _MOST_POINTS = 2_000
 _MOST_BINNED = 50_000  # rows behind the points of a plot of classes
 _BINS = 10
+_SIDE = 50  # points along each side of a surface
+_TOO_FAR = 0.1  # from every row, in ranges of the columns, for a surface to be drawn there
 _MOST_NOTED = 12  # columns whose fixed value the note gives
 
 
@@ -54,7 +56,8 @@ def plot_terms(
     """The prediction along each data column, with a confidence band, as a matplotlib Figure.
 
     Every term that uses the column moves with it. The other columns are fixed at their median or
-    their commonest level, and the offset at zero, as a note on the figure says.
+    their commonest level, and the offset at zero, as a note on the figure says. A smooth of two
+    columns also gets a contour plot, if both are drawn.
 
     Args:
         variables: The data columns to draw; by default all that the terms use.
@@ -97,6 +100,9 @@ def plot_terms(
     used = [x for name in names for x in (name, *moderators[name])]
     plot = _EffectPlot(curves, type, level, overlay, curves.points(used, most) if overlay else None)
     found = [panel for name in names for panel in plot.panels(name, moderators[name])]
+    for first, second, *factors in curves.surfaces():
+        if first in names and second in names:
+            found += plot.surfaces(first, second, factors if chosen is None else moderators[first])
     _check_panels(len(found))
     return draw(found, _y_label(fit, type), plot.note, sharey, ax)
 
@@ -147,6 +153,31 @@ class _EffectPlot(NamedTuple):
         legend += f" ({len(shown)} likeliest of {len(names):,})" * (len(shown) < len(names))
         titles = (_equations(axes, setting) for setting in settings)
         return [panel(title, legend, own) for title, own in zip(titles, found, strict=True)]
+
+    def surfaces(self, first: str, second: str, by: list[str]) -> list[Panel]:
+        """The prediction over two numbers, where there are rows nearby; not for several classes."""
+        from scipy.spatial import KDTree
+
+        curves, found = self.curves, []
+        axes, by = curves.axes, [name for name in by if name != second]
+        grids = [np.linspace(*axes[name].positions[[0, -1]], _SIDE) for name in (first, second)]
+        x, y = (values.ravel() for values in np.meshgrid(*grids))
+        rows = np.transpose([curves.examples.variable(name) for name in (first, second)])
+        rows, ranges = rows[:: len(rows) // _MOST_BINNED + 1], np.ptp(grids, axis=1)
+        rows = rows[np.isfinite(rows).all(1)]
+        far = KDTree(rows / ranges).query(np.transpose([x, y]) / ranges)[0] > _TOO_FAR
+        for setting in curves.settings(by):
+            band = curves.along(first, x, {**setting, second: y}, self.type, self.level)
+            if band.names == [""]:
+                heights = np.where(far, np.nan, band.fit[:, 0]).reshape(_SIDE, _SIDE)
+                title = ", ".join(
+                    filter(None, [_y_label(curves.fit, self.type), _equations(axes, setting)])
+                )
+                surface = Surface(second, axes[second], *grids, heights)
+                found.append(
+                    Panel(first, axes[first], [second, *by], title, "", [], False, surface)
+                )
+        return found
 
     def _curves(
         self, column: str, shown: Array, setting: dict[str, float], band: Band
@@ -212,6 +243,8 @@ class _EffectPlot(NamedTuple):
             sentences.append(f"Points are {what}.")
         if any(np.isnan(curve.fit).any() for curve in curves):
             sentences.append("What the data cannot estimate is left out.")
+        if any(panel.surface for panel in found):
+            sentences.append("Surfaces are blank far from the data.")
         return " ".join(sentences)
 
 

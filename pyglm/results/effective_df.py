@@ -64,7 +64,10 @@ def for_aic(layout: CoefficientLayout, solution: Solution) -> float:
     root = solution.covariance.dense_root()
     root = np.linalg.qr(root[::-1].T).R.T[::-1]  # triangular: the inverse of H's Cholesky factor
     coef, spread = solution.coef, marginal.log_sp_covariance
-    information, scale = root.T @ marginal.information @ root, np.nan_to_num(marginal.dispersion, nan=1)
+    information, scale = (
+        root.T @ marginal.information @ root,
+        np.nan_to_num(marginal.dispersion, nan=1),
+    )
     # How the estimates and that root move with each log(sp), in the root's own coordinates.
     pulls, tilts = [], []
     for penalty in _penalties(layout, solution):

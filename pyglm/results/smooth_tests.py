@@ -93,13 +93,15 @@ def upper_tail(x: float, weights: Array, df: float) -> float:
     candidates = 0.5 / (1 + np.exp(np.arange(-16, 10, 0.05)))
     saddle = candidates[exponent(candidates).argmin()]
     width = (2 * np.square(weights / (1 - 2 * saddle * weights)).sum() + saddle**-2) ** -0.5
-    u = np.arange(_STEP / 2, 60, _STEP)
-    path = saddle + width * (1j * np.sinh(u) + 0.3 * (np.cosh(u) - 1))
-    slope = width * (1j * np.cosh(u) + 0.3 * np.sinh(u))
+    u, bend = np.arange(_STEP / 2, 60, _STEP), 3 / (10 + len(weights))
+    path = saddle + width * (1j * np.sinh(u) + bend * (np.cosh(u) - 1))
+    slope = width * (1j * np.cosh(u) + bend * np.sinh(u))
     return min(max(float((np.exp(exponent(path)) @ slope).imag) * _STEP / np.pi, 0.0), 1.0)
 
 
-def printed(table: pd.DataFrame, df_residual: float) -> tuple[list[str], dict[str, list[str]], Array]:
+def printed(
+    table: pd.DataFrame, df_residual: float
+) -> tuple[list[str], dict[str, list[str]], Array]:
     """The labels, columns and p-values of a summary's table of smooths."""
     titles = "edf", "Ref.df", "F" if df_residual < inf else "Chi.sq"
     columns = {

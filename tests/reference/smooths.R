@@ -102,7 +102,7 @@ cases <- list(
   case("MASS/mcycle", c("accel ~ s(times, k = 20)", "~ s(times)"), "gaulss(b = 0)",
        ours = list(family = "gaussian()", dispersion = "~ s(times)")),
   case("pscl/bioChemists", c("art ~ s(ment) + fem", "~ s(ment) + kid5"), "ziplss()",
-       ours = list(family = "hurdle(poisson(), 'cloglog')", zero = "~ s(ment) + kid5")),
+       ours = list(family = "hurdle(poisson(), zero_link='cloglog')", zero = "~ s(ment) + kid5")),
   case("MASS/Boston", "findInterval(medv, c(0, 17, 21, 25)) ~ s(lstat) + s(rm)", "ocat(R = 4)",
        ours = list(formula = "cut(medv, c(0, 17, 21, 25, 99), right = FALSE) ~ s(lstat) + s(rm)",
                    family = "ordinal()")),
