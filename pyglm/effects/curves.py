@@ -186,7 +186,7 @@ class Curves:
     ) -> Band:
         """`predict` at these positions of a column and an offset of 0; NaN if not estimable."""
         fit, fixed = (
-            self.fit,
+            self.fit.without_groups(),
             {other: axis.typical for other, axis in self.axes.items()} | {**setting},
         )
         positions = {other: np.full(len(at), x) for other, x in fixed.items()} | {name: at}

@@ -289,6 +289,7 @@ def _fixed(curves: Curves, found: list[Panel]) -> list[str]:
     if len(fixed) > _MOST_NOTED:
         parts.append(f"{len(fixed) - _MOST_NOTED:,} more at their median or commonest level")
     parts += ["offset = 0"] * bool(curves.fit.solution.totals.has_offset)
+    parts += ["group effects = 0"] * bool(curves.fit.model.groups)
     shown = any(x in (panel.column, *panel.varied) for panel in found for x in fixed)
     start = "Fixed where not shown" if shown else "Fixed"
     return [f"{start}: {', '.join(parts)}."] * bool(parts)

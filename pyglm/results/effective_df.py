@@ -14,7 +14,13 @@ from pyglm.model_frame.coefficients import CoefficientLayout
 def by_coefficient(solution: Solution) -> Array:
     """The diagonal of F = V X'WX, which maps the unpenalised estimates to the penalised."""
     edf = solution.marginal and solution.marginal.edf
-    return 1.0 * ~solution.aliased if edf is None else edf
+    return 1.0 * ~(solution.aliased | solution.held) if edf is None else edf
+
+
+def total(solution: Solution) -> float:
+    """Those of the coefficients and of any grouped effects."""
+    components = solution.marginal.components if solution.marginal else ()
+    return float(by_coefficient(solution).sum()) + sum(own.edf for own in components)
 
 
 def by_term(layout: CoefficientLayout, solution: Solution) -> pd.Series:
@@ -26,9 +32,8 @@ def by_term(layout: CoefficientLayout, solution: Solution) -> pd.Series:
     labels = np.where(layout.assign == 0, layout.names, prefixes + terms)
     edf = pd.Series(by_coefficient(solution), labels).iloc[layout.reported]
     edf = edf.groupby(level=0, sort=False).sum()
-    random = (grouping for grouping in layout.model.groups if grouping.random)
     components = solution.marginal.components if solution.marginal else ()
-    for grouping, component in zip(random, components, strict=False):
+    for grouping, component in zip(layout.model.groups, components, strict=False):
         edf[grouping.name] = component.edf
     return edf.rename("edf")
 
@@ -58,9 +63,9 @@ def for_aic(layout: CoefficientLayout, solution: Solution) -> float:
     That is the correction of Wood, Pya and Saefken (2016, section 4). As in mgcv it is at most the
     trace of 2F - FF.
     """
-    marginal, total = solution.marginal, float(by_coefficient(solution).sum())
+    marginal, count = solution.marginal, float(by_coefficient(solution).sum())
     if marginal is None or marginal.information is None or solution.covariance is None:
-        return total
+        return count
     root = solution.covariance.dense_root()
     root = np.linalg.qr(root[::-1].T).R.T[::-1]  # triangular: the inverse of H's Cholesky factor
     coef, spread = solution.coef, marginal.log_sp_covariance
@@ -77,8 +82,14 @@ def for_aic(layout: CoefficientLayout, solution: Solution) -> float:
     moves, turns = np.array(pulls), np.array(tilts)
     first = moves @ information @ moves.T / scale
     second = np.tensordot(turns, information @ turns, ((1, 2), (1, 2)))
-    total += np.vdot(spread, first) + np.vdot(_bounded(spread), second)
-    return min(total, float(for_tests(layout, solution).sum()))
+    count += np.vdot(spread, first) + np.vdot(_bounded(spread), second)
+    return min(count, float(for_tests(layout, solution).sum()))
+
+
+def for_comparison(layout: CoefficientLayout, solution: Solution) -> float:
+    """What a test between models counts beyond the edf: both of those allowances, as in mgcv."""
+    allowed = for_tests(layout, solution).sum() + for_aic(layout, solution)
+    return float(allowed - 2 * by_coefficient(solution).sum())
 
 
 def _bounded(covariance: Array) -> Array:

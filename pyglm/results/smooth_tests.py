@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
-from pyglm.results import effective_df, printing
+from pyglm.results import effective_df
+from pyglm.results.printing import format_numbers, format_p_values
 from pyglm.results.results import Results
 
 Test = tuple[float, Array, Array]  # degrees of freedom, statistics, and their weights on squares
@@ -32,7 +33,7 @@ def table_under(fit: Results, dispersion: float, df_residual: float) -> pd.DataF
     edf, ranks = effective_df.by_coefficient(solution), effective_df.for_tests(layout, solution)
     labels, rows = [], []
     for k, (name, _, penalty) in layout.smooths:
-        columns = penalty.columns[~solution.aliased[penalty.columns]]
+        columns = penalty.columns[~(solution.aliased | solution.held)[penalty.columns]]
         rank, statistic, p_value = ranks[columns].sum(), nan, nan
         testable = len(columns) and not fit.undefined[columns].any() and dispersion > 0
         if testable and fit.model_covariance:
@@ -99,14 +100,8 @@ def upper_tail(x: float, weights: Array, df: float) -> float:
     return min(max(float((np.exp(exponent(path)) @ slope).imag) * _STEP / np.pi, 0.0), 1.0)
 
 
-def printed(
-    table: pd.DataFrame, df_residual: float
-) -> tuple[list[str], dict[str, list[str]], Array]:
+def printed(table: pd.DataFrame, df: float) -> tuple[list[str], dict[str, list[str]], Array]:
     """The labels, columns and p-values of a summary's table of smooths."""
-    titles = "edf", "Ref.df", "F" if df_residual < inf else "Chi.sq"
-    columns = {
-        title: printing.format_numbers(values.round(3), 4)
-        for title, values in zip(titles, table.to_numpy().T, strict=False)
-    }
-    p = table["p_value"].to_numpy()
-    return list(table.index), columns | {"p-value": printing.format_p_values(p)}, p
+    titles, values = ("edf", "Ref.df", "F" if df < inf else "Chi.sq"), table.to_numpy().T
+    columns = dict(zip(titles, (format_numbers(x.round(3), 4) for x in values), strict=False))
+    return list(table.index), columns | {"p-value": format_p_values(values[-1])}, values[-1]

@@ -108,4 +108,12 @@ cases <- list(
                    family = "ordinal()")),
   case("MASS/Boston", "I(lstat / 100) ~ s(medv) + s(age)", "betar()", ours = list(family = "beta()"))
 )
-jsonlite::write_json(cases, "smooths.json", digits = I(9), auto_unbox = TRUE, null = "null", na = "null")
+air <- na.omit(airquality)
+small <- gam(log(Ozone) ~ s(Temp) + factor(Month), data = air, method = "REML", control = tight)
+large <- update(small, . ~ . + s(Wind) + Solar.R)
+between <- anova(small, large, test = "F")
+tests <- list(resid_df = between$`Resid. Df`, statistic = between$F[2],
+              terms = unname(anova(large)$pTerms.pv),
+              influence = unname(rbind(influence(large), cooks.distance(large))[, 1:5]))
+jsonlite::write_json(list(cases = cases, anova = tests), "smooths.json",
+                     digits = I(9), auto_unbox = TRUE, null = "null", na = "null")

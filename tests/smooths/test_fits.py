@@ -1,0 +1,217 @@
+"""Additive models agree with mgcv's gam(method = "REML"), and are reported as it reports them."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import chdtrc, fdtrc
+
+import pyglm
+from pyglm import Control, GLMError, anova, compare, glm, load, poisson
+from pyglm.results.smooth_tests import upper_tail
+from tests.smooths.cases import CASES, REFERENCE, arguments, name, table, waves
+
+D = waves(600).assign(id=np.arange(600) % 30)
+D["shifted"] = D.y + np.sin(D.id)
+
+
+@cache
+def fitted(number):
+    return glm(**arguments(CASES[number]))
+
+
+def each(keep=lambda given: True):
+    chosen = [(i, case) for i, case in enumerate(CASES) if keep(case["arguments"])]
+    return pytest.mark.parametrize(("number", "case"), chosen, ids=[name(c) for _, c in chosen])
+
+
+def is_plain(given):
+    """Whether mgcv has the same coefficients. It takes thresholds and dispersions otherwise."""
+    several = given.keys() & {"zero", "dispersion"} or given["family"] in ("ordinal()", "beta()")
+    return not (several or "|" in given["formula"])
+
+
+@each()
+def test_fitted_values_and_edf(number, case):
+    fit = fitted(number)
+    assert fit.converged
+    edf = fit.smooth_table().edf
+    assert_allclose(edf, case["edf"][: len(edf)], rtol=0.01)
+    link, expected = fit.linear_predictors.to_numpy()[case["rows"]], np.array(case["link"])
+    share = 1e-3
+    if fit.family.ordered:  # mgcv fixes one threshold at -1, and does not integrate the others out
+        link, share = -1 - link[:, 0], 3e-3
+    elif "dispersion" in case["arguments"]:
+        assert_allclose(fit.predict(type="dispersion")[case["rows"]], np.exp(expected[:, 1]), 1e-3)
+        link, expected = link[:, 0], expected[:, 0]
+    elif expected.ndim < link.ndim:
+        link = link[:, 0]
+    assert (abs(link - expected) < share * np.array(case["link_range"]).min()).all()
+
+
+@each(is_plain)
+def test_errors_tests_and_degrees_of_freedom(number, case):
+    fit = fitted(number)
+    assert_allclose(fit.dispersion, case["dispersion"], rtol=1e-4)
+    assert_allclose(fit.df_residual, case["df_residual"], atol=0.01)
+    assert_allclose(fit.predict(type="link", se_fit=True).se.iloc[case["rows"]], case["se"], 2e-3)
+    assert_allclose(fit.predict(case["new"], "link", se_fit=True).se, case["new_se"], rtol=5e-3)
+    found = fit.smooth_table()
+    assert_allclose(found.ref_df, case["ref_df"], rtol=1e-3)
+    # mgcv integrates to within 2e-5, and reports one of the two statistics that we average.
+    assert_allclose(found.p_value, case["p_value"], rtol=0.01, atol=4e-5)
+    assert_allclose(found.statistic, case["statistic"], rtol=0.1)
+    # One term of the correction depends on the coordinates of the basis.
+    assert_allclose(fit.df_loglik + fit.family.quasi, case["df_loglik"], atol=0.35)
+    if fit.family.dispersion == 1 or fit.family.normal:
+        assert_allclose(fit.aic - 2 * fit.df_loglik, case["aic"] - 2 * case["df_loglik"], atol=0.01)
+
+
+@pytest.mark.parametrize("number", [0, 2, 3, 11, 13, 23])
+def test_smoothing_parameters_are_on_mgcvs_scale(number):
+    assert_allclose(fitted(number).sp, CASES[number]["sp"], rtol=0.01)
+
+
+@pytest.mark.parametrize("number", [0, 11, 14, 31])
+def test_the_k_index(number):
+    assert_allclose(fitted(number).k_check().k_index, CASES[number]["k_index"], rtol=0.02)
+
+
+def test_too_small_a_k_is_noticed():
+    d = D.assign(y=D.y + np.sin(40 * D.x))
+    small, large = (glm(f"y ~ g + s(z) + s(x, k={k})", d).k_check().loc["s(x)"] for k in (8, 40))
+    assert small.p_value == 0 and small.k_index < 0.5
+    assert large.p_value > 0.05
+
+
+def test_anova_is_mgcvs():
+    air, expected = table("datasets/airquality").dropna(), REFERENCE["anova"]
+    small = glm("log(Ozone) ~ s(Temp) + factor(Month)", air)
+    large = small.update(". ~ . + s(Wind) + Solar.R")
+    between, within = anova(small, large), large.anova()
+    assert_allclose(between.resid_df, expected["resid_df"], atol=0.1)
+    assert_allclose(between.statistic.iloc[1], expected["statistic"], rtol=0.02)
+    assert_allclose(within.p_value[["factor(Month)", "Solar.R"]], expected["terms"], rtol=1e-4)
+    assert_allclose(within.loc[["s(Temp)", "s(Wind)"]], large.smooth_table())
+    assert large.drop1("Solar.R").equals(within.loc[["Solar.R"]])
+    assert_allclose(large.influence().iloc[:5, :2].T, expected["influence"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("k", [1, 2, 7, 500])
+def test_tail_probabilities_keep_their_digits(k):
+    for ratio in (1e-6, 0.5, 1, 1.5, 3, 100):
+        assert_allclose(
+            upper_tail(k * ratio, np.ones(k), np.inf), chdtrc(k, k * ratio), 1e-6, 1e-300
+        )
+        assert_allclose(upper_tail(k * ratio, np.ones(k), 7.5), fdtrc(k, 7.5, ratio), rtol=1e-6)
+
+
+def test_a_heavy_penalty_leaves_the_straight_line():
+    for rest in ("g", "g + (1 | id)"):
+        line = glm(f"shifted ~ x + {rest}", D)
+        smooth = glm(f"shifted ~ s(x, sp=1e12) + {rest}", D)
+        assert_allclose(smooth.fitted, line.fitted, atol=1e-4)
+        assert_allclose(smooth.se["gb"], line.se["gb"], rtol=1e-4)
+        assert_allclose(smooth.edf["s(x)"], 1, atol=1e-5)
+    ml = line.update(reml=False)
+    assert_allclose(compare([ml, smooth]).aic, ml.aic, atol=0.1)
+
+
+def test_the_edf_add_up_to_the_leverages():
+    fit = glm("count ~ g + s(x, by=g) + te(z, w)", D, poisson())
+    assert list(fit.edf.index) == ["(Intercept)", "g", "s(x):ga", "s(x):gb", "s(x):gc", "te(z,w)"]
+    assert list(fit.sp.index[-2:]) == ["te(z,w)1", "te(z,w)2"]
+    assert_allclose(fit.influence().iloc[:, 0].sum(), fit.edf.sum())
+    assert_allclose(fit.df_residual, 600 - fit.edf.sum())
+
+
+def test_frequency_weights_repeat_rows():
+    counts, options = 1 + D.index % 3, {"family": pyglm.quasipoisson()}
+    weighted = glm("count ~ s(x, bs='cr') + g", D, freq_weights=counts, **options)
+    repeated = glm("count ~ s(x, bs='cr') + g", D.loc[D.index.repeat(counts)], **options)
+    assert_allclose(weighted.edf, repeated.edf, rtol=1e-4)
+    assert_allclose(*(fit.predict(D, se_fit=True) for fit in (weighted, repeated)), rtol=1e-4)
+
+
+def test_margins_are_the_slopes_of_predictions():
+    fit = glm("count ~ g + s(x, by=g) + te(z, w)", D, poisson())
+    slope = (fit.predict(D.assign(z=D.z + 1e-5)) - fit.predict(D.assign(z=D.z - 1e-5))) / 2e-5
+    change = fit.predict(D.assign(g="c")) - fit.predict(D.assign(g="a"))
+    assert_allclose(fit.margins().estimate[["z", "gc"]], [slope.mean(), change.mean()], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ g + s(x, by=g) + s(z, w, k=10)", {}),
+        ("shifted ~ s(x, bs='cc') + (1 | id)", {}),
+        ("count ~ s(x)", {"family": pyglm.hurdle(poisson()), "zero": "~ s(z, k=5)"}),
+    ],
+)
+def test_files_pickles_and_saved_models_give_the_same_report(formula, options, tmp_path):
+    fit = glm(formula, D, **options)
+    fit.save(tmp_path / "fit.json")
+    for copy in (load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert str(copy.summary()) == str(fit.summary()) and str(copy) == str(fit)
+        assert_allclose(copy.predict(D, se_fit=True), fit.predict(D, se_fit=True))
+    D.to_parquet(tmp_path / "d.parquet", row_group_size=100)
+    chunks = (D[i : i + 100] for i in range(0, 600, 100))
+    for data in (tmp_path / "d.parquet", chunks):
+        large = glm(formula, data, control=Control(memory=0), **options)
+        assert_allclose(large.smooth_table(), fit.smooth_table(), rtol=1e-3, atol=1e-9)
+        assert_allclose(large.k_check().k_index, fit.k_check().k_index, rtol=1e-3)
+
+
+def test_the_summary_lists_smooths_in_place_of_their_coefficients():
+    summary = glm("y ~ s(x) + g", D).summary()
+    assert list(summary.coefficients.index) == ["(Intercept)", "gb", "gc"]
+    assert list(summary.smooths.index) == ["s(x)"]
+    for text in (str(summary), summary._repr_html_()):
+        assert "Ref.df" in text and "s(x).1" not in text
+
+
+def test_curves_and_surfaces_are_the_predictions():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    fit = glm("shifted ~ te(z, x) + s(w) + (1 | id)", D)
+    *curves, surface = fit.plot_terms(by=[]).axes
+    assert (surface.get_xlabel(), surface.get_ylabel()) == ("z", "x")
+    w, drawn = curves[-1].lines[0].get_data()
+    typical = {name: np.sort(D[name])[300] for name in "xz"}
+    assert_allclose(drawn, fit.predict(pd.DataFrame({"w": w, **typical}), random=False))
+    assert len(fit.plot_terms("x").axes) == 1
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"penalty": pyglm.lasso(0.1)}, {"cluster": "id"}, {"vcov": "HC3"}, {"method": "lbfgs"}],
+    ids=str,
+)
+def test_options_that_would_ignore_the_penalty_are_refused(options):
+    with pytest.raises(GLMError, match="fx=TRUE"):
+        glm("y ~ s(x)", D, **options)
+    assert glm("y ~ s(x, k=4, fx=TRUE)", D, **options).converged
+
+
+def test_methods_that_would_ignore_the_penalty_are_refused():
+    fit = glm("count ~ s(x) + g", D, poisson())
+    refused = (
+        lambda: fit.add1(["w"]),
+        lambda: fit.anova(test="LRT"),
+        lambda: fit.confint(method="profile"),
+        lambda: fit.vcov("HC0"),
+        lambda: pyglm.step(fit),
+        lambda: anova(fit.update(". ~ g"), fit, test="Wald"),
+    )
+    for call in refused:
+        with pytest.raises(GLMError, match="penalties of the smooths"):
+            call()
+    with pytest.raises(GLMError, match="fx=TRUE"):
+        pyglm.glm_path("y ~ s(x)", D)
+    assert_allclose(fit.confint().upper, fit.coef + 1.959964 * fit.se, rtol=1e-6)
+    assert len(fit.update(". ~ g").add1(["w"])) == 2
+    with pytest.raises(GLMError, match="penalties of the smooths"):
+        fit.update(". ~ g").add1(["s(w)"])
