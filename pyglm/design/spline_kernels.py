@@ -57,7 +57,7 @@ def hermite(piece: Array, t: Array, widths: Array, starts: Array, values: Array)
     """
     inverses, count = 1 / widths, len(widths)
     for i in range(len(t)):
-        j, x, out = np.int64(piece[i]) - 1, t[i], values[i]
+        j, x, out = int(piece[i]) - 1, t[i], values[i]
         if j < 0:
             out[0], out[1], out[2], out[3] = 1.0, x, 0.0, 0.0
         elif j >= count:

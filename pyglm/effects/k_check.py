@@ -46,7 +46,9 @@ def k_check(fit: Results, seed: Any = 0) -> pd.DataFrame:
     columns = {name for variable in used for name in columns_read(variable, model, sample.frame)}
     share, rowless = _MOST_ROWS / sample.design.rows.n, fit.with_training(None)
     parts = list(
-        sample.map(partial(_rows, rowless, model, columns, share, rng.integers(2**32)), columns)
+        sample.map(
+            partial(_rows, rowless, model, columns, share, int(rng.integers(2**32))), columns
+        )
     )
     errors, *covariates = map(np.concatenate, zip(*parts, strict=True))
     edf, labels, rows = effective_df.by_coefficient(fit.solution), [], []

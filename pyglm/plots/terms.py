@@ -160,7 +160,10 @@ class _EffectPlot(NamedTuple):
 
         curves, found = self.curves, []
         axes, by = curves.axes, [name for name in by if name != second]
-        grids = [np.linspace(*axes[name].positions[[0, -1]], _SIDE) for name in (first, second)]
+        grids = [
+            np.linspace(at[0], at[-1], _SIDE)
+            for at in (axes[first].positions, axes[second].positions)
+        ]
         x, y = (values.ravel() for values in np.meshgrid(*grids))
         rows = np.transpose([curves.examples.variable(name) for name in (first, second)])
         rows, ranges = rows[:: len(rows) // _MOST_BINNED + 1], np.ptp(grids, axis=1)
@@ -173,7 +176,7 @@ class _EffectPlot(NamedTuple):
                 title = ", ".join(
                     filter(None, [_y_label(curves.fit, self.type), _equations(axes, setting)])
                 )
-                surface = Surface(second, axes[second], *grids, heights)
+                surface = Surface(second, axes[second], grids[0], grids[1], heights)
                 found.append(
                     Panel(first, axes[first], [second, *by], title, "", [], False, surface)
                 )

@@ -30,7 +30,7 @@ def by_term(layout: CoefficientLayout, solution: Solution) -> pd.Series:
         terms[smooth.penalty.columns] = smooth.label
     prefixes = np.array([own.prefix for own in layout.predictors], object)[layout.predictor]
     labels = np.where(layout.assign == 0, layout.names, prefixes + terms)
-    edf = pd.Series(by_coefficient(solution), labels).iloc[layout.reported]
+    edf = pd.Series(by_coefficient(solution), labels).iloc[: layout.reported.stop]
     edf = edf.groupby(level=0, sort=False).sum()
     components = solution.marginal.components if solution.marginal else ()
     for grouping, component in zip(layout.model.groups, components, strict=False):

@@ -1,6 +1,7 @@
 """Tests that a smooth is zero."""
 
 from math import inf, nan
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ def table_under(fit: Results, dispersion: float, df_residual: float) -> pd.DataF
             vanishes = len(penalty.root) == len(penalty.columns)
             rank, both, weights = (_all_penalised if vanishes else _truncated)(fit, columns, rank)
             statistic = both.mean() / dispersion / (rank if df_residual < inf else 1.0)
-            p_value = np.mean([upper_tail(x / dispersion, weights, df_residual) for x in both])
+            p_value = fmean(upper_tail(x / dispersion, weights, df_residual) for x in both)
         labels.append(layout.predictors[k].prefix + name)
         rows.append((edf[columns].sum(), rank, statistic, p_value))
     return pd.DataFrame(rows, labels, ["edf", "ref_df", "statistic", "p_value"], float)
@@ -74,7 +75,7 @@ def _all_penalised(fit: Results, columns: Array, _: float) -> Test:
     rotation, upper = np.linalg.qr(root[columns].T)
     z, whitened = np.linalg.solve(upper.T, fit.solution.coef[columns]), root @ rotation
     weights = np.linalg.eigvalsh(whitened.T @ marginal.information @ whitened)  # the variances of z
-    return np.count_nonzero(weights > 3e-13 * weights[-1]), np.array([z @ z]), weights.clip(0)
+    return int(sum(weights > 3e-13 * weights[-1])), np.array([z @ z]), weights.clip(0)
 
 
 def upper_tail(x: float, weights: Array, df: float) -> float:

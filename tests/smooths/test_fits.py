@@ -14,6 +14,7 @@ from pyglm import Control, GLMError, anova, compare, glm, load, poisson
 from pyglm.results.smooth_tests import upper_tail
 from tests.smooths.cases import CASES, REFERENCE, arguments, name, table, waves
 
+LOCAL = 28  # the case in which mgcv stops at a local optimum of its criterion
 D = waves(600).assign(id=np.arange(600) % 30)
 D["shifted"] = D.y + np.sin(D.id)
 
@@ -24,7 +25,7 @@ def fitted(number):
 
 
 def each(keep=lambda given: True):
-    chosen = [(i, case) for i, case in enumerate(CASES) if keep(case["arguments"])]
+    chosen = [(i, case) for i, case in enumerate(CASES) if keep(case["arguments"]) and i != LOCAL]
     return pytest.mark.parametrize(("number", "case"), chosen, ids=[name(c) for _, c in chosen])
 
 
@@ -68,6 +69,14 @@ def test_errors_tests_and_degrees_of_freedom(number, case):
     assert_allclose(fit.df_loglik + fit.family.quasi, case["df_loglik"], atol=0.35)
     if fit.family.dispersion == 1 or fit.family.normal:
         assert_allclose(fit.aic - 2 * fit.df_loglik, case["aic"] - 2 * case["df_loglik"], atol=0.01)
+
+
+def test_a_local_optimum_of_mgcvs_is_bettered():
+    case = CASES[LOCAL]
+    formula = "medv ~ s(lstat, sp={}) + s(rm, sp={}) + ti(lstat, rm, bs='tp', k=4, sp=c({}, {}))"
+    theirs = glm(formula.format(*case["sp"]), table(case["data"]))
+    assert_allclose(theirs.smooth_table().edf, case["edf"], rtol=1e-5)
+    assert fitted(LOCAL).solution.marginal.criterion < theirs.solution.marginal.criterion - 1
 
 
 @pytest.mark.parametrize("number", [0, 2, 3, 11, 13, 23])
