@@ -53,7 +53,8 @@ class RowVariance:
         if self._local is None:
             splines = rows.splines
             root, others = splines.coding @ self.root[splines.places], self.root[splines.remaining]
-            self._local = root @ root.T, others @ root.T, RowVariance(others, None, self._n)
+            thin = np.linalg.qr(others.T).R.T
+            self._local = root @ root.T, others @ root.T, RowVariance(thin, None, self._n)
         among, across, of_others = self._local
         squares, products = rows.quadratic(among, across)
         squares += of_others(rows.others)

@@ -7,8 +7,6 @@ splines are H C, where H has four entries a row for each spline and C is a small
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
-from importlib import import_module
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -71,12 +69,10 @@ class LocalRows:
     """H for some rows, and a block of their `others`: the columns that are not these splines."""
 
     def __init__(self, splines: LocalSplines, rows: slice, others: Block) -> None:
-        self.splines, self.rows, self.others = splines, rows, others
-        self.size = len(splines.coding)
+        from pyglm.design import spline_kernels
 
-    @property
-    def _kernels(self) -> ModuleType:
-        return import_module("pyglm.design.spline_kernels")
+        self.splines, self.rows, self.others = splines, rows, others
+        self.size, self._kernels = len(splines.coding), spline_kernels
 
     @cached_property
     def entries(self) -> tuple[Array, Array]:
