@@ -1,7 +1,7 @@
 """The arguments of a fit, kept so that it can be described and repeated."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, cast
@@ -13,6 +13,7 @@ from pyglm.errors import GLMError, check_choice, listing
 from pyglm.families import Family, Predictor, VectorFamily
 from pyglm.families.dispersion import can_model_dispersion, refuse_dispersion, with_dispersion
 from pyglm.formula.monotone import mentions_monotone
+from pyglm.formula.smooths import SmoothTerm
 from pyglm.formula.strata import split_strata
 from pyglm.formula.terms import GroupTerm, parse_formula
 from pyglm.formula.tokens import outermost, tokenize
@@ -42,6 +43,7 @@ class Call:
     time: Any = None
     reml: bool | None = None
     quadrature: int = 1
+    smooth: bool = False  # whether a smooth has a penalty, which only the fitted model can tell
     formulas: Mapping[str, str] = field(default_factory=dict)  # of further linear predictors
 
     def __post_init__(self) -> None:
@@ -86,6 +88,10 @@ class Call:
     def mixed(self) -> bool:
         """Whether there are random effects."""
         return any(term.random for term in self.groups)
+
+    def with_smooths(self, smooths: Iterable[SmoothTerm]) -> "Call":
+        smooth = any(len(own.penalty.sp) for own in smooths)
+        return self if smooth == self.smooth else replace(self, smooth=smooth)
 
     @property
     def hides_intercept(self) -> bool:

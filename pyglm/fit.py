@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.call import Call
-from pyglm.comparison import by_term, intervals, single_terms, updating
+from pyglm.comparison import by_term, intervals, single_terms, smooths, updating
 from pyglm.comparison.nested import Nested
 from pyglm.comparison.nominal import nominal_test
 from pyglm.comparison.refits import submodels
@@ -19,6 +19,7 @@ from pyglm.comparison.table import DevianceTable
 from pyglm.effects.actual_expected import actual_expected
 from pyglm.effects.averages import average_predictions
 from pyglm.effects.hosmer_lemeshow import hosmer_lemeshow
+from pyglm.effects.k_check import k_check
 from pyglm.effects.lift import double_lift, lift, lorenz
 from pyglm.effects.marginal_means import emmeans, pairwise
 from pyglm.effects.margins import margins
@@ -66,6 +67,7 @@ from pyglm.results.predict import predict
 from pyglm.results.residuals import residuals
 from pyglm.results.results import Results
 from pyglm.results.separated_levels import without_separated_levels
+from pyglm.results.smooth_tests import smooth_table
 from pyglm.results.summary import Summary, brief, summarise
 from pyglm.results.warnings import warn_of_fractions, warn_of_solution
 from pyglm.saving.file import save
@@ -146,6 +148,9 @@ class Fit(Results):
     plot_rootogram = plot_rootogram
     delta = delta
     bootstrap = bootstrap
+
+    smooth_table = smooth_table
+    k_check = k_check
 
     ranef = mixed.ranef
     var_corr = mixed.var_corr
@@ -347,7 +352,7 @@ class Fit(Results):
 
         Args:
             type: 1 tests each term after those to its left, 2 after all that do not contain it,
-                and 3 after all the others, as `car::Anova` does.
+                and 3 after all the others, as `car::Anova` does. With smooths, 1 is taken as 3.
             test: `"LRT"`, `"F"`, `"Rao"` or `"Wald"`; by default F where the dispersion is
                 estimated, Wald's under a robust covariance, and else the likelihood ratio.
             vcov: Another covariance than the fit's, for Wald tests.
@@ -360,6 +365,8 @@ class Fit(Results):
             raise GLMError("To compare fits, write anova(small, large).")
         check_choice("type", type, _ANOVA_TYPES)
         (fit, test), kind = prepared(self, test, vcov, dispersion), _ANOVA_TYPES[type]
+        if fit.call.smooth:
+            return smooths.wald_tests(fit, kind)
         return by_term.sequential(fit, test) if kind == 1 else by_term.marginal(fit, kind, test)
 
     def drop1(

@@ -70,8 +70,29 @@ RULES = (
         "binomial() for each class.",
     ),
     Rule(
-        lambda call: call.mixed and call.control.device,
-        "Random effects are fitted on the CPU. Leave Control(device=) out.",
+        lambda call: call.smooth and (call.penalty or call.method != "iwls" or call.strata),
+        "A smooth has a penalty of its own, and takes no penalty=, method= or strata(). For a "
+        "curve of fixed flexibility, write ns(x, 4) or s(x, k=5, fx=TRUE).",
+    ),
+    Rule(
+        lambda call: call.smooth and _given(call, "vcov cluster design correlation"),
+        "Smoothness is chosen as if the rows were independent, so a smooth takes no vcov=, "
+        "cluster=, design= or correlation=. Add (1 | group), or write s(x, k=5, fx=TRUE).",
+    ),
+    Rule(
+        lambda call: call.smooth,
+        "{advice} would ignore the penalties of the smooths. Use smooth_table(), Wald tests and "
+        "intervals, or anova() and compare() on fits from update().",
+        {"sandwich": "A sandwich covariance", "Rao": "The score test", "profile": "A profile"}
+        | {"submodels": "This table"}
+        | {
+            name: f"{name}()"
+            for name in ("add1", "step", "vif", "covratio", "profile_power", "nominal_test")
+        },
+    ),
+    Rule(
+        lambda call: (call.mixed or call.smooth) and call.control.device,
+        "Random effects and smooths are fitted on the CPU. Leave Control(device=) out.",
     ),
     Rule(
         lambda call: not call.mixed and (call.reml is False or call.quadrature > 1),

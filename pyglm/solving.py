@@ -37,7 +37,7 @@ def solve(
     call: Call, layout: CoefficientLayout, training: Training, warm: Array | None = None
 ) -> Solution:
     """`warm` is the coefficients of a neighbouring fit, to be tried first."""
-    check_offered(call)
+    check_offered(call := call.with_smooths(layout.model.smooths))
     check_scales(layout.model, training)
     design = placed(training, call.control).design
     given = design
@@ -46,7 +46,7 @@ def solve(
     totals = Totals.to_fit(design.rows)
     start = warm if warm is not None or call.start is None else _start(call, layout)
     bounds = bounds_of(call, layout)
-    if call.mixed or any(len(own.penalty.sp) for own in layout.model.smooths):
+    if call.mixed or call.smooth:
         spec = specification(call, layout, training)
         solver = within_bounds(marginal_fit, bounds)
         return solver(layout.design(design), call.family, call.control, totals, spec)
@@ -73,7 +73,7 @@ def solve(
 def penalised_problem(
     call: Call, model: AnyModel, design: Design, totals: Totals | None = None
 ) -> Problem:
-    check_offered(call)
+    check_offered(call.with_smooths(model.smooths))
     kind = SeveralProblem if isinstance(call.family, VectorFamily) else Problem
     kind = SymmetricProblem if call.family.symmetric else kind
     return kind(call, model, design, totals)

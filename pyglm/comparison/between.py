@@ -29,6 +29,7 @@ from pyglm.formula.terms import parse_formula
 from pyglm.inference.covariance import using
 from pyglm.inference.overdispersion import boundary_p_value
 from pyglm.refusals import check_offered
+from pyglm.results.effective_df import for_comparison
 from pyglm.results.results import Results
 
 _LIKELIHOOD_TITLES = {"theta": "theta", "resid_df": "Resid. df", "two_loglik": "2 x log-lik."}
@@ -75,7 +76,9 @@ def anova(
     fits = _on_one_likelihood(fits)
     _check_comparable(fits)
     top = min(fits, key=lambda fit: fit.df_residual)
-    largest, test = prepared(top, test, vcov, dispersion)
+    largest, test = prepared(top, test, vcov, dispersion, between=True)
+    for fit in fits if test in ("Rao", "Wald") else ():
+        check_offered(fit.call, "submodels" if fit.call.smooth else test)
     each = vcov if isinstance(vcov, str) else None
     if vcov is not None and each is None and len(fits) > 2:
         raise GLMError("With more than two fits, vcov= must be a type, such as 'HC3'.")
@@ -153,13 +156,17 @@ def _against_limit(limit: Results, full: Results) -> DevianceTable:
 
 def _by_model(fits: list[Results], by_likelihood: bool) -> dict[str, Array]:
     columns = {
-        "resid_df": np.array([fit.df_residual for fit in fits], float),
+        "resid_df": np.array([fit.df_residual - _allowance(fit) for fit in fits], float),
         "resid_deviance": np.array([fit.deviance for fit in fits]),
     }
     if by_likelihood:
         columns["theta"] = np.array([fit.theta for fit in fits])
         columns["two_loglik"] = np.array([2 * fit.loglik for fit in fits])
     return columns
+
+
+def _allowance(fit: Results) -> float:
+    return for_comparison(fit.layout, fit.solution) if fit.call.smooth else 0.0
 
 
 def _check_comparable(fits: tuple[Results, ...]) -> None:

@@ -37,7 +37,11 @@ def confint(
         warn_if_robust(fit, "method='profile'")
     wald_only = fit.call.method == "firth" and not fit.has_penalised_likelihood
     method = (
-        ("wald" if wald_only or fit.robust or fit.call.constrained else fit.family.default_interval)
+        (
+            "wald"
+            if wald_only or fit.robust or fit.call.smooth or fit.call.constrained
+            else fit.family.default_interval
+        )
         if method is None
         else method
     )

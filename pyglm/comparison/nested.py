@@ -31,8 +31,9 @@ class Nested:
     """Submodels of a fit, or of a larger model on the same rows, by their ascending columns."""
 
     def __init__(self, fit: Results, model: AnyModel | None, training: Training | None) -> None:
-        if model is not None:  # which may have constraints of its own
-            check_offered(replace(fit.call, formula=getattr(model, "formula", None)), "submodels")
+        if model is not None:  # which may have constraints or smooths of its own
+            larger = replace(fit.call, formula=getattr(model, "formula", None))
+            check_offered(larger.with_smooths(model.smooths), "submodels")
         self.fit, self.family, self.totals = fit, fit.family, fit.solution.totals
         self.layout = fit.layout if model is None else CoefficientLayout.of(fit.call, model)
         self.training, self.own = training or fit.training, training is None
@@ -105,7 +106,7 @@ class Nested:
         fit, within = self.fit if self.own else self._fit_of(large), self.layout.within
         covariance = fit.reported_covariance if fit.robust else fit.model_covariance
         masks = (within(own)[within(columns)] for own in (small, large))
-        chisq, df = _wald_between(replace(fit.solution, covariance=covariance), *masks)
+        chisq, df = wald_between(replace(fit.solution, covariance=covariance), *masks)
         return chisq * (self.fit.dispersion if fit.robust else 1.0), df
 
     def _fit_of(self, columns: Array) -> Results:
@@ -128,7 +129,7 @@ class Nested:
         raise GLMError("test='F' is not available for this kind of fit. Use test='LRT'.")
 
 
-def _wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
+def wald_between(solution: Solution, small: Array, large: Array) -> tuple[float, int]:
     """Wald's statistic and its degrees of freedom, for two masks of a solution's coefficients."""
     outside = [~model & ~solution.aliased & ~solution.held for model in (small, large)]
     df = int(outside[0].sum() - outside[1].sum())

@@ -36,7 +36,11 @@ class Changes(NamedTuple):
 
 
 def prepared(
-    fit: F, test: str | None, vcov: Any = None, dispersion: float | None = None
+    fit: F,
+    test: str | None,
+    vcov: Any = None,
+    dispersion: float | None = None,
+    between: bool = False,
 ) -> tuple[F, str]:
     """The fit under this covariance and dispersion, and the test that was asked for or suits it."""
     check_choice("test", test, (None, "LRT", "F", "Rao", "Wald", *_SPELLINGS))
@@ -48,6 +52,9 @@ def prepared(
         fit = copy(fit)
         fit.given_dispersion = dispersion
     fit, test = using(fit, vcov), test or ("Wald" if fit.call.has_inequalities else None)
+    if fit.call.smooth and not between:
+        check_offered(fit.call, "Wald" if test in (None, "Wald") else "submodels")
+        return fit, "Wald"
     if fit.call.mixed:
         return _prepared_mixed(fit, test or ("LRT" if vcov is None else "Wald"), dispersion)
     if test is None:
@@ -100,7 +107,8 @@ def warn_if_robust(fit: Results, option: str) -> None:
 
 
 def _estimates_dispersion(fit: Results) -> bool:
-    return fit.family.dispersion is None and fit.given_dispersion is None
+    known = fit.given_dispersion or (fit.call.smooth and fit.df_wald == inf)
+    return fit.family.dispersion is None and not known
 
 
 def warn_of_needless_f(fit: Results, test: str) -> None:

@@ -33,6 +33,7 @@ from pyglm.comparison.significance import (
     warn_of_needless_f,
     with_design_titles,
 )
+from pyglm.comparison.smooths import wald_tests
 from pyglm.comparison.table import DevianceTable
 from pyglm.comparison.updating import encode, names_as_fitted
 from pyglm.errors import GLMError, listing, suggestion
@@ -53,6 +54,10 @@ def drop1(fit: Results, scope: str | Sequence[str] | None, test: str, k: float) 
     labels = dict(zip(present, fit.model.term_labels, strict=True))
     if fit.call.mixed and test == "F":
         return satterthwaite_table(fit, [labels[term] for term in terms], _without(fit, terms))
+    if fit.call.smooth:
+        return wald_tests(
+            fit, 3, [number for term, number in term_numbers(fit.model).items() if term in terms]
+        )
     found = deletions(fit, terms, test)
     return _table(fit, [labels[term] for term in terms], found, test, k, adding=False)
 

@@ -73,7 +73,7 @@ def _formatted(name: str, title: str, values: Array) -> list[str]:
     if title in _STATISTICS:
         values = values.round(_DIGITS - 1)
     elif name.endswith("df"):
-        return ["" if np.isnan(value) else f"{value:.15g}" for value in values]
+        return ["" if np.isnan(value) else f"{round(value, 4):.15g}" for value in values]
     elif largest := abs(values[np.isfinite(values)]).max(initial=0.0):
         values = values.round(max(floor(_DIGITS - log10(largest) + 0.5), 0))
     return printing.format_numbers(values, _DIGITS, missing="")

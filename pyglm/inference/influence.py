@@ -47,7 +47,11 @@ def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The function from a block to the columns of `influence`."""
     if fit.layout.several:
         return vector.measures(fit, design)
-    dispersion, rank, deletion = fit.dispersion or nan, fit.rank or nan, _deletion(fit, design)
+    dispersion, rank, deletion = (
+        fit.dispersion or nan,
+        fit.effective_rank or nan,
+        _deletion(fit, design),
+    )
     family = fit.family  # R takes the scale as known only for the binomial and the Poisson
     own_scale = not family.discrete or family.quasi or bool(family.parameter_name)
 
@@ -123,7 +127,7 @@ def _deletion(fit: Results, design: Design) -> Callable[[Block], _Deletion]:
     solution, family, total = fit.solution, fit.family, fit.deviance
     working, hat_of = contributions(design, solution), leverage(design, fit)
     eta_of = solution.eta(design)
-    df = fit.nobs - fit.rank - 1 if fit.nobs - fit.rank > 1 else nan
+    df = left - 1 if (left := fit.nobs - fit.effective_rank) > 1 else nan
     falling = family.mu_eta(np.array([solution.totals.typical_eta(family)]))[0] < 0
 
     def of(block: Block) -> _Deletion:

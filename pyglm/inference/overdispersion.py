@@ -53,7 +53,7 @@ def overdispersion_test(fit: Results) -> pd.DataFrame:
         mean = excess / n
         z = mean / (sqrt(max(squares / n - mean**2, 0.0) / (n - 1)) or nan) if n > 1 else nan
         tests["Cameron-Trivedi"] = (1 + mean, z, nan, ndtr(-z))
-    if family.estimated and fit.penalty is None:
+    if family.estimated and fit.penalty is None and not fit.call.smooth:
         gain = max(2 * (fit.loglik - _limit_loglik(fit)), 0.0)
         tests["Poisson"] = (nan, gain, 1, boundary_p_value(gain, 1))
     columns = ["dispersion", "statistic", "df", "p_value"]

@@ -99,7 +99,11 @@ def _products(scores_of: Callable[[Block], Array], free: list[int], block: Block
 
 def measures(fit: Results, design: Design) -> Callable[[Block], Array]:
     """The columns of `influence`, with trace(M) for the hat value and det(I - M) for 1 - hat."""
-    scores, rank, total = Scores.of(fit, design, "influence()"), fit.rank or nan, fit.deviance
+    scores, rank, total = (
+        Scores.of(fit, design, "influence()"),
+        fit.effective_rank or nan,
+        fit.deviance,
+    )
     total = total if fit.family.saturates else fit.solution.totals.weight  # each row expects 1
     df = fit.df_residual - 1 if fit.df_residual > 1 else nan
 

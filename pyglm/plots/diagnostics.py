@@ -36,7 +36,7 @@ class _Rows:
 
     def __init__(self, fit: Results, labelled: int) -> None:
         table = row_diagnostics(fit, labelled)
-        self.rank, self.labelled, self.index = fit.rank, labelled, table.index
+        self.rank, self.labelled, self.index = fit.effective_rank, labelled, table.index
         self.eta, self.pearson, self.hat, self.cook, self.rstandard, self.position, self.count = (
             column.to_numpy() for _, column in table.items()
         )

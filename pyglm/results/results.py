@@ -36,7 +36,7 @@ from pyglm.parallel import serial_blas
 from pyglm.penalty import Penalty
 from pyglm.r_names import explain_methods, no_attribute
 from pyglm.refusals import check_offered
-from pyglm.results import rowwise
+from pyglm.results import effective_df, rowwise
 from pyglm.results.robust import RobustCovariance, WorkingCorrelation
 
 _MOST_CARRIED = 3_000  # coefficients of several predictors whose covariance is kept without rows
@@ -58,6 +58,7 @@ class Results:
     def __init__(
         self, call: Call, layout: CoefficientLayout, solution: Solution, training: Training | None
     ) -> None:
+        call = call.with_smooths(layout.model.smooths)
         self.call, self.layout, self.solution, self._training = call, layout, solution, training
         self.omitted = training.omitted if training else 0  # rows left out for missing values
 
@@ -320,6 +321,21 @@ class Results:
         return self.solution.rank
 
     @property
+    def effective_rank(self) -> float:
+        """The rank; or with smooths, the model's effective degrees of freedom."""
+        return effective_df.total(self.solution) if self.call.smooth else self.rank
+
+    @property
+    def edf(self) -> pd.Series:
+        """The effective degrees of freedom of each term, the intercept included."""
+        return effective_df.by_term(self.layout, self.solution) * (nan if self.penalty else 1)
+
+    @property
+    def sp(self) -> pd.Series:
+        """The smoothing parameters, on mgcv's scale."""
+        return effective_df.smoothing_parameters(self.layout, self.solution)
+
+    @property
     def nobs(self) -> float:
         """How many observations have positive weight."""
         nobs = self.solution.totals.nobs
@@ -330,9 +346,9 @@ class Results:
         """Observations less the rank; a survey's own; or NaN under a penalty, which shrinks."""
         if self.call.design is not None and self.robust and self.robust.df is not None:
             return self.robust.df
-        if self.call.mixed and not self.model.smooths:
+        if self.call.mixed and not self.call.smooth:
             return self._counted - self.df_loglik
-        return self._counted - self.rank if self.penalty is None else nan
+        return self._counted - self.effective_rank if self.penalty is None else nan
 
     @property
     def _counted(self) -> float:
@@ -351,7 +367,8 @@ class Results:
         """The degrees of freedom of t tests; infinite, for z tests, if the dispersion is known."""
         if self.robust is not None and self.robust.df is not None:
             return self.robust.df
-        return self.df_residual if self.family.dispersion is None and not self.call.mixed else inf
+        known = self.call.mixed or (self.call.smooth and self.family.parameter_name)
+        return self.df_residual if self.family.dispersion is None and not known else inf
 
     def df_of(self, combinations: Array | None = None) -> Array | float:
         """Those of rows of weights on the coefficients, by default of each coefficient.
@@ -413,9 +430,9 @@ class Results:
             return self.working_correlation.dispersion
         if known := self.given_dispersion or self.family.dispersion:
             return float(known)
-        if self.call.mixed and self.solution.marginal:
+        if self.solution.marginal and (self.call.mixed or self.family.parameter_name):
             return float(np.nan_to_num(self.solution.marginal.dispersion, nan=1.0))
-        df = self.nobs - self.rank if self.penalty is None else 0
+        df = self.nobs - self.effective_rank if self.penalty is None else 0
         return self.solution.pearson / df if df > 0 else nan
 
     @property
@@ -491,7 +508,8 @@ class Results:
     def df_loglik(self) -> float:
         """How many parameters the AIC counts; NaN under a penalty."""
         variances = len(variance_parameters([own.group for own in self.model.groups], False))
-        return self.rank + self.family.extra_parameters + variances if self.penalty is None else nan
+        rank = effective_df.for_aic(self.layout, self.solution) if self.call.smooth else self.rank
+        return rank + self.family.extra_parameters + variances if self.penalty is None else nan
 
     @property
     def aic(self) -> float:

@@ -12,13 +12,15 @@ import pandas as pd
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, listing
 from pyglm.estimation.firth import has_penalised_likelihood
-from pyglm.results import mixed, printing
+from pyglm.results import mixed, printing, smooth_tests
 from pyglm.results.absorbed import absorbed_notes
 from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.p_values import two_sided_p
 from pyglm.results.printing import format_number, format_numbers
 from pyglm.results.residuals import residuals
 from pyglm.results.results import Results
+
+_SMOOTHS = "Approximate significance of smooth terms:"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +35,7 @@ class Summary:
     coefficients: pd.DataFrame  # without the aliased ones, as in R
     dispersion: float
     notes: tuple[str, ...] = ()
+    smooths: pd.DataFrame | None = None  # as `smooth_table`; their coefficients are not listed
 
     def __getattr__(self, name: str) -> Any:
         shared = ("call", "family", "deviance", "null_deviance", "df_residual", "df_null", "aic")
@@ -66,15 +69,23 @@ class Summary:
 
     def __repr__(self) -> str:
         table = printing.text_table(*self._table()) if len(self.fit.layout.names) else ""
-        return "\n".join([self._heading(), self._by_part(table), self._footing()])
+        smooths = [f"\n{_SMOOTHS}\n{printing.text_table(*own)}" for own in self._smooth_tables()]
+        return "\n".join([self._heading(), self._by_part(table), *smooths, self._footing()])
 
     def _repr_html_(self) -> str:
-        parts = (printing.html_text(self._heading()), printing.html_table(*self._table()))
+        parts = [printing.html_text(self._heading()), printing.html_table(*self._table())]
+        for own in self._smooth_tables():
+            parts += [printing.html_text(_SMOOTHS), printing.html_table(*own)]
         return f"<div>{''.join(parts)}{printing.html_text(self._footing())}</div>"
+
+    def _smooth_tables(self) -> list[tuple[list[str], dict[str, list[str]], Any]]:
+        df = inf if "z value" in self.coefficients else self.fit.df_wald
+        return [] if self.smooths is None else [smooth_tests.printed(self.smooths, df)]
 
     def _heading(self) -> str:
         aliased = int(self.fit.solution.aliased[self.fit.layout.reported].sum())
         title = "Coefficients:" if len(self.fit.layout.names) else "No Coefficients"
+        title = "Parametric coefficients:" if self.fit.call.smooth else title
         if self.fit.call.mixed:
             parts = (
                 [mixed.method(self.fit)],
@@ -86,7 +97,7 @@ class Summary:
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
 
     def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
-        names, shown = self.fit.layout.names, self.fit.layout.reported
+        names, shown = self.fit.layout.names, _listed(self.fit)
         values = np.full((len(names[shown]), self.coefficients.shape[1]), np.nan)
         values[~self.fit.solution.aliased[shown]] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
@@ -99,7 +110,9 @@ class Summary:
         """The table, with each linear predictor's title above its rows."""
         header, *lines = table.split("\n")
         layout, titled, last = self.fit.layout, [header], ""
-        for predictor, columns in zip(layout.predictors, layout.columns, strict=True):
+        listed = _listed(self.fit)
+        for k, predictor in enumerate(layout.predictors):
+            columns = listed[layout.predictor[listed] == k]
             if len(columns) and not predictor.nuisance:
                 titled += [f"{predictor.title}:"] * (predictor.title not in ("", last))
                 titled, lines, last = (
@@ -121,7 +134,8 @@ class Summary:
         elif fit.gamma_shape is not None:
             lines = []  # the shape stands for it
         lines += ["", *deviance_lines(fit), ""]
-        lines += [f"Number of Fisher Scoring iterations: {fit.iterations}", ""]
+        kind = "REML" if fit.call.smooth else "Fisher Scoring"
+        lines += [f"Number of {kind} iterations: {fit.iterations}", ""]
         if fit.call.mixed:  # the heading has all that
             lines = ["", *_omitted_lines(fit)]
         if fit.family.estimated or fit.layout.predictors[-1].nuisance:
@@ -149,9 +163,17 @@ def summarise(fit: Results, dispersion: float | None) -> Summary:
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
     if np.ndim(df):
         notes.append("The degrees of freedom are Satterthwaite's.")
-    table = wald_table(coef, se, df, fit.layout.names, roots).iloc[fit.layout.reported]
-    table = table[~fit.solution.aliased[fit.layout.reported]]
-    return Summary(fit, table, fit.dispersion if dispersion is None else dispersion, tuple(notes))
+    table = wald_table(coef, se, df, fit.layout.names, roots).iloc[listed := _listed(fit)]
+    table, scale = table[~fit.solution.aliased[listed]], dispersion or fit.dispersion
+    smooths = smooth_tests.table_under(fit, scale, np.min(df)) if fit.call.smooth else None
+    return Summary(fit, table, scale, tuple(notes), smooths)
+
+
+def _listed(fit: Results) -> Any:
+    """The positions of the coefficients in a summary: not those of smooths, if any is penalised."""
+    listed = np.arange(fit.layout.size)[fit.layout.reported]
+    terms = [own.term for own in fit.model.smooths if fit.call.smooth]
+    return listed[~np.isin(fit.layout.assign[listed], terms)] if terms else listed
 
 
 def wald_table(coef: Any, se: Any, df: Any, names: Any, roots: Any = None) -> pd.DataFrame:
@@ -181,13 +203,17 @@ def _omitted_lines(fit: Results) -> list[str]:
 
 def deviance_lines(fit: Results) -> list[str]:
     deviances = format_numbers([fit.null_deviance, fit.deviance], 5)
-    freedoms = [f"{df:.10g}" for df in (fit.df_null, fit.df_residual)]
+    freedoms = [
+        f"{round(df, 2) if fit.call.smooth else df:.10g}" for df in (fit.df_null, fit.df_residual)
+    ]
     widths = max(map(len, deviances)), max(map(len, freedoms))
     lines = [
         f"{title:>8} deviance: {deviance:>{widths[0]}}  on {df:>{widths[1]}}  degrees of freedom"
         for title, deviance, df in zip(("Null", "Residual"), deviances, freedoms, strict=True)
     ]
     lines += _omitted_lines(fit)
+    if fit.call.smooth and fit.family.saturates and fit.null_deviance > 0:
+        lines.append(f"Deviance explained: {1 - fit.deviance / fit.null_deviance:.1%}")
     if fit.working_correlation:
         return [*lines, f"QIC: {format_number(fit.qic, 5)}"]
     return [*lines, f"AIC: {format_number(fit.aic, 5)}"]
@@ -196,8 +222,15 @@ def deviance_lines(fit: Results) -> list[str]:
 def brief(fit: Results) -> str:
     """What a fit prints as: the call, the estimates and the deviances."""
     coef = pd.DataFrame({"Estimate": fit.coef}) if fit.coef.ndim == 1 else fit.coef
+    if fit.call.smooth:
+        coef = pd.DataFrame({"Estimate": fit.estimates}, fit.layout.names).iloc[_listed(fit)]
     columns = {label(name): format_numbers(values, 4) for name, values in coef.items()}
     table = printing.text_table(list(coef.index), columns)
+    if fit.call.smooth:
+        edf = fit.edf[
+            [fit.layout.predictors[k].prefix + own.label for k, own in fit.layout.smooths]
+        ]
+        table += "\n\n" + printing.text_table(list(edf.index), {"edf": format_numbers(edf, 3)})
     rest = [*mixed.random_lines(fit), "", *mixed.criteria_lines(fit)] if fit.call.mixed else []
     return "\n".join(
         [str(fit.call), "", table, "", *(rest or deviance_lines(fit)), *fit_notes(fit)]

@@ -106,6 +106,8 @@ class Criterion:
         in_factors = _in_factors(mode, integral, adjoint[m:], grouped - falls[1])
         value, in_sp, direct_sp = _in_smoothing(mode, adjoint[:m])
         flat = m - np.count_nonzero(problem.penalty)
+        if not all(group.random for group in joint.columns.groups):  # absorbed effects' is flat too
+            flat += round(sum(map(np.trace, mode.reliabilities())))
         value += integral.value + through_weights @ mode.step - flat * log(2 * pi * phi)
         in_dispersion = integral.dispersion - flat
         if self.parameters.dispersed:

@@ -66,10 +66,14 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
     value = minimum.at.value
     if problem.family.pending:  # the saturated model is now the negative binomial's own
         value += deviance - _deviance(mode)
+    if spec.smooths and any(group.random for group in spec.groups):
+        value -= _integral_over_coefficients(mode)
+    elif spec.reml:
+        value -= _log_jacobian(coordinates.basis[:, : criterion.integrated])
     order = np.argsort([group.number for group in joint.columns.groups])
     marginal = Marginal(
         spec.reml,
-        value - (_log_jacobian(coordinates.basis[:, : criterion.integrated]) if spec.reml else 0),
+        value,
         prior.dispersion if problem.dispersed else nan,
         tuple(map(_components(mode, prior, ranks, problem.scales).__getitem__, order)),
     )
@@ -97,9 +101,19 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
         null=None if plain.null is None else split.to_model(plain.null),
         free=None if plain.free is None else split.to_model(plain.free),
         flat=False,
+        held=None,
         effects=tuple(tables[i].T.copy() for i in order),
         marginal=marginal,
     )
+
+
+def _integral_over_coefficients(mode: Mode) -> float:
+    """What that adds to the criterion. Without it, the AIC compares with other mixed models'."""
+    hessian, penalty, phi = mode.hessian, mode.problem.penalty, mode.problem.prior.dispersion
+    assert hessian.groups is not None
+    logdet = hessian.logdet - hessian.groups.logdet - np.log(penalty[penalty > 0]).sum()
+    flat = np.count_nonzero(penalty == 0) * np.log(2 * np.pi * phi)
+    return float(penalty @ mode.coef[: len(penalty)] ** 2 / phi + logdet - flat)
 
 
 def _deviance(mode: Mode) -> float:
@@ -190,14 +204,21 @@ def _with_smoothing(
 
 
 def _pearson(joint: JointLikelihood, coef: Array, effects: Array, deviance: float) -> float:
+    """The sum of squared Pearson residuals, with Fletcher's (2012) correction as in mgcv."""
     family = joint.model.family
     if family.dispersion is not None or family.linear:
         return deviance if family.linear else nan
-    return joint.rows.reduce(partial(_pearson_sum, joint.model, joint.position(coef, effects)))
+    squares, skew, n = joint.rows.reduce(
+        partial(_pearson_sums, joint.model, joint.position(coef, effects))
+    )
+    return float(squares / (1 + max(skew / n, -0.9)))
 
 
-def _pearson_sum(model: RowModel, at: Position, own: GroupedBlock) -> float:
+def _pearson_sums(model: RowModel, at: Position, own: GroupedBlock) -> Array:
     block = own.block
     eta = model.eta(own, block, at)[0]
     _, score, weight = model.family.working(block.y, eta, "expected")
-    return block.total(pearson_terms(model.family, block.y, eta, score, weight))
+    family, counts = model.family, block.values.get("freq", 1.0) * (block.weights > 0)
+    mu, squares = family.linkinv(eta), pearson_terms(family, block.y, eta, score, weight)
+    skew = np.nan_to_num(family.variance_slope(mu) * (block.y - mu) / family.variance(mu))
+    return np.array([block.total(squares), skew @ counts, counts.sum()])
