@@ -12,7 +12,7 @@ from pyglm.design import matrices
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
 from pyglm.errors import GLMError, listing
-from pyglm.estimation.absorbed import absorb
+from pyglm.estimation.absorbed import absorb, with_smoothness
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
@@ -49,7 +49,8 @@ def solve(
     if call.mixed or call.smooth:
         spec = specification(call, layout, training)
         solver = within_bounds(marginal_fit, bounds)
-        return solver(layout.design(design), call.family, call.control, totals, spec)
+        found = solver(layout.design(design), call.family, call.control, totals, spec)
+        return with_smoothness(found, spec, given, call.control, totals) if call.absorbs else found
     if call.absorbs:
         groups = [grouping.group for grouping in layout.model.groups]
         return absorb(groups, given, call.family, call.control, totals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,3 +28,15 @@ class SmoothPenalty(NamedTuple):
     def matrix(self, sp: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the k by k penalty at the smoothing parameters ``sp``."""
         return (self.root.T * (sp @ self.weights)) @ self.root
+
+
+def joint_root(
+    smooths: Sequence[SmoothPenalty], sp: NDArray[np.float64], size: int
+) -> NDArray[np.float64]:
+    """A root of the whole penalty on so many columns, at each smooth's `sp` in turn."""
+    roots = [np.zeros((0, size))]
+    for smooth in smooths:
+        own, sp = sp[: len(smooth.sp)], sp[len(smooth.sp) :]
+        roots.append(np.zeros((len(smooth.root), size)))
+        roots[-1][:, smooth.columns] = np.sqrt(own @ smooth.weights)[:, None] * smooth.root
+    return np.concatenate(roots)

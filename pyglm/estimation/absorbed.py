@@ -17,9 +17,11 @@ from pyglm.design.design import Design
 from pyglm.design.groups import Group
 from pyglm.design.incidence import Incidence
 from pyglm.design.rows import Rows
+from pyglm.design.smooth_penalty import joint_root
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed_solution import reported
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.laplace.problem import Specification
 from pyglm.estimation.rank import independent
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
@@ -41,6 +43,26 @@ def absorb(
     problem.leave_out_perfect_levels(family)
     whole = problem.extended()
     return problem.solution(whole, iwls(whole, family, control, totals=problem.left))
+
+
+def with_smoothness(
+    chosen: Solution, spec: Specification, design: Design, control: Control, totals: Totals
+) -> Solution:
+    """The fit at the smoothing parameters and theta of a `chosen` one.
+
+    That had a vague prior on the effects, which does for REML but not for rank or separation.
+    """
+    assert chosen.marginal is not None
+    penalty = joint_root(spec.smooths, chosen.marginal.sp, design.size)
+    found = absorb(spec.groups, replace(design, penalty=penalty), chosen.family, control, totals)
+    edf = None if chosen.marginal.edf is None else chosen.marginal.edf * ~found.aliased
+    return replace(
+        found,
+        converged=found.converged and chosen.converged,
+        pearson=chosen.pearson,
+        parameter_se=chosen.parameter_se,
+        marginal=chosen.marginal._replace(components=(), edf=edf),
+    )
 
 
 class AbsorbedProblem:

@@ -13,6 +13,7 @@ from pyglm.design.absorption import with_cells
 from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
+from pyglm.design.smooth_penalty import joint_root
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed import AbsorbedProblem
 from pyglm.estimation.iwls import iwls
@@ -90,6 +91,9 @@ def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
     """
     own, groups = fit.training.design, [grouping.group for grouping in fit.model.groups]
     rows = own.rows.view(partial(_weighted, fit.solution, fit.solution.eta(own)))
+    if marginal := fit.solution.marginal:
+        smooths = [smooth.penalty for _, smooth in fit.layout.smooths]
+        own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
     problem = AbsorbedProblem(groups, own.with_rows(rows), None)
     whole = problem.extended()
     covariance = iwls(whole, gaussian(), Control(threads=fit.call.control.threads)).covariance

@@ -20,7 +20,12 @@ def by_coefficient(solution: Solution) -> Array:
 def total(solution: Solution) -> float:
     """Those of the coefficients and of any grouped effects."""
     components = solution.marginal.components if solution.marginal else ()
-    return float(by_coefficient(solution).sum()) + sum(own.edf for own in components)
+    grouped = sum(own.edf for own in components) + absorbed(solution)
+    return float(by_coefficient(solution).sum()) + grouped
+
+
+def absorbed(solution: Solution) -> int:
+    return solution.absorption.rank if solution.absorption else 0
 
 
 def by_term(layout: CoefficientLayout, solution: Solution) -> pd.Series:

@@ -508,7 +508,11 @@ class Results:
     def df_loglik(self) -> float:
         """How many parameters the AIC counts; NaN under a penalty."""
         variances = len(variance_parameters([own.group for own in self.model.groups], False))
-        rank = effective_df.for_aic(self.layout, self.solution) if self.call.smooth else self.rank
+        rank: float = self.rank
+        if self.call.smooth:
+            rank = effective_df.for_aic(self.layout, self.solution) + effective_df.absorbed(
+                self.solution
+            )
         return rank + self.family.extra_parameters + variances if self.penalty is None else nan
 
     @property

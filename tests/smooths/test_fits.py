@@ -224,3 +224,20 @@ def test_methods_that_would_ignore_the_penalty_are_refused():
     assert len(fit.update(". ~ g").add1(["w"])) == 2
     with pytest.raises(GLMError, match="penalties of the smooths"):
         fit.update(". ~ g").add1(["s(w)"])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("dummies", [True, False])
+def test_absorbed_factors_beside_a_smooth_are_as_if_added(family, dummies, tmp_path, monkeypatch):
+    monkeypatch.setattr(pyglm.design.costs, "dummies_are_quicker", lambda *_: dummies)
+    d = waves().assign(h=np.arange(400) % 11, k=np.arange(400) % 11 / 3)
+    d["count"] *= 1 + d.index % 3
+    added = glm("count ~ s(x) + w + g + factor(h)", d, family)
+    absorbed = glm("count ~ s(x) + w + k | g + h", d, family)
+    assert absorbed.aliased == ["k"]
+    assert absorbed.aic == pytest.approx(added.aic, abs=1e-2)
+    assert absorbed.df_residual == pytest.approx(added.df_residual, abs=1e-3)
+    assert_allclose(absorbed.smooth_table(), added.smooth_table(), rtol=1e-3, atol=1e-12)
+    assert_allclose(absorbed.predict(d, se_fit=True), added.predict(d, se_fit=True), atol=1e-3)
+    absorbed.save(tmp_path / "fit.json")
+    assert str(pyglm.load(tmp_path / "fit.json").summary()) == str(absorbed.summary())

@@ -52,6 +52,7 @@ class Criterion:
         nodes: int = 1,
     ) -> None:
         self.joint, self.parameters, self.scales = joint, parameters, scales
+        self._rank: int | None = None
         self.integrated, self.expansion, self.exact, self.nodes = (
             integrated,
             expansion,
@@ -105,9 +106,7 @@ class Criterion:
         falls = self._product(mode, adjoint)
         in_factors = _in_factors(mode, integral, adjoint[m:], grouped - falls[1])
         value, in_sp, direct_sp = _in_smoothing(mode, adjoint[:m])
-        flat = m - np.count_nonzero(problem.penalty)
-        if not all(group.random for group in joint.columns.groups):  # absorbed effects' is flat too
-            flat += round(sum(map(np.trace, mode.reliabilities())))
+        flat = m - np.count_nonzero(problem.penalty) + self._absorbed_rank(mode)
         value += integral.value + through_weights @ mode.step - flat * log(2 * pi * phi)
         in_dispersion = integral.dispersion - flat
         if self.parameters.dispersed:
@@ -119,6 +118,13 @@ class Criterion:
         size = problem.step_norm(mode.step, mode.step)
         error = 1e-13 * (abs(integral.value) + abs(value)) + len(mode.step) * size**2
         return Evaluation(x, value, gradient, error, State(mode, direct, in_factors, adjoint))
+
+    def _absorbed_rank(self, mode: Mode) -> int:
+        """Their prior stands for a flat one, which does not scale with the dispersion."""
+        if self._rank is None:
+            absorbed = not all(group.random for group in self.joint.columns.groups)
+            self._rank = round(sum(map(np.trace, mode.reliabilities()))) if absorbed else 0
+        return self._rank
 
     def _logdet_score(self, mode: Mode, inverse: GroupGram) -> tuple[Array, Array]:
         """The derivatives of log det H, through the weights, in the coefficients and in b."""
