@@ -87,6 +87,7 @@ def relativities(
         estimate = estimates(fit.solution, combinations)
         variance = combined_variance(fit, combinations, vcov, strict=True)
         se = np.sqrt(np.where(np.isfinite(estimate), variance, np.nan))
+        se[: fit.call.hides_intercept] = np.nan  # the average absorbed effect has no reported error
         *_, p_value, lower, upper = wald_columns(estimate, se, fit.df_wald, level)
         if (
             vcov is None and fit.likelihood_roots is not None

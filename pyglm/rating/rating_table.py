@@ -61,9 +61,9 @@ def rating_table(
     table = lookup_table(shares, _with_exposure(inputs, unit, exposure) if inputs.samples else None)
     if np.isposinf(table.share).any():
         raise GLMError(
-            f"The estimates of {listing(x for fit in models for x in fit.separation)} are "
-            "infinite, so that some predictions are 0 times infinity. Pool the rows that have no "
-            "response with others, or fit with method='firth' or a penalty."
+            f"Some estimates are infinite, and so are relativities of "
+            f"{listing(table.variable[np.isposinf(table.share)].unique())}. Pool the rows that "
+            "have no response with others, or fit with method='firth' or a penalty."
         )
     units = [own.exponential for own in multipliers]
     units += ["exp(offset)" for model in shares.models if model.offset is True]

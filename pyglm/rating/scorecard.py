@@ -183,8 +183,8 @@ def _limits(shares: Shares, names: Names, share: pd.Series) -> tuple[float, floa
     finite, curves = share[np.isfinite(share)], any(shares.cells[name].curve for name in names)
     if finite.empty or (curves and (len(finite) == 1 < len(share) or {-inf, inf} <= set(share))):
         raise GLMError(
-            f"The predictors separate the outcomes, and {listing(shares.fits[0].separation)} have "
-            "no finite estimates to give points for. Fit with method='firth' or a penalty."
+            f"The predictors separate the outcomes, so {':'.join(names) or INTERCEPT!r} has no "
+            "finite points. Fit with method='firth' or a penalty."
         )
     return finite.min() - log(2), finite.max() + log(2)
 

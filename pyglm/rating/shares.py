@@ -8,7 +8,7 @@ effects have a natural zero, and are added as they are.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -21,10 +21,12 @@ from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.frame import Frame
 from pyglm.data.variables import Variable, crossed, numbers, take
+from pyglm.design.block import EFFECTS, Block
 from pyglm.design.design import Design
+from pyglm.design.groups import total_share
 from pyglm.effects.slices import ColumnSubset
 from pyglm.errors import GLMError, suggestion
-from pyglm.estimation.separation import diverged
+from pyglm.estimation.separation import Direction, diverged
 from pyglm.formula.coding import Numeric
 from pyglm.formula.expression import Expression
 from pyglm.formula.groups import Grouping
@@ -69,12 +71,11 @@ class Shares:
         self.cells = {name: own.cells(grid.get(name)) for name, own in columns.items()}
         self.whole = Frame({"": [0]} | {name: own.original for name, own in columns.items()})
         self.addends = [_Addend(tuple(own.columns), partial(_offset, own)) for own in offsets]
-        self.addends += [
-            _Addend(inputs.read_by(model, _variables(own)), partial(self._effects, model, own))
-            for model in self.models
-            for own in model.groups
-        ]
-        separated = any(fit.solution.directions for fit in self.fits)
+        groups = {group: model for model in self.models for group in model.groups}
+        for group, model in groups.items():
+            read = inputs.read_by(model, _variables(group))
+            self.addends.append(_Addend(read, partial(self._effects, group)))
+        separated = any(own.vector.any() for fit in self.fits for own in fit.solution.directions)
         terms = [inputs.read_by(model, term) for model in self.models for term in model.terms.terms]
         self.sets = _sets([*terms, *(own.columns for own in self.addends)], merged or separated)
         for names in self.sets:
@@ -146,31 +147,37 @@ class Shares:
             raw = design.raw(np.column_stack(vectors))
             values = design.rows.column(methodcaller("matvec", raw))
             found.append(padded(values, kept, rows.n).T)
-        return np.vstack([sum(own[:1] for own in found), *(own[1:] for own in found)])
+        return _summed(found)
 
-    def _effects(self, model: Model, group: Grouping, rows: ColumnSubset) -> Array:
-        terms = replace(model.terms, terms=(), intercept=True, groups=group.terms)
-        alone = replace(model, terms=terms, kinds={}, groups=(group,))
-        design, kept = self._encoded(alone, rows)
-        return padded(design.rows.column(lambda block: block.offset), kept, rows.n)
+    def _effects(self, group: Grouping, rows: ColumnSubset) -> Array:
+        """The same of one absorbed or random factor."""
+        found = []
+        for fit, model in zip(self.fits, self.models, strict=True):
+            directions = fit.solution.directions
+            found.append(np.zeros((1 + len(directions), rows.n)))
+            if group in model.groups:
+                terms = replace(model.terms, terms=(), intercept=True, groups=group.terms)
+                alone = replace(model, terms=terms, kinds={}, groups=(group,))
+                design, kept = self._encoded(alone, rows)
+                values = design.rows.column(partial(_effect_and_moves, directions))
+                found[-1] = padded(values, kept, rows.n).T
+        return _summed(found)
 
+    @np.errstate(invalid="ignore")  # of infinite effects
     def share(self, names: Names, rows: ColumnSubset | None = None) -> Array:
         """Of a set, in each row of its table or in these; infinite under separation."""
         rows = self._at(self.places(names)) if rows is None else rows
         earlier = [set(own) for own in self.sets[: self.sets.index(names)]]
-        total: Array = 0.0
+        total = np.zeros((len(self._base), rows.n))
         for subset, sign in _expansion(names, earlier):
             values = {name: rows.variable(name) for name in subset}
-            total = total + sign * (
-                self._fixed(self._rows(values, rows.n)) if values else self._base
-            )
-        finite, *moves = np.broadcast_to(total, (len(total), rows.n))
-        with np.errstate(invalid="ignore"):
-            found = diverged(finite, [(move, _MOVED) for move in moves]) + 0 * finite
-            for columns, evaluate in self.addends:
-                if set(columns) <= set(names) and not any(set(columns) <= own for own in earlier):
-                    found = found + evaluate(rows)
-        return found
+            total += sign * (self._fixed(self._rows(values, rows.n)) if values else self._base)
+        for columns, evaluate in self.addends:
+            if set(columns) <= set(names) and not any(set(columns) <= own for own in earlier):
+                addend = np.atleast_2d(evaluate(rows))
+                total[: len(addend)] += addend
+        limit = diverged(total[0], [(move, _MOVED) for move in total[1:]])
+        return np.where(np.isfinite(total[0]), limit, total[0])
 
     def of_rows(self, names: Names, frame: Frame, rows: Array | None) -> Array:
         """A set's share in some rows of a table, evaluated once for each distinct case."""
@@ -204,6 +211,16 @@ def _expansion(names: Names, earlier: list[set[str]]) -> Iterator[tuple[frozense
         for subset, sign in list(signs.items()):
             signs[subset & other] -= sign
     return ((subset, sign) for subset, sign in signs.items() if sign or len(subset) == len(names))
+
+
+def _summed(by_fit: list[Array]) -> Array:
+    """The sum of their first rows, above all their others."""
+    return np.vstack([sum(own[:1] for own in by_fit), *(own[1:] for own in by_fit)])
+
+
+def _effect_and_moves(directions: Sequence[Direction], block: Block) -> Array:
+    moves = (total_share(own.effects, block.values) for own in directions)
+    return np.column_stack(np.broadcast_arrays(block.values[EFFECTS], *moves))
 
 
 def _offset(own: Subexpression, rows: ColumnSubset) -> Array:

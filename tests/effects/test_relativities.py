@@ -102,3 +102,12 @@ def test_no_credibility_without_variance(rows):
     with warnings.catch_warnings(action="ignore"):
         table = glm("same ~ 1 + (1 | area)", rows, poisson()).relativities().loc["area"]
     assert (table.credibility == 0).all() and (table.relativity == 1).all()
+
+
+def test_absorbed_factors_complete_the_product(rows):
+    fit = glm("count ~ x | g + k", rows, poisson())
+    table = fit.relativities().relativity
+    product = table["(Intercept)"].item() * table["x"].item() ** rows.x
+    assert_allclose(
+        product * rows.g.map(table["g"]) * rows.k.astype(str).map(table["k"]), fit.fitted
+    )

@@ -33,6 +33,7 @@ EXACT = [
     "band(age) + fuel",
     "s(age, k = 5) + te(power, age, k = 3) + s(age, by = fuel, k = 4) + fuel",
     "increasing(cut(age, c(17, 30, 50, 80))) + decreasing(factor(power)) + increasing(age)",
+    "garage | power + region:fuel + bonus[age]",
     "age + (1 | zone) + (1 | region:fuel) + fuel",
     "(1 + scale(power) | zone) + (1 | region / garage) + s(age, k = 5)",
 ]
@@ -102,6 +103,16 @@ def test_edges_are_those_of_the_formula(policies):
     bands = rating_table(glm(f"claims ~ {terms}", policies, poisson()))[1:]
     assert list(bands.closed) == ["both", "right", "right", "right"]
     assert_allclose(bands.to, policies.density.quantile([0.25, 0.5, 0.75, 1]), 1e-15)
+
+
+@pytest.mark.filterwarnings("ignore::pyglm.SeparationWarning")
+@pytest.mark.parametrize("unseen", ["error", "base", "average"])
+def test_absorbed_levels_without_claims(policies, look_up, unseen):
+    policies.loc[policies.zone.isin([100, 120]) | (policies.power == 7), "claims"] = 0
+    fit = glm("claims ~ age + factor(power) | zone + region:fuel", policies, poisson())
+    new = policies.assign(zone=policies.zone + 2)
+    expected = fit.predict(new, unseen="nan" if unseen == "error" else unseen)
+    assert_allclose(multiplied(look_up, rating_table(fit, unseen=unseen), new), expected, 1e-11)
 
 
 def test_a_fixed_coefficient(policies):
@@ -261,6 +272,14 @@ def test_text_stays_text(policies, tmp_path):
     _, *back = openpyxl.load_workbook(tmp_path / "one.xlsx").active.values
     assert [unescape(row[1]) for row in back] == list(table.level)
     assert_allclose([row[5] for row in back], table.relativity)
+
+
+def test_separation_by_a_number(policies, look_up):
+    with pytest.warns(SeparationWarning):
+        fit = glm("I(claims * (age == 79)) ~ age + fuel", policies, poisson())
+    assert_allclose(multiplied(look_up, rating_table(fit), policies), fit.fitted, 1e-9)
+    with pytest.raises(GLMError, match="so are relativities of 'age'"):
+        rating_table(fit, {"age": [70, 79, 90]})
 
 
 def test_refusals(policies):

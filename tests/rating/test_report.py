@@ -79,6 +79,7 @@ def test_many_levels_are_pooled(policies, tmp_path):
         ("claims ~ region + age", "poisson", {"penalty": pyglm.lasso(0.01)}, "relativities"),
         ("claims ~ age", pyglm.zero_inflated(poisson()), {}, "actual-and-expected"),
         ("claims ~ s(age) + (1 | zone)", "poisson", {}, "relativities"),
+        ("claims ~ age | zone + region:fuel", "poisson", {}, "relativities"),
         ("region ~ age", pyglm.multinomial(), {}, "metrics"),
         ("bad ~ age + strata(zone)", "binomial", {}, "odds-ratios"),
     ],

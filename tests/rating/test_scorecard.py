@@ -71,10 +71,11 @@ def test_a_separated_level_gets_finite_points(policies, level, outcome):
     assert np.isfinite(card.table.points).all() and card.reasons(policies).lost_1.max() < 200
 
 
-def test_levels_separated_both_ways(policies):
+@pytest.mark.parametrize("terms", ["age + factor(zone)", "age | zone"])
+def test_levels_separated_both_ways(policies, terms):
     policies.loc[policies.zone == 100, "bad"], policies.loc[policies.zone == 110, "bad"] = 1, 0
     with pytest.warns(GLMWarning):
-        fit = glm("bad ~ factor(zone) + age", policies, binomial())
+        fit = glm(f"bad ~ {terms}", policies, binomial())
         score = fit.scorecard().score(policies)
     finite = np.isfinite(eta := fit.linear_predictors)
     assert np.isfinite(score).all()
