@@ -64,12 +64,18 @@ def actual_expected(
     return table_by(fit, sample, by, bins)
 
 
+def variables_in(by: Any, sample: Sample) -> list[Any]:
+    """A list as long as the data, unless it names columns, holds the values of one variable."""
+    if not isinstance(by, list | tuple):
+        return [by]
+    named = all(isinstance(x, str) and x in sample.frame for x in by)
+    return list(by) if named or len(by) != sample.frame.n else [by]
+
+
 def table_by(
     fit: Results, sample: Sample, by: Given | list[Given], bins: Bins | Mapping[str, Bins]
 ) -> pd.DataFrame:
-    # A list as long as the data holds the values of one variable.
-    several = isinstance(by, list | tuple) and 0 < len(by) != sample.frame.n
-    variables: Any = by if several else [by]
+    variables = variables_in(by, sample) or [by]
     names = [x if isinstance(x, str) else getattr(x, "name", None) for x in variables]
     for key in (key for key in bins if key not in names) if isinstance(bins, Mapping) else ():
         raise GLMError(f"bins= names {key!r}, which by= does not. {suggestion(key, names)}")

@@ -125,11 +125,11 @@ class Column:
         return not self.has_levels and any(x is None for x in found)
 
     def _levels(self, given: Variable | None) -> Cells:
-        levels = self._known_levels() if given is None else _used(as_factor(given))
+        levels = self._known_levels(() if given is None else _used(as_factor(given)))
         names, other = list(map(label, levels)), OTHER
         while other in names:
             other = f"({other})"
-        if given is None and levels != (False, True) and all(use.built_in for use in self.uses):
+        if levels != (False, True) and all(use.built_in for use in self.uses):
             with suppress(GLMError):  # as in as.numeric(x), which takes no such label
                 for use in self.uses:
                     use.evaluate(self.rows(self._factor((*levels, other))))
@@ -142,11 +142,11 @@ class Column:
         text = self.examples and getattr(self.examples.variable(self.name), "text", False)
         return Factor(np.append(np.arange(len(levels)), -1), levels, text=bool(text))
 
-    def _known_levels(self) -> tuple[Level, ...]:
-        """Those of the fits' factors and of the rows, and any that a formula names."""
+    def _known_levels(self, given: tuple[Level, ...]) -> tuple[Level, ...]:
+        """Those of the fits' factors and of the rows, and any that a formula or the user names."""
         fitted = [x for use in self.uses for x in use.column_levels()]
         others = [use for use in self.uses if not use.labels_column]
-        if self.sample is None and not all(use.built_in for use in others):
+        if self.sample is None and not given and not all(use.built_in for use in others):
             raise self._no_rows("goes through a function of your own", "levels")
         parts = self.sample.map(partial(_used_in, self.name), [self.name]) if self.sample else ()
         seen = [x for part in parts for x in part]
@@ -156,7 +156,7 @@ class Column:
             with suppress(GLMError):
                 codes = as_factor(use.evaluate(self.rows(self._factor(named)))).codes
                 found += compress(named, codes != codes[-2])
-        levels = tuple({label(x): x for x in found}.values())
+        levels = tuple({label(x): x for x in (*found, *given)}.values())
         return (False, True) if all(isinstance(x, bool) for x in levels) else levels
 
     def _no_rows(self, how: str, what: str) -> GLMError:

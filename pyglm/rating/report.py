@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pandas as pd
 
-from pyglm.effects.actual_expected import cell_names, error_bars, pooled, table_by
+from pyglm.effects.actual_expected import cell_names, error_bars, pooled, table_by, variables_in
 from pyglm.effects.bands import date_name
 from pyglm.effects.lift import double_lift_table, lift_table, lorenz_table, other_means
 from pyglm.effects.metrics import Lorenz, sample_metrics
@@ -62,10 +62,10 @@ def report(
     ...     fit.report(f"{folder}/visits.html", ads[300:], by="EstimatedSalary")
     """
     as_path(path)
-    more: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
+    sample, page = scored_sample(fit, newdata, **options), Page(title)
+    more = variables_in(by, sample)
     if more or other is not None:
         check_offered(fit.call, "actual_expected")
-    sample, page = scored_sample(fit, newdata, **options), Page(title)
     curve = Lorenz.of(fit, sample) if _is_offered(fit, "actual_expected") else None
     _model(page.section("Model"), fit)
     if _is_offered(fit, "metrics"):

@@ -51,7 +51,7 @@ class RatingTable(pd.DataFrame):
 
     @property
     def _is_labelled(self) -> bool:
-        return any(name is not None for name in self.index.names)
+        return self.index.name is not None or self.index.dtype.kind != "i"
 
     def to_excel(self, excel_writer: PathLike | pd.ExcelWriter, **options: Any) -> None:
         """As in pandas, by openpyxl, but by default without the index. No cell is a formula.

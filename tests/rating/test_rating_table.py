@@ -216,6 +216,8 @@ def test_other_rows_and_exposures(policies):
         table.exposure[["east", "west"]], [0, new.query("region == 'west'").years.sum()]
     )
     assert table.relativity["0.75"] == 0.75
+    more = rating_table(fit, {"region": ["new"]}, exposure="years", unseen="base")
+    assert_allclose(more.exposure[1:6], [*policies.groupby("region").years.sum(), 0])
     array = glm("claims ~ region", policies, poisson(), offset=np.log(policies.years))
     assert_allclose(rating_table(array).exposure[0], policies.years.sum())
 
