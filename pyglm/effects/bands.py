@@ -160,7 +160,12 @@ def crossed_bands(bands: list[Bands]) -> Bands:
     if prod(shape) > _MOST_CELLS:
         raise GLMError(f"by= makes {prod(shape):,} cells, and {_MOST_CELLS:,} are the most.")
     codes = np.indices(shape).reshape(len(shape), -1)
-    index = pd.MultiIndex([own.names for own in bands], codes, names=[b.names.name for b in bands], verify_integrity=False)
+    index = pd.MultiIndex(
+        [own.names for own in bands],
+        codes,
+        names=[b.names.name for b in bands],
+        verify_integrity=False,
+    )
     return Bands(partial(_cells, [own.read for own in bands], shape), index)
 
 
