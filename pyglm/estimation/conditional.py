@@ -150,7 +150,7 @@ def conditional_logit(design: Design, family: Family, control: Control, totals: 
         converged or infinite is not None,
         tuple(history),
         aliased,
-        factor and factor.covariance(working),
+        covariance=factor and factor.covariance(working),
         infinite=infinite,
     )
 
