@@ -1,7 +1,7 @@
 """The `insurance` workload under constraints beside glum, to standard errors.
 
-glum is given the same problem as bounds on columns of steps, which is its quickest form. Its
-deviance must agree with pyglm's, and must not be lower.
+glum is given the same problem, as bounds on columns of steps. Its deviance must agree with
+pyglm's, and must not be lower.
 """
 
 import warnings

@@ -75,7 +75,7 @@ class ActiveSetSearch:
     def from_near(self, start: Array | None) -> Solution | None:
         """From this start, or a sample's fit if there are many rows; None if neither will do.
 
-        That saves the fit without bounds, and is 1.5 times as fast at a million rows.
+        That saves the fit without bounds, and is 1.6 times as fast at a million rows.
         """
         bounds, design = self.bounds, self.design
         if isinstance(design, VectorDesign) or (bounds.lower == bounds.upper)[bounds.finite].all():
