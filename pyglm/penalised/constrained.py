@@ -16,6 +16,7 @@ from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.design.working import ROUNDING
+from pyglm.errors import GLMError
 from pyglm.estimation.holding import padded, shifted
 from pyglm.estimation.iwls import iwls, with_covariance
 from pyglm.estimation.likelihood import quiet
@@ -105,7 +106,12 @@ class ActiveSetSearch:
         design = shifted(self.design, values).select(np.flatnonzero(free))
         moved = values.any() and not isinstance(design, VectorDesign)
         totals = Totals.of(design.rows) if moved else self.totals
-        found = self.solve(design, free, totals, None if start is None else start[free], warm)
+        try:
+            found = self.solve(design, free, totals, None if start is None else start[free], warm)
+        except GLMError as error:
+            if not held.any():
+                raise
+            raise GLMError(f"{error} If bounds= is the cause, widen the bounds.") from None
         found = padded(found, free)
         return replace(found, coef=found.coef + values, held=held, totals=self.totals)
 
