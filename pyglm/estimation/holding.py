@@ -43,6 +43,10 @@ def padded(found: Solution, kept: Array) -> Solution:
         found = replace(
             found, marginal=marginal._replace(information=information, edf=pad(marginal.edf))
         )
+    if (absorption := found.absorption) and absorption.partialled is not None:
+        found = replace(
+            found, absorption=absorption._replace(partialled=pad(absorption.partialled.T).T)
+        )
     names = ("coef", "aliased", "infinite", "null", "free", "held")
     return replace(
         found,

@@ -12,6 +12,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.block import Block
+from pyglm.design.groups import Shares, total_share
 from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.estimation.likelihood import Likelihood, Point
 from pyglm.estimation.outer import first_family
@@ -98,17 +99,18 @@ def unseparated(
     working = likelihood.working
     if found.directions:
         working = likelihood.for_separation(working.to_working(found.coef))
-    for vector, threshold, _ in found.directions:
+    for vector, threshold, shares in found.directions:
         direction = working.to_working(vector)
-        rows = working.rows.view(partial(_unmoved, working.coding @ direction, threshold))
+        rows = working.rows.view(partial(_unmoved, working.coding @ direction, shares, threshold))
         moves = working.to_model(1.0 * (abs(direction) * working.column_max_abs() > 1e-8)) != 0
         working = working.with_rows(rows)
         bounds = bounds.replaced(moves & (found.infinite != 0), -inf, inf)
     return likelihood.on(working), bounds
 
 
-def _unmoved(raw: Array, threshold: float, block: Block) -> Block:
-    return block.with_values(wt=block.weights * (abs(block.matvec(raw)) <= threshold))
+def _unmoved(raw: Array, shares: Shares, threshold: float, block: Block) -> Block:
+    move = block.matvec(raw) + (total_share(shares, block.values) if shares else 0.0)
+    return block.with_values(wt=block.weights * (abs(move) <= threshold))
 
 
 def _proximal(likelihood: Likelihood, bounds: Bounds) -> Proximal:

@@ -191,7 +191,7 @@ def test_the_callers_own_function_comes_first(data):
         ("x", {"bounds": (1, 2), "penalty": lasso(1, factors={"x": np.inf})}, "exclude zero"),
         ("x", {"bounds": {"(Intercept)": (0, 1)}, "penalty": lasso(1)}, "only the slopes"),
         ("x", {"bounds": (0, 1), "method": "lbfgs"}, "take no method="),
-        ("x - 1", {"bounds": (1, 2), "family": poisson("identity")}, "valid mean.*widen"),
+        ("x", {"bounds": [(0, 1), (5, 6)], "family": poisson("identity")}, "valid mean.*widen"),
         ("increasing(poly(x, 2))", {}, "several columns"),
         ("exp(increasing(x))", {}, "outermost call"),
         ("increasing(x) * g", {}, "cannot be kept monotone"),

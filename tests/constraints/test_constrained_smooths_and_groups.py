@@ -1,5 +1,7 @@
 """Constraints beside smooths, random effects and absorbed factors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,6 +84,30 @@ def test_what_binds_is_an_offset(name, group):
     assert fit.at_bounds == ["w", "increasing(factor(f))2-1"]
     assert_allclose(fit.tidy().dropna(), held.tidy(), rtol=1e-3, atol=1e-5)
     assert_allclose([fit.loglik, fit.aic], [held.loglik, held.aic], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["gaussian", "poisson", "binomial"])
+def test_absorbed_factors_are_dummies(name, seed):
+    data, family = generated(name, seed=seed)
+    terms, bounds = "x + w + increasing(factor(f))", {"w": (0, 0.1 * seed), "x": (None, 1)}
+    fit = glm(f"y ~ {terms} | g + round(3 * z)", data, family, bounds=bounds)
+    with warnings.catch_warnings(action="ignore", category=pyglm.SeparationWarning):
+        dummies = glm(
+            f"y ~ {terms} + factor(g) + factor(round(3 * z))", data, family, bounds=bounds
+        )
+    assert fit.at_bounds == dummies.at_bounds != []
+    assert_allclose(fit.tidy(), dummies.tidy().loc[fit.coef.index], rtol=1e-6)
+    assert_allclose([fit.deviance, fit.df_residual], [dummies.deviance, dummies.df_residual])
+
+
+def test_clustered_errors_beside_absorbed_factors():
+    data, family = generated("poisson")
+    fit = glm("y ~ x + w | g", data, family, bounds={"w": (0, 0.1)}, cluster="g")
+    held = glm("y ~ x + offset(0.1 * w) | g", data, family, cluster="g")
+    assert_allclose(fit.tidy().dropna(), held.tidy(), rtol=1e-6)
+    assert_allclose(fit.predict(se_fit=True, vcov="model"), held.predict(se_fit=True, vcov="model"))
+    assert_allclose(fit.influence(), held.influence(), rtol=1e-6, atol=1e-10)
 
 
 @pytest.mark.parametrize("quadrature", [1, 7])
