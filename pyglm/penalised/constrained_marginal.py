@@ -13,10 +13,9 @@ import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.control import Control
-from pyglm.design import matrices
 from pyglm.design.block import EFFECTS, Block
 from pyglm.design.groups import Group, total_effects
-from pyglm.design.smooth_penalty import SmoothPenalty
+from pyglm.design.smooth_penalty import SmoothPenalty, joint_root
 from pyglm.design.vector import AnyDesign
 from pyglm.design.working import WorkingDesign
 from pyglm.estimation.holding import padded
@@ -88,7 +87,7 @@ class _MarginalSearch(ActiveSetSearch):
             design = design.with_rows(rows)
         likelihood = likelihood_of(design, found.family, self.totals, self.bounds)
         if smooths := self._smooths_at(found):
-            likelihood = likelihood.on(_penalised(likelihood.working, smooths))
+            likelihood = likelihood.on(_penalised(likelihood.working, smooths, design.size))
         # Otherwise the coefficients are a joint mode with the effects, and have that one's score.
         outer = found.marginal and not (self.spec.reml or self.family.linear)
         score = self._marginal_score(found) if outer and found.held.any() else None
@@ -120,10 +119,6 @@ class _MarginalSearch(ActiveSetSearch):
         return 0.25 * (found.family.dispersion or found.deviance / self.totals.nobs)
 
 
-def _root(smooth: SmoothPenalty, sp: Array) -> Array:
-    return np.sqrt(sp @ smooth.weights)[:, None] * smooth.root
-
-
 def _capped(smooth: SmoothPenalty, found: Solution) -> SmoothPenalty:
     """The sp of a straight line may be 1e20, and the penalty's rounding then hides the score."""
     if not found.marginal or found.marginal.information is None:
@@ -133,11 +128,11 @@ def _capped(smooth: SmoothPenalty, found: Solution) -> SmoothPenalty:
     return smooth._replace(sp=np.minimum(smooth.sp, most))
 
 
-def _penalised(working: WorkingDesign, smooths: list[SmoothPenalty]) -> WorkingDesign:
-    roots = matrices.block_diagonal([_root(own, own.sp) for own in smooths])
-    places, scales = working_places(working, np.concatenate([own.columns for own in smooths]))
-    penalty = np.zeros((len(roots), working.size))
-    penalty[:, places] = roots * scales
+def _penalised(working: WorkingDesign, smooths: list[SmoothPenalty], size: int) -> WorkingDesign:
+    root = joint_root(smooths, np.concatenate([own.sp for own in smooths]), size)
+    places, scales = working_places(working, penalised := root.any(0))
+    penalty = np.zeros((len(root), working.size))
+    penalty[:, places] = root[:, penalised] * scales
     return replace(working, penalty=penalty)
 
 
@@ -146,7 +141,8 @@ def _restricted(smooth: SmoothPenalty, free: Array) -> SmoothPenalty:
     kept, columns = free[smooth.columns], np.cumsum(free)[smooth.columns] - 1
     if kept.all():
         return smooth._replace(columns=columns)
-    _, values, right = np.linalg.svd(_root(smooth, np.ones(1))[:, kept], full_matrices=False)
+    root = np.sqrt(smooth.weights.T) * smooth.root[:, kept]
+    _, values, right = np.linalg.svd(root, full_matrices=False)
     root = (values[:, None] * right)[values > 1e-10 * values.max(initial=0.0)]
     return SmoothPenalty(columns[kept], root, np.ones((1, len(root))), smooth.sp)
 

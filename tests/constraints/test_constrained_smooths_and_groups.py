@@ -36,21 +36,23 @@ def generated(family, shape="step", seed=0, n=600):
 
 
 def penalty_matrix(fit):
-    matrix = np.zeros((len(fit.coef),) * 2)
+    matrix = np.zeros((len(fit.solution.coef),) * 2)
     for own, sp in zip(fit.model.smooths, fit.solution.marginal.sp, strict=True):
         matrix[np.ix_(*[own.penalty.columns] * 2)] = own.penalty.matrix(np.array([sp]))
     return matrix
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("others", ["", "+ s(z) + (1 | g)"])
+@pytest.mark.parametrize("others", ["", "+ s(z) + (1 | g)", "| f"])
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
 def test_a_monotone_smooth_meets_the_kkt_conditions(family, others, shape):
     data, family = generated(family, shape)
     fit = glm(f"y ~ increasing(s(x)) + w {others}", data, family, bounds={"w": (None, 0.1)})
     grid = data.iloc[[0] * 300].assign(x=np.linspace(-0.5, 1.5, 300))
     assert fit.converged and (np.diff(fit.predict(grid, type="link")) > -1e-13).all()
-    score = fit.model_matrix().T @ fit.residuals("response") - penalty_matrix(fit) @ fit.coef
+    score = (
+        fit.model_matrix().T @ fit.residuals("response") - penalty_matrix(fit) @ fit.solution.coef
+    )
     steps = [name for name in fit.at_bounds if name != "w"]
     assert abs(score.drop(fit.at_bounds)).max() < 1e-4
     assert score["w"] > 0 and (score[steps] < 1e-4).all()
@@ -65,6 +67,14 @@ def test_a_monotone_smooth_is_a_penalised_least_squares_fit():
     expected = optimize.lsq_linear(X, np.pad(data["y"], (0, 15)), (-np.inf, upper), "bvls").x
     assert fit.at_bounds
     assert_allclose(fit.coef, expected, atol=1e-7)
+
+
+def test_a_smooth_that_is_held_flat_is_no_term():
+    data, family = generated("poisson", "falling")
+    fit, without = (glm(f"y ~ {term} + s(z)", data, family) for term in ("increasing(s(x))", "1"))
+    assert fit.edf["s(x)"] == 0 and np.isnan(fit.smooth_table().loc["s(x)", "p_value"])
+    assert_allclose(fit.smooth_table().loc["s(z)"], without.smooth_table().loc["s(z)"], rtol=1e-3)
+    assert_allclose([fit.aic, fit.df_residual], [without.aic, without.df_residual], rtol=1e-6)
 
 
 def test_a_smooth_that_rises_anyway_is_the_free_one():
