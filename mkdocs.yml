@@ -37,6 +37,7 @@ nav:
       - dispersion.md
       - surveys.md
       - penalties.md
+      - constraints.md
       - solvers.md
   - After the fit:
       - comparing.md

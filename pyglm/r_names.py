@@ -19,6 +19,8 @@ _ARGUMENTS = {
     "lambda": ["lambdas", "lam"],
     "lambda_": ["lambdas", "lam"],
     "link_power": ["link"],
+    "lower_bounds": ["bounds"],
+    "lower_limits": ["bounds"],
     "maxit": ["max_iter", "control=Control(max_iter"],
     "max_iter": ["control=Control(max_iter"],
     "nfolds": ["folds"],
@@ -32,6 +34,8 @@ _ARGUMENTS = {
     "size": ["theta"],
     "trace": ["control=Control(trace"],
     "type_measure": ["measure"],
+    "upper_bounds": ["bounds"],
+    "upper_limits": ["bounds"],
 }
 _ATTRIBUTES = {
     "AIC": "aic",

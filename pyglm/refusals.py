@@ -46,12 +46,8 @@ RULES = (
         "Control(device=). Add the factors with + instead.",
     ),
     Rule(
-        lambda call: (
-            call.absorbs
-            and (call.constrained or (call.design and call.design.replicates is not None))
-        ),
-        "Absorbed factors do not combine with bounds=, monotone terms or replicate weights. Add "
-        "the factors with + instead.",
+        lambda call: call.absorbs and call.design and call.design.replicates is not None,
+        "Absorbed factors do not combine with replicate weights. Add the factors with + instead.",
     ),
     Rule(
         lambda call: call.absorbs,

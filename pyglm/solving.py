@@ -1,6 +1,7 @@
 """From a call and its rows to a solution: which solver runs."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.call import Call
 from pyglm.capacity import lacks_memory
+from pyglm.control import Control
 from pyglm.design import matrices
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
@@ -16,10 +18,11 @@ from pyglm.estimation.absorbed import absorb, with_smoothness
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.laplace.problem import Specification
 from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
-from pyglm.families import VectorFamily
+from pyglm.families import Family, VectorFamily
 from pyglm.model_frame.bounds import bounds_of
 from pyglm.model_frame.coefficients import AnyModel, CoefficientLayout
 from pyglm.model_frame.placement import check_scales, placed
@@ -46,14 +49,11 @@ def solve(
     totals = Totals.to_fit(design.rows)
     start = warm if warm is not None or call.start is None else _start(call, layout)
     bounds = bounds_of(call, layout)
-    if call.mixed or call.smooth:
-        spec = specification(call, layout, training)
-        solver = within_bounds(marginal_fit, bounds)
-        found = solver(layout.design(design), call.family, call.control, totals, spec)
-        return with_smoothness(found, spec, given, call.control, totals) if call.absorbs else found
-    if call.absorbs:
-        groups = [grouping.group for grouping in layout.model.groups]
-        return absorb(groups, given, call.family, call.control, totals)
+    if call.groups or call.smooth:
+        spec = Specification([grouping.group for grouping in layout.model.groups])
+        spec = specification(call, layout, training) if call.mixed or call.smooth else spec
+        solver, own = (_absorbed, given) if call.absorbs else (marginal_fit, layout.design(design))
+        return within_bounds(solver, bounds)(own, call.family, call.control, totals, spec)
     if call.strata:
         design = training.design.with_rows(training.grouped(call.strata)[0])
         return conditional_logit(design, call.family, call.control, totals)
@@ -69,6 +69,15 @@ def solve(
     if bounds:
         return constrained(fitted[0], bounds, *fitted[1:], warm=warm is not None, totals=totals)
     return iwls(*fitted, warm=warm is not None, totals=totals, method=call.method)
+
+
+def _absorbed(
+    design: Any, family: Family, control: Control, totals: Totals, spec: Specification
+) -> Solution:
+    if not spec.smooths:
+        return absorb(spec.groups, design, family, control, totals)
+    chosen = marginal_fit(design, family, control, totals, spec)
+    return with_smoothness(chosen, spec, design, control, totals)
 
 
 def penalised_problem(

@@ -126,7 +126,7 @@ def changes(nested: Nested, pairs: Sequence[Pair], test: str, scales: bool = Fal
     measures = _measures_if_any(nested, models) if test == "Wald" else nested.measures(models)
     small, large = np.array(measures, float).reshape(-1, 2, 2).transpose(1, 0, 2)
     df, deviance = large[:, 1] - small[:, 1], np.maximum(small[:, 0] - large[:, 0], 0.0)
-    chisq = deviance = np.where(df == 0, 0.0, deviance)
+    chisq = deviance = np.where(df == 0, 0 * deviance, deviance)
     if test == "Rao":
         chisq = np.array([nested.score(*p) if d else 0.0 for p, d in zip(pairs, df, strict=True)])
     elif test == "Wald":

@@ -12,7 +12,7 @@ Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
 
 
 def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Matrix:
-    if shape[0] * shape[1] <= costs.DENSE_CODING_ENTRIES:
+    if shape[0] * shape[1] <= max(costs.DENSE_CODING_ENTRIES, 5 * len(values)):
         matrix = np.zeros(shape)
         matrix[rows, columns] = values
         return matrix

@@ -44,7 +44,6 @@ class Solution:
     converged: bool = True
     history: tuple[float, ...] = ()
     aliased: Array = None  # by default none is
-    held: Array = None  # which coefficients are at a bound, and so not estimated; by default none
     covariance: Covariance | None = None  # at unit dispersion, where there is a valid one
     pearson: float = nan  # the sum of squared Pearson residuals, where the dispersion is estimated
     boundary: bool = False
@@ -57,6 +56,7 @@ class Solution:
     effects: tuple[Array, ...] = ()  # of each grouped term: a table of levels by columns
     marginal: Marginal | None = None  # with random effects or smooths
     absorption: Absorption | None = None
+    held: Array = None  # which coefficients are at a bound, and so not estimated; by default none
 
     def __post_init__(self) -> None:
         if self.aliased is None:

@@ -17,7 +17,8 @@ _COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"]
 @np.errstate(all="ignore")
 def wald_columns(estimate: Array, se: Array, df: Array | float, level: float) -> Array:
     """Estimates with their Wald tests and intervals: a row for each column of `tidy`."""
-    statistic, width = estimate / se, critical_value(level, df) * se
+    # What has no variance, as a coefficient at its bound has not, cannot be tested.
+    statistic, width = estimate / np.where(se == 0, nan, se), critical_value(level, df) * se
     p_value = two_sided_p(statistic, df)
     return np.array([estimate, se, statistic, p_value, estimate - width, estimate + width])
 

@@ -94,6 +94,8 @@ def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
     if marginal := fit.solution.marginal:
         smooths = [smooth.penalty for _, smooth in fit.layout.smooths]
         own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
+    free = np.flatnonzero(~fit.solution.held)
+    own, design = own.select(free), design.select(free)
     problem = AbsorbedProblem(groups, own.with_rows(rows), None)
     whole = problem.extended()
     covariance = iwls(whole, gaussian(), Control(threads=fit.call.control.threads)).covariance
