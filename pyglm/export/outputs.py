@@ -60,15 +60,21 @@ def outputs(fit: Results, kind: str, offset: str | None, unseen: str, random: bo
     check_choice("type", kind, ["response", "link", *parts, *["class"] * family.takes_labels])
     if kind != "link":
         check_offered(fit.call, "a prediction of the response")
-    description = Description(fit.model, fit.table_columns or (), unseen)
-    shift = known(description.offset(offset) + description.effects(random))
-    eta = _linear(fit, description, fit.solution.coef)
-    eta = [
-        x + shift * int(own.offset) if own.offset else x
-        for x, own in zip(eta, predictors, strict=True)
+    description = Description(fit.model, fit.table_columns or (), unseen, random)
+    given, plain = description.offset(offset), _linear(fit, description, fit.solution.coef)
+    shift, directions = given + description.effects(), fit.solution.directions
+    pairs = zip(plain, predictors, strict=True)
+    eta = checked = [x + shift * int(own.offset) if own.offset else x for x, own in pairs]
+    if any(own.effects for own in directions):  # which decide where opposite infinities meet
+        checked = [*plain, given, description.effects(bounded=True)]
+    absent = total([*checked, description.unused()]).missing()
+    moves = [
+        (
+            [x + description.shares(d.effects) for x in _linear(fit, description, d.vector)],
+            d.threshold,
+        )
+        for d in directions
     ]
-    absent = total([*eta, description.unused()]).missing()
-    moves = [(_linear(fit, description, d.vector), d.threshold) for d in fit.solution.directions]
     found = (
         _several(fit, kind, eta, moves) if fit.layout.several else _single(fit, kind, eta, moves)
     )
@@ -105,7 +111,7 @@ def _single(fit: Results, kind: str, predictors: list[Node], moves: list[Move]) 
             (gap <= -ACTIVE_WITHIN, eta), (gap < 1e-10, bound + inwards * inside), default=eta
         )
     if moves:  # no exposure, whatever the rate
-        eta = case((eta.equals(-inf), eta), default=_diverged([eta], moves)[0])
+        eta = case((eta.equals(-inf), eta), default=_diverged([known(eta)], moves)[0])
     return [Output("", eta if kind == "link" else _mean(family, eta))]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.data.variables import ColumnType
+from pyglm.design.groups import Shares
 from pyglm.errors import GLMError
 from pyglm.export.bases import Basis, of_columns, term
 from pyglm.export.graph import Node, as_node, case, finite, known, take, total
@@ -30,15 +31,17 @@ from pyglm.model_frame.coefficients import AnyModel
 class Description:
     """What both exports are made from. A row that `predict` refuses is missing here."""
 
-    def __init__(self, model: AnyModel, table: Container[str], unseen: str) -> None:
+    def __init__(self, model: AnyModel, table: Container[str], unseen: str, random: bool) -> None:
         self.model, self.unseen = model, unseen
         self.variables: dict[str, Basis] = {}  # a factor's has no contrast yet
         self.smooths: dict[str, TracedSmooth] = {}
+        self.groups: list[tuple[Grouping, Basis]] = []
         self.used: set[str] = set()  # the variables of the terms with a nonzero coefficient
         if isinstance(model, Model):
             self.tracer = Tracer(model.memory, _column_types(model), table)
             self.coded = model.structure.coded
             self._trace(model.terms.variables, model.kinds)
+            self.groups = [(g, self._cell(g)) for g in model.groups if random or not g.random]
         else:
             self.tracer = Tracer(Memory(), {}, table)
             self.coded = [CodedTerm((name,), (Numeric(),)) for name in model.columns]
@@ -113,7 +116,9 @@ class Description:
 
     def unused(self) -> Node:
         """Missing where a variable is that no product so far has needed."""
-        return total(own.witness() for name, own in self.variables.items() if name not in self.used)
+        variables = [own for name, own in self.variables.items() if name not in self.used]
+        cells = [cell for own, cell in self.groups if not own.group.ones[0]]
+        return total(own.witness() for own in variables + cells)
 
     def offset(self, given: str | None) -> Node:
         """As `Model.encode` chooses it. Only minus infinity, the log of no exposure, is valid."""
@@ -141,37 +146,51 @@ class Description:
                 return parse_expression(text)
         return Expression.of_column(text)
 
-    def effects(self, random: bool) -> Node:
-        """The share of the absorbed terms, and of the `random` ones."""
-        groups = getattr(self.model, "groups", ())
-        return known(total(self._grouped(own) for own in groups if random or not own.random))
+    def effects(self, bounded: bool = False) -> Node:
+        """The share of the absorbed and random terms; with 0 for an infinite effect if `bounded`."""
+        parts = []
+        for grouping, cell in self.groups:
+            table = grouping.effects
+            if cell.cells > len(table):
+                table = np.vstack([table, grouping.new_effects(self.unseen)])
+            parts.append(
+                self._share(
+                    grouping, cell, np.nan_to_num(table, posinf=0, neginf=0) if bounded else table
+                )
+            )
+        return known(total(parts))
 
-    def _grouped(self, grouping: Grouping) -> Node:
-        effects, priced = grouping.effects, grouping.random or self.unseen != "nan"
+    def shares(self, shares: Shares) -> Node:
+        """The same, for the tables of a direction of separation, in which a new cell has 0."""
+        tables = {group.number: table for group, table in shares}
+        return total(
+            self._share(own, cell, np.pad(table, [(0, cell.cells - len(table)), (0, 0)]))
+            for own, cell in self.groups
+            if (table := tables.get(own.number)) is not None
+        )
+
+    def _share(self, grouping: Grouping, cell: Basis, table: Array) -> Node:
+        ends = np.cumsum([len(own.assign) for own in grouping.structures])
+        pairs = zip(grouping.structures, np.split(table, ends[:-1], axis=1), strict=True)
+        return total(self._sum(own.coded, columns, cell) for own, columns in pairs)
+
+    def _cell(self, grouping: Grouping) -> Basis:
+        """Each row's cell, with one more for the new ones if they get a prediction."""
+        count, priced = len(grouping.cells), grouping.random or self.unseen != "nan"
         positions = []
         for factor, levels in zip(grouping.factors, grouping.levels, strict=True):
             value = self.tracer.trace(factor)
             if self.unseen == "nan":  # where a value beyond the bands of cut() is missing
                 self.tracer.outside = []
             positions.append(self.tracer.position(value, levels, priced))
-        cell, count = positions[0], len(effects)
+        cell, sizes = positions[0], list(map(len, grouping.levels))
         if len(positions) > 1:
-            sizes = list(map(len, grouping.levels))
             cells = np.array(np.unravel_index(grouping.cells, sizes))
-            cell = crossed(
-                positions, sizes, cells, np.array([*range(count), count if priced else nan])
-            )
-        if priced:
-            effects = np.vstack([effects, grouping.new_effects(self.unseen)])
-        by = Basis(len(effects), [as_node(1.0)], position=cell, cells=len(effects))
+            places = np.array([*range(count), count if priced else nan])
+            cell = crossed(positions, sizes, cells, places)
         for own in grouping.terms:
             self._trace(own.columns.variables, grouping.kinds)
-        parts, start = [], 0
-        for structure in grouping.structures:
-            stop = start + len(structure.assign)
-            parts.append(self._sum(structure.coded, effects[:, start:stop], by))
-            start = stop
-        return total(parts)
+        return Basis(count + priced, [as_node(1.0)], position=cell, cells=count + priced)
 
 
 def _numeric(value: Any, kind: Numeric) -> Basis:

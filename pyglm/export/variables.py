@@ -135,26 +135,17 @@ class Tracer(Scope):
                 return take(position(self.value(node.left), options), [1] * len(options) + [0], 0)
             case ast.BinOp(op=op):
                 return _each(_ARITHMETIC[type(op)], [self.value(node.left), self.value(node.right)])
-            case ast.Compare(ops=[ast.Eq() | ast.NotEq() as op]):
-                sides = self._exact(node.left), self._exact(node.comparators[0])
-                return _compare(*sides, _OUTCOMES[type(op)])
-            case ast.Compare(ops=[op]):
-                sides = self.value(node.left), self.value(node.comparators[0])
-                return _compare(*sides, _OUTCOMES[type(op)])
+            case ast.Compare(ops=[op], comparators=[other]):
+                left, right = self.value(node.left), self.value(other)
+                if isinstance(right, str) and text(getattr(node.left, "func", other)) in BY_VALUE:
+                    left = left if isinstance(left, Labels) else Labels(partial(position, left))
+                return _compare(left, right, _OUTCOMES[type(op)])
             case ast.BoolOp(op=op):
                 return _connective([self.number(x) for x in node.values], isinstance(op, ast.Or))
             case ast.Call(func=ast.Name(id=name)) if self.is_built_in(name):
                 return self._call(name, node)
         code = text(node.func if isinstance(node, ast.Call) else node)
         raise GLMError(f"{code!r} is Python code, which runs only in Python. {_WAY_OUT}")
-
-    def _exact(self, node: ast.expr) -> Any:
-        """An operand of an equality test, in which factor(x) has labels though x is a number."""
-        value = self.value(node)
-        labelled = isinstance(value, Node) and text(getattr(node, "func", node)) in BY_VALUE
-        return (
-            Labels(partial(position, value)) if labelled and isinstance(node, ast.Call) else value
-        )
 
     def number(self, node: ast.expr) -> Node:
         return known(as_number(self.value(node)))
@@ -258,21 +249,22 @@ def _truth(x: Node, true: Any, false: Any) -> Node:
 
 def _compare(left: Any, right: Any, outcomes: tuple[int, int, int]) -> Node:
     less, equal, more = outcomes
-    if not isinstance(left, Labels) and (isinstance(right, Labels) or type(left) is int):
+    if isinstance(right, Labels) or not isinstance(left, Node | Labels | Basis):
         left, right, less, more = right, left, more, less
-    if not (isinstance(left, Labels) or (type(right) is int and abs(right) >= 2**53)) or (
-        isinstance(left, Node) and less != more
-    ):
+    long = type(right) is int and abs(right) >= 2**53
+    if less == more and (long or isinstance(left, Labels)) and not isinstance(right, Node | Labels):
+        return take(position(left, [right]), [equal, less])
+    if not isinstance(left, Labels):
         a, b = known(as_number(left)), known(as_number(right))
         if less == more:
             return case((a.equals(b), equal), (abs(a - b) > 0, less))
-        if less == equal:
-            return case((a <= b, less), (a > b, more))
-        return case((a < b, less), (a >= b, more))
-    if less == more and not isinstance(right, Node | Labels):
-        return take(position(left, [right]), [equal, less])
+        return (
+            case((a <= b, less), (a > b, more))
+            if less == equal
+            else case((a < b, less), (a >= b, more))
+        )
     if levels := left.levels or getattr(right, "levels", ()):
-        return _compare(position(left, levels), position(right, levels), outcomes)
+        return _compare(position(left, levels), position(right, levels), (less, equal, more))
     if less == more and left.text and (other := getattr(right, "text", None)):
         absent = (left.text.missing(), nan), (other.missing(), nan)
         return case(*absent, (left.text.equals(other), equal), default=less)
@@ -288,7 +280,8 @@ def _connective(values: list[Node], is_or: bool) -> Node:
 def _ifelse(test: Any, yes: Any, no: Any) -> Node | Labels:
     test = known(as_number(test))
     if isinstance(yes, Labels | str) or isinstance(no, Labels | str):
-        return labels.chosen(test, yes, no)
+        sides = (str(x) if isinstance(x, int | float) and x == x else x for x in (yes, no))
+        return labels.chosen(test, *sides)
     return _truth(test, as_number(yes), as_number(no))
 
 

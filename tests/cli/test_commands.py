@@ -367,6 +367,7 @@ def test_parquet_output_keeps_the_types_of_parquet_input(run):
     ("formula", "options", "arguments"),
     [
         ("y ~ s(Age, k = 5) + increasing(Visits)", "", {}),
+        ("won ~ Age | town", "-f poisson", {"family": "poisson"}),
         ("y ~ Age + (1 | town)", "--no-reml", {"reml": False}),
         (
             "won ~ Age + (1 | town)",

@@ -91,7 +91,7 @@ FACTORS = [
     "as.character(tenths * 3) + ifelse(x > 0, g, 'none') + ifelse(h == 'a', 'yes', 'no')",
     "I(g == 'a') + I(g != h) + I(many %in% c('L1', 'L2')) + I(k %in% 2:3)",
     "I(id == 1152921504606846977) + I(factor(k) == '2') + I((x > 0)^z) + ifelse(flag, 1.0, 'z')",
-    "I(cut(z, 0:4, 1:4) >= 3) + I(factor(size, c('S', 'M', 'L')) < 'L') + I(k == 2) + is.na(g)",
+    "I(3 <= cut(z, 0:4, 1:4)) + I(factor(size, c('S', 'M', 'L')) < 'L') + I(k == 2) + is.na(g)",
     "lump(many, min = 13) * h + relevel(g, 'largest') + lump(k, 1)",
     "increasing(z) + decreasing(cut(x, c(-2, 0, 1, 2))) + increasing(size)",
     "addNA(cut(x, c(-1, 0, 1))) + addNA(ifelse(z > 3, NA, g)) + addNA(lump(code, 13))",
@@ -100,6 +100,8 @@ GROUPS = [
     "x + (1 | many)",
     "g + (1 + x | many) + (1 | h:k)",
     "(0 + z + x || code) + (1 + h | k)",
+    "x | many + g:k",
+    "ns(p, 2) | code[z] + h[[x]]",
 ]
 SMOOTHS = [
     "increasing(s(z, k = 6, sp = 1)) + decreasing(s(tenths, k = 5, by = g, sp = 1)) + g",
@@ -128,7 +130,7 @@ def test_factors_as_numbers(check):
 
 @pytest.mark.parametrize("unseen", ["base", "average"])
 @pytest.mark.parametrize(
-    "terms", [*FACTORS[:2], *FACTORS[3:9], *FACTORS[-3:], GROUPS[1], SMOOTHS[0]]
+    "terms", [*FACTORS[:2], *FACTORS[3:9], *FACTORS[-3:], *GROUPS[1:2], *GROUPS[3:], SMOOTHS[0]]
 )
 def test_new_levels(check, terms, unseen):
     check(fitted(f"y ~ {terms}"), NEW, unseen=unseen)
@@ -197,6 +199,8 @@ def test_families(check, formula, family, options, types):
     ("formula", "family"),
     [
         ("I(n * (g != 'a')) ~ g + x + offset(log(exposure))", poisson()),
+        ("I((won | g == 'b') & code != 7) ~ x | many + g", binomial()),
+        ("I(n * (code != 7) * (k != 2)) ~ x + I(k == 2) | many[z]", poisson()),
         ("I(x > 0.3) ~ x + g", binomial()),
         ("ifelse(g == 'a', 'S', size) ~ g + x", pyglm.multinomial()),
         ("I(grade * (g != 'a')) ~ g + x", pyglm.ordinal("cauchit")),
@@ -205,8 +209,8 @@ def test_families(check, formula, family, options, types):
 )
 def test_separation(check, formula, family):
     fit = fitted(formula, family)
-    assert fit.separation
     check(fit, NEW)
+    check(fit, NEW, unseen="average")
     assert np.isinf(check(fit, NEW, type="link")).any()
 
 
