@@ -11,6 +11,7 @@ from pyglm.arrays import Array
 from pyglm.data.variables import label
 from pyglm.errors import GLMError, check_choice
 from pyglm.estimation.boundary import ACTIVE_WITHIN, eta_bounds
+from pyglm.estimation.separation import Direction
 from pyglm.export import elementary as f
 from pyglm.export.graph import Node, Output, as_node, case, known, pairwise, total
 from pyglm.export.terms import Description
@@ -61,26 +62,27 @@ def outputs(fit: Results, kind: str, offset: str | None, unseen: str, random: bo
     if kind != "link":
         check_offered(fit.call, "a prediction of the response")
     description = Description(fit.model, fit.table_columns or (), unseen, random)
-    given, plain = description.offset(offset), _linear(fit, description, fit.solution.coef)
-    shift, directions = given + description.effects(), fit.solution.directions
-    pairs = zip(plain, predictors, strict=True)
-    eta = checked = [x + shift * int(own.offset) if own.offset else x for x, own in pairs]
-    if any(own.effects for own in directions):  # which decide where opposite infinities meet
-        checked = [*plain, given, description.effects(bounded=True)]
-    absent = total([*checked, description.unused()]).missing()
-    moves = [
-        (
-            [x + description.shares(d.effects) for x in _linear(fit, description, d.vector)],
-            d.threshold,
-        )
-        for d in directions
-    ]
-    found = (
-        _several(fit, kind, eta, moves) if fit.layout.several else _single(fit, kind, eta, moves)
-    )
+    eta, absent = _finite_part(fit, description, description.offset(offset))
+    moves = [_move(fit, description, own) for own in fit.solution.directions]
+    found = (_several if fit.layout.several else _single)(fit, kind, eta, moves)
     if kind == "class":
         found = [_likeliest(found, fit.model.classes or (0, 1))]
     return [own._replace(node=case((absent, nan), default=own.node)) for own in found]
+
+
+def _finite_part(fit: Results, description: Description, offset: Node) -> tuple[list[Node], Node]:
+    """The linear predictors before any separation, and the condition that a row has none."""
+    plain, shift = _linear(fit, description, fit.solution.coef), offset + description.effects()
+    pairs = zip(plain, fit.layout.predictors, strict=True)
+    eta = checked = [x + shift * int(own.offset) if own.offset else x for x, own in pairs]
+    if any(own.effects for own in fit.solution.directions):  # where opposite infinities may meet
+        checked = [*plain, offset, description.effects(bounded=True)]
+    return eta, total([*checked, description.unused()]).missing()
+
+
+def _move(fit: Results, description: Description, direction: Direction) -> Move:
+    shares = description.shares(direction.effects)
+    return [x + shares for x in _linear(fit, description, direction.vector)], direction.threshold
 
 
 def _linear(fit: Results, description: Description, coef: Array) -> list[Node]:
@@ -88,9 +90,9 @@ def _linear(fit: Results, description: Description, coef: Array) -> list[Node]:
     table = np.zeros((len(layout.predictors), len(fit.model.assign)))
     table[layout.predictor, layout.column] = coef
     eta = [description.product(row) for row in table]
-    return (
-        [x - eta[-1] for x in eta[:-1]] + [as_node(0.0)] if layout.predictors[-1].location else eta
-    )
+    if layout.predictors[-1].location:
+        return [x - eta[-1] for x in eta[:-1]] + [as_node(0.0)]
+    return eta
 
 
 def _diverged(eta: Sequence[Node], moves: Sequence[Move]) -> list[Node]:

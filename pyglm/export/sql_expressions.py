@@ -111,6 +111,10 @@ class Writer:
             truth = _ifs(map(exp.convert, pair) for pair in (("false", 0), ("true", 1)))
             text = exp.cast(own, "text")
             return exp.Case(this=text, ifs=truth, default=double(text.copy()))
+        if self.name == "sqlite":  # which reads text such as '' or 'NA' as 0
+            numeric = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="NUMERIC")
+            test = exp.EQ(this=exp.Cast(this=own.copy(), to=numeric), expression=own.copy())
+            return self._case([(test, double(own))], exp.Null())
         return double(own)
 
     def _joined(self, node: Node) -> Sql:

@@ -147,17 +147,14 @@ class Description:
         return Expression.of_column(text)
 
     def effects(self, bounded: bool = False) -> Node:
-        """The share of the absorbed and random terms; with 0 for an infinite effect if `bounded`."""
+        """The share of the absorbed and random terms; if `bounded`, of their finite effects."""
         parts = []
         for grouping, cell in self.groups:
             table = grouping.effects
             if cell.cells > len(table):
                 table = np.vstack([table, grouping.new_effects(self.unseen)])
-            parts.append(
-                self._share(
-                    grouping, cell, np.nan_to_num(table, posinf=0, neginf=0) if bounded else table
-                )
-            )
+            table = np.where(np.isfinite(table), table, 0.0) if bounded else table
+            parts.append(self._share(grouping, cell, table))
         return known(total(parts))
 
     def shares(self, shares: Shares) -> Node:

@@ -154,8 +154,6 @@ class Tracer(Scope):
         state = self.memory.state[self.key(node)]
         if "value" in state:
             return state["value"]
-        if transform.apply not in TRANSFORMED:
-            raise GLMError(f"{text(node.func)}() has no form in SQL or ONNX. {_WAY_OUT}")
         x = self.number(node.args[0])
         found = TRANSFORMED[transform.apply](x, **state)
         if transform is TRANSFORMS["cut"]:
@@ -258,11 +256,8 @@ def _compare(left: Any, right: Any, outcomes: tuple[int, int, int]) -> Node:
         a, b = known(as_number(left)), known(as_number(right))
         if less == more:
             return case((a.equals(b), equal), (abs(a - b) > 0, less))
-        return (
-            case((a <= b, less), (a > b, more))
-            if less == equal
-            else case((a < b, less), (a >= b, more))
-        )
+        below, above = (a <= b, a > b) if less == equal else (a < b, a >= b)
+        return case((below, less), (above, more))
     if levels := left.levels or getattr(right, "levels", ()):
         return _compare(position(left, levels), position(right, levels), (less, equal, more))
     if less == more and left.text and (other := getattr(right, "text", None)):

@@ -1,6 +1,8 @@
 """What cannot be exported is refused by name, and the other dialects are at least well formed."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -124,6 +126,16 @@ def test_the_table_and_the_dialect():
 def test_other_dialects_parse(dialect):
     (query,) = sqlglot.parse(FIT.to_sql("ads", dialect, name="score"), dialect)
     assert query.named_selects == ["*", "score"]
+
+
+def test_sqlite_takes_no_word_for_zero_and_ignores_no_case():
+    fit = glm("Visits ~ Age + Gender", ADS)
+    rows = [("30", "Male"), ("", "Male"), ("NA", "Male"), (30, "MALE")]
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE ads (Age TEXT, Gender TEXT COLLATE NOCASE)")
+        connection.executemany("INSERT INTO ads VALUES (?, ?)", rows)
+        found = [row[-1] for row in connection.execute(fit.to_sql("ads", "sqlite"))]
+    assert found == [pytest.approx(fit.predict({"Age": 30, "Gender": "Male"})[0]), None, None, None]
 
 
 def test_the_onnx_interface(tmp_path):
