@@ -174,6 +174,10 @@ def _fields(result: Fit) -> dict[str, Any]:
         "statistic": statistic,
         "p_value": statistic.clip(0, 0) + two_sided_p(statistic.to_numpy(), result.df_of()),
     }
+    if result.call.mixed:
+        fields["var_corr"] = result.var_corr().to_dict("records")
+    if result.call.smooth:
+        fields["edf"] = result.edf
     theta = ("theta", "theta_se") if result.theta is not None else ()
     return fields | {name: getattr(result, name) for name in (*_STATISTICS, *_OTHER_FIELDS, *theta)}
 

@@ -156,7 +156,7 @@ def _square(x: Node, most: float) -> Node:
 
 @cache
 def _normal_tail() -> Array:
-    """P's coefficients, by interpolation at Chebyshev points. Its relative error is below 1e-13."""
+    """P's coefficients, by interpolation at Chebyshev points. The relative error is below 1e-12."""
     from scipy.special import erfcx
 
     chebyshev = np.polynomial.chebyshev
@@ -172,7 +172,7 @@ def _horner(coefficients: Array, x: Node) -> Node:
 
 
 def qnorm(p: Node) -> Node:
-    """Piecewise polynomials in s = sqrt(-2 log(smaller tail)), with an error below 1e-13."""
+    """Piecewise polynomials in s = sqrt(-2 log(smaller tail)), with an error below 1e-12."""
     from scipy.special import ndtri_exp
 
     s = sqrt(-2 * log(minimum(p, 1 - p)))

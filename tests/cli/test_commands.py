@@ -385,6 +385,10 @@ def test_grouped_and_smooth_terms(run, formula, options, arguments):
     found = json.loads(run(f"fit rows.csv '{formula}' {options} --json --save m.json"))
     assert_allclose(list(found["coef"].values()), fit.coef, rtol=1e-6, atol=1e-9)
     assert_allclose(found["loglik"], fit.loglik)
+    if "(1 |" in formula:
+        assert_allclose(pd.DataFrame(found["var_corr"])["variance"], fit.var_corr()["variance"])
+    if "s(" in formula:
+        assert_allclose(found["edf"]["s(Age)"], fit.edf["s(Age)"], rtol=1e-6)
     assert json.loads(run("summary m.json --json")) == found
     scores = table(run("predict m.json rows.csv --no-random"))["prediction"]
     assert_allclose(scores, fit.predict(rows, random=False), rtol=1e-6)

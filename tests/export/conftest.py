@@ -98,13 +98,13 @@ def engine(request, tmp_path_factory):
 def check(engine):
     """Assert that the exported model gives what `predict` gives, and return that."""
 
-    def compare(fit, data, table="rows", atol=1e-12, **options):
+    def compare(fit, data, table="rows", rtol=1e-9, atol=1e-12, **options):
         expected = fit.predict(data, **{"unseen": "nan"} | options).to_numpy()
         found = engine(fit, data, table, **options).reshape(expected.shape)
         if options.get("type") == "class":
             assert pd.Series(found).dropna().to_dict() == pd.Series(expected).dropna().to_dict()
         else:
-            np.testing.assert_allclose(found.astype(float), expected, rtol=1e-9, atol=atol)
+            np.testing.assert_allclose(found.astype(float), expected, rtol, atol)
         assert pd.notna(expected).any()
         return expected
 

@@ -155,6 +155,19 @@ def test_links_keep_their_digits_far_into_the_tails(check, family):
     check(fit, NEW.assign(z=far), atol=1e-290)
 
 
+@pytest.mark.parametrize(
+    ("function", "low", "high"),
+    [
+        *((name, -30, 30) for name in ("pnorm(u)", "tanh(u)", "sinh(u)", "atan(u^3)")),
+        *((f"{name}(10^u)", -100, -0.31) for name in ("qnorm", "log1p", "expm1", "asin", "asinh")),
+        ("lgamma(u)", 2.5, 1e3),
+    ],
+)
+def test_special_functions_keep_their_digits(check, function, low, high):
+    rows = pd.DataFrame({"u": np.random.default_rng(3).uniform(low, high, 300), "y": 0.0})
+    check(glm(f"y ~ 0 + offset({function})", rows), rows, rtol=1e-12, atol=0)
+
+
 def test_a_factor_close_to_one_is_kept(check):
     check(fitted("y ~ I(x * 1.00000002) + I(z / 0.99999999)"), NEW)
 
