@@ -70,6 +70,12 @@ class Cells:
         width, shapes = rest.width + self.size, self.shapes * sparse
         return Codes(codes, np.array(by, np.intp), table, width, absorbed, shapes)
 
+    def by_level(self, values: Array) -> tuple[Array, ...] | None:
+        """Those of each term's intercept, if all have one."""
+        if len(self.intercepts) < len(self.groups):
+            return None
+        return tuple(values[self.intercepts[group.number].cells] for group in self.groups)
+
     def shares(self, coef: Array) -> Shares:
         """Coefficients of the cells, as those of each term's uncentred columns."""
         tables = {group.number: np.zeros((group.levels, group.width)) for group in self.groups}

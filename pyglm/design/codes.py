@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 
@@ -11,6 +11,11 @@ import numpy as np
 from pyglm.arrays import Array, contiguous, is_tensor, namespace
 from pyglm.design import costs, loops
 from pyglm.design.incidence import Entries, Shape, WeightedRows
+
+
+@cache
+def _kernels() -> ModuleType:
+    return import_module("pyglm.design.kernels")
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Codes:
     def _loops(self) -> ModuleType:
         if is_tensor(self.codes) or not loops.compiled:
             return loops
-        return import_module("pyglm.design.kernels")
+        return _kernels()
 
     def _zeros(self, *shape: int) -> Array:
         like = self.multipliers

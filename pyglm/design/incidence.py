@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import accumulate
 from types import ModuleType
@@ -45,14 +45,15 @@ class WeightedRows:
         return self
 
 
+@cache
 def kernels() -> ModuleType:
     return import_module("pyglm.design.incidence_kernels")
 
 
-def sorted_by(keys: Array, count: int) -> tuple[Array, Array]:
+def sorted_by(keys: Array, count: int, kind: type = np.intp) -> tuple[Array, Array]:
     """The order that sorts keys below `count`, and where each begins in it."""
     starts = np.zeros(count + 1, np.intp)
-    order = np.empty(len(keys), np.uint32 if len(keys) < 2**32 else np.intp)
+    order = np.empty(len(keys), kind)
     kernels().counting_sort(keys, starts, order)
     return order, starts
 
@@ -85,7 +86,9 @@ class Incidence:
     def sorted(self, parts: Sequence[Array]) -> Array:
         """A value for each row, from its parts."""
         whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return np.ascontiguousarray(whole) if self.order is None else whole.take(self.order)
+        if self.order is None or whole[0] == whole[-1] == whole.min() == whole.max():
+            return np.ascontiguousarray(whole)
+        return whole.take(self.order, mode="clip")
 
     def has(self, parts: Sequence[Entries]) -> bool:
         """Whether these are the rows that it was made from, and not a sample of them, say."""
@@ -98,6 +101,17 @@ class Incidence:
     def _last_codes(self) -> Array:
         cells = self.ranges[self.others]
         return np.arange(cells.start, cells.stop, dtype=np.uint32).repeat(np.diff(self.starts))
+
+    @cached_property
+    def squared_degrees(self) -> float:
+        """The sum over the last term's cells of the squared number that each meets, by a sample."""
+        sizes = np.diff(self.starts)
+        rows = np.random.default_rng(0).integers(self.starts[-1], size=100)
+        levels, counts = np.unique(self.starts.searchsorted(rows, "right") - 1, return_counts=True)
+        spans = (slice(self.starts[level], self.starts[level + 1]) for level in levels)
+        degrees = np.array([len(np.unique([own[span] for own in self.codes])) for span in spans])
+        each = degrees**2 / sizes[levels] @ counts / len(rows)
+        return float(each * self.starts[-1] * self.shapes[-1].width)
 
     def cells(self, column: int) -> Array:
         """Each row's cell in a column."""

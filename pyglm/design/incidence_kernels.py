@@ -1,12 +1,10 @@
 """The compiled loops over the rows of several absorbed factors. Import this lazily."""
 
-from typing import Any
-
-import numba
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import Four, axpy, compiled
+from pyglm.design.kernels import compiled
+from pyglm.design.simd import axpy, load, store
 
 PRIME = 2**31 - 1  # arithmetic modulo this is exact, where that of floats could overflow
 _ZEROS = (0.0, 0.0, 0.0, 0.0)
@@ -23,11 +21,6 @@ def counting_sort(keys: Array, starts: Array, order: Array) -> None:
     for i in range(len(keys)):
         order[place[keys[i]]] = i
         place[keys[i]] += 1
-
-
-@numba.njit(inline="always")
-def _row(table: Array, i: Any) -> Four:
-    return table[i, 0], table[i, 1], table[i, 2], table[i, 3]
 
 
 @compiled
@@ -49,21 +42,21 @@ def eliminate(
     """
     for level in range(len(inverse)):
         first, last = np.uint64(starts[level]), np.uint64(starts[level + 1])
-        total = _row(t, level)
+        total = load(t, level)
         for i in range(first, last):
             z = _ZEROS
             for g in range(len(codes)):
-                z = axpy(1.0 if scales is None else scales[g, i], _row(x, codes[g][i]), z)
+                z = axpy(1.0 if scales is None else scales[g, i], load(x, codes[g][i]), z)
             total = axpy(w[i] if column is None else w[i] * column[i], z, total)
         total = axpy(-inverse[level], total, _ZEROS)
-        t[level, 0], t[level, 1], t[level, 2], t[level, 3] = total
+        store(t, level, total)
         for i in range(first, last):
             z = total if column is None else axpy(column[i], total, _ZEROS)
             for g in range(len(codes)):
-                z = axpy(own if scales is None else own * scales[g, i], _row(x, codes[g][i]), z)
+                z = axpy(own if scales is None else own * scales[g, i], load(x, codes[g][i]), z)
             for g in range(len(codes)):
                 j, weight = codes[g][i], w[i] if scales is None else w[i] * scales[g, i]
-                out[j, 0], out[j, 1], out[j, 2], out[j, 3] = axpy(weight, z, _row(out, j))
+                store(out, j, axpy(weight, z, load(out, j)))
 
 
 @compiled
@@ -130,6 +123,16 @@ def peel(codes: Array, starts: Array, rows: Array, unknown: Array, known: Array,
                 elif left == 2:
                     waiting[1, twos], twos = row, twos + 1
     return steps
+
+
+@compiled
+def random_equation(codes: Array, used: Array, seed: int, out: Array) -> None:
+    """Add a random multiple of each row of D that is used."""
+    state = np.uint64(seed)
+    for i in range(len(used)):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        for g in range(len(codes) * used[i]):
+            out[codes[g, i]] += np.int64(state >> np.uint64(36))
 
 
 @compiled

@@ -68,7 +68,7 @@ def _by_elimination(
     if len(columns) < 3:
         return None
     codes, loops = np.stack([incidence.cells(j) for j in columns]), kernels()
-    rows, starts = sorted_by(codes.ravel(), len(kept))
+    rows, starts = sorted_by(codes.ravel(), len(kept), np.uint32 if codes.size < 2**32 else np.intp)
     unknown = used * np.int8(len(columns))
     for j, own in enumerate(incidence.ranges[j] for j in columns):
         rows[j * len(used) : (j + 1) * len(used)] -= j * len(used)
@@ -82,9 +82,9 @@ def _by_elimination(
     equations = np.empty((min(len(free), _MOST_EQUATIONS) + 1, len(free)), np.int64)
     pivots, random = list[int](), np.random.default_rng(0)
     for equation in equations:
-        draws = random.integers(2**20, size=len(used), dtype=np.uint32) * used.astype(np.float64)
-        sums = sum(np.bincount(own, draws, len(kept)) for own in codes)
-        sums = np.asarray(sums, np.int64) % loops.PRIME
+        sums = np.zeros(len(kept), np.int64)
+        loops.random_equation(codes, used, random.integers(2**63), sums)
+        sums %= loops.PRIME
         loops.substitute(codes, steps, sums)
         equation[:] = sums[free]
         loops.reduce_equation(equations, np.array(pivots, np.intp), equation)

@@ -1,6 +1,6 @@
 """Absorbed factors: a fit of their indicators and the model's columns, which reports the latter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +23,7 @@ from pyglm.estimation.absorbed_solution import reported
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.laplace.problem import Specification
 from pyglm.estimation.rank import independent
-from pyglm.estimation.solution import Solution
+from pyglm.estimation.solution import Absorption, Solution
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family
 from pyglm.optim.sparse_covariance import SparseCovariance
@@ -90,6 +90,7 @@ class AbsorbedProblem:
             return rows.view(partial(with_cells, self.cells, self.sparse))
         # In memory the codes are made once, and blocks are made large enough for their sums.
         values = {name: x for name, x in rows.chunk.values.items() if name != EFFECTS}
+        values["y"] = np.asarray(values["y"], np.float64)
         codes = self.cells.codes(rows.chunk.rest, values, self.sparse)
         chunk = replace(rows.chunk, rest=codes, values=values, expand=self.dummies)
         changed = MemoryRows(chunk, rows.threads)
@@ -100,10 +101,10 @@ class AbsorbedProblem:
         """Those whose responses are all at one end of the range, once earlier ones are left out."""
         limits = zip(family.reachable(), family.limits(), strict=True)
         ends = {end: sign for end, sign in limits if sign and not family.overshoots}
-        cells, counted = self.cells, partial(_away_from, list(ends))
+        cells, counted = self.cells, partial(_sums, self.cells.size, list(ends))
         ones = cells.spread([column.ones for column in cells.columns])
         while True:
-            self.weights, *away = self._sums(counted).T
+            self.weights, self.counts, *away = self.rows.reduce(counted)
             signs = sum(sign * (own == 0) for own, sign in zip(away, ends.values(), strict=True))
             if not (signs := signs * (ones & (self.weights > 0))).any():
                 break
@@ -115,9 +116,6 @@ class AbsorbedProblem:
                 "The absorbed factors fit every row perfectly, as no level has responses that "
                 "vary, so nothing is left to estimate. Absorb factors with fewer levels."
             )
-
-    def _sums(self, values: Callable[[Block], Array]) -> Array:
-        return self.rows.reduce(lambda block: block.rmatvec(values(block)))[-self.cells.size :]
 
     def _without(self, marked: Array) -> Rows:
         """With no weight in the rows that have a marked cell."""
@@ -160,11 +158,16 @@ class AbsorbedProblem:
         else:
             rank = self.rank(self.all_rows)
         means = self.weights / self.left.weight
-        own = reported(whole, found, means, self.direction, rank, separated)
+        counts = None if found.directions else self.cells.by_level(self.counts)
+        absorption = Absorption(rank - bool(self.cells.intercepts), separated, counts=counts)
+        own = reported(whole, found, means, self.direction, absorption)
         return replace(own, totals=self.totals)
 
 
-def _away_from(ends: list[float], block: Block) -> Array:
-    """The weights, and then those of the rows that are not at each end."""
-    weights = block.weights
-    return np.array([weights, *(weights * (block.y != end) for end in ends)]).T
+def _sums(size: int, ends: list[float], block: Block) -> tuple[Array, ...]:
+    """By cell: the weights, the observations, and the weights that are not at each end."""
+    columns, weights = block.rest or block, block.weights
+    sums = columns.rmatvec(weights)[-size:]
+    counts = (weights > 0) * block.values.get("freq", 1.0) if block.wt is not None else None
+    others = (columns.rmatvec(weights * (block.y != end))[-size:] for end in ends)
+    return sums, sums.copy() if counts is None else columns.rmatvec(counts)[-size:], *others

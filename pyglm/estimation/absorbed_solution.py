@@ -15,7 +15,7 @@ from pyglm.optim.sparse_covariance import SparseCovariance
 
 
 def reported(
-    whole: Extended, found: Solution, means: Array, limits: Array, rank: int, separated: float
+    whole: Extended, found: Solution, means: Array, limits: Array, absorption: Absorption
 ) -> Solution:
     """`means` are those of the cells' columns, and `limits` has the signs of infinite effects."""
     split, cells = _Split(whole, means), whole.cells
@@ -35,7 +35,7 @@ def reported(
         found,
         coef=coef,
         effects=tuple(tables),
-        absorption=Absorption(rank - bool(cells.intercepts), separated, null_effects, partialled),
+        absorption=absorption._replace(null=null_effects, partialled=partialled),
         aliased=whole.of_model(found.aliased),
         held=whole.of_model(found.held),
         covariance=covariance,
@@ -82,11 +82,12 @@ class _Split(NamedTuple):
         if full is None:
             return None, None
         whole, sparse = self.whole, full if isinstance(full, SparseCovariance) else None
-        thin = sparse.thin if sparse else full.root
-        if whole.cells.intercepts:  # their level is all that is needed of the rest of `full`
-            level = np.concatenate([self.means[whole.live], np.zeros(len(whole.own))])
-            own = sparse.absorbed_dot(level, 1e-7) if sparse else full.extra * level
-            thin = np.column_stack([thin, own / (np.sqrt(level @ own) or 1.0)])
+        level = np.concatenate([self.means[whole.live], np.zeros(len(whole.own))])
+        rest = []  # the level of the effects is all that is needed of the rest of `full`
+        if whole.cells.intercepts:
+            own = sparse.absorbed_dot(level) if sparse else full.extra * level
+            rest.append(own / (np.sqrt(level @ own) or 1.0))
+        thin = np.column_stack([sparse.thin if sparse else full.root, *rest])
         root = whole.of_model(thin)
         if whole.cells.intercepts:
             root[0] = level @ thin - whole.centres @ root

@@ -155,7 +155,7 @@ class Grouping:
 
 
 def _weighted_sums(group: Group, table: Array, block: Block) -> Array:
-    return table.take(group.codes(block.values), axis=1) @ block.weights
+    return table @ np.bincount(group.codes(block.values), block.wt, group.levels)
 
 
 def _keys(codes: Sequence[Array], levels: Sequence[Sequence[Level]]) -> Array:

@@ -6,9 +6,9 @@ nothing about the coefficients: those predicted perfectly, and those that are al
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from math import nan
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from pyglm.design.design import Design
 from pyglm.design.groups import Group
 from pyglm.design.rows import Rows
 from pyglm.estimation.absorbed import AbsorbedProblem
+from pyglm.estimation.likelihood import safe_eta
 from pyglm.model_frame.training import Training
 from pyglm.results.absorbed import eta_variance
 from pyglm.results.results import Results
@@ -26,35 +27,42 @@ from pyglm.results.results import Results
 VARIANCE = "variance"  # the key of each row's variance of eta, which the columns no longer show
 
 
+Spent = list[Array] | None  # for each term, the levels whose rows are left out
+
+
 class Partialled:
     """Its `fit` has the columns with the terms projected out, and all of eta as its offset."""
 
     def __init__(self, fit: Results, leverage: bool = False, singletons: bool = False) -> None:
-        solution, design = fit.solution, fit.training.design
+        solution, training = fit.solution, fit.training
         fit.inverse_information("A robust covariance")
         assert solution.absorption is not None
         self.original, self.groups = fit, [grouping.group for grouping in fit.model.groups]
-        self._informative = partial(_informative, self.groups, solution.eta(design))
-        variance = eta_variance(fit, design) if leverage else None
-        weighted = None if singletons else partial(self._informative, self._spent)
-        columns = partial(_columns, with_cells_of(fit), solution.absorption.partialled)
-        change = partial(_partialled, columns, solution.eta(design), variance, weighted)
-        self.fit = fit.with_training(cast(Training, _Changed(fit.training, change)))
-        limits = tuple(d._replace(vector=0 * d.vector, effects=()) for d in solution.directions[:1])
-        self.fit.solution = replace(
-            solution, coef=0 * solution.coef, directions=limits, absorption=None
+        self.design, known = training.design, solution.absorption.counts
+        limits = None if known else solution.eta(self.design)
+        self._keep = partial(_informative, self.groups, limits)
+        self.counts = known or self._counted(partial(self._keep, None))
+        self._spent = [own == 0 for own in self.counts]
+        while not singletons and any((own == 1).any() for own in self.counts):
+            before, self._spent = self._spent, [own <= 1 for own in self.counts]
+            lost = self._counted(partial(_lost, self._keep, before, self._spent))
+            self.counts = tuple(a - b for a, b in zip(self.counts, lost, strict=True))
+        cells = partial(with_cells, Cells(self.groups, self.design.rows), False)
+        change = _Change(
+            partial(_columns, cells, solution.absorption.partialled),
+            partial(
+                safe_eta, self.design.raw(solution.coef), solution.totals.typical_eta(fit.family)
+            ),
+            eta_variance(fit, self.design) if leverage else None,
+            partial(self._keep, self._spent),
         )
+        named = {own.name: own.group for own in fit.model.groups if len(own.factors) == 1}
+        self.fit = fit.with_training(cast(Training, _Changed(training, change, named)))
+        zeros = 0 * solution.coef
+        self.fit.solution = replace(solution, coef=zeros, directions=(), absorption=None)
 
-    @cached_property
-    def _spent(self) -> list[Array | None]:
-        """For each term, which levels have one observation, once such others are left out."""
-        spent: list[Array | None] = [None] * len(self.groups)
-        while True:
-            counted = partial(_counts, self.groups, partial(self._informative, spent))
-            self.counts = self.original.training.design.rows.reduce(counted)
-            if not any((own == 1).any() for own in self.counts):
-                return spent
-            spent = [own <= 1 for own in self.counts]
+    def _counted(self, chosen: Callable[[Block], Array]) -> tuple[Array, ...]:
+        return self.design.rows.reduce(partial(_counts, self.groups, chosen))
 
     @property
     def nobs(self) -> float:
@@ -69,7 +77,7 @@ class Partialled:
         """n / (n - k), with all the terms' degrees of freedom in k."""
         fit, df = self.original, self.original.nobs - self.original.rank
         if fit.solution.directions:
-            design, keep = fit.training.design, partial(self._informative, self._spent)
+            design, keep = self.design, partial(self._keep, self._spent)
             rows = design.rows.view(lambda block: block.with_values(wt=keep(block) * 1.0))
             problem = AbsorbedProblem(self.groups, design.with_rows(rows), None)
             df = self.nobs - self.coefficients - problem.rank(problem.rows)
@@ -104,18 +112,23 @@ def with_cells_of(fit: Results) -> Callable[[Block], Block]:
 
 
 def _informative(
-    groups: Sequence[Group], eta: Callable[[Block], Array], spent: list[Array | None], block: Block
+    groups: Sequence[Group], eta: Callable[[Block], Array] | None, spent: Spent, block: Block
 ) -> Array:
-    keep = np.isfinite(eta(block)) & (block.weights > 0)
-    for group, own in zip(groups, spent, strict=True):
-        if own is not None:
+    keep = np.ones(len(block.y), bool) if block.zero_weight is None else ~block.zero_weight
+    for group, own in zip(groups, spent or (), strict=False):
+        if own.any():
             keep &= ~own.take(group.codes(block.values))
-    return keep
+    return keep if eta is None else keep & np.isfinite(eta(block))
 
 
-def _counts(groups: Sequence[Group], keep: Callable[[Block], Array], block: Block) -> Any:
-    counts = keep(block) * block.values.get("freq", 1.0)
-    return tuple(np.bincount(g.codes(block.values), counts, g.levels) for g in groups)
+def _lost(keep: Callable[[Spent, Block], Array], before: Spent, now: Spent, block: Block) -> Array:
+    return keep(before, block) & ~keep(now, block)
+
+
+def _counts(groups: Sequence[Group], chosen: Callable[[Block], Array], block: Block) -> Any:
+    rows = np.flatnonzero(chosen(block))
+    counts = block.values["freq"][rows] if "freq" in block.values else np.ones(len(rows))
+    return tuple(1.0 * np.bincount(g.codes(block.values)[rows], counts, g.levels) for g in groups)
 
 
 def _is_nested(group: Group, rows: Rows) -> bool:
@@ -138,31 +151,41 @@ def _columns(with_cells: Callable[[Block], Block], raw: Array, block: Block) -> 
     return columns
 
 
-def _partialled(
-    columns: Callable[[Block], Array],
-    eta: Callable[[Block], Array],
-    variance: Callable[[Block], Array] | None,
-    informative: Callable[[Block], Array] | None,
-    block: Block,
-) -> Block:
-    values = {name: x for name, x in block.values.items() if name != EFFECTS}
-    values["offset"] = eta(block)
-    if variance is not None:
-        values[VARIANCE] = variance(block)
-    if informative is not None and not (keep := informative(block)).all():
-        values["wt"] = block.weights * keep
-    return Block(partial(columns, block), None, values, block.compiled)
+class _Change(NamedTuple):
+    columns: Callable[[Block], Array]
+    eta: Callable[[Block], Array]
+    variance: Callable[[Block], Array] | None
+    informative: Callable[[Block], Array]
+
+    def __call__(self, block: Block) -> Block:
+        if not (keep := self.informative(block)).all():
+            block = block.with_values(wt=block.weights * keep)
+        values = {name: x for name, x in block.values.items() if name != EFFECTS}
+        values["offset"] = self.eta(block)
+        if self.variance is not None:
+            values[VARIANCE] = self.variance(block)
+        return Block(partial(self.columns, block), None, values, block.compiled)
 
 
 class _Changed:
     """A `Training` whose blocks are changed as they are read, to have the model's columns."""
 
-    def __init__(self, training: Training, change: Callable[[Block], Block]) -> None:
-        self.training, self.change, p = training, change, training.design.size
-        rows, coding = training.design.rows.view(change), np.eye(p)
-        self.design = Design(rows, np.zeros(p), coding, np.ones(1 + p), False)
+    def __init__(
+        self, training: Training, change: Callable[[Block], Block], named: dict[str, Group]
+    ) -> None:
+        self.training, self.change, self.named = training, change, named
+        rows, p = training.design.rows.view(change), training.design.size
+        self.design = Design(rows, np.zeros(p), np.eye(p), np.ones(1 + p), False)
+
+    def check(self) -> None:
+        """The rows have just been checked."""
 
     def grouped(self, columns: Sequence[Any]) -> tuple[Rows, int]:
+        if len(columns) == 1 and isinstance(columns[0], str) and columns[0] in self.named:
+            own = self.named[columns[0]]  # whose codes the rows have already
+            return self.design.rows.view(
+                lambda b: b.with_values(group=own.codes(b.values))
+            ), own.levels
         rows, count = self.training.grouped(columns)
         return rows.view(self.change), count
 

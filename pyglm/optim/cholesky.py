@@ -1,5 +1,6 @@
 """The Cholesky factorisation of X'WX, with an absorbed factor's diagonal block eliminated first."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, cast
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from pyglm.arrays import Array, largest
 from pyglm.design import costs, panels
+from pyglm.design.rows import Rows
 from pyglm.design.working import Gram, WorkingDesign
 from pyglm.optim.objective import Solver
-from pyglm.optim.projection import ROUGH, Projection
+from pyglm.optim.projection import Projection
 from pyglm.optim.sparse_covariance import SparseCovariance
 from pyglm.parallel import serial_blas
 
@@ -83,10 +85,7 @@ class Cholesky(NamedTuple):
             root = working.to_model(self.root)
             return Covariance(root, np.zeros(len(root)))
         if projection := self.projection:
-            root = _inverse_root(projection.refine(0.0).schur)
-            thin = working.to_model(np.concatenate([root, -projection.slopes @ root]))
-            places = working.places(np.arange(len(thin)))[len(root) :]
-            return cast(Covariance, SparseCovariance(thin, places, projection.solver))
+            return cast(Covariance, SparseCovariance(projection, replace(working, rows=Rows())))
 
         def panel(columns: slice) -> Array:
             dense = self.root[:, columns]
@@ -140,12 +139,12 @@ def eliminated(gram: Gram, threads: int | None = 1) -> tuple[Array, Array]:
 
 
 def cholesky(
-    gram: Gram, threads: int | None = 1, score: Array | None = None, exact: bool = True
+    gram: Gram, threads: int | None = 1, score: Array | None = None, unit: float = 0.0
 ) -> Cholesky | None:
     """None unless X'WX is positive definite.
 
-    Several absorbed factors are solved for by iteration, roughly unless `exact`, and for a `score`
-    at the same time.
+    Several absorbed factors are solved for by iteration, and for a `score` at the same time. Given
+    a `unit` of eta, that is only as exact as a Newton step needs.
     """
     if len(gram.diagonal) and not gram.diagonal.min() > 0:
         return None
@@ -153,14 +152,18 @@ def cholesky(
         return _factored(gram, schur(gram, threads))
     if not gram.sparse.w.min() >= 0:
         return None
-    projection, inflation = Projection(gram, threads, score), np.inf if exact else 10.0
+    projection = Projection(gram, threads, score)
     if not gram.sparse.singular and len(projection.solver.redundant()):
         return None
-    while True:  # the error must be small beside what the factors leave of each column
-        factor = _factored(gram, projection.refine(ROUGH * inflation**-0.5).schur)
+    memory, forcing = projection.solver.memory, projection.forcing(unit) if unit else 0.0
+    inflation = memory.get("inflation", 1e3)
+    while True:  # the slopes' error must be small beside what the factors leave of each column
+        tolerance = max(forcing, 3e-3 * bool(forcing)) * inflation**-0.5
+        factor = _factored(gram, projection.refine(min(tolerance, forcing), forcing).schur)
         if not (factor and projection.converged):
             return None
-        if factor.inflation <= 10 * inflation:
+        if factor.inflation <= 4 * inflation:
+            memory["inflation"] = factor.inflation
             return factor._replace(projection=projection)
         inflation = factor.inflation
 

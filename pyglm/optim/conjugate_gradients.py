@@ -55,16 +55,16 @@ def conjugate_residuals(
         energy = _dots(scaled, image)
         active &= energy > 1e-14 * size
         energy[~active] = 1.0
-        ratio = active * energy / previous
-        direction, moved = scaled + ratio * direction, image + ratio * moved
+        ratio = np.diag(active * energy / previous)  # quicker than broadcasting along short rows
+        direction, moved = scaled + direction @ ratio, image + moved @ ratio
         change = precondition(moved)
-        step = active * energy / np.where(active, _dots(moved, change), 1.0)
-        x += step * direction
-        residual -= step * moved
-        scaled = scaled - step * change
+        step = np.diag(active * energy / np.where(active, _dots(moved, change), 1.0))
+        x += direction @ step
+        residual -= moved @ step
+        scaled = scaled - change @ step
         active &= (size := _dots(residual, scaled)) > enough
         yield x
 
 
 def _dots(a: Array, b: Array) -> Array:
-    return np.einsum("ij,ij->j", a, b)
+    return (a.T @ b).diagonal().copy()

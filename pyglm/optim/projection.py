@@ -9,7 +9,7 @@ from pyglm.arrays import Array
 from pyglm.design.working import Gram, WorkingDesign
 from pyglm.optim.sparse_solver import EXACT, SparseSolver
 
-ROUGH = 1e-3  # the relative residual of an inexact Newton step (Nocedal and Wright 2006, 7.1)
+_ROUGHEST, _FINEST = 0.03, 1e-4  # relative residuals of an inexact Newton step
 
 
 class Projection:
@@ -21,23 +21,50 @@ class Projection:
     def __init__(self, gram: Gram, threads: int | None, score: Array | None = None) -> None:
         assert gram.sparse is not None
         self.dense, self.solver = gram.dense, SparseSolver(gram.sparse, threads)
-        self.tolerance, self.converged = np.inf, True
-        own = [] if score is None else [score[len(gram.dense) :]]
-        self._right = np.column_stack([gram.cross, *own])
-        self._solved: Array = None
+        self.tolerance, self.converged, q = np.inf, True, len(gram.dense)
+        self._right = np.column_stack(
+            [gram.cross, 0 * gram.diagonal if score is None else score[q:]]
+        )
+        self._cross, self._solved = gram.cross, np.zeros(self._right.shape)
+        # The slopes of the last Newton step are a good start, if its columns were the same.
+        cross, slopes = self.solver.memory.get("slopes", (np.empty(0), None))
+        if cross.shape == gram.cross.shape:
+            inverse = 1 / gram.diagonal
+            near = inverse @ (cross - gram.cross) ** 2 < inverse @ gram.cross**2
+            self._solved[:, :q] = slopes * near
 
-    def refine(self, tolerance: float) -> "Projection":
+    def forcing(self, unit: float) -> float:
+        """How accurate a Newton step must be to converge quadratically, given a unit of eta.
+
+        See Nocedal and Wright (2006, 7.1). A step far below any tolerance need only be rough.
+        """
+        score, inverse = self._right[:, -1], self.solver.inverse[self.solver.cells]
+        size = np.sqrt(score**2 @ inverse / self.solver.elimination.squares.sum()) / unit + 1e-300
+        return float(np.clip(max(3 * size, 1e-11 / size), _FINEST, _ROUGHEST))
+
+    def refine(self, tolerance: float, of_score: float = 0.0) -> "Projection":
         if (tolerance := max(tolerance, EXACT)) < self.tolerance:
-            q, found = len(self.dense), self.solver.solve(self._right, tolerance, self._solved)
+            q = len(self.dense)
+            tolerances = np.append(np.full(q, tolerance), max(of_score, tolerance))
+            found = self.solver.solve(self._right, tolerances, self._solved)
             self._solved, self.converged, self.tolerance = found.x, found.converged, tolerance
             self.slopes, self.schur = found.x[:, :q], self.dense - found.explained[:q, :q]
+            self.solver.memory["slopes"] = self._cross, self.slopes
         return self
 
-    def solve(self, v: Array) -> Array:
+    def solve(self, v: Array, tolerance: float = 0.01) -> Array:
         """With the absorbed block alone."""
-        if self._right.shape[1] > len(self.dense) and np.array_equal(v, self._right[:, -1]):
+        if np.array_equal(v, self._right[:, -1]):
             return self._solved[:, -1]
-        return self.solver.solve(v[:, None], ROUGH).x[:, 0]
+        return self.solver.solve(v[:, None], tolerance).x[:, 0]
+
+    def finish(self, v: Array | None = None) -> Array:
+        """Make the slopes exact, and solve exactly for v alongside."""
+        tolerance = 1e-8 * self.solver.memory.get("inflation", np.inf) ** -0.5
+        if v is not None and self.tolerance <= max(tolerance, EXACT):
+            return self.solver.solve(v[:, None], 1e-8).x[:, 0]
+        self._right[:, -1], self._solved[:, -1] = 0.0 if v is None else v, 0.0
+        return self.refine(tolerance, 1e-8)._solved[:, -1]
 
 
 class Identification(NamedTuple):
@@ -55,7 +82,7 @@ class Identification(NamedTuple):
         absorbed = out[len(out) - len(self.whole.cells) :]
         sums = self.whole.product(absorbed)[self.kept]
         absorbed[:] = 0.0
-        absorbed[self.kept] = self.part.solve(sums, 0.01 * EXACT).x
+        absorbed[self.kept] = self.part.solve(sums, 0.001 * EXACT).x
         return out.reshape(coef.shape)
 
 

@@ -11,21 +11,36 @@ from pyglm.capacity import lacks_memory
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 from pyglm.design.incidence import kernels
+from pyglm.design.working import WorkingDesign
 from pyglm.errors import GLMError
-from pyglm.optim.sparse_solver import EXACT, SparseSolver
+from pyglm.optim.projection import Projection
+from pyglm.optim.sparse_solver import EXACT
 
 
 class SparseCovariance:
     """thin thin', plus the inverse of D'WD at the coefficients `columns`; like a `Covariance`."""
 
-    def __init__(self, thin: Array, columns: Array, solver: SparseSolver) -> None:
-        self.thin, self.columns, self.solver = thin, columns, solver
+    def __init__(self, projection: Projection, working: WorkingDesign) -> None:
+        self.projection, self.working, self.solver = projection, working, projection.solver
+        size = len(working.to_model(np.zeros(working.size)))
+        self.columns = working.places(np.arange(size))[len(projection.dense) :]
 
-    def absorbed_dot(self, v: Array, tolerance: float = EXACT) -> Array:
+    @cached_property
+    def thin(self) -> Array:
+        self.projection.finish()
+        root = np.linalg.inv(np.linalg.cholesky(self.projection.schur)).T
+        return self.working.to_model(np.concatenate([root, -self.projection.slopes @ root]))
+
+    def absorbed_dot(self, v: Array) -> Array:
         """The product with the second part."""
-        out = np.zeros(v.shape)
-        own = v[self.columns].reshape(len(self.columns), -1)
-        out[self.columns] = self.solver.solve(own, tolerance).x.reshape(-1, *v.shape[1:])
+        out, own = np.zeros(v.shape), v[self.columns]
+        finish = v.ndim == 1 and "thin" not in vars(self)
+        if finish:
+            out[self.columns] = self.projection.finish(own)
+        else:
+            out[self.columns] = self.solver.solve(own.reshape(len(own), -1), EXACT).x.reshape(
+                own.shape
+            )
         return out
 
     def dot(self, v: Array) -> Array:

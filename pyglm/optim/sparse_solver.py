@@ -20,7 +20,7 @@ from pyglm.optim.conjugate_gradients import conjugate_residuals
 from pyglm.optim.elimination import Elimination
 
 EXACT = 1e-11  # the relative residual of a final solve
-_FIRST_ITERATIONS, _REFINEMENTS, _MOST_ITERATIONS = 12, 20, 20_000
+_FIRST_ITERATIONS, _REFINEMENTS, _MOST_ITERATIONS = 10, 20, 20_000
 _DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
 _MOST_PROBES = 256
 
@@ -39,31 +39,40 @@ class SparseSolver:
         self.elimination, self.m = Elimination(block, threads), block.incidence.remaining
         self.inverse, self.memory = self.elimination.inverse, block.incidence.memory
 
-    def solve(self, v: Array, tolerance: float, start: Array | None = None) -> Solved:
-        """For the columns of v. A `start` is an earlier solution."""
+    def solve(self, v: Array, tolerance: Array, start: Array | None = None) -> Solved:
+        """For the columns of v, to a relative residual for each or for all. A `start` is an earlier solution."""
         count, m, elimination = v.shape[1], self.m, self.elimination
         sums, x = np.zeros((2, self.incidence.size, -(-count // 4) * 4))
-        sums[self.cells, :count] = v
+        sums[:, :count] = self._of_all(v)
         elimination.rotate_sums(sums)
         if start is not None and not elimination.regressions:
-            x[self.cells, :count] = start
+            x[:, :count] = self._of_all(start)
+        enough = self.inverse @ sums**2
+        enough[:count] *= tolerance**2
         residual, converged = np.empty((m, x.shape[1])), True
         for four in (slice(j, j + 4) for j in range(0, count, 4)):
             own, guess = np.ascontiguousarray(sums[:, four]), x[:m, four].copy()
-            enough = tolerance**2 * (self.inverse @ own**2)
-            change, done = self._reduced(own[:m] - elimination.apply(guess, own[m:])[1], enough)
-            x[:m, four] = guess = guess + change
-            x[m:, four], fitted = elimination.apply(guess, own[m:])
+            last, fitted = elimination.apply(guess, own[m:])
+            change, done = self._reduced(own[:m] - fitted, enough[four])
+            if change.any():
+                last, fitted = elimination.apply(guess := guess + change, own[m:])
+            x[:m, four], x[m:, four] = guess, last
             residual[:, four], converged = own[:m] - fitted, converged and done
         explained = (sums.T @ x + x[:m].T @ residual)[:count, :count]
         elimination.rotate_back(x)
-        return Solved(x[self.cells, :count], (explained + explained.T) / 2, converged)
+        return Solved(x.take(self.cells, 0)[:, :count], (explained + explained.T) / 2, converged)
+
+    def _of_all(self, v: Array) -> Array:
+        """With rows of zeros for the cells that are left out."""
+        places = np.full(self.incidence.size, len(v))
+        places[self.cells] = np.arange(len(v))
+        return np.vstack([v, np.zeros(v.shape[1])]).take(places, 0)
 
     def _reduced(self, v: Array, enough: Array) -> tuple[Array, bool]:
         """The solution of Sx = v, and whether it was reached."""
         x, elimination = np.zeros(v.shape), self.elimination
         if not self.memory.get("slow"):
-            jacobi = partial(np.multiply, self.inverse[: self.m, None])
+            jacobi = partial(np.multiply, self.inverse[: self.m, None].repeat(4, 1))
             steps = conjugate_residuals(lambda x: elimination.apply(x)[1], jacobi, v, enough)
             x, done = _run(steps, x, lambda: self._forming_cost)
             if done or self._forming_cost == _MOST_ITERATIONS:
@@ -73,8 +82,8 @@ class SparseSolver:
         if not self.memory.get("direct"):
             jacobi = partial(np.multiply, 1 / matrix.diagonal()[:, None])
             steps = conjugate_residuals(matrix.dot, jacobi, v[free], enough)
-            x[free], done = _run(steps, x[free], lambda: _factoring_cost(matrix))
-            if done or _factoring_cost(matrix) == _MOST_ITERATIONS:
+            x[free], done = _run(steps, x[free], lambda: self._factoring_cost)
+            if done or self._factoring_cost == _MOST_ITERATIONS:
                 return x, done
             self.memory["direct"] = True
         steps = conjugate_residuals(matrix.dot, self._factor.solve, v[free], enough)
@@ -84,14 +93,17 @@ class SparseSolver:
     @cached_property
     def _forming_cost(self) -> int:
         """Of S, in iterations."""
-        degrees = np.diff(self.elimination.blocks[1].indptr).astype(np.float64)
-        products, work = (
-            float(degrees @ degrees),
-            len(self.elimination.w) * len(self.incidence.columns),
-        )
+        incidence = self.incidence
+        products, work = incidence.squared_degrees, len(self.block.w) * len(incidence.columns)
         if lacks_memory(int(min(products, self.m**2)), 1):
             return _MOST_ITERATIONS
-        return int(min(costs.SCHUR_PRODUCT * products / work, _MOST_ITERATIONS))
+        return int(min(costs.SCHUR_PRODUCT * (products / work + 8), _MOST_ITERATIONS))
+
+    @cached_property
+    def _factoring_cost(self) -> int:
+        if "factoring" not in self.memory:
+            self.memory["factoring"] = _factoring_cost(self.schur)
+        return int(self.memory["factoring"])
 
     @cached_property
     def free(self) -> Array:
@@ -158,18 +170,19 @@ class SparseSolver:
         null /= abs(null).max() or 1.0
         plain = [j for j, x in enumerate(incidence.columns) if x is None]
         pairs = [(j, plain[-1]) for j in plain[:-1] if j < last]
-        for pair in pairs if len(self.redundant()) > len(pairs) + len(lost) else ():
+        for pair in () if len(pairs) == 1 == len(self.redundant()) - len(lost) else pairs:
             ends = [incidence.cells(j) for j in pair]
             labels = component_labels(ends[0], ends[1], self.block.w > 0, incidence.size)
             draws = random.uniform(1, 2, incidence.size)[labels]
-            for j, sign in zip(pair, (1, -1), strict=True):
-                null[incidence.ranges[j], 0] += sign * draws[incidence.ranges[j]]
+            own = incidence.ranges[pair[0]]
+            if len(np.unique(labels[own][self.inverse[own] > 0])) > 1:
+                for j, sign in zip(pair, (1, -1), strict=True):
+                    null[incidence.ranges[j], 0] += sign * draws[incidence.ranges[j]]
         return null[self.cells, 0]
 
     def product(self, x: Array) -> Array:
         """D'WD x."""
-        incidence, out = self.incidence, np.zeros((self.incidence.size, x.shape[1]))
-        out[self.cells] = x
+        incidence, out = self.incidence, self._of_all(x)
         columns = [
             (incidence.cells(j), 1.0 if own is None else own)
             for j, own in enumerate(incidence.columns)
@@ -180,13 +193,10 @@ class SparseSolver:
         return out[self.cells]
 
 
-def _run(steps: Iterator[Array], x: Array, more: Callable[[], int]) -> tuple[Array, bool]:
-    """The last of the first few steps and then of `more`, and whether there are no others."""
-    limit = _FIRST_ITERATIONS
-    for count, x in enumerate(steps):
-        if count == _FIRST_ITERATIONS:
-            limit += more()
-        if count == limit:
+def _run(steps: Iterator[Array], x: Array, budget: Callable[[], int]) -> tuple[Array, bool]:
+    """The last step within the budget, and whether there are no others."""
+    for count, x in enumerate(steps):  # noqa: B020
+        if count >= _FIRST_ITERATIONS and count >= budget():
             return x, False
     return x, True
 
