@@ -103,7 +103,8 @@ class Likelihood:
         return self.family
 
     def factor(self, point: Point) -> Cholesky | None:
-        return cholesky(point.gram, self.working.rows.threads, point.score, self.exact)
+        unit = 0.0 if self.exact else self.unit
+        return cholesky(point.gram, self.working.rows.threads, point.score, unit)
 
     def step_norm(self, step: Array, coef: Array) -> float:
         return self.working.step_norm(step, coef, self.unit)

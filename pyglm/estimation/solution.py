@@ -30,7 +30,9 @@ class Absorption(NamedTuple):
     rank: int  # of their columns, less the intercept's
     separated: float  # observations that are fitted in the limit
     null: Shares = ()  # their part of the solution's `null`
-    partialled: Array | None = None  # see `estimation.absorbed`; a saved model has none
+    # For robust covariances, and not saved: see `estimation.absorbed_solution`.
+    partialled: Array | None = None
+    counts: tuple[Array, ...] | None = None  # by level, of unseparated observations, if known
 
 
 @dataclass(frozen=True)

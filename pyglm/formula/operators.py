@@ -13,7 +13,7 @@ import pandas as pd
 from pyglm.arrays import Array
 from pyglm.data.complete import missing
 from pyglm.data.convert import as_levels, as_variable
-from pyglm.data.variables import Factor, Multi, Operand, logical, numbers
+from pyglm.data.variables import Factor, Multi, Operand, code_type, logical, numbers
 from pyglm.errors import GLMError
 
 _ARITHMETIC: dict[type, Callable[[Array, Array], Array]] = {
@@ -115,10 +115,13 @@ def as_factor(x: object) -> Factor:
         return replace(x, text=False)
     if not isinstance(x, np.ndarray):
         raise GLMError(f"Only a single column can become a factor, not {x!r:.40}.")
-    if x.dtype.kind in "iu" and len(x) and int(x.max()) - (low := int(x.min())) < len(x):
-        codes = (x - low).astype(np.intp) if x.dtype.kind == "u" else x.astype(np.intp) - low
-        every = Factor(codes, tuple(range(low, int(x.max()) + 1)))
-        return every.recoded(every.used())
+    if x.dtype.kind in "iu" and len(x) and (high := int(x.max())) - (low := int(x.min())) < len(x):
+        codes = np.subtract(x, low, dtype=x.dtype if x.dtype.kind == "u" else np.intp) if low else x
+        codes, seen = codes.astype(np.intp, copy=False), np.zeros(high - low + 1, bool)
+        seen[codes] = True
+        places = (seen.cumsum() - 1).astype(code_type(len(seen)))
+        levels = tuple((np.flatnonzero(seen).astype(x.dtype) + x.dtype.type(low)).tolist())
+        return Factor(codes.astype(places.dtype) if seen.all() else places.take(codes), levels)
     codes, levels = pd.factorize(x, sort=True)
     if levels.dtype == np.float32:  # 0.1, not 0.100000001490116
         levels = levels.astype(str).astype(np.float64)
