@@ -90,6 +90,13 @@ def test_the_bootstrap_keeps_the_constraints(fit):
     assert (draws["x"] <= 0.1).all() and (draws.filter(like="increasing") >= 0).all(axis=None)
 
 
+def test_replicate_weights_keep_the_constraints(fit, reduced, data):
+    weights = np.random.default_rng(0).uniform(0.9, 1.1, (600, 12))
+    design = pyglm.survey(np.ones(600), replicates=weights, type="bootstrap")
+    ours, theirs = (own.update(design=design).se.dropna() for own in (fit, reduced))
+    assert_allclose(ours, theirs, rtol=1e-5)
+
+
 @pytest.mark.parametrize("term", ["increasing(x)", "increasing(log(x + 9))", "decreasing(z)"])
 def test_a_number_with_the_right_sign_is_unchanged(data, term):
     plain = glm(f"y ~ {term[11:-1]}", data, poisson())

@@ -124,13 +124,14 @@ def test_clustered_errors_beside_absorbed_factors():
 def test_the_marginal_likelihood_decides_what_binds(quadrature):
     """Just inside and just outside its optimum, where the joint mode's score has one sign."""
     data, family = generated("binomial")
+    data["x"] += 0.1 * data["w"]
     free = glm("y ~ x + w + (1 | g)", data, family, quadrature=quadrature)
-    centre = free.update(bounds={"x": (None, 0)}).coef["w"]
-    # The fit without bounds is beyond both, so the search starts with w held.
-    side = np.sign(free.coef["w"] - centre)
-    for gap, binding in ((1e-3, ["x"]), (-1e-3, ["x", "w"])):
-        ends = sorted([centre + side * gap, -side * np.inf])
-        assert free.update(bounds={"x": (None, 0), "w": ends}).at_bounds == binding
+    for x in ((None, 0), (5, None)):
+        centre = free.update(bounds={"x": x}).coef["w"]
+        side = np.sign(free.coef["w"] - centre)  # so that the fit without bounds is beyond both
+        for gap, binding in ((2e-4, ["x"]), (-2e-4, ["x", "w"])):
+            ends = sorted([centre + side * gap, -side * np.inf])
+            assert free.update(bounds={"x": x, "w": ends}).at_bounds == binding
 
 
 def test_saving_and_refusals(tmp_path):
