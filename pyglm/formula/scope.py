@@ -355,10 +355,11 @@ class Scope:
             factor, levels = operators.as_factor(by), state["levels"]
             codes = factor.recoded(levels).codes
             outside = (codes < 0) & (factor.codes >= 0)
-            self._unseen.append((outside, by_node, factor, f"the levels {listing(levels)}"))
             own = np.where(codes < 0, np.nan, codes - state["ordered"])
             if self.unseen in ("base", "average"):
                 own[outside] = len(levels) - state["ordered"]  # see `Basis.shares`
+            else:
+                self._unseen.append((outside, by_node, factor, f"the levels {listing(levels)}"))
             columns.append(own)
         elif by_node:
             columns.append(numbers(by, text(by_node)))

@@ -55,7 +55,7 @@ def smoothing_parameters(layout: CoefficientLayout, solution: Solution) -> pd.Se
 def for_tests(layout: CoefficientLayout, solution: Solution) -> Array:
     """The diagonal of 2F - FF, the larger count that allows for the bias of smoothing."""
     edf = by_coefficient(solution).copy()
-    if solution.covariance is not None and solution.marginal is not None:
+    if solution.covariance is not None and solution.marginal and len(solution.marginal.sp):
         root, penalty = solution.covariance.dense_root(), sum(_penalties(layout, solution))
         shrinkage = root @ (root.T @ penalty)  # I - F
         edf += shrinkage.diagonal() - np.einsum("ij,ji->i", shrinkage, shrinkage)

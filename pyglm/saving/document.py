@@ -107,7 +107,7 @@ def _read_call(record: Record, supplied: Supplied) -> Call:
         vcov=record.optional(record.text, "vcov"),
         correlation=record.optional(record.text, "correlation"),
         reml=record.optional(record.flag, "reml"),
-        quadrature=record.optional(record.count, "quadrature") or 1,
+        quadrature=record.count("quadrature"),
         design=Survey(text=record.text("design")) if record.has("design") else None,
         penalty=read_penalty(record.record("penalty")) if record.has("penalty") else None,
         bounds=_read_bounds(record) if record.has("bounds") else None,

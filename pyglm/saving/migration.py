@@ -5,7 +5,7 @@ from typing import Any
 
 from pyglm.saving.record import Record
 
-VERSION = 2
+VERSION = 3
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
@@ -36,4 +36,9 @@ def _from_version_1(file: Record) -> None:
     file.fields["parameters"] = [theta] * (theta["value"] is not None)
 
 
-_STEPS = (_from_version_1,)
+def _from_version_2(file: Record) -> None:
+    file.record("call").fields["quadrature"] = 1
+    file.record("model").fields["groups"] = []
+
+
+_STEPS = (_from_version_1, _from_version_2)

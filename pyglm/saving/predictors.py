@@ -172,7 +172,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
 
     entries = record.records("variables")
     variables = [read(entry) for entry in entries]
-    groupings = enumerate(record.optional(record.records, "groups") or ())
+    groupings = enumerate(record.records("groups"))
     groups = tuple(_read_grouping(number, entry, read) for number, entry in groupings)
     terms = Terms(
         response=read(record.record("response")) if record.has("response") else None,

@@ -63,7 +63,7 @@ def test_what_needs_rows_says_so(ask, path):
 
 
 def test_a_newer_version_is_refused(path):
-    path.write_text(path.read_text().replace('"version": 2', '"version": 99'))
+    path.write_text(path.read_text().replace('"version": 3', '"version": 99'))
     with pytest.raises(GLMError, match=r"version 99.*Upgrade"):
         load(path)
 
