@@ -1,52 +1,23 @@
-"""The few loops that NumPy cannot do. Import this lazily: small fits must not wait for numba."""
+"""The few loops that NumPy cannot do."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.extending import intrinsic
 
 from pyglm.arrays import Array
+from pyglm.design.compiled import compiled, inlined, intrinsic
 
 Four = tuple[float, float, float, float]
 
 
-def compiled(loop: Callable[..., Any]) -> Any:
-    """`numba.njit`, without the GIL and with a cache on disk that cannot fail a fit."""
-    # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    options["no_cfunc_wrapper"] = True  # which we never call, and is a tenth of the compiling
-    dispatcher = numba.njit(**options)(loop)
-    with suppress(RuntimeError, OSError):  # nowhere to write
-        dispatcher._cache = _Cache(loop)  # as `cache=True` does
-    return dispatcher
-
-
-class _Cache(FunctionCache):
-    """A full disk or a damaged file costs a compilation, and not the fit."""
-
-    def load_overload(self, *key: Any) -> Any:
-        try:
-            return super().load_overload(*key)
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, *entry: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(*entry)
-
-
 @intrinsic
 def _values_at(context: Any, address: Any, like: Any) -> Any:
+    from numba.types import CPointer
+
     def cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-    return numba.types.CPointer(like.dtype)(address, like), cast
+    return CPointer(like.dtype)(address, like), cast
 
 
 @compiled
@@ -133,7 +104,7 @@ def gram(dense: Array, w: Array, out: Array) -> None:
                     out[a + 3, b + j] += s3[j]
 
 
-@numba.njit(inline="always")
+@inlined
 def axpy(a: float, x: Four, y: Four) -> Four:
     return y[0] + a * x[0], y[1] + a * x[1], y[2] + a * x[2], y[3] + a * x[3]
 
