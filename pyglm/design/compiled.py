@@ -150,7 +150,7 @@ def _machine() -> list[Any]:
 def _stamp(source: str) -> bytes:
     """A digest of the code that a loop is made from."""
     digest = sha256(f"{__version__} {object.__basicsize__}".encode())
-    shared = (Path(__file__).with_name(f"{name}.py") for name in ("compiler", "kernels"))
+    shared = (Path(__file__).with_name(f"{name}.py") for name in ("compiler", "kernels", "simd"))
     for path in (Path(source), Path(__file__), *shared):
         with suppress(OSError):  # a frozen application has no source
             digest.update(path.read_bytes())
