@@ -87,17 +87,9 @@ def test_a_small_fit_imports_nothing_heavy():
         "str(pyglm.glm('Purchased ~ Age + Gender', d.simulated_ads(), 'binomial').summary());"
         "print(*sys.modules)"
     )
-    assert not {"numba", "scipy", "patsy", "sklearn", "matplotlib", "torch", "duckdb"} & set(loaded)
-
-
-def test_compiled_loops_work_with_nowhere_to_cache_them():
-    code = (
-        "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"
-        "import numpy as np; from pyglm.design import kernels; out = np.zeros(2);"
-        "kernels.scatter(np.array([[0, 1, 1]]), np.array([-1]), np.eye(1), np.ones(3), out);"
-        "print(*out)"
+    assert not {"llvmlite", "scipy", "patsy", "sklearn", "matplotlib", "torch", "duckdb"} & set(
+        loaded
     )
-    np.testing.assert_equal(run_python(code), ["1.0", "2.0"])
 
 
 def test_two_large_factors_are_solved_in_panels_whatever_the_threads():
@@ -113,17 +105,16 @@ def test_two_large_factors_are_solved_in_panels_whatever_the_threads():
     np.testing.assert_allclose(one.unscaled_vcov(), inverse, atol=1e-9)
 
 
-@pytest.mark.parametrize("fault", ["damaged", "disabled"])
-def test_numba_without_a_usable_cache(fault, tmp_path):
+def test_later_processes_run_the_same_machine_code_without_numba(tmp_path):
     code = (
-        "import pyglm, pyglm.datasets as d;"
-        "print(round(pyglm.glm('Visits ~ Age + Gender', d.simulated_ads(150_000)).deviance))"
+        "import sys, pyglm, pyglm.datasets as d;"
+        "fit = pyglm.glm('Visits ~ Age + Gender', d.simulated_ads(150_000), 'poisson');"
+        "print('numba' in sys.modules, *fit.coef, *fit.se, fit.deviance)"
     )
-    expected = run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    for path in tmp_path.rglob("*.nb?"):
-        path.write_bytes(path.read_bytes()[:40])
-    disabled = str(int(fault == "disabled"))
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT=disabled) == expected
+    first, later = (run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert (first[0], later[0]) == ("True", "False") and first[1:] == later[1:]
+    disabled = run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT="1")
+    np.testing.assert_allclose(np.array(disabled[1:], float), np.array(first[1:], float), 1e-10)
 
 
 @pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs ulimit -v")

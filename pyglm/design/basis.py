@@ -46,7 +46,8 @@ class Pieces(NamedTuple):
         if compiled and self.cubic:
             from pyglm.design import spline_kernels
 
-            spline_kernels.cubics(*spline_kernels.located(self.breaks, x), self.table, out)
+            table = self.table.reshape(len(out), -1)
+            spline_kernels.cubics(*spline_kernels.located(self.breaks, x), table, out)
             return out
         piece = self.breaks.searchsorted(x, "right")
         t = x - self.breaks.take(piece - 1, mode="clip")

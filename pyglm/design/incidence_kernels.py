@@ -1,9 +1,9 @@
-"""The compiled loops over the rows of several absorbed factors. Import this lazily."""
+"""The compiled loops over the rows of several absorbed factors."""
 
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import compiled
 from pyglm.design.simd import axpy, load, store
 
 PRIME = 2**31 - 1  # arithmetic modulo this is exact, where that of floats could overflow
@@ -14,13 +14,12 @@ _ZEROS = (0.0, 0.0, 0.0, 0.0)
 def counting_sort(keys: Array, starts: Array, order: Array) -> None:
     """Fill `order` with the stable argsort of `keys`, and `starts` with where each key begins."""
     for key in keys:
-        starts[key + 1] += 1
+        starts[key] += 1
     for key in range(1, len(starts)):
         starts[key] += starts[key - 1]
-    place = starts.copy()
-    for i in range(len(keys)):
-        order[place[keys[i]]] = i
-        place[keys[i]] += 1
+    for i in range(len(keys) - 1, -1, -1):
+        starts[keys[i]] -= 1
+        order[starts[keys[i]]] = i
 
 
 @compiled
@@ -86,19 +85,27 @@ def components(first: Array, second: Array, used: Array, label: Array) -> None:
 
 
 @compiled
-def peel(codes: Array, starts: Array, rows: Array, unknown: Array, known: Array, out: Array) -> int:
+def peel(
+    codes: Array,
+    starts: Array,
+    rows: Array,
+    unknown: Array,
+    known: Array,
+    waiting: Array,
+    out: Array,
+) -> int:
     """Solve Dx = 0 a cell at a time, and return how many steps (cell, row) were put in `out`.
 
     A row with one `unknown` cell determines it. If there is none, a cell is taken as free, with
-    the row -1. The rows of each cell are rows[starts[cell] : starts[cell + 1]].
+    the row -1. The rows of each cell are rows[starts[cell] : starts[cell + 1]]. `waiting` has
+    room for two stacks of rows: those with one unknown, and those with two.
     """
-    n = len(unknown)
-    waiting, counts = np.empty((2, n), np.int32), np.zeros(2, np.int64)  # with 1 and 2 unknown
+    n, ones, twos, other, steps = len(unknown), 0, 0, 0, 0
     for i in range(n):
-        if 0 < unknown[i] < 3:
-            waiting[unknown[i] - 1, counts[unknown[i] - 1]] = i
-            counts[unknown[i] - 1] += 1
-    ones, twos, other, steps = counts[0], counts[1], 0, 0
+        if unknown[i] == 1:
+            waiting[0, ones], ones = i, ones + 1
+        elif unknown[i] == 2:
+            waiting[1, twos], twos = i, twos + 1
     while other < n:
         if ones:
             ones -= 1

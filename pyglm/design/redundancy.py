@@ -74,8 +74,8 @@ def _by_elimination(
         rows[j * len(used) : (j + 1) * len(used)] -= j * len(used)
         if not kept[own].all():
             unknown -= used & ~kept[codes[j]]
-    steps = np.empty((len(kept), 2), np.intp)
-    steps = steps[: loops.peel(codes, starts, rows, unknown, ~kept, steps)]
+    steps, waiting = np.empty((len(kept), 2), np.intp), np.empty((2, len(used)), np.int32)
+    steps = steps[: loops.peel(codes, starts, rows, unknown, ~kept, waiting, steps)]
     free = steps[steps[:, 1] < 0, 0]
 
     # The other rows constrain the free cells. Random combinations of them show how many are bound.

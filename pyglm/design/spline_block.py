@@ -85,7 +85,7 @@ class LocalRows:
             assert isinstance(own, Pieces)
             x = expansion.covariates[self.rows if chosen is None else chosen[self.rows]]
             located = self._kernels.located(own.breaks, own.wrapped(x[:, 0]))
-            self._kernels.hermite(*located, np.diff(own.breaks), start, value)
+            self._kernels.hermite(*located, 1 / np.diff(own.breaks), start, value)
             start += first
             if basis.levels:
                 start += (2 * len(own.breaks) * np.maximum(x[:, -1], 0)).astype(np.uint32)
@@ -126,7 +126,8 @@ class LocalRows:
     def quadratic(self, among: Array, across: Array) -> tuple[Array, Array]:
         """Of h' among h / 2 + z' across h: twice the terms within one spline, and the rest."""
         squares, products = np.zeros((2, self.rows.stop - self.rows.start))
-        self._kernels.quadratic(*self.entries, among, squares, products)
+        scratch = np.empty((self._kernels.TILE, 4))
+        self._kernels.quadratic(*self.entries, among, squares, products, scratch)
         for starts, x in self._by_others():
             own = np.zeros(len(x))
             self._kernels.gather(starts, self.entries[1], across.ravel(), own)

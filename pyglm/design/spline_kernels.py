@@ -3,14 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import compiled, intrinsic
 
-_TILE = 512
+TILE = 512
 
 
 def located(breaks: Array, x: Array) -> tuple[Array, Array]:
@@ -25,8 +22,8 @@ def located(breaks: Array, x: Array) -> tuple[Array, Array]:
 @compiled
 def _locate(origins: Array, piece: Array, t: Array) -> None:
     """Binary search without branches, one step at a time for many rows."""
-    for first in range(0, len(t), _TILE):
-        found, x = piece[first : first + _TILE], t[first : first + _TILE]
+    for first in range(0, len(t), TILE):
+        found, x = piece[first : first + TILE], t[first : first + TILE]
         step = np.uint32(len(origins) // 2)
         while step:
             for i in range(len(x)):
@@ -38,11 +35,11 @@ def _locate(origins: Array, piece: Array, t: Array) -> None:
 
 @compiled
 def cubics(piece: Array, t: Array, table: Array, out: Array) -> None:
-    """out[c, i] = sum_r table[c, piece[i], r] t[i]^r."""
-    for first in range(0, len(t), _TILE):
-        found, x = piece[first : first + _TILE], t[first : first + _TILE]
+    """out[c, i] = sum_r table[c, 4 piece[i] + r] t[i]^r."""
+    for first in range(0, len(t), TILE):
+        found, x = piece[first : first + TILE], t[first : first + TILE]
         for c in range(len(table)):
-            own, target = table[c].ravel(), out[c, first : first + _TILE]
+            own, target = table[c], out[c, first : first + TILE]
             for i in range(len(x)):
                 at, u = np.uint64(4) * found[i], x[i]
                 high = own[at + np.uint64(2)] + u * own[at + np.uint64(3)]
@@ -50,12 +47,12 @@ def cubics(piece: Array, t: Array, table: Array, out: Array) -> None:
 
 
 @compiled
-def hermite(piece: Array, t: Array, widths: Array, starts: Array, values: Array) -> None:
+def hermite(piece: Array, t: Array, inverses: Array, starts: Array, values: Array) -> None:
     """Each row's weights on the value and slope at two knots, and where the first of them is.
 
-    Beyond the knots these give the tangent at the nearest.
+    `inverses` are 1 / the pieces' widths. Beyond the knots these give the tangent at the nearest.
     """
-    inverses, count = 1 / widths, len(widths)
+    count = len(inverses)
     for i in range(len(t)):
         j, x, out = int(piece[i]) - 1, t[i], values[i]
         if j < 0:
@@ -75,6 +72,8 @@ def hermite(piece: Array, t: Array, widths: Array, starts: Array, values: Array)
 @intrinsic
 def _add_four(context: Any, target: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
     """target[at : at + 4] += scale * source[start : start + 4], as one vector operation."""
+    from llvmlite import ir
+    from numba import types
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         four = ir.VectorType(ir.DoubleType(), 4)
@@ -115,8 +114,8 @@ def scatter(starts: Array, values: Array, v: Array, out: Array) -> None:
 def gram(starts: Array, values: Array, w: Array, out: Array) -> None:
     """Add at least the lower triangle of H'WH to `out`."""
     size = len(out)
-    for first in range(0, len(w), _TILE):
-        rows = slice(first, first + _TILE)
+    for first in range(0, len(w), TILE):
+        rows = slice(first, first + TILE)
         for a in range(len(starts)):
             for b in range(a + 1):
                 u, v, down, across = (
@@ -132,11 +131,16 @@ def gram(starts: Array, values: Array, w: Array, out: Array) -> None:
 
 
 @compiled
-def quadratic(starts: Array, values: Array, matrix: Array, own: Array, cross: Array) -> None:
-    """Add the terms of h' matrix h to `own` if they have one s, and half the others to `cross`."""
-    size, sums = len(matrix), np.empty((_TILE, 4))
-    for first in range(0, len(own), _TILE):
-        rows = slice(first, first + _TILE)
+def quadratic(
+    starts: Array, values: Array, matrix: Array, own: Array, cross: Array, sums: Array
+) -> None:
+    """Add the terms of h' matrix h to `own` if they have one s, and half the others to `cross`.
+
+    `sums` is scratch space, of TILE by 4.
+    """
+    size = len(matrix)
+    for first in range(0, len(own), TILE):
+        rows = slice(first, first + TILE)
         for b in range(len(starts)):
             v, across = values[b, rows], starts[b, rows]
             for out, since, until in ((own[rows], b, b + 1), (cross[rows], 0, b)):

@@ -1,35 +1,25 @@
-"""`active_set.minimise` for a dense H, compiled. Import this lazily: it needs numba.
+"""`active_set.minimise` for a dense H, compiled.
 
 U, the Cholesky factor of H + diag(l2) on the active set, is updated as columns enter and leave, and
 is kept between calls. For a later H or l2 it serves as a preconditioner in iterative refinement,
 and is recomputed when that converges slowly.
 """
 
-import numba
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import compiled, inlined
 from pyglm.optim.cholesky import DAMPING, DEPENDENT, ROUNDING
 
 Blend = tuple[Array, Array, float]  # H = (1 - t) A + t B
 State = tuple[Array, Array, Array, Array, Array]  # coef, gradient, l1, l2, the two rows of bounds
-
-# Without wrappers for Python or counted references, these compile sooner.
-_inner = numba.njit(
-    fastmath={"reassoc", "contract"},
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-)
 
 _NOISE = 1e-14  # of the gradient
 _TINY = 24  # columns, up to which refactoring is faster than iterative refinement
 _STRONG = 0.5  # of the largest scaled KKT violation: columns with less do not enter yet
 
 
-@_inner
+@compiled
 def _forward(U: Array, k: int, z: Array) -> None:
     """z = U'^-1 z"""
     for i in range(k):
@@ -39,7 +29,7 @@ def _forward(U: Array, k: int, z: Array) -> None:
             rest[j] -= own * row[j]
 
 
-@_inner
+@compiled
 def _backward(U: Array, k: int, z: Array) -> None:
     """z = U^-1 z"""
     for i in range(k - 1, -1, -1):
@@ -49,7 +39,7 @@ def _backward(U: Array, k: int, z: Array) -> None:
         z[i] = own / U[i, i]
 
 
-@_inner
+@compiled
 def _remove(U: Array, active: Array, k: int, place: int) -> None:
     """Delete a column of U, and restore its triangular form by Givens rotations."""
     for i in range(k):
@@ -65,7 +55,7 @@ def _remove(U: Array, active: Array, k: int, place: int) -> None:
             upper[j], lower[j] = c * upper[j] + s * lower[j], c * lower[j] - s * upper[j]
 
 
-@_inner
+@compiled
 def _append(H: Blend, l2: Array, U: Array, active: Array, k: int, j: int, z: Array) -> bool:
     """Border U with column j. False if that depends on the others."""
     A, B, t = H
@@ -84,20 +74,20 @@ def _append(H: Blend, l2: Array, U: Array, active: Array, k: int, j: int, z: Arr
     return well_conditioned
 
 
-@_inner
+@compiled
 def _add_column(H: Blend, j: int, amount: float, out: Array) -> None:
     a, b, u, v = H[0][j], H[1][j], amount * (1 - H[2]), amount * H[2]
     for i in range(len(out)):
         out[i] += u * a[i] + v * b[i]
 
 
-@_inner
+@compiled
 def _at_breakpoint(state: State, j: int) -> bool:
     coef, _, l1, _, bounds = state
     return bool((coef[j] == 0 and l1[j] > 0) or not bounds[0, j] < coef[j] < bounds[1, j])
 
 
-@_inner
+@compiled
 def _signs(H: Blend, state: State, least: float, sign: Array, violation: Array) -> bool:
     """Sign the columns with the largest scaled KKT violations above `least`. True if any is."""
     coef, gradient, l1, l2, bounds = state
@@ -117,7 +107,7 @@ def _signs(H: Blend, state: State, least: float, sign: Array, violation: Array) 
     return best > least
 
 
-@_inner
+@compiled
 def _update_factor(
     H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, swap: bool
 ) -> tuple[int, bool]:
@@ -150,7 +140,7 @@ def _update_factor(
     return k, well_conditioned and room
 
 
-@_inner
+@compiled
 def _move(
     H: Blend, state: State, active: Array, scratch: Array, decrement: float
 ) -> tuple[float, float]:
@@ -187,7 +177,7 @@ def _move(
     return best, nearest
 
 
-@numba.njit(inline="always")  # or it would be optimised twice
+@inlined  # or it would be optimised twice
 def _minimise(
     H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, reduction: float
 ) -> tuple[int, bool]:

@@ -1,14 +1,14 @@
 """Dense columns quantised to 16 bits, which makes wide fits 1.3 to 2.7 times as fast.
 
 They serve only for search directions and for screening: convergence is judged by the score of the
-exact columns. Import this lazily: it needs numba.
+exact columns.
 """
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.columns import aligned
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import compiled
 from pyglm.parallel import ordered_map
 
 _LEVELS = 32767

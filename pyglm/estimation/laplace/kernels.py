@@ -1,11 +1,11 @@
-"""The two loops of a sparse Schur complement. Import this lazily, as it loads numba.
+"""The two loops of a sparse Schur complement.
 
 The entries of a level of the eliminated term run from `first[level]`, by ascending column. Entry
 (i, j) of the complement's lower triangle is at `rows[i] + places[j]`, both given by entry.
 """
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import compiled
 
 
 @compiled

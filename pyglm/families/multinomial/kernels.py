@@ -1,14 +1,13 @@
-"""The softmax of a block in one sweep. Import this lazily: it needs numba."""
+"""The softmax of a block in one sweep."""
 
+from functools import partial
 from math import factorial, log
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from pyglm.arrays import Array
-from pyglm.design.kernels import compiled
+from pyglm.design.compiled import Loop, compiled, intrinsic
 
 _TAYLOR = tuple(1 / factorial(k) for k in range(13, -1, -1))
 _LOG_2 = log(2)
@@ -16,6 +15,8 @@ _LOG_2 = log(2)
 
 @intrinsic
 def _power_of_two(context: Any, n: Any) -> Any:
+    import numba
+
     def shift(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         floats, bits = arguments[0].type, context.get_value_type(numba.int64)
         exponent = builder.bitcast(builder.fadd(arguments[0], floats(2.0**52 + 1023)), bits)
@@ -24,7 +25,7 @@ def _power_of_two(context: Any, n: Any) -> Any:
     return numba.float64(numba.float64), shift
 
 
-@numba.njit(fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@partial(Loop, fastmath={"contract"})
 def _exp(x: float) -> float:
     """For x <= 0. A call to the C library's would keep the loop out of the vector registers."""
     n = np.rint(x * (1 / _LOG_2))
