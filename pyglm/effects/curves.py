@@ -18,9 +18,10 @@ from pyglm.effects.observed import Observed, observer
 from pyglm.effects.sample import Sample
 from pyglm.effects.slices import ColumnSubset, columns_read, is_indicator, most_levels
 from pyglm.errors import GLMError, suggestion
+from pyglm.formula.expression import columns_in
 from pyglm.formula.model import NO_OFFSET, Model
 from pyglm.formula.operators import as_factor
-from pyglm.formula.tokens import tokenize
+from pyglm.formula.smooth_calls import smooth_call
 from pyglm.model_frame.recover import recovered
 from pyglm.results.estimability import count_not_estimable, not_estimable
 from pyglm.results.predict import predict
@@ -163,12 +164,12 @@ class Curves:
         model, found = self.fit.model, []
         for term in sorted({smooth.term for smooth in model.smooths}):
             assert isinstance(model, Model)
-            smooth, columns = model.structure.coded[term - 1].smooth, self.terms[term - 1]
-            numbers = [name for name in columns if self.axes[name].levels is None]
-            if smooth and sum(own.dimension for own in smooth.basis.margins) > 1 and numbers[1:]:
-                written = model.terms.terms[term - 1][0].label
-                numbers.sort(key=lambda name: _place(name, written))
-                found.append((*numbers[:2], *(name for name in columns if name not in numbers)))
+            call, columns = smooth_call(model.terms.terms[term - 1][0].tree), self.terms[term - 1]
+            factors = [name for name in columns if self.axes[name].levels is not None]
+            read = [name for x in (call.args if call else ()) for name in columns_in([x], columns)]
+            numbers = [name for name in dict.fromkeys(read) if name not in factors]
+            if call and call.args[1:] and numbers[1:]:
+                found.append((*numbers[:2], *factors))
         return list(dict.fromkeys(found))
 
     def _count(self, names: list[str]) -> int:
@@ -228,10 +229,6 @@ class Curves:
         weights, *columns = table[table[:, 0] > 0].T
         y, residuals = np.split(np.column_stack(columns[len(axes) :]), 2, axis=1)
         return DataPoints(dict(zip(axes, columns, strict=False)), weights, y, residuals, share < 1)
-
-
-def _place(column: str, expression: str) -> int:
-    return [token.text.strip("`") for token in tokenize(expression)].index(column, 2)
 
 
 def _level_axis(x: Variable, has_missing: bool) -> CurveAxis:

@@ -18,9 +18,11 @@ class Penalised(NamedTuple):
     functions: Margin
     root: Array  # with independent rows
     constant: Array | None  # the coefficients of the function 1, unless a constraint removed it
+    at_knots: Array | None = None  # their values, a row for each knot, if they may be collinear
 
     def recombined(self, matrix: Array, constant: Array | None = None) -> "Penalised":
-        return Penalised(self.functions.recombined(matrix), self.root @ matrix, constant)
+        values = None if self.at_knots is None else self.at_knots @ matrix
+        return Penalised(self.functions.recombined(matrix), self.root @ matrix, constant, values)
 
 
 def cubic_spline(
@@ -31,6 +33,7 @@ def cubic_spline(
     Its second derivatives g at the knots solve B g = D b (Green and Silverman 1994, section 2.1).
     """
     breaks = np.array(knots if knots and len(knots) == k else _even_in_rank(x, k, knots), float)
+    check_units(breaks, 3)
     h, values = np.diff(breaks), np.eye(k - cyclic)[np.arange(k) % (k - cyclic)]
     left, right = values[:-1], values[1:]
     slopes = (right - left) / h[:, None]
@@ -66,6 +69,12 @@ def check_distinct(count: int, k: int) -> None:
         raise GLMError(f"k={k} needs as many distinct values, but there are {count}. {way_out}.")
 
 
+def check_units(breaks: Array, degree: int) -> None:
+    """Refuse a range whose power would overflow or underflow when squared."""
+    if abs(np.log10(span := np.ptp(breaks))) * degree > 140:
+        raise GLMError(f"A range of {span:.0e} is too extreme for a smooth. Change the units.")
+
+
 def _checked_ends(ends: Sequence[float] | None, low: float, high: float) -> Sequence[float]:
     if ends and len(ends) != 2:
         raise GLMError(
@@ -86,6 +95,7 @@ def p_spline(
         check_distinct(1, k)
     margin, count = (high - low) / 1000, k - degree
     breaks = np.linspace(low - margin, high + margin, count + 1)
+    check_units(breaks, degree)
     piece = _uniform_b_splines(degree) / (breaks[1] - breaks[0]) ** np.arange(degree + 1)
     table = np.zeros((k, count, max(degree + 1, 4)))
     for j in range(count):

@@ -22,7 +22,7 @@ _BASES = ("tp", "cr", "cc", "ps")
 _MOST_COLUMNS = 2_000
 
 
-def smooth_call(tree: ast.expr, is_built_in: Callable[[str], bool]) -> ast.Call | None:
+def smooth_call(tree: ast.expr, is_built_in: Callable[[str], bool] = bool) -> ast.Call | None:
     """The call, if an expression is a smooth, or one inside increasing() or decreasing()."""
     match tree:
         case ast.Call(ast.Name(outer), [ast.Call() as inner], []) if outer in MONOTONE:

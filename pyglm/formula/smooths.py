@@ -73,7 +73,9 @@ def fit_smooth(options: Options, data: Covariates, levels: list[Level] | None) -
         root = (margins[0].root @ rotations[0])[:, 1:]
         weights = np.ones((1, len(root)))
     else:
-        rotations, roughness = map(list, zip(*map(_eigenvectors, margins), strict=True))
+        alone = options.function == "s" and margins[0].at_knots is not None
+        diagonalised = map(_orthogonal if alone else _eigenvectors, margins)
+        rotations, roughness = map(list, zip(*diagonalised, strict=True))
         weights = np.array(np.meshgrid(*roughness, indexing="ij")).reshape(len(margins), -1)
         root = np.eye(weights.shape[1])[:, not scaled and options.function != "ti" :]
     # mgcv's scale for `sp`: each penalty's 1-norm is the squared infinity norm of the basis.
@@ -127,9 +129,29 @@ def _eigenvectors(margin: Penalised) -> tuple[Array, Array]:
     if margin.constant is not None:
         within = np.linalg.qr(vectors[:, :free].T @ margin.constant[:, None], mode="complete").Q
         vectors[:, :free] = vectors[:, :free] @ within
-    # Signs are fixed so that the coefficients do not depend on the linear algebra library.
-    vectors = vectors * np.sign(np.sqrt(np.arange(len(vectors)) + 2) @ vectors)
-    return vectors, np.append(np.zeros(free), singular[::-1] ** 2)
+    return vectors * _signs(vectors), np.append(np.zeros(free), singular[::-1] ** 2)
+
+
+def _orthogonal(margin: Penalised) -> tuple[Array, Array]:
+    """Likewise for a thin plate spline, but orthonormal over its knots (Demmler and Reinsch 1975).
+
+    With an outlier its own functions are so nearly collinear that X'WX would lose all its digits.
+    """
+    rank, k = margin.root.shape
+    free, upper = k - rank, np.linalg.qr(np.roll(margin.at_knots, k - rank, axis=1)).R
+    unit = np.linalg.inv(margin.root[:, :rank])  # coefficients whose penalty is the identity
+    _, sizes, vectors = np.linalg.svd(upper[free:, free:] @ unit)
+    sizes = np.maximum(sizes, 1e-16 * sizes[0]) / len(margin.at_knots) ** 0.5
+    rotation = np.roll(np.eye(k), rank, axis=0)
+    rotation[:rank, free:] = unit @ vectors.T / sizes
+    slopes = np.linalg.lstsq(upper[:free, :free], upper[:free, free:])[0]
+    rotation[rank:, free:] = -slopes @ rotation[:rank, free:]
+    return rotation * _signs(margin.at_knots @ rotation), np.append(np.zeros(free), sizes**-2)
+
+
+def _signs(vectors: Array) -> Array:
+    """Signs for the columns that do not depend on the choices of the linear algebra library."""
+    return np.copysign(1.0, np.sqrt(np.arange(len(vectors)) + 2) @ vectors)
 
 
 def _rotated(margins: list[Penalised], rotations: list[Array], means: Array | None) -> Basis:

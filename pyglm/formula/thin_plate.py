@@ -12,7 +12,7 @@ from pyglm.arrays import Array
 from pyglm.data.variables import label
 from pyglm.design.basis import Margin, Pieces, Radial, radial
 from pyglm.formula.column_statistics import Covariates
-from pyglm.formula.penalised_splines import Penalised, check_distinct
+from pyglm.formula.penalised_splines import Penalised, check_distinct, check_units
 
 MOST_KNOTS = 2000
 _LANCZOS_FROM = 150  # knots, below which all the eigenvectors cost less than importing ARPACK
@@ -26,6 +26,7 @@ def thin_plate(data: Covariates, k: int, m: int, given: Sequence[float] | None) 
     shift = data.mean(np.transpose)
     knots = _knots(data, shift) if given is None else np.array(given)[:, None] - shift
     check_distinct(len(knots), k)
+    check_units(knots, 2 * m - 1)
     powers = np.array([p[::-1] for p in product(range(m), repeat=len(shift)) if sum(p) < m])
     full, free = Radial(shift, knots, powers, np.empty(0)), len(powers)
     times = full.kernel(knots).dot if len(shift) > 1 else partial(_times_kernel, knots[:, 0], m)
@@ -39,7 +40,10 @@ def thin_plate(data: Covariates, k: int, m: int, given: Sequence[float] | None) 
     roughness, directions = np.linalg.eigh(allowed.T * values @ allowed)
     root = np.pad(directions.T * np.sqrt(abs(roughness))[:, None], [(0, 0), (0, free)])
     squares = data.mean(lambda x: np.square(functions.values(x, data.compiled)))
-    return Penalised(functions, root, None).recombined(np.diag(squares**-0.5), np.eye(k)[-free])
+    at_knots = np.hstack([vectors * values @ allowed, full.monomials(knots).T])
+    return Penalised(functions, root, None, at_knots).recombined(
+        np.diag(squares**-0.5), np.eye(k)[-free]
+    )
 
 
 def _knots(data: Covariates, shift: Array) -> Array:

@@ -88,7 +88,7 @@ def for_aic(layout: CoefficientLayout, solution: Solution) -> float:
     first = moves @ information @ moves.T / scale
     second = np.tensordot(turns, information @ turns, ((1, 2), (1, 2)))
     count += np.vdot(spread, first) + np.vdot(_bounded(spread), second)
-    return min(count, float(for_tests(layout, solution).sum()))
+    return float(min(count, for_tests(layout, solution).sum()))
 
 
 def for_comparison(layout: CoefficientLayout, solution: Solution) -> float:

@@ -59,8 +59,8 @@ def _truncated(fit: Results, columns: Array, rank: float) -> Test:
         values, vectors = np.linalg.eigh(marginal.information[np.ix_(columns, columns)] / scaled)
         metric = (vectors * np.sqrt(values.clip(0))).T @ metric
     vectors, spreads, _ = np.linalg.svd(metric @ root, full_matrices=False)
-    kept = spreads > 1e-7 * spreads[0]
-    z = (metric @ fit.solution.coef[columns] @ vectors)[kept] / spreads[kept]
+    spreads = spreads[spreads >= 1e-7 * spreads[0]] + 1e-300
+    z = metric @ fit.solution.coef[columns] @ vectors[:, : len(spreads)] / spreads
     rank = round(min(max(rank, 1.0), len(z)), 9)
     k, part = int(rank), rank % 1
     before, last, sides = z[k - 1], z[k] if part else 0.0, np.array([1, -1])
@@ -75,7 +75,7 @@ def _all_penalised(fit: Results, columns: Array, _: float) -> Test:
     rotation, upper = np.linalg.qr(root[columns].T)
     z, whitened = np.linalg.solve(upper.T, fit.solution.coef[columns]), root @ rotation
     weights = np.linalg.eigvalsh(whitened.T @ marginal.information @ whitened)  # the variances of z
-    return int(sum(weights > 3e-13 * weights[-1])), np.array([z @ z]), weights.clip(0)
+    return int(sum(weights >= 3e-13 * weights[-1])), np.array([z @ z]), weights.clip(0)
 
 
 def upper_tail(x: float, weights: Array, df: float) -> float:
@@ -84,9 +84,9 @@ def upper_tail(x: float, weights: Array, df: float) -> float:
     The moment generating function is inverted by the trapezoidal rule, on a path through its saddle
     point that bends to the right (Rice 1980). So small probabilities keep their digits.
     """
-    x, weights = x / weights.max(), weights / weights.max()
-    if x < 1e-20:
+    if x <= 1e-20 * weights.max() or not weights.any():
         return 1.0
+    x, weights = x / weights.max(), weights / weights.max()
 
     def exponent(s: Array) -> Array:
         shift = s * x if df == inf else df / 2 * np.log(1 + 2 * s * x / df)

@@ -4,7 +4,7 @@ tight <- gam.control(epsilon = 1e-9, newton = list(conv.tol = 1e-8))
 
 table_of <- function(data) {
   name <- strsplit(data, "/")[[1]]
-  found <- as.data.frame(get(data(list = name[2], package = name[1], envir = environment())))
+  found <- as.data.frame(getExportedValue(name[1], name[2]))
   found[] <- lapply(found, function(x) if (is.factor(x)) factor(as.character(x)) else x)
   found
 }
@@ -106,7 +106,10 @@ cases <- list(
   case("MASS/Boston", "findInterval(medv, c(0, 17, 21, 25)) ~ s(lstat) + s(rm)", "ocat(R = 4)",
        ours = list(formula = "cut(medv, c(0, 17, 21, 25, 99), right = FALSE) ~ s(lstat) + s(rm)",
                    family = "ordinal()")),
-  case("MASS/Boston", "I(lstat / 100) ~ s(medv) + s(age)", "betar()", ours = list(family = "beta()"))
+  case("MASS/Boston", "I(lstat / 100) ~ s(medv) + s(age)", "betar()", ours = list(family = "beta()")),
+  # This has a second, worse optimum at which a smooth is nearly straight.
+  case("survival/cancer", "inst ~ s(age) + s(time) + s(meal.cal)", "poisson()",
+       subset = "!is.na(wt.loss + pat.karno + ph.karno + ph.ecog)")
 )
 air <- na.omit(airquality)
 small <- gam(log(Ozone) ~ s(Temp) + factor(Month), data = air, method = "REML", control = tight)

@@ -149,6 +149,7 @@ def test_the_callers_own_function_s_is_still_used():
         ("I(2 * s(x))", "term of its own"),
         ("(s(x) | g)", "term of its own"),
         ("increasing(s(x, bs='cr'))", "monotone"),
+        ("s(1e120 * x)", "Change the units"),
         ("s(1 / round(x))", "infinite"),
     ],
 )

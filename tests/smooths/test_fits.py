@@ -137,6 +137,19 @@ def test_the_edf_add_up_to_the_leverages():
     assert_allclose(fit.df_residual, 600 - fit.edf.sum())
 
 
+def test_an_outlier_does_not_spoil_a_thin_plate_spline():
+    """The further away it is, the less it bears on the curve through the other rows."""
+    near, far = (glm("y ~ s(x)", D.assign(x=D.x.where(D.index > 0, x))) for x in (1e3, 1e4))
+    assert near.converged and far.converged
+    assert_allclose(near.fitted, far.fitted, atol=1e-3)
+
+
+def test_a_smooth_without_information_has_no_edf():
+    table = glm("y ~ s(x, by=w) + s(x, by=w, bs='cc') + s(z)", D.assign(w=0.0)).smooth_table()
+    assert_allclose(table.edf, [0, 0, glm("y ~ s(z)", D).edf["s(z)"]], atol=1e-4)
+    assert not (table.p_value[:2] < 1).any()
+
+
 def test_frequency_weights_repeat_rows():
     counts, options = 1 + D.index % 3, {"family": pyglm.quasipoisson()}
     weighted = glm("count ~ s(x, bs='cr') + g", D, freq_weights=counts, **options)
