@@ -39,7 +39,8 @@ def thin_plate(data: Covariates, k: int, m: int, given: Sequence[float] | None) 
     functions: Margin = full if len(shift) > 1 else _as_pieces(full)
     roughness, directions = np.linalg.eigh(allowed.T * values @ allowed)
     root = np.pad(directions.T * np.sqrt(abs(roughness))[:, None], [(0, 0), (0, free)])
-    squares = data.mean(lambda x: np.square(functions.values(x, data.compiled)))
+    values_at = partial(functions.values, compiled=data.compiled)
+    squares = data.mean(lambda x: np.square(values_at(x)))
     at_knots = np.hstack([vectors * values @ allowed, full.monomials(knots).T])
     return Penalised(functions, root, None, at_knots).recombined(
         np.diag(squares**-0.5), np.eye(k)[-free]
