@@ -18,7 +18,7 @@ class Penalised(NamedTuple):
     functions: Margin
     root: Array  # with independent rows
     constant: Array | None  # the coefficients of the function 1, unless a constraint removed it
-    at_knots: Array | None = None  # their values, a row for each knot, if they may be collinear
+    at_knots: Array = None  # their values, a row for each knot, if they may be collinear
 
     def recombined(self, matrix: Array, constant: Array | None = None) -> "Penalised":
         values = None if self.at_knots is None else self.at_knots @ matrix
