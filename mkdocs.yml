@@ -37,6 +37,7 @@ nav:
       - dispersion.md
       - surveys.md
       - penalties.md
+      - smooths.md
       - constraints.md
       - solvers.md
   - After the fit:
@@ -61,6 +62,7 @@ nav:
   - Worked examples:
       - examples/birth-weight.md
       - examples/cohort.md
+      - examples/mortality.md
       - examples/survey.md
       - examples/multilevel.md
       - examples/insurance.md

@@ -84,6 +84,14 @@ def test_workers(client, policies, assert_same):
         assert glm(FORMULA, frame, "poisson").coef.equals(fit.coef)
 
 
+def test_smooths_on_workers(client):
+    frame = simulated(3, 300).assign(z=lambda d: np.sin(9 * d.x) + d.g)
+    formula = "y ~ s(x, by=factor(g), k=4) + s(z, bs='cr') + ti(x, z, bs=c('tp', 'ps'))"
+    fit, expected = (glm(formula, data, "poisson") for data in (frame, frame.compute()))
+    assert np.allclose(*(own.predict(frame.head(), se_fit=True) for own in (fit, expected)), 1e-4)
+    assert np.allclose(fit.k_check().k_index, expected.k_check().k_index, rtol=1e-3)
+
+
 def simulated(count, rows, path=None):
     def partition(seed):
         rng = np.random.default_rng([seed, int(path.read_text()) if path else 0])

@@ -9,7 +9,7 @@ from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.mode import Mode
 from pyglm.optim.quasi_newton import Evaluation
 
-_GRID = np.arange(-30.0, 30.0, 0.5)  # changes in the log of a smooth's penalty
+_GRID = np.arange(-60.0, 60.0, 0.5)  # changes in the log of a penalty, which may be near infinity
 _MARGIN = 1.0  # by which a start may be worse than the optimum: the other parameters are held
 
 
@@ -27,7 +27,8 @@ def other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
         slopes = np.sign(np.round(np.diff(values), 6)) + 0.5  # level ground counts as rising
         for k in np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] > 0)) + 1:
             between = values[min(k, here) : max(k, here) + 1]
-            if values[k] < values[here] + _MARGIN and between.max() > between[[0, -1]].max() + 1e-4:
+            apart = between.max() > between[[0, -1]].max() + 1e-4 or values[k] < values[here] - 0.1
+            if values[k] < values[here] + _MARGIN and apart:
                 x = at.x.copy()
                 x[parameters.sp][own[parameters.free]] += _GRID[k]
                 yield x

@@ -54,9 +54,9 @@ def first_prior(
         for group, scale in zip(joint.columns.groups, scales, strict=True)
     ]
     sp, weights = joint.coordinates.sp.copy(), joint.coordinates.weights
-    information = abs(sums.gram.diagonal()[: weights.shape[1]]) + 1e-300
+    information = abs(sums.gram.diagonal()[: weights.shape[1]])
     for j in np.flatnonzero(np.isnan(sp)):
-        sp[j] = np.median(information[weights[j] > 0] / weights[j][weights[j] > 0])
+        sp[j] = np.median(information[weights[j] > 0] / weights[j][weights[j] > 0]) or 1.0
     return Prior(factors, sp, dispersion)
 
 
