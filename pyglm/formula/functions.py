@@ -155,6 +155,8 @@ def _is_logical(value: Operand) -> bool:
 def _objects(value: Operand) -> Array:
     if isinstance(value, Factor):
         return np.array([*value.levels, None], object)[value.codes]
+    if isinstance(value, np.ndarray):  # so that 1.0 and 1 get the same label
+        return _objects(as_factor(value))
     return np.asarray(value, object)
 
 

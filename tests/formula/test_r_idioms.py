@@ -154,3 +154,9 @@ def test_missing_as_a_level_can_be_plotted():
     expected = fit.predict({"x": np.sort(data.x)[200], "g": ["b", "c", None]})
     np.testing.assert_allclose(axis.lines[0].get_ydata(), expected)
     assert fit.margins().estimate.notna().all()
+
+
+def test_ifelse_labels_whole_numbers_alike_whatever_their_type():
+    for k in ([1, 2, 1], [1.0, 2.0, 1.0]):
+        table = model_matrix("~ 0 + ifelse(x > 0, k, 'z')", {"x": [1, 1, -1], "k": k})
+        assert [name[-2:] for name in table.columns] == [")1", ")2", ")z"]

@@ -244,6 +244,7 @@ def test_a_curve_for_each_level(factor, rows):
         ("average", averaged(fit.predict, new, data)),
     ):
         assert_allclose(fit.predict(mixed, unseen=unseen), expected.where(odd, fit.predict(new)))
+        assert fit.predict(mixed.assign(x=np.nan), unseen=unseen).isna().all()
 
 
 @pytest.mark.parametrize(
