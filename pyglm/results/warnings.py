@@ -46,6 +46,12 @@ def warn_of_solution(fit: Results) -> None:
             "determined. Check that any offset is on the link's scale, or simplify the model.",
             ConvergenceWarning,
         )
+    elif fit.call.mixed and not (fit.converged or fit.call.control.max_iter):
+        warn(
+            "The fit did not converge. The Laplace approximation can have no maximum where a "
+            "group's likelihood has two. Use fewer random effects, or quadrature=.",
+            ConvergenceWarning,
+        )
     elif not (fit.converged or fit.family.saturates or fit.call.control.max_iter):
         warn(
             "The fit did not converge. The likelihood has no maximum if the mean fits some rows "

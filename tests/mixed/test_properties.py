@@ -319,3 +319,27 @@ def test_too_many_crossed_levels_are_refused():
 def test_restricted_likelihoods_of_other_fixed_effects_are_not_compared():
     with pytest.raises(GLMError, match="reml=False"):
         pyglm.compare([glm("y ~ x + (1 | g)", D), glm("y ~ (1 | g)", D)])
+
+
+def test_excess_zeros_that_only_the_groups_reveal():
+    rng = np.random.default_rng(4)
+    g = np.arange(900) // 30
+    y = rng.poisson(np.exp(rng.normal(1, 1.5, 30))[g]) * (rng.random(900) < 0.95)
+    family = pyglm.zero_inflated(pyglm.negative_binomial())
+    with pytest.warns(SeparationWarning, match="no excess zeros"):
+        glm("y ~ 1", {"y": y}, family)
+    fit = glm("y ~ (1 | g)", {"y": y, "g": g}, family, zero="~ 1")
+    assert expit(fit.coef["zero_(Intercept)"]) == pytest.approx(0.05, abs=0.025)
+    assert fit.loglik > glm("y ~ (1 | g)", {"y": y, "g": g}, "negative_binomial").loglik + 20
+
+
+@pytest.mark.parametrize("zero", ["~ 1", "~ x"])
+def test_zeros_that_the_groups_explain(zero):
+    d = D.assign(count=np.round(np.exp(D.g % 5 - 2.0 + 0.2 * D.x)))
+    with pytest.warns(SeparationWarning, match="no excess zeros"):
+        fit = glm("count ~ x + (1 | g)", d, pyglm.zero_inflated(), zero=zero)
+    plain = glm("count ~ x + (1 | g)", d, poisson())
+    assert fit.coef["zero_(Intercept)"] == -np.inf
+    assert fit.loglik == pytest.approx(plain.loglik, abs=1e-7)
+    assert_allclose(fit.se[:2], plain.se, rtol=1e-3)
+    assert_allclose(fit.predict(d), plain.fitted, rtol=1e-4)

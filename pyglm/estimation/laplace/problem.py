@@ -21,10 +21,10 @@ from pyglm.estimation.laplace import start
 from pyglm.estimation.laplace.coordinates import Split
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
+from pyglm.estimation.laplace.limits import released
 from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import Parameters, block_columns
 from pyglm.estimation.laplace.pattern import GroupColumns
-from pyglm.estimation.laplace.restarts import other_smoothness
 from pyglm.estimation.laplace.rows import GroupedRows, RowModel
 from pyglm.estimation.separation import raw_directions
 from pyglm.estimation.solution import Solution
@@ -62,10 +62,11 @@ class MarginalProblem:
         design = design.with_rows(design.rows.view(without_effects)) if spec.groups else design
         self.design, self.control, self.totals, self.spec = design, control, totals, spec
         self.split, self.history = Split(design, spec.smooths), History(control.trace)
-        unpenalised, threads = self.split.unpenalised(), Control(threads=control.threads)
-        self.plain = plain or with_covariance(
-            unpenalised, iwls(unpenalised, family, threads, totals=totals)
-        )
+        unpenalised = self.split.unpenalised()
+        if plain is None:
+            plain = iwls(unpenalised, family, Control(threads=control.threads), totals=totals)
+            plain = released(unpenalised, with_covariance(unpenalised, plain))
+        self.plain = plain
         self.family, self.coordinates = (
             family,
             self.split.coordinates(self.plain, self._auxiliary()),
@@ -173,20 +174,6 @@ class MarginalProblem:
         """In all the coefficients and the effects."""
         return Hessian(ModeProblem(self.joint, prior, sums.coef, len(sums.coef), self.scales), sums)
 
-    def best_optimum(self, criterion: Criterion) -> Minimum:
-        """The least of the local minima that are found."""
-        best = self.optimum(criterion)
-        while True:
-            starts = other_smoothness(criterion, best.at) if self.spec.smooths else ()
-            points = (criterion.at(x, best.at, 1.0) for x in starts)
-            found = (self.optimum(criterion, at) for at in points if at.value < inf)
-            better = next(
-                (f for f in found if f.converged and f.at.value < best.at.value - 1e-5), None
-            )
-            if better is None:
-                return best
-            best = better
-
     def optimum(self, criterion: Criterion, at: Evaluation | None = None) -> Minimum:
         """Its Hessian is the true one if standard errors need that, or a variance is near zero."""
         tolerance, most = self.control.tolerance, self.control.max_iter or MOST_STEPS
@@ -196,11 +183,12 @@ class MarginalProblem:
         if at.value == inf:
             raise GLMError(
                 f"No effects were found that give every row a valid mean under {self.family!r}. "
-                "Choose a link such as the log, which has no bounds."
+                "Choose a link under which every mean is valid: the logit for probabilities, and "
+                "else the log."
             )
         while True:
             found = minimise(criterion, at, _ROUGH if wanted else tolerance, history, most)
-            if not (wanted or _near_boundary(found.at.state.mode)):
+            if not (wanted or near_boundary(found.at.state.mode)):
                 return found
             at = criterion.refreshed(found.at)
             if (hessian := criterion.hessian(at, found.hessian)) is None:
@@ -236,7 +224,7 @@ def started(
     return problem, problem.first()
 
 
-def _near_boundary(mode: Mode) -> bool:
+def near_boundary(mode: Mode) -> bool:
     """A variance of zero is a stationary point even where it is not the optimum."""
     pairs = zip(mode.problem.joint.columns.groups, mode.reliabilities(), strict=True)
     blocks = (own[np.ix_(c, c)] for group, own in pairs for c in block_columns(group))

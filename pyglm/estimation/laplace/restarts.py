@@ -1,19 +1,54 @@
 """Further starts, for a criterion with more than one local minimum."""
 
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.mode import Mode
-from pyglm.optim.quasi_newton import Evaluation
+from pyglm.estimation.laplace.problem import MarginalProblem, near_boundary
+from pyglm.optim.objective import History
+from pyglm.optim.quasi_newton import Evaluation, Minimum, minimise
 
 _GRID = np.arange(-60.0, 60.0, 0.5)  # changes in the log of a penalty, which may be near infinity
+_MOST_STEPS = 40
 _MARGIN = 1.0  # by which a start may be worse than the optimum: the other parameters are held
 
 
-def other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
+def best_optimum(problem: MarginalProblem, criterion: Criterion) -> tuple[Criterion, Minimum]:
+    """The least of the local minima that are found, with the criterion whose variables it has."""
+    best = problem.optimum(criterion)
+    if near_boundary(best.at.state.mode):
+        criterion, best = _from_large_variances(problem, criterion, best)
+    while problem.spec.smooths:
+        points = (criterion.at(x, best.at, 1.0) for x in _other_smoothness(criterion, best.at))
+        found = (problem.optimum(criterion, at) for at in points if at.value < inf)
+        if (better := next((other for other in found if _beats(other, best)), None)) is None:
+            break
+        best = better
+    return criterion, best
+
+
+def _beats(other: Minimum, best: Minimum) -> bool:
+    return other.converged and other.at.value < best.at.value - 1e-5
+
+
+def _from_large_variances(
+    problem: MarginalProblem, criterion: Criterion, best: Minimum
+) -> tuple[Criterion, Minimum]:
+    """With rare events, an optimum on the boundary can hide a better one far inside."""
+    factors = [np.linalg.inv(scale) * 2 * problem.typical for scale in problem.scales]
+    other = problem.first(best.at.state.mode.problem.prior._replace(factors=factors))
+    if (at := other.first(1.0)).value < inf:
+        rough = minimise(other, at, 1e-3, History(), _MOST_STEPS)
+        if _beats(rough, best) and _beats(found := problem.optimum(other, rough.at), best):
+            return other, found
+    return criterion, best
+
+
+def _other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
     """The other local minima in each smooth's penalty, with the weights and the rest held.
 
     A smooth can have one where it is nearly straight, and one where it follows a fine detail.

@@ -8,12 +8,14 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.control import Control
-from pyglm.design.vector import AnyDesign
+from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood
+from pyglm.estimation.laplace.limits import held, vanished
 from pyglm.estimation.laplace.mode import Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
 from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
+from pyglm.estimation.laplace.restarts import best_optimum
 from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
 from pyglm.estimation.likelihood import pearson_terms, quiet
 from pyglm.estimation.marginal import Marginal, VarianceComponent
@@ -36,7 +38,18 @@ def marginal_fit(
 
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
-        found = _solution(problem, criterion, problem.best_optimum(criterion))
+        found = _solution(problem, *best_optimum(problem, criterion))
+        free = problem.split.unpenalised()
+        if (
+            isinstance(design, VectorDesign)
+            and isinstance(free, VectorDesign)
+            and problem.plain.covariance
+            and (sides := vanished(design, found))
+        ):
+            problem = MarginalProblem(
+                design, family, control, totals, spec, held(free, problem.plain, sides)
+            )
+            found = _solution(problem, *best_optimum(problem, problem.first()))
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
     return marginal_fit(design, family.at(inf), control, totals, spec)
