@@ -153,7 +153,9 @@ def extended(design: Design, cells: Cells, rows: Rows, live: Array, sparse: bool
     entries = np.r_[h + live, i], np.r_[np.arange(k), k + j], np.r_[np.ones(k), values]
     coding = matrices.from_entries(*entries, (h + cells.size, k + len(own)))
     first = 0 if sparse else cells.size - cells.diagonal
-    absorbed = Absorbed(np.flatnonzero(live >= first), live[live >= first] - first, sparse)
+    absorbed = Absorbed(
+        np.flatnonzero(live >= first), live[live >= first] - first, cells.shapes * sparse
+    )
     penalty = design.penalty
     if penalty is not None:
         i, j, values = matrices.entries(penalty[:, own])
@@ -171,3 +173,20 @@ def extended(design: Design, cells: Cells, rows: Rows, live: Array, sparse: bool
         own=own,
         centres=design.shift * spanned,
     )
+
+
+def with_several_absorbed(design: Design) -> Design:
+    """The design with all its large factors absorbed, if it has several and they can be."""
+    several, penalty = design.several, design.penalty
+    if several is None or design.rows.device is not None:
+        return design
+    if penalty is not None and abs(penalty[:, several.columns]).sum():
+        return design
+    rows = design.rows.view(partial(_with_shapes, several.shapes))
+    return replace(design, rows=rows, absorbed=several)
+
+
+def _with_shapes(shapes: tuple[Shape, ...], block: Block) -> Block:
+    assert isinstance(block.rest, Codes)
+    rest = replace(block.rest, absorbed=sum(shape.levels for shape in shapes), shapes=shapes)
+    return Block(lambda: block.dense, rest, block.values, block.compiled)

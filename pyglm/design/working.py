@@ -143,7 +143,10 @@ class WorkingDesign:
         table, diagonal = to_host(sums[0]), to_host(sums[1])
         h, sparse = table.shape[1], None
         if isinstance(diagonal, WeightedRows):
-            sparse, diagonal = self._sparse(diagonal), diagonal.diagonal
+            sparse, diagonal = (
+                self._sparse(diagonal) if len(self.cells) else None,
+                diagonal.diagonal,
+            )
         if len(table) == h:
             dense = self.coding.T.dot(self.coding.T.dot(table).T)
             return Gram(dense, dense[:0], diagonal)

@@ -79,6 +79,11 @@ class AbsorbedProblem:
                 f"Several large absorbed factors keep the levels of all {rows.n:,} rows in memory, "
                 f"{shortfall}. Add up the rows that have the same levels, or absorb fewer factors."
             )
+        if shortfall := lacks_memory(width, width - (size if self.sparse else largest)):
+            raise GLMError(
+                f"The terms before the | have {design.size:,} columns beside {size:,} absorbed "
+                f"ones, {shortfall}. Move the large factors after the |."
+            )
         self.rows = self.all_rows = self._with_cells(rows)
         self.totals = self.left = totals or Totals.of(self.rows)  # of all rows, and of `rows`
         self.direction = np.zeros(size)  # which takes the rows that are left out to their limits

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import matrices
 from pyglm.design.design import Absorbed
+from pyglm.design.incidence import Shape
 from pyglm.formula.coding import Categorical, CodedTerm, Kind, Numeric
 from pyglm.formula.contrasts import Contrast
 
 Product = tuple[tuple[str, int], ...]  # of numeric variables, with a column number for each
 
 _ABSORBED_FROM = 48  # the fewest columns at which a factor is worth absorbing
+_SPARSE_FROM, _SPARSE_TABLE = 300, 2_000_000  # likewise for the other factors, and their table
 
 
 class _Subterm(NamedTuple):
@@ -52,7 +54,7 @@ class Layout:
         self.products = [subterm.by for subterm in subterms if not subterm.term.factors]
         self.dense_columns = np.array([p.first for p in subterms if not p.term.factors], np.intp)
         levels = {name: len(k.levels) for name, k in kinds.items() if isinstance(k, Categorical)}
-        self.groups, self.has_absorbed = _groups(
+        self.groups, self.absorbed_groups = _groups(
             [p for p in subterms if p.term.factors], levels, merged
         )
         self.multipliers = list(dict.fromkeys(group.by for group in self.groups if group.by))
@@ -65,24 +67,37 @@ class Layout:
     def _count_cells(self) -> None:
         self.sizes = [group.cells for group in self.groups]
         self.cells = sum(self.sizes)
-        self.absorbed_cells = self.groups[-1].cells if self.has_absorbed else 0
+        self.absorbed_cells = self.sizes[-1] if self.absorbed_groups else 0
+        self.absorbable_cells = sum(self.sizes[len(self.sizes) - self.absorbed_groups :])
 
     def coding(self) -> tuple[matrices.Matrix, Absorbed | None]:
         """The matrix from the raw columns (less the ones) to the model's; any absorbed factor."""
         if self._coding is None:
             k = len(self.products)
-            entries, absorbed = [(np.arange(k), self.dense_columns, np.ones(k))], None
+            entries, absorbed = (
+                [(np.arange(k), self.dense_columns, np.ones(k))],
+                cast(Absorbed, None),
+            )
             for group in self.groups:
                 for subterm in group.subterms:
                     cells, columns, values = _entries(group, subterm)
                     entries.append((k + cells, columns, values))
                 k += group.cells
-            if self.has_absorbed:
-                order = np.argsort(columns)
-                absorbed = Absorbed(columns[order], cells[order])
+            if count := self.absorbed_groups:
+                absorbed = _absorbed(entries[-1:], k - self.absorbed_cells)
+            if count > 1:
+                shapes = tuple(Shape(size, 1) for size in self.sizes[-count:])
+                several = _absorbed(entries[-count:], k - self.absorbable_cells)
+                absorbed = absorbed._replace(several=several._replace(shapes=shapes))
             rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
             self._coding = matrices.from_entries(rows, columns, values, (k, self.size)), absorbed
         return self._coding
+
+
+def _absorbed(entries: list[tuple[Array, Array, Array]], first: int) -> Absorbed:
+    cells, columns, _ = map(np.concatenate, zip(*entries, strict=True))
+    order = np.argsort(columns)
+    return Absorbed(columns[order], cells[order] - first)
 
 
 def _subterms(coded: list[CodedTerm], first: int) -> list[_Subterm]:
@@ -104,11 +119,12 @@ def _subterms(coded: list[CodedTerm], first: int) -> list[_Subterm]:
 
 def _groups(
     subterms: list[_Subterm], levels: dict[str, int], merged: int
-) -> tuple[list[Group], bool]:
-    """Pack subterms into groups by first-fit decreasing, and say whether the last is absorbed.
+) -> tuple[list[Group], int]:
+    """Pack subterms into groups by first-fit decreasing, and say how many can be absorbed.
 
     Each group costs one sum for each row. The largest treatment-coded factor, if it is large
-    enough, gets the last group to itself.
+    enough, gets the last group to itself. So do the other large ones, before it, if a table of
+    them by the largest would be slow.
     """
 
     def sizes(subterm: _Subterm) -> dict[str, int]:
@@ -119,14 +135,15 @@ def _groups(
         for subterm in subterms
         if _is_dummies(subterm) and subterm.term.width >= _ABSORBED_FROM
     ]
-    absorbed = (
-        max(candidates, key=lambda subterm: subterm.term.width) if candidates and merged else None
-    )
+    absorbed = sorted(reversed(candidates), key=lambda subterm: subterm.term.width) * bool(merged)
+    widths = [subterm.term.width for subterm in absorbed]
+    if sum(widths[:-1]) < _SPARSE_FROM or sum(widths) * sum(widths[:-1]) < _SPARSE_TABLE:
+        absorbed = absorbed[-1:]
     groups: list[Group] = []
     for subterm in sorted(
         subterms, key=lambda subterm: (subterm.by, -prod(sizes(subterm).values()))
     ):
-        if subterm is absorbed:
+        if any(subterm is own for own in absorbed):
             continue
         for group in (g for g in groups if g.by == subterm.by):
             if prod((group.sizes | sizes(subterm)).values()) <= max(merged, group.cells):
@@ -135,11 +152,7 @@ def _groups(
                 break
         else:
             groups.append(Group(sizes(subterm), subterm.by, [subterm]))
-    return (
-        (groups, False)
-        if absorbed is None
-        else ([*groups, Group(sizes(absorbed), (), [absorbed])], True)
-    )
+    return [*groups, *(Group(sizes(own), (), [own]) for own in absorbed)], len(absorbed)
 
 
 def _is_dummies(subterm: _Subterm) -> bool:

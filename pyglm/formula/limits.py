@@ -27,9 +27,11 @@ def check_cells(coded: list[CodedTerm], kinds: dict[str, Kind]) -> None:
             raise _too_large(term, f"and a term may have at most {_MOST_CELLS:,} cells")
 
 
-def check_layout(layout: Layout, coded: list[CodedTerm]) -> None:
+def check_layout(layout: Layout, coded: list[CodedTerm], sparse: bool) -> None:
+    """`sparse` says whether the solver can absorb several large factors."""
     raw = len(layout.products) + layout.cells
-    if shortfall := lacks_memory(raw, raw - layout.absorbed_cells):
+    absorbed = layout.absorbable_cells if sparse else layout.absorbed_cells
+    if shortfall := lacks_memory(raw, raw - absorbed):
         raise _too_large(max(coded, key=lambda term: term.width), shortfall)
 
 
@@ -43,6 +45,14 @@ def check_matrix(n: int, coded: list[CodedTerm]) -> None:
 def check_covariance(p: int) -> None:
     if shortfall := lacks_memory(p, p, copies=2):
         raise GLMError(f"The covariance has {p:,} columns, {shortfall}. Its diagonal is in fit.se.")
+
+
+def check_sandwich(p: int) -> None:
+    if shortfall := lacks_memory(p, p, copies=4):
+        raise GLMError(
+            f"A robust covariance would have {p:,} columns, {shortfall}. Absorb the large factors, "
+            "as in y ~ x | f + g."
+        )
 
 
 def _too_large(term: CodedTerm, reason: str) -> GLMError:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.errors import GLMError, check_choice, listing
+from pyglm.formula.limits import check_sandwich
 from pyglm.inference.autocorrelated import newey_west
 from pyglm.inference.clustered import clustered
 from pyglm.inference.partialled import partialled
 from pyglm.inference.sandwich import TYPES, heteroscedastic
+from pyglm.optim.sparse_covariance import SparseCovariance
 from pyglm.refusals import check_offered
 from pyglm.results.results import Results
 from pyglm.results.robust import RobustCovariance
@@ -60,6 +62,8 @@ def sandwich(
 ) -> RobustCovariance:
     """As `Fit.vcov` describes it, for the finite parts of the coefficients."""
     check_offered(fit.call, "sandwich")
+    if isinstance(fit.solution.covariance, SparseCovariance):
+        check_sandwich(fit.layout.size)
     absorbs, df = fit.solution.absorption is not None, None
     kind = ("HC1" if absorbs else "HC0") if kind is None else kind
     if kind == "HAC" and cluster is None:

@@ -10,6 +10,7 @@ from pyglm.arrays import Array, largest
 from pyglm.design import costs, panels
 from pyglm.design.rows import Rows
 from pyglm.design.working import Gram, WorkingDesign
+from pyglm.optim.covariance import Covariance as Covariance
 from pyglm.optim.objective import Solver
 from pyglm.optim.projection import Projection
 from pyglm.optim.sparse_covariance import SparseCovariance
@@ -20,30 +21,6 @@ _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors
 DEPENDENT = 1e-11  # of its diagonal: a column with a smaller pivot depends on the others
 DAMPING = 1e-8  # likewise, the pivot that such a column is given instead
 ROUNDING = 2e-15  # likewise, the rounding error of a pivot
-
-
-class Covariance(NamedTuple):
-    """The matrix root root' + diag(extra), which need never be formed for an absorbed factor."""
-
-    root: Array
-    extra: Array
-
-    def diagonal(self) -> Array:
-        return np.vecdot(self.root, self.root) + self.extra
-
-    def dense_root(self, chosen: Array | slice = slice(None)) -> Array:
-        """An R with R R' the covariance of the chosen coefficients. Using R avoids cancellation."""
-        extra = self.extra[chosen]
-        own = np.equal.outer(np.arange(len(extra)), np.flatnonzero(extra)) * np.sqrt(extra)[:, None]
-        return np.hstack([self.root[chosen], own])
-
-    def matrix(self) -> Array:
-        matrix = self.root @ self.root.T
-        matrix[np.diag_indices(len(matrix))] += self.extra
-        return matrix
-
-    def dot(self, v: Array) -> Array:
-        return self.root @ (self.root.T @ v) + (self.extra * v.T).T
 
 
 class Cholesky(NamedTuple):

@@ -25,6 +25,7 @@ class Projection:
         self._right = np.column_stack(
             [gram.cross, 0 * gram.diagonal if score is None else score[q:]]
         )
+        self._stepping = score is not None
         self._cross, self._solved = gram.cross, np.zeros(self._right.shape)
         # The slopes of the last Newton step are a good start, if its columns were the same.
         cross, slopes = self.solver.memory.get("slopes", (np.empty(0), None))
@@ -52,11 +53,11 @@ class Projection:
             self.solver.memory["slopes"] = self._cross, self.slopes
         return self
 
-    def solve(self, v: Array, tolerance: float = 0.01) -> Array:
-        """With the absorbed block alone."""
+    def solve(self, v: Array) -> Array:
+        """With the absorbed block alone. After a score, any other v is a later and rough step's."""
         if np.array_equal(v, self._right[:, -1]):
             return self._solved[:, -1]
-        return self.solver.solve(v[:, None], tolerance).x[:, 0]
+        return self.solver.solve(v[:, None], 0.01 if self._stepping else EXACT).x[:, 0]
 
     def finish(self, v: Array | None = None) -> Array:
         """Make the slopes exact, and solve exactly for v alongside."""

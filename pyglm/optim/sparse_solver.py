@@ -5,8 +5,9 @@ A poorly connected one would take thousands, but its S is very sparse and is che
 each method runs for about as long as the next would take to set up, and then gives way to it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,14 @@ from pyglm.capacity import lacks_memory
 from pyglm.design import costs
 from pyglm.design.incidence import SparseBlock
 from pyglm.design.redundancy import component_labels, redundant_cells
-from pyglm.optim.conjugate_gradients import conjugate_residuals
+from pyglm.optim.conjugate_gradients import Operator, conjugate_residuals
 from pyglm.optim.elimination import Elimination
 
 EXACT = 1e-11  # the relative residual of a final solve
 _FIRST_ITERATIONS, _REFINEMENTS, _MOST_ITERATIONS = 10, 20, 20_000
 _DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
 _MOST_PROBES = 256
+_ROWS, _MATRIX, _FACTOR = "rows", "matrix", "factor"  # what the iteration uses for S
 
 
 class Solved(NamedTuple):
@@ -38,6 +40,9 @@ class SparseSolver:
         self.block, self.cells, self.incidence = block, block.cells, block.incidence
         self.elimination, self.m = Elimination(block, threads), block.incidence.remaining
         self.inverse, self.memory = self.elimination.inverse, block.incidence.memory
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_factor"}
 
     def solve(self, v: Array, tolerance: Array, start: Array | None = None) -> Solved:
         """For the columns of v, to a relative residual for each or for all. A `start` is an earlier solution."""
@@ -70,40 +75,43 @@ class SparseSolver:
 
     def _reduced(self, v: Array, enough: Array) -> tuple[Array, bool]:
         """The solution of Sx = v, and whether it was reached."""
-        x, elimination = np.zeros(v.shape), self.elimination
-        if not self.memory.get("slow"):
+        x = np.zeros(v.shape)
+        while True:
+            method = self.memory.setdefault("method", _ROWS)
+            cells, product, precondition = self._operators(method)
+            steps = conjugate_residuals(product, precondition, v[cells], enough)
+            for count, step in enumerate(steps):
+                x[cells] = step
+                if count == (_REFINEMENTS if method == _FACTOR else _MOST_ITERATIONS):
+                    return x, False
+                if count >= _FIRST_ITERATIONS and (better := self._better(method, count)):
+                    self.memory["method"], x = better, 0 * x
+                    break
+            else:
+                return x, True
+
+    def _operators(self, method: str) -> tuple[Array | slice, Operator, Operator]:
+        """The cells that a method solves for, its product and its preconditioner."""
+        if method == _ROWS:
             jacobi = partial(np.multiply, self.inverse[: self.m, None].repeat(4, 1))
-            steps = conjugate_residuals(lambda x: elimination.apply(x)[1], jacobi, v, enough)
-            x, done = _run(steps, x, lambda: self._forming_cost)
-            if done or self._forming_cost == _MOST_ITERATIONS:
-                return x, done
-            self.memory["slow"], x = True, 0 * x
-        free, matrix = self.free, self.schur
-        if not self.memory.get("direct"):
-            jacobi = partial(np.multiply, 1 / matrix.diagonal()[:, None])
-            steps = conjugate_residuals(matrix.dot, jacobi, v[free], enough)
-            x[free], done = _run(steps, x[free], lambda: self._factoring_cost)
-            if done or self._factoring_cost == _MOST_ITERATIONS:
-                return x, done
-            self.memory["direct"] = True
-        steps = conjugate_residuals(matrix.dot, self._factor.solve, v[free], enough)
-        x[free], done = _run(steps, x[free], lambda: _REFINEMENTS)
-        return x, done
+            return slice(None), lambda x: self.elimination.apply(x)[1], jacobi
+        jacobi = partial(np.multiply, 1 / self.schur.diagonal()[:, None].repeat(4, 1))
+        return self.free, self.schur.dot, self._factor.solve if method == _FACTOR else jacobi
 
-    @cached_property
-    def _forming_cost(self) -> int:
-        """Of S, in iterations."""
-        incidence = self.incidence
-        products, work = incidence.squared_degrees, len(self.block.w) * len(incidence.columns)
-        if lacks_memory(int(min(products, self.m**2)), 1):
-            return _MOST_ITERATIONS
-        return int(min(costs.SCHUR_PRODUCT * (products / work + 8), _MOST_ITERATIONS))
-
-    @cached_property
-    def _factoring_cost(self) -> int:
-        if "factoring" not in self.memory:
-            self.memory["factoring"] = _factoring_cost(self.schur)
-        return int(self.memory["factoring"])
+    def _better(self, method: str, count: int) -> str | None:
+        """The method to give way to, if so many iterations would have paid for it."""
+        work = len(self.block.w) * len(self.incidence.columns)  # of an iteration on the rows
+        products = self.incidence.squared_degrees
+        if method == _FACTOR or (method == _ROWS and count * work < costs.forming(products, work)):
+            return None
+        if "sizes" not in self.memory:
+            vast = lacks_memory(int(min(products, self.m**2)), 1)
+            self.memory["sizes"] = (inf, inf) if vast else (self.schur.nnz, _flops(self.schur))
+        entries, flops = self.memory["sizes"]
+        if method == _ROWS and entries < work:
+            return _MATRIX
+        spent = count * min(work, entries) - costs.forming(products, work) * (method == _ROWS)
+        return _FACTOR if spent >= costs.FACTORING * flops else None
 
     @cached_property
     def free(self) -> Array:
@@ -193,16 +201,8 @@ class SparseSolver:
         return out[self.cells]
 
 
-def _run(steps: Iterator[Array], x: Array, budget: Callable[[], int]) -> tuple[Array, bool]:
-    """The last step within the budget, and whether there are no others."""
-    for count, x in enumerate(steps):  # noqa: B020
-        if count >= _FIRST_ITERATIONS and count >= budget():
-            return x, False
-    return x, True
-
-
-def _factoring_cost(matrix: Any) -> int:
-    """In products with the matrix. Its envelope bounds the fill (George and Liu 1981, 4.2)."""
+def _flops(matrix: Any) -> float:
+    """Those of factoring a matrix, at most: its envelope bounds the fill (George and Liu 1981, 4.2)."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     size, degrees = matrix.shape[0], np.diff(matrix.indptr)
@@ -214,6 +214,4 @@ def _factoring_cost(matrix: Any) -> int:
         place = np.argsort(reverse_cuthill_mckee(inner, symmetric_mode=True))
         widths = place - np.minimum.reduceat(place[inner.indices], inner.indptr[:-1])
         widths = np.concatenate([widths, np.zeros(size - len(sparse))]) + size - len(sparse)
-    if lacks_memory(int(widths.sum()), 1):
-        return _MOST_ITERATIONS
-    return int(min(costs.FACTOR_PRODUCT * (widths @ widths) / matrix.nnz, _MOST_ITERATIONS))
+    return inf if lacks_memory(int(widths.sum()), 1) else float(widths @ (1.0 * widths))

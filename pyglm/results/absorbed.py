@@ -14,6 +14,7 @@ from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
 from pyglm.design.smooth_penalty import joint_root
+from pyglm.design.smooth_penalty import joint_root
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed import AbsorbedProblem
 from pyglm.estimation.iwls import iwls
@@ -96,7 +97,14 @@ def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
         own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
     free = np.flatnonzero(~fit.solution.held)
     own, design = own.select(free), design.select(free)
-    problem = AbsorbedProblem(groups, own.with_rows(rows), None)
+    if (marginal := fit.solution.marginal) is not None:
+        smooths = [smooth.penalty for smooth in fit.model.smooths]
+        own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
+    free = np.flatnonzero(~fit.solution.held)
+    design, problem = (
+        design.select(free),
+        AbsorbedProblem(groups, own.select(free).with_rows(rows), None),
+    )
     whole = problem.extended()
     covariance = iwls(whole, gaussian(), Control(threads=fit.call.control.threads)).covariance
     assert covariance is not None

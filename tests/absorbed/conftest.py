@@ -11,6 +11,6 @@ def solver(request, monkeypatch):
         monkeypatch.setattr(costs, "dummies_are_quicker", lambda *sizes: False)
     if request.param == "factorisation":
         monkeypatch.setattr(sparse_solver, "_FIRST_ITERATIONS", 0)
-        monkeypatch.setattr(costs, "SCHUR_PRODUCT", 0.0)
-        monkeypatch.setattr(costs, "FACTOR_PRODUCT", 0.0)
+        monkeypatch.setattr(costs, "forming", lambda *sizes: 0.0)
+        monkeypatch.setattr(costs, "FACTORING", 0.0)
     return request.param

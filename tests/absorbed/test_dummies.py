@@ -207,3 +207,14 @@ def test_chunks_and_threads_change_nothing(solver):
 def test_refusals(formula, options, message):
     with warnings.catch_warnings(action="ignore"), pytest.raises(GLMError, match=message):
         glm(formula, DATA, **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ s(x, k=6, sp=3) + z | f + g", {}), ("y ~ x + z | f + g", {"bounds": {"z": (0, None)}})],
+)
+def test_leverage_allows_for_penalties_and_bounds(formula, options, solver):
+    fit = glm(formula, DATA, **options)
+    dummies = glm(formula.replace("|", "+"), DATA, **options)
+    errors = [own.predict(se_fit=True)["se"] / own.dispersion**0.5 for own in (fit, dummies)]
+    assert_allclose(*errors, 1e-6)
