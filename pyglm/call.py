@@ -94,6 +94,12 @@ class Call:
         return self if smooth == self.smooth else replace(self, smooth=smooth)
 
     @property
+    def plain(self) -> bool:
+        """Whether IWLS alone fits it, with one linear predictor, on the CPU."""
+        others = self.groups, self.strata, self.correlation, self.constrained, self.control.device
+        return not (any(others) or isinstance(self.family, VectorFamily)) and self.method == "iwls"
+
+    @property
     def hides_intercept(self) -> bool:
         """Whether strata or absorbed factors take its place."""
         return bool(self.strata) or any(t.columns.intercept and not t.random for t in self.groups)

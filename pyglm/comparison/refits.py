@@ -12,6 +12,7 @@ from pyglm.comparison.absorbed import AbsorbedRefits
 from pyglm.comparison.mixed import MixedRefits
 from pyglm.comparison.nested import Measure, Nested
 from pyglm.comparison.searches import Reference, Search, is_optimum, together
+from pyglm.design.absorption import with_several_absorbed
 from pyglm.design.block import Block
 from pyglm.errors import GLMError
 from pyglm.estimation.firth import PenalisedLikelihood, firth, has_penalised_likelihood
@@ -78,7 +79,7 @@ class Refits(Nested):
     def _normal_equations(self) -> Any:
         """The raw X'WX and X'Wz of IWLS at the fit; None where they are no guide to a refit."""
         family, solution = self.family, self.fit.solution
-        if self.firth or solution.directions or solution.boundary:
+        if self.firth or solution.directions or solution.boundary or self.design.several:
             return None
         if family.truncated or not family.concave:
             return None
@@ -148,7 +149,8 @@ class Refits(Nested):
                 return nan
             eta = self.solution(small).eta(self.design.select(small))
         rows = self.design.rows.view(partial(rowwise.working_residuals, self.family, eta))
-        design = self.design.select(large).with_rows(rows)
+        design = with_several_absorbed(self.design.select(large).with_rows(rows))
+        rows = design.rows
         working = design.working()
         gram, sums = rows.reduce(lambda b: (b.gram(b.weights), b.rmatvec(b.weigh(b.y))))
         factor, score = cholesky(working.gram(gram)), working.from_raw(sums)

@@ -40,8 +40,7 @@ HESSIAN_COEFFICIENTS = 1_200  # past this several predictors are fitted without 
 
 # Several absorbed factors.
 THREAD_ROWS = 100_000  # the fewest that repay a thread of their own in a product
-SCHUR_PRODUCT = 1.5  # a multiplication in forming the Schur complement, in entries of a product
-FACTOR_PRODUCT = 0.1  # one in factoring it, in entries of a product with it
+FACTORING = 0.2  # a multiplication in a sparse factorisation, in entries of a product
 
 # Penalised fits.
 COLUMN_SOLVER_COLUMNS = 400  # below this X'WX is cheap; below half of it, if rows are fewer still
@@ -67,6 +66,11 @@ def dummies_are_quicker(n: int, cells: int, largest: int, in_memory: bool) -> bo
     if in_memory:
         return others <= 400 and cells * others <= max(n // 4, 200_000)
     return others <= 2000 and cells * others <= max(n, 200_000)
+
+
+def forming(products: float, work: int) -> float:
+    """The cost of a Schur complement, in entries of a product with rows that have `work` in all."""
+    return 2 * products + 8 * work
 
 
 def narrowing_is_quicker(columns: int, raw_columns: int) -> bool:

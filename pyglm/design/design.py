@@ -9,6 +9,7 @@ import numpy as np
 from pyglm.arrays import Array, namespace
 from pyglm.design import costs, matrices
 from pyglm.design.block import Block
+from pyglm.design.incidence import Shape
 from pyglm.design.matrices import Matrix
 from pyglm.design.rows import Rows
 from pyglm.design.working import ROUNDING, Centring, ColumnChange, Selection, WorkingDesign
@@ -19,7 +20,16 @@ class Absorbed(NamedTuple):
 
     columns: Array
     cells: Array  # counted from the first cell of the last group
-    sparse: bool = False  # whether they are those of several factors, whose block is sparse
+    shapes: tuple[Shape, ...] = ()  # of the last groups, if several are absorbed
+    several: "Absorbed | None" = None  # a choice of several, for solvers that can take it
+
+    def select(self, columns: Array) -> "Absorbed":
+        kept, several = (
+            np.isin(self.columns, columns),
+            self.several and self.several.select(columns),
+        )
+        places = np.searchsorted(columns, self.columns[kept])
+        return Absorbed(places, self.cells[kept], self.shapes, several)
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,13 @@ class Design:
 
     @property
     def sparse(self) -> bool:
-        return self.absorbed is not None and self.absorbed.sparse
+        """Whether several factors are absorbed, whose block of X'WX is sparse."""
+        return self.absorbed is not None and bool(self.absorbed.shapes)
+
+    @property
+    def several(self) -> Absorbed | None:
+        """The large factors that could be, if there are several."""
+        return self.absorbed and self.absorbed.several
 
     def raw(self, coef: Array) -> Array:
         """The b for which Zb = X coef; `coef` may have several columns."""
@@ -70,11 +86,7 @@ class Design:
     def select(self, columns: Sequence[int] | Array) -> "Design":
         """The design of some of the columns, given in ascending order, on the same rows."""
         columns = np.asarray(columns, np.intp)
-        absorbed = self.absorbed
-        if absorbed is not None:
-            kept = np.isin(absorbed.columns, columns)
-            places = np.searchsorted(columns, absorbed.columns[kept])
-            absorbed = Absorbed(places, absorbed.cells[kept], absorbed.sparse)
+        absorbed = self.absorbed and self.absorbed.select(columns)
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         coding = self.coding[:, columns]
         penalty = None if self.penalty is None else self.penalty[:, columns]
@@ -95,7 +107,7 @@ class Design:
         coding, noise = matrices.stack(shift[None], self.coding), ROUNDING * abs(self.shift)
         cells = np.empty(0, np.intp)
         if self.absorbed is not None:
-            last, cells, _ = self.absorbed
+            last, cells, *_ = self.absorbed
             order = np.concatenate([np.delete(np.arange(self.size), last), last])
             changes.append(Selection(order, self.size))
             coding, noise = coding[:, order], noise[order]

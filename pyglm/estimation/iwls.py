@@ -11,6 +11,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.capacity import lacks_memory
 from pyglm.control import Control
+from pyglm.design.absorption import with_several_absorbed
 from pyglm.design.design import Design
 from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.design.working import WorkingDesign
@@ -59,6 +60,8 @@ def iwls(
     one, from a neighbouring fit, is tried first, without computing the default.
     """
     kind = _VectorFitter if isinstance(design, VectorDesign) else _Fitter
+    if isinstance(design, Design) and method == "iwls":
+        design = with_several_absorbed(design)
     solutions = []
     with serial_blas(), quiet():
         fitter = kind(design, family, control, method, totals or Totals.of(design.rows))

@@ -19,6 +19,7 @@ from pyglm.optim.projection import identified
 
 _SUSPECT = 1e-4  # of a column's sum of squares: with less left unexplained, it is replaced
 _ROUNDS = 12
+_MOST_REORDERED = 64  # redundant levels of three or more large factors: each costs a solve
 
 
 def full_rank(design: Design) -> tuple[WorkingDesign, Array]:
@@ -102,7 +103,7 @@ def _without(gram: Gram, columns: Array) -> Gram:
         gram.dense[np.ix_(dense, dense)],
         gram.cross[np.ix_(absorbed, dense)],
         gram.diagonal[absorbed],
-        gram.sparse and gram.sparse.select(absorbed),
+        gram.sparse.select(absorbed) if gram.sparse and len(absorbed) else None,
     )
 
 
@@ -192,6 +193,8 @@ def _rightmost(design: Design, working: WorkingDesign, aliased: Array) -> Array:
     assert design.absorbed is not None
     chosen = np.zeros(design.size, bool)
     chosen[design.absorbed.columns] = aliased[design.absorbed.columns]  # these are empty
+    if len(design.absorbed.shapes) > 2 and np.count_nonzero(chosen) <= _MOST_REORDERED:
+        chosen[:] = False  # or redundant, and then the last only if there are two factors
     columns = np.flatnonzero(aliased & ~chosen)
     units = np.zeros((design.size, len(columns)))
     units[columns, np.arange(len(columns))] = 1.0

@@ -142,7 +142,7 @@ def solution_at(
 
 def row_variance(design: Design, covariance: Covariance) -> Callable[[Block], Array]:
     """The function from a block to x'Vx for each of its rows."""
-    if isinstance(covariance, SparseCovariance):
+    if isinstance(covariance, SparseCovariance) and covariance.reads(design):
         thin = RowVariance(design.raw(covariance.thin), None, 0)
         return lambda block: thin(block) + covariance.row_variance(block)
     extra = design.raw_squares(covariance.extra) if covariance.extra.any() else None

@@ -45,5 +45,4 @@ def combined_variance(fit: Results, combinations: Any, vcov: Any, strict: bool =
         return np.where(abs(combinations) @ lacking > 0, nan, variance) if strict else variance
     if (covariance := fit.reported_covariance) is None:
         return np.full(combinations.shape[0], nan)
-    parts = combinations @ covariance.root
-    return (parts**2).sum(1) + combinations**2 @ covariance.extra
+    return covariance.variances(combinations)

@@ -86,7 +86,8 @@ def from_table(
     if not fitting:
         limits.check_matrix(cases.n, model.structure.coded)
     elif call.penalty is None:
-        limits.check_layout(model.structure.layout(), model.structure.coded)
+        sparse = call.plain and not model.smooths
+        limits.check_layout(model.structure.layout(), model.structure.coded, sparse)
     levels = {
         name: factors[name].recoded(kind.levels).codes
         for name, kind in kinds.items()

@@ -179,7 +179,7 @@ class Results:
         covariance, dispersion = self.model_covariance, self.dispersion
         if covariance is None or dispersion == 1:
             return covariance
-        return Covariance(covariance.root * np.sqrt(dispersion), covariance.extra * dispersion)
+        return covariance.scaled(dispersion)
 
     @property
     def no_covariance_reason(self) -> str:
@@ -212,7 +212,8 @@ class Results:
     def portable_solution(self) -> Solution:
         """For a copy without the rows: with its covariance, unless that is vast."""
         vast = self.layout.several and self.rank > _MOST_CARRIED
-        return replace(self.solution, covariance=None if vast else self.model_covariance)
+        covariance = None if vast else self.model_covariance
+        return replace(self.solution, covariance=covariance and covariance.portable())
 
     @property
     def undefined(self) -> Array:
