@@ -231,7 +231,11 @@ def brief(fit: Results) -> str:
             [fit.layout.predictors[k].prefix + own.label for k, own in fit.layout.smooths]
         ]
         table += "\n\n" + printing.text_table(list(edf.index), {"edf": format_numbers(edf, 3)})
-    rest = [*mixed.random_lines(fit), "", *mixed.criteria_lines(fit)] if fit.call.mixed else []
+    rest = (
+        [*mixed.random_lines(fit), "", *mixed.criteria_lines(fit)]
+        if fit.call.mixed and fit.model.groups
+        else []
+    )
     return "\n".join(
         [str(fit.call), "", table, "", *(rest or deviance_lines(fit)), *fit_notes(fit)]
     )

@@ -111,10 +111,8 @@ def _write_grouping(grouping: Grouping, written: Callable[[Expression], Fields])
 
 def _read_grouping(number: int, record: Record, read: Callable[[Record], Expression]) -> Grouping:
     factors, entries = record.records("factors"), record.records("variables")
-    random, variables = (
-        record.choice("type", "random", "absorbed") == "random",
-        [*map(read, entries)],
-    )
+    random = record.choice("type", "random", "absorbed") == "random"
+    variables = list(map(read, entries))
     by = tuple(parse_expression(entry.text("by")) for entry in factors)
 
     def term(entry: Record) -> GroupTerm:

@@ -52,10 +52,8 @@ class Coordinates:
 
     def with_constant(self, value: float) -> "Coordinates":
         """With a second predictor that is the same in every row, and starts at this value."""
-        origin, codings = (
-            np.stack([x, 0 * x], 1)[:, :, 0] for x in (self.raw_origin, self.codings)
-        )
-        codings = np.pad(codings, [(0, 0), (0, 0), (0, 1)])
+        origin = np.pad(self.raw_origin, [(0, 0), (0, 1)])
+        codings = np.pad(self.codings, [(0, 0), (0, 1), (0, 1)])
         origin[0, 1], codings[0, 1, -1] = value, 1.0
         basis = np.pad(self.basis, [(0, 0), (0, 1)])
         return replace(self, basis=basis, raw_origin=origin, codings=codings, auxiliary=1)
@@ -76,6 +74,7 @@ class Split:
             self.penalised = np.append(self.penalised, smooth.columns[places])
         self.free = np.delete(np.arange(design.size), self.penalised)
 
+    @cached_property
     def unpenalised(self) -> AnyDesign:
         """The design of the penalties' null space."""
         design, base = self.design, self.base
@@ -94,11 +93,23 @@ class Split:
         """Vectors in the columns of `unpenalised`, in the design's."""
         return free if self.rotation is None else self.rotation[:, self.free] @ free
 
-    def placed(self, free: Array) -> Array:
-        """Marks for the columns of `unpenalised`, among the design's."""
-        marks = np.zeros(self.design.size, free.dtype)
-        marks[self.free] = free
-        return marks
+    def widened(self, plain: Solution) -> Solution:
+        """The aliasing and the separation of a fit of `unpenalised`, in the design's columns."""
+
+        def placed(marks: Array) -> Array:
+            return np.bincount(self.free, marks, self.design.size).astype(marks.dtype)
+
+        return Solution(
+            plain.family,
+            plain.totals,
+            self.to_model(plain.coef),
+            plain.deviance,
+            aliased=placed(plain.aliased),
+            directions=tuple(d._replace(vector=self.to_model(d.vector)) for d in plain.directions),
+            infinite=None if plain.infinite is None else placed(plain.infinite),
+            null=None if plain.null is None else self.to_model(plain.null),
+            free=None if plain.free is None else self.to_model(plain.free),
+        )
 
     def coordinates(self, plain: Solution, auxiliary: Array) -> Coordinates:
         """About the fit of `unpenalised`. The coefficients that are `auxiliary` come last."""
@@ -106,10 +117,9 @@ class Split:
             root = np.eye(len(plain.coef))[:, ~plain.aliased]
         else:
             root = plain.covariance.dense_root()
-        root, count = _separated_last(self.to_model(root), auxiliary)
-        basis = (
-            root if self.rotation is None else np.hstack([self.rotation[:, self.penalised], root])
-        )
+        basis, count = _separated_last(self.to_model(root), auxiliary)
+        if self.rotation is not None:
+            basis = np.hstack([self.rotation[:, self.penalised], basis])
         origin, shape = self.to_model(plain.coef), (len(self.base.max_abs), -1)
         raw = self.design.raw(origin).reshape(shape)
         codings = self.design.raw(basis).reshape(*raw.shape, basis.shape[1])

@@ -10,6 +10,7 @@ there are (Kristensen et al. 2016).
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf, log, pi
 from typing import NamedTuple
@@ -38,27 +39,18 @@ class State(NamedTuple):
     adjoint: Array
 
 
+@dataclass
 class Criterion:
-    """A `quasi_newton.Function`. With `exact`, the expansion is taken for the likelihood itself."""
+    """A `quasi_newton.Function`."""
 
-    def __init__(
-        self,
-        joint: JointLikelihood,
-        parameters: Parameters,
-        scales: Sequence[Array],
-        integrated: int,
-        expansion: Sums,
-        exact: bool,
-        nodes: int = 1,
-    ) -> None:
-        self.joint, self.parameters, self.scales = joint, parameters, scales
-        self._rank: int | None = None
-        self.integrated, self.expansion, self.exact, self.nodes = (
-            integrated,
-            expansion,
-            exact,
-            nodes,
-        )
+    joint: JointLikelihood
+    parameters: Parameters
+    scales: Sequence[Array]
+    integrated: int  # how many of the coefficients are
+    expansion: Sums
+    exact: bool  # whether the expansion is taken for the likelihood itself
+    nodes: int = 1
+    _rank: int | None = None
 
     def problem(self, x: Array) -> ModeProblem:
         coef = np.concatenate([np.zeros(self.integrated), x[self.parameters.coef]])
@@ -73,9 +65,8 @@ class Criterion:
     def at(self, x: Array, near: Evaluation, accuracy: float) -> Evaluation:
         problem, old = self.problem(x), near.state.mode
         start = old.point.coef + old.step
-        return self._from(
-            x, problem, [start if self.exact else _predicted(self, problem, old), start], accuracy
-        )
+        starts = [start] if self.exact else [_predicted(self, problem, old), start]
+        return self._from(x, problem, starts, accuracy)
 
     def refreshed(self, at: Evaluation) -> Evaluation:
         """Again, accurately, and with an expansion there that predicts nearby modes well."""
@@ -131,13 +122,8 @@ class Criterion:
         joint, hessian, m = self.joint, mode.hessian, self.integrated
         if self.exact:
             return 0 * mode.sums.score, 0 * mode.sums.group_score
-        factors, entries, crossed, moves, variance = (
-            mode.problem.prior.factors,
-            None,
-            None,
-            None,
-            None,
-        )
+        factors = mode.problem.prior.factors
+        entries = crossed = moves = variance = None
         root = joint.coordinates.codings[:, :, :m] @ hessian.root if m else None
         if factors:
             table = joint.pattern.transformed(inverse, [factor.T for factor in factors])

@@ -122,9 +122,8 @@ class CrossedFactor:
         for entries, table in rest:
             self.complement[entries] = table
         if ordering.dense:
-            self.complement -= (
-                self._dense.T @ with_data(ordering.cross, cross.ravel()).toarray()
-            ).ravel()
+            dense = with_data(ordering.cross, cross.ravel()).toarray()
+            self.complement -= (self._dense.T @ dense).ravel()
         else:
             from pyglm.estimation.laplace.kernels import subtract_products
 

@@ -11,6 +11,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design.block import Block
 from pyglm.design.vector import AnyDesign, VectorDesign
+from pyglm.estimation.laplace.coordinates import Split
 from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.estimation.rank import column_sizes
 from pyglm.estimation.separation import Direction
@@ -36,7 +37,7 @@ def released(design: AnyDesign, plain: Solution) -> Solution:
     return _with(plain, own, [], coef=coef, covariance=Covariance(root, 0 * coef))
 
 
-def vanished(design: VectorDesign, found: Solution) -> dict[int, int]:
+def _vanished(design: VectorDesign, found: Solution) -> dict[int, int]:
     """The side, 0 or 1, of each predictor that has all but reached a limit in every row."""
     predictors = LinearPredictors(design, found)
 
@@ -48,9 +49,13 @@ def vanished(design: VectorDesign, found: Solution) -> dict[int, int]:
     return {k: side for k, side in reached if design.predictors[k].limits[side]}
 
 
-def held(design: VectorDesign, plain: Solution, sides: dict[int, int]) -> Solution:
-    """The plain fit, with these predictors at those limits."""
-    assert plain.covariance is not None
+def at_limits(split: Split, plain: Solution, found: Solution) -> Solution | None:
+    """The plain fit, with the predictors that vanish in the `found` one held at their limits."""
+    whole, design = split.design, split.unpenalised
+    if not (isinstance(whole, VectorDesign) and isinstance(design, VectorDesign)):
+        return None
+    if plain.covariance is None or not (sides := _vanished(whole, found)):
+        return None
     own, intercepts = np.isin(design.predictor, list(sides)), design.column == 0
     directions = [
         Direction((2.0 * side - 1) * (intercepts & (design.predictor == k)), 0.5)

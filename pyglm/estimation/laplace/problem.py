@@ -62,17 +62,14 @@ class MarginalProblem:
         design = design.with_rows(design.rows.view(without_effects)) if spec.groups else design
         self.design, self.control, self.totals, self.spec = design, control, totals, spec
         self.split, self.history = Split(design, spec.smooths), History(control.trace)
-        unpenalised = self.split.unpenalised()
+        unpenalised = self.split.unpenalised
         if plain is None:
             plain = iwls(unpenalised, family, Control(threads=control.threads), totals=totals)
             plain = released(unpenalised, with_covariance(unpenalised, plain))
-        self.plain = plain
-        self.family, self.coordinates = (
-            family,
-            self.split.coordinates(self.plain, self._auxiliary()),
-        )
+        self.plain, self.family = plain, family
+        self.coordinates = self.split.coordinates(plain, self._auxiliary())
         rows = GroupedRows(
-            _unseparated(unpenalised, self.plain), GroupColumns(spec.groups), spec.in_memory
+            _unseparated(unpenalised, plain), GroupColumns(spec.groups), spec.in_memory
         )
         self.joint = JointLikelihood(rows, self.row_model(self.plain.family), self.coordinates)
         if family.pending:  # theta becomes a second linear predictor
@@ -102,7 +99,7 @@ class MarginalProblem:
         assert isinstance(family, VectorFamily)
         along = np.array([float(own.offset) for own in design.predictors])
         unit = totals.unit(family.mean_family) if family.mean_family else 1.0
-        limits = raw_directions(self.split.unpenalised(), self.plain.directions)
+        limits = raw_directions(self.split.unpenalised, self.plain.directions)
         return RowModel(family, along, 0.0, unit, limits)
 
     def first(self, warm: Prior | None = None) -> Criterion:

@@ -107,9 +107,7 @@ def _by_level(model: RowModel, points: list[Position], own: GroupedBlock) -> tup
 def _expected_score(
     model: RowModel, points: list[Position], posterior: Array, own: GroupedBlock
 ) -> Array:
-    codes, pairs = (
-        own.columns.groups[0].codes(own.block.values),
-        zip(points, posterior, strict=True),
-    )
+    codes = own.columns.groups[0].codes(own.block.values)
+    pairs = zip(points, posterior, strict=True)
     total = sum(_at_point(model, at, own).score * share.take(codes) for at, share in pairs)
     return own.block.rmatvec(np.transpose(total))

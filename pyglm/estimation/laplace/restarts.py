@@ -72,10 +72,8 @@ def _other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
 def _profile(mode: Mode, columns: Array) -> Array:
     """The criterion on the grid: sum log(1 + a / t) - b^2 / (a + t) / phi over eigenvalues a."""
     problem, information = mode.problem, mode.hessian.information
-    others, scale = (
-        np.delete(np.arange(len(information)), columns),
-        problem.penalty[columns] ** -0.5,
-    )
+    others = np.delete(np.arange(len(information)), columns)
+    scale = problem.penalty[columns] ** -0.5
     cross = information[np.ix_(others, columns)]
     rest = information[np.ix_(others, others)] + np.diag(problem.penalty[others])
     own = information[np.ix_(columns, columns)] - cross.T @ np.linalg.solve(rest, cross)

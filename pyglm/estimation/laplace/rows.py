@@ -111,13 +111,10 @@ class RowModel:
 
     def eta(self, own: GroupedBlock, block: Block, at: Position) -> Array:
         if own.fixed is None or own.fixed[0] is not at.raw:
-            fixed = (
-                block.matvec(at.raw[:, 0])[None] if len(self.along) == 1 else block.matvec(at.raw).T
-            )
-            own.fixed = (
-                at.raw,
-                fixed if block.offset is None else fixed + self._spread(block.offset),
-            )
+            fixed = block.matvec(at.raw).T
+            if block.offset is not None:
+                fixed += self._spread(block.offset)
+            own.fixed = at.raw, fixed
         eta = own.fixed[1] + (self._spread(own.z @ at.effects) if len(at.effects) else 0.0)
         if not isinstance(self.family, VectorFamily):
             if block.zero_weight is not None:

@@ -1,18 +1,20 @@
 """From the optimum of the outer loop to a `Solution`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import exp, inf, nan
+from typing import TypeVar
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.control import Control
-from pyglm.design.vector import AnyDesign, VectorDesign
+from pyglm.design.vector import AnyDesign
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood
-from pyglm.estimation.laplace.limits import held, vanished
-from pyglm.estimation.laplace.mode import Mode, ModeProblem, Prior
+from pyglm.estimation.laplace.limits import at_limits
+from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
 from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
 from pyglm.estimation.laplace.restarts import best_optimum
@@ -25,6 +27,8 @@ from pyglm.families import Family
 from pyglm.optim.cholesky import Covariance
 from pyglm.optim.quasi_newton import Minimum, generalised_inverse
 from pyglm.parallel import serial_blas
+
+T = TypeVar("T")
 
 _NO_EDF = 1e-4  # of a direction of the effects: its variance changes the criterion by about 1e-8
 _LARGE_THETA = 1e4  # times the mean
@@ -39,16 +43,8 @@ def marginal_fit(
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
         found = _solution(problem, *best_optimum(problem, criterion))
-        free = problem.split.unpenalised()
-        if (
-            isinstance(design, VectorDesign)
-            and isinstance(free, VectorDesign)
-            and problem.plain.covariance
-            and (sides := vanished(design, found))
-        ):
-            problem = MarginalProblem(
-                design, family, control, totals, spec, held(free, problem.plain, sides)
-            )
+        if (plain := at_limits(problem.split, problem.plain, found)) is not None:
+            problem = MarginalProblem(design, family, control, totals, spec, plain)
             found = _solution(problem, *best_optimum(problem, problem.first()))
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
@@ -56,68 +52,57 @@ def marginal_fit(
 
 
 def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) -> Solution:
-    mode, spec, split = minimum.at.state.mode, problem.spec, problem.split
-    coordinates, joint, plain = problem.coordinates, problem.joint, problem.plain
+    mode, coordinates, joint = minimum.at.state.mode, problem.coordinates, problem.joint
     spread = generalised_inverse(minimum.hessian / 2)  # a root of the parameters' covariance
     (prior, ranks), coef, theta_se = _on_boundary(mode), mode.coef, nan
-    deviance = mode.sums.deviance
-    if problem.family.pending:
+    effects = joint.columns.times(prior.factors, mode.u)
+    deviance, value = _deviance(mode), minimum.at.value
+    if problem.family.pending:  # back to one linear predictor, with its own saturated model
         theta = exp(joint.coordinates.raw(coef)[0, 1])
         joint = joint.under(problem.row_model(problem.family.at(theta)), coordinates)
         coef, theta_se = coef[:-1], theta * float(np.linalg.norm(spread[-1]))
-    effects = joint.columns.times(prior.factors, mode.u)
-    if spec.reml or problem.family.linear:
-        root, deviance, information = _conditional(problem, joint, mode, coef)
-    else:
-        root, information = (
-            spread[criterion.parameters.coef][: len(coef)] / prior.dispersion**0.5,
-            None,
-        )
-        deviance = (
-            joint.sums(coef, effects, 0).deviance if problem.family.pending else _deviance(mode)
-        )
-    value = minimum.at.value
-    if problem.family.pending:  # the saturated model is now the negative binomial's own
-        value += deviance - _deviance(mode)
-    if spec.smooths and any(group.random for group in spec.groups):
-        value -= _integral_over_coefficients(mode)
-    elif spec.reml:
-        value -= _log_jacobian(coordinates.basis[:, : criterion.integrated])
-    order = np.argsort([group.number for group in joint.columns.groups])
-    marginal = Marginal(
-        spec.reml,
-        value,
-        prior.dispersion if problem.dispersed else nan,
-        tuple(map(_components(mode, prior, ranks, problem.scales).__getitem__, order)),
-    )
-    if spec.smooths:
+        change = joint.sums(coef, effects, 0).deviance - deviance
+        deviance, value = deviance + change, value + change
+    root, information = spread[criterion.parameters.coef][: len(coef)] / prior.dispersion**0.5, None
+    if problem.spec.reml or problem.family.linear:
+        root, information = _conditional(problem, joint, mode, coef)
+    marginal = _marginal(problem, mode, prior, ranks, value)
+    if problem.spec.smooths:
         marginal = _with_smoothing(
             marginal, criterion, coordinates.basis, prior, spread, root, information
         )
-    tables = joint.columns.tables(effects)
+    covariance = (
+        None if root is None else Covariance(coordinates.basis @ root, 0 * coordinates.origin)
+    )
     return replace(
-        plain,
+        problem.split.widened(problem.plain),
         family=joint.model.family,
         coef=coordinates.origin + coordinates.basis @ coef,
         deviance=deviance,
         converged=minimum.converged and root is not None,
         history=tuple(problem.history),
-        aliased=split.placed(plain.aliased),
-        covariance=None
-        if root is None
-        else Covariance(coordinates.basis @ root, 0 * coordinates.origin),
+        covariance=covariance,
         pearson=_pearson(joint, coef, effects, deviance),
-        boundary=False,
-        directions=tuple(d._replace(vector=split.to_model(d.vector)) for d in plain.directions),
-        infinite=None if plain.infinite is None else split.placed(plain.infinite),
         parameter_se=theta_se,
-        null=None if plain.null is None else split.to_model(plain.null),
-        free=None if plain.free is None else split.to_model(plain.free),
-        flat=False,
-        held=None,
-        effects=tuple(tables[i].T.copy() for i in order),
+        effects=_as_in_model(joint, [table.T.copy() for table in joint.columns.tables(effects)]),
         marginal=marginal,
     )
+
+
+def _as_in_model(joint: JointLikelihood, by_term: Sequence[T]) -> tuple[T, ...]:
+    return tuple(by_term[i] for i in np.argsort([group.number for group in joint.columns.groups]))
+
+
+def _marginal(
+    problem: MarginalProblem, mode: Mode, prior: Prior, ranks: list[int], value: float
+) -> Marginal:
+    spec = problem.spec
+    if spec.smooths and any(group.random for group in spec.groups):
+        value -= _integral_over_coefficients(mode)
+    elif spec.reml:
+        value -= _log_jacobian(problem.coordinates.basis[:, : mode.problem.integrated])
+    components = _as_in_model(problem.joint, _components(mode, prior, ranks, problem.scales))
+    return Marginal(spec.reml, value, prior.dispersion if problem.dispersed else nan, components)
 
 
 def _integral_over_coefficients(mode: Mode) -> float:
@@ -154,20 +139,19 @@ def _on_boundary(mode: Mode) -> tuple[Prior, list[int]]:
 
 def _conditional(
     problem: MarginalProblem, joint: JointLikelihood, mode: Mode, coef: Array
-) -> tuple[Array | None, float, Array | None]:
-    """A root of the coefficients' covariance given the prior, the deviance, and their information.
+) -> tuple[Array | None, Array | None]:
+    """A root of the coefficients' covariance given the prior, and their information.
 
     As in `mgcv`, the information is the expected where a family has one.
     """
-    family, hessian, deviance = joint.model.family, mode.hessian, _deviance(mode)
-    if not (family.canonical and hessian.integrated == len(coef)):
+    hessian: Hessian | None = mode.hessian
+    if not (joint.model.family.canonical and mode.hessian.integrated == len(coef)):
         sums = joint.sums(coef, mode.effects, 2, "expected")
         whole = ModeProblem(joint, mode.problem.prior, coef, len(coef), problem.scales)
-        found = whole.factor(mode.point._replace(gram=sums))
-        if found is None or found.modified:
-            return None, sums.deviance, None
-        hessian, deviance = found, sums.deviance
-    return hessian.root, deviance, hessian.information if len(coef) else None
+        hessian = whole.factor(mode.point._replace(gram=sums))
+    if hessian is None or hessian.modified:
+        return None, None
+    return hessian.root, hessian.information if len(coef) else None
 
 
 def _components(

@@ -90,10 +90,8 @@ def _updated(mode: Mode, nobs: float | None) -> tuple[Prior, float]:
     problem, coef = mode.problem, mode.coef
     joint, (factors, sp, phi) = problem.joint, problem.prior
     weights, free = joint.coordinates.weights, np.isnan(joint.coordinates.sp)
-    reliabilities, squares = (
-        mode.reliabilities(rough=True),
-        sp * (weights @ coef[: weights.shape[1]] ** 2),
-    )
+    reliabilities = mode.reliabilities(rough=True)
+    squares = sp * (weights @ coef[: weights.shape[1]] ** 2)
     edf, ratios = penalised_edf(mode), [np.ones(1)]
     if nobs is not None:
         used = sum(map(np.trace, reliabilities)) + edf.sum() + (problem.penalty == 0).sum()
