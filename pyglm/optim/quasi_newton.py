@@ -79,6 +79,8 @@ def minimise(
         step = 0 * step if found is None else found.x - at.x
         fresh = found is None or function.step_norm(step, at) > _LONG_STEP
         found = found or function.at(at.x, at, tolerance)
+        if found.value == inf:  # rounding prevents that accuracy
+            return Minimum(at, hessian, False)
         if fresh:
             hessian = positive(function.curvature(found))
         else:
