@@ -91,11 +91,11 @@ RULES = (
         "Random effects and smooths are fitted on the CPU. Leave Control(device=) out.",
     ),
     Rule(
-        lambda call: not call.mixed and (call.reml is False or call.quadrature > 1),
-        "reml= and quadrature= are for random effects, such as (1 | group), and there are none.",
-    ),
-    Rule(
-        lambda call: call.quadrature > 1 and (call.reml or len({t.by for t in call.groups}) > 1),
+        lambda call: (
+            call.mixed
+            and call.quadrature > 1
+            and (call.reml or len({t.by for t in call.groups}) > 1)
+        ),
         "quadrature= needs one grouping factor, and maximum likelihood. Leave it out for the "
         "Laplace approximation.",
     ),

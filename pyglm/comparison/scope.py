@@ -128,14 +128,26 @@ def _filled(text: str, summand: str, operand: str) -> str:
 def named(model: AnyModel, scope: str | Sequence[str], main: bool = False) -> Scope:
     """The terms of a formula, or of a list of labels. A dot is the model's, or the `main` ones."""
     if isinstance(scope, str):
-        return labelled(updated(main_terms(model) if main else terms_of(model), scope))
+        return _fixed(model, updated(main_terms(model) if main else terms_of(model), scope))
     if not (isinstance(scope, Iterable) and all(isinstance(label, str) for label in scope)):
         raise GLMError(f"scope={scope!r} must be a formula such as '~ . + x', or a list of terms.")
     known = dict(zip(model.term_labels, scope_of(model).items(), strict=True))
     found: Scope = {}
     for label in scope:
-        found |= dict([known[label]]) if label in known else labelled(parse_formula(f"~ {label}"))
+        found |= (
+            dict([known[label]]) if label in known else _fixed(model, parse_formula(f"~ {label}"))
+        )
     return found
+
+
+def _fixed(model: AnyModel, terms: Terms) -> Scope:
+    present = {term.label for term in terms_of(model).groups}
+    for term in (term for term in terms.groups if term.label not in present):
+        raise GLMError(
+            f"scope= takes only fixed terms, and not {term.label}. To test that, fit the model "
+            "with it, and compare the two by anova()."
+        )
+    return labelled(terms)
 
 
 def droppable(present: Scope, lower: Scope | None = None) -> Scope:

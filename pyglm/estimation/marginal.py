@@ -1,13 +1,13 @@
 """What a fit with random effects or smooths estimates besides its coefficients."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.groups import Group
+from pyglm.design.groups import Group, Values
 
 
 class VarianceComponent(NamedTuple):
@@ -15,13 +15,28 @@ class VarianceComponent(NamedTuple):
 
     factor: Array  # F, for which their covariance is F F'
     rank: int  # below its width if a variance is 0, or a correlation is 1 or -1
-    conditional_sd: Array  # of each effect, given the data and the coefficients: levels by columns
+    conditional: Array  # each level's covariance, given the data and the coefficients
     edf: float
     mean_variance: float  # of their share of eta, over the rows
 
     @property
     def covariance(self) -> Array:
         return self.factor @ self.factor.T
+
+    @property
+    def conditional_sd(self) -> Array:
+        """Levels by columns."""
+        return np.sqrt(self.conditional.diagonal(0, 1, 2).clip(0))
+
+    def row_variances(self, group: Group, values: Values) -> Array:
+        """That of each row's share of eta. A new level has the prior's covariance."""
+        codes, columns = (
+            group.codes(values),
+            [1.0 if x is None else x for x in group.columns(values)],
+        )
+        tables = np.concatenate([self.conditional, self.covariance[None]])
+        pairs = product(enumerate(columns), repeat=2)
+        return sum(tables[codes, i, j] * x * z for (i, x), (j, z) in pairs)
 
 
 class VarianceParameter(NamedTuple):

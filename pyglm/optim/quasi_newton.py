@@ -146,8 +146,8 @@ def below_saddle(function: Function, at: Evaluation, hessian: Array) -> Evaluati
     return None
 
 
-def generalised_inverse(hessian: Array) -> Array:
+def generalised_inverse(hessian: Array, flat: float = _FLAT) -> Array:
     """A root of the inverse, without the directions that are flat."""
     values, vectors, scale = _scaled_eigen(hessian)
-    kept = values > _FLAT
+    kept = values > flat
     return vectors[:, kept] / scale[:, None] / np.sqrt(values[kept])

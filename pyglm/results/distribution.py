@@ -104,6 +104,9 @@ def prediction_interval(fit: Results, eta: Array, se: Array, weights: Array, wid
         spread = np.sqrt((se * family.mu_eta(eta)) ** 2 + dispersion / weights)
         return family.linkinv(eta) + width * spread * np.array([[-1], [1]])
     nodes, shares = np.polynomial.hermite_e.hermegauss(_NODES)
+    if fit.call.mixed:  # the normal may then be far wider than the family's own distribution
+        nodes = np.linspace(-5, 5, 201)
+        shares = np.exp(-(nodes**2) / 2)
     means = np.clip(
         family.linkinv(eta + np.nan_to_num(se) * nodes[:, None]), 1e-300, family.mu_range[1]
     )

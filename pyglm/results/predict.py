@@ -26,6 +26,7 @@ from pyglm.refusals import check_offered
 from pyglm.results import distribution, vector
 from pyglm.results.absorbed import prediction_variance
 from pyglm.results.estimability import count_not_estimable
+from pyglm.results.mixed import components
 from pyglm.results.new_data import predictions
 from pyglm.results.p_values import critical_value
 from pyglm.results.residuals import check_type
@@ -106,6 +107,8 @@ def _new_response(fit: Results, newdata: Any, weights: Any, **options: Any) -> p
         critical_value(options["level"], fit.df_wald),
     )
     link = predict(fit, newdata, "link", se_fit=not fit.layout.several, **options).to_numpy().T
+    if fit.call.mixed:
+        link = np.array([link[0], np.sqrt(link[1] ** 2 + _effects_variance(fit, newdata, options))])
     if isinstance(fit.family, VectorFamily):
         eta, trials = np.nan_to_num(link, nan=np.nan, posinf=FAR, neginf=-FAR), None
         if fit.family.takes_labels:
@@ -116,6 +119,23 @@ def _new_response(fit: Results, newdata: Any, weights: Any, **options: Any) -> p
             fit, link[0], link[1], _new_weights(fit, newdata, weights, len(table)), width
         )
     return table.assign(lower=ends[0], upper=ends[1])
+
+
+def _effects_variance(fit: Results, newdata: Any, options: dict[str, Any]) -> Array:
+    """What the random effects add to the variance of each row's linear predictor."""
+    if fit.layout.several or not fit.model.groups:
+        raise GLMError(
+            "With random effects, interval='prediction' needs one linear predictor, and each "
+            "row's group. For a group that was not seen, give a new level; or use simulate()."
+        )
+    parts = [(grouping.group, own) for grouping, own in components(fit)]
+
+    def variance(block: Block) -> Array:
+        return sum(own.row_variances(group, block.values) for group, own in parts)
+
+    return predictions(
+        fit, newdata, options["offset"], options["unseen"], lambda _: variance
+    ).to_numpy()
 
 
 def _new_weights(fit: Results, newdata: Any, weights: Any, n: int) -> Array:

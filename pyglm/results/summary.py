@@ -97,7 +97,7 @@ class Summary:
         return f"\nCall:\n{fill(str(self.fit.call), 100, subsequent_indent='    ')}\n\n{title}"
 
     def _table(self) -> tuple[list[str], dict[str, list[str]], Any]:
-        names, shown = self.fit.layout.names, _listed(self.fit)
+        names, shown = self.fit.layout.names, listed_coefficients(self.fit)
         values = np.full((len(names[shown]), self.coefficients.shape[1]), np.nan)
         values[~self.fit.solution.aliased[shown]] = self.coefficients.to_numpy()
         columns = coefficient_columns(values, list(self.coefficients.columns))
@@ -110,7 +110,7 @@ class Summary:
         """The table, with each linear predictor's title above its rows."""
         header, *lines = table.split("\n")
         layout, titled, last = self.fit.layout, [header], ""
-        listed = _listed(self.fit)
+        listed = listed_coefficients(self.fit)
         for k, predictor in enumerate(layout.predictors):
             columns = listed[layout.predictor[listed] == k]
             if len(columns) and not predictor.nuisance:
@@ -163,13 +163,15 @@ def summarise(fit: Results, dispersion: float | None) -> Summary:
         notes.append("These are Wald tests, which can mislead under separation: see drop1().")
     if np.ndim(df):
         notes.append("The degrees of freedom are Satterthwaite's.")
-    table = wald_table(coef, se, df, fit.layout.names, roots).iloc[listed := _listed(fit)]
+    table = wald_table(coef, se, df, fit.layout.names, roots).iloc[
+        listed := listed_coefficients(fit)
+    ]
     table, scale = table[~fit.solution.aliased[listed]], dispersion or fit.dispersion
     smooths = smooth_tests.table_under(fit, scale, np.min(df)) if fit.call.smooth else None
     return Summary(fit, table, scale, tuple(notes), smooths)
 
 
-def _listed(fit: Results) -> Any:
+def listed_coefficients(fit: Results) -> Any:
     """The positions of the coefficients in a summary: not those of smooths, if any is penalised."""
     listed = np.arange(fit.layout.size)[fit.layout.reported]
     terms = [own.term for own in fit.model.smooths if fit.call.smooth]
@@ -223,7 +225,9 @@ def brief(fit: Results) -> str:
     """What a fit prints as: the call, the estimates and the deviances."""
     coef = pd.DataFrame({"Estimate": fit.coef}) if fit.coef.ndim == 1 else fit.coef
     if fit.call.smooth:
-        coef = pd.DataFrame({"Estimate": fit.estimates}, fit.layout.names).iloc[_listed(fit)]
+        coef = pd.DataFrame({"Estimate": fit.estimates}, fit.layout.names).iloc[
+            listed_coefficients(fit)
+        ]
     columns = {label(name): format_numbers(values, 4) for name, values in coef.items()}
     table = printing.text_table(list(coef.index), columns)
     if fit.call.smooth:

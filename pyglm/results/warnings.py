@@ -84,7 +84,7 @@ def _remedy(fit: Results) -> str:
         return "Merge those classes or levels, or drop those terms."
     if fit.family.categorical:
         return "Use a penalty such as ridge(1e-3), or merge those classes or levels."
-    if fit.layout.several or fit.call.strata or fit.call.groups:
+    if fit.layout.several or fit.call.strata or fit.call.groups or fit.call.smooth:
         return "Merge or drop those terms."
     return "Use method='firth' or a penalty for finite ones, or merge or drop those terms."
 

@@ -50,7 +50,7 @@ def _read_component(record: Record, group: Group) -> VarianceComponent:
     return VarianceComponent(
         record.array("factor", group.width, group.width),
         record.count("rank", group.width + 1),
-        record.array("conditional_sd", group.levels, group.width),
+        record.array("conditional", group.levels, group.width, group.width),
         record.number("edf"),
         record.number("mean_variance"),
     )

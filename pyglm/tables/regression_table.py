@@ -21,6 +21,7 @@ from pyglm.formula.model import Model
 from pyglm.model_frame.coefficients import AnyModel
 from pyglm.results.printing import format_number
 from pyglm.results.results import Results
+from pyglm.results.summary import listed_coefficients
 from pyglm.tables.formats import RegressionTable
 from pyglm.tables.titles import Fits, titled
 
@@ -141,11 +142,11 @@ def _by_predictor(
     fit: Results, intercept: bool
 ) -> Iterator[tuple[Predictor, dict[_Row, int | None]]]:
     """Each linear predictor's rows, with their coefficients' positions; None for a reference."""
-    layout, terms = fit.layout, list(_terms(fit.model))
+    layout, terms, listed = fit.layout, list(_terms(fit.model)), listed_coefficients(fit)
     for k, predictor in enumerate(layout.predictors):
-        shown = layout.column[layout.reported], layout.predictor[layout.reported]
-        own = np.flatnonzero(shown[1] == k)
-        positions = dict(zip(shown[0][own].tolist(), own.tolist(), strict=True))
+        own = listed[layout.predictor[listed] == k]
+        rows_of_tidy = (own - layout.reported.start).tolist()
+        positions = dict(zip(layout.column[own].tolist(), rows_of_tidy, strict=True))
         places = {
             row: positions.get(column)
             for term in terms

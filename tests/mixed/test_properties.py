@@ -299,7 +299,7 @@ def test_the_caterpillar_plot_is_in_order():
             "one grouping factor",
         ),
         ("count ~ (x | g)", {"family": "poisson", "quadrature": 60}, "too many nodes"),
-        ("y ~ x", {"reml": False}, "there are none"),
+        ("I(g / 10) ~ x + (1 | g)", {}, "constant within groups"),
         ("y ~ (1 | g)", {"cluster": "g"}, "take no vcov"),
         ("zeros ~ x", {"family": "zero_inflated", "zero": "~ (1 | g)"}, "only the main formula"),
     ],
@@ -343,3 +343,27 @@ def test_zeros_that_the_groups_explain(zero):
     assert fit.loglik == pytest.approx(plain.loglik, abs=1e-7)
     assert_allclose(fit.se[:2], plain.se, rtol=1e-3)
     assert_allclose(fit.predict(d), plain.fitted, rtol=1e-4)
+
+
+def test_a_prediction_interval_allows_for_the_group():
+    fit, new = glm("y ~ x + (x | g)", D), {"x": [2.0, 2.0], "g": [3, 99]}
+    table, z = fit.predict(new, interval="prediction"), np.array([1, 2])
+    (own,) = fit.solution.marginal.components
+    variances = table.se**2 + fit.dispersion + [z @ own.conditional[3] @ z, z @ own.covariance @ z]
+    assert_allclose(table.upper - table.fit, stats.norm.ppf(0.975) * np.sqrt(variances))
+    counts = glm("I(50 * count) ~ x + (1 | g)", D, poisson())
+    ends = counts.predict(new, interval="prediction").iloc[1]
+    spread = np.hypot(counts.var_corr().sd_cor[0], ends.se / ends.fit)
+    assert np.log(ends.upper / ends.fit) == pytest.approx(1.96 * spread, rel=0.02)
+
+
+def test_dropping_the_last_random_term():
+    fit = glm("count ~ x + (1 | g)", D, poisson(), quadrature=5)
+    assert fit.update(". ~ . - (1 | g)").coef.equals(glm("count ~ x", D, poisson()).coef)
+    with pytest.raises(GLMError, match="only fixed terms"):
+        fit.add1("~ . + (1 | h)")
+
+
+def test_confounded_variances_leave_the_tests_alone():
+    one, two = (glm(f"y ~ x + (1 | {terms})", D.assign(b=D.g)).tidy() for terms in ("g", "g/b"))
+    assert_allclose(two, one, rtol=2e-3)

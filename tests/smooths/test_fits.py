@@ -257,3 +257,14 @@ def test_absorbed_factors_beside_a_smooth_are_as_if_added(family, dummies, tmp_p
     assert_allclose(absorbed.predict(d, se_fit=True), added.predict(d, se_fit=True), atol=1e-3)
     absorbed.save(tmp_path / "fit.json")
     assert str(pyglm.load(tmp_path / "fit.json").summary()) == str(absorbed.summary())
+
+
+def test_a_smooth_that_separates_every_row():
+    with pytest.warns(pyglm.SeparationWarning, match="Merge or drop"):
+        fit = glm("I(z > 3) ~ s(z)", D, "binomial")
+    assert fit.converged and fit.deviance == 0
+
+
+def test_a_regression_table_leaves_out_basis_coefficients():
+    text = str(pyglm.regression_table(glm("y ~ s(x) + w", D)))
+    assert "s(x)" not in text and "\nw " in text

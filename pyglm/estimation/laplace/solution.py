@@ -11,6 +11,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.control import Control
 from pyglm.design.vector import AnyDesign
+from pyglm.errors import GLMError
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.likelihood import JointLikelihood
 from pyglm.estimation.laplace.limits import at_limits
@@ -31,6 +32,7 @@ from pyglm.parallel import serial_blas
 T = TypeVar("T")
 
 _NO_EDF = 1e-4  # of a direction of the effects: its variance changes the criterion by about 1e-8
+_EXACT = 1e-12  # of the plain fit's dispersion
 _LARGE_THETA = 1e4  # times the mean
 
 
@@ -57,6 +59,14 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
     (prior, ranks), coef, theta_se = _on_boundary(mode), mode.coef, nan
     effects = joint.columns.times(prior.factors, mode.u)
     deviance, value = _deviance(mode), minimum.at.value
+    if (
+        problem.dispersed
+        and prior.dispersion < _EXACT * problem.plain.deviance / problem.totals.nobs
+    ):
+        raise GLMError(
+            "The model fits every row exactly, as when the response is constant within groups, so "
+            "no residual variance is left. Use one row for each group, or fewer terms."
+        )
     if problem.family.pending:  # back to one linear predictor, with its own saturated model
         theta = exp(joint.coordinates.raw(coef)[0, 1])
         joint = joint.under(problem.row_model(problem.family.at(theta)), coordinates)
@@ -160,9 +170,9 @@ def _components(
     scale, found = prior.dispersion**0.5, []
     terms = prior.factors, ranks, mode.hessian.group_inverse.own, mode.reliabilities()
     for factor, rank, inverse, reliability, own in zip(*terms, scales, strict=True):
-        variances = np.einsum("ab,bcl,ac->la", factor, inverse, factor).clip(0)
+        conditional = prior.dispersion * factor @ np.moveaxis(inverse, 2, 0) @ factor.T
         sizes = float(np.trace(reliability)), float(np.square(scale * own @ factor).sum())
-        found.append(VarianceComponent(scale * factor, rank, scale * np.sqrt(variances), *sizes))
+        found.append(VarianceComponent(scale * factor, rank, conditional, *sizes))
     return found
 
 

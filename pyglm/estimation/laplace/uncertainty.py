@@ -19,6 +19,7 @@ from pyglm.optim.quasi_newton import Evaluation, differenced, generalised_invers
 Quantity = Callable[[Array], float]  # of the outer loop's variables
 
 _STEP = 1e-4  # of a difference, in standard errors
+_CONFOUNDED = 1e-3  # an eigenvalue of the variances' information, scaled to a unit diagonal
 _STIFFNESS = 10.0  # of the penalty that holds a quantity, against its own information
 _MOST_POINTS = 30  # of a profile, on each side
 
@@ -34,10 +35,11 @@ class Optimum:
         self.at, hessian = found.at, found.hessian
         if problem.spec.reml or problem.family.linear:
             hessian = differenced(self.criterion, self.at, hessian)
-        self.spread = generalised_inverse((found.hessian if hessian is None else hessian) / 2)
+        self.information = (found.hessian if hessian is None else hessian) / 2
+        self.spread = generalised_inverse(self.information)
 
     def covariance_changes(self) -> Array:
-        """The derivative of a linear model's covariance along each column of `spread`."""
+        """The derivative of a linear model's covariance along each principal axis of the variances' own."""
         problem, sums = self.problem, self.criterion.expansion
 
         def covariance(x: Array) -> Array:
@@ -45,12 +47,18 @@ class Optimum:
             root = problem.coordinates.basis @ problem.hessian(prior, sums).root
             return prior.dispersion * root @ root.T
 
-        # Only the variances matter, so the coefficients' own directions are rotated away.
-        x, count = self.at.x, self.criterion.parameters.coef.start
-        ways = np.zeros((min(count, self.spread.shape[1]), len(x)))
-        ways[:, :count] = np.linalg.qr(self.spread[:count].T, mode="r")
-        here = covariance(x)
-        return np.array([(covariance(x + _STEP * way) - here) / _STEP for way in ways])
+        # The coefficients are profiled out; and so is any mixture of variances that is confounded.
+        x, own, coef = (
+            self.at.x,
+            slice(self.criterion.parameters.coef.start),
+            self.criterion.parameters.coef,
+        )
+        cross = self.information[coef, own]
+        profiled = self.information[own, own] - cross.T @ np.linalg.solve(
+            self.information[coef, coef], cross
+        )
+        ways = np.pad(generalised_inverse(profiled, _CONFOUNDED).T, [(0, 0), (0, len(cross))])
+        return np.array([covariance(x + h) - covariance(x - h) for h in _STEP * ways]) / (2 * _STEP)
 
     def coefficient_interval(self, column: int, z: float) -> Array:
         coordinates, span = self.problem.joint.coordinates, self.criterion.parameters.coef
