@@ -14,7 +14,7 @@ from pyglm.design import matrices
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
 from pyglm.errors import GLMError, listing
-from pyglm.estimation.absorbed import absorb, with_smoothness
+from pyglm.estimation.absorbed import absorb, absorb_beside_smooths
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
@@ -74,10 +74,9 @@ def solve(
 def _absorbed(
     design: Any, family: Family, control: Control, totals: Totals, spec: Specification
 ) -> Solution:
-    if not spec.smooths:
-        return absorb(spec.groups, design, family, control, totals)
-    chosen = marginal_fit(design, family, control, totals, spec)
-    return with_smoothness(chosen, spec, design, control, totals)
+    if spec.smooths:
+        return absorb_beside_smooths(design, family, control, totals, spec)
+    return absorb(spec.groups, design, family, control, totals)
 
 
 def penalised_problem(

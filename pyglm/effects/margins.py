@@ -64,6 +64,8 @@ def margins(
     sample = sample_of(fit, newdata, offset, weights, unseen)
     rows = Standardisation(fit, sample)
     changes = [c._replace(unit=scale != "difference") for c in rows.changes(variables)]
+    for change in (c for c in changes if c.column and fit.model.groups and not len(c.moved)):
+        _check_not_grouping(fit, str(change.column))
     found, settings, groups = rows.averages(changes, given_axes(fit.model, sample, at), by)
 
     fit = using(fit, vcov)
@@ -82,6 +84,14 @@ def margins(
     names = [prefix + name for prefix in prefixes for change in changes for name in change.names]
     index = crossed_index({"term": [*names]}, settings, groups) if settings or groups else names
     return wald_table(columns if scale == "difference" else exponentiated(columns), index)
+
+
+def _check_not_grouping(fit: Results, column: str) -> None:
+    if any(column == by.column for own in fit.model.groups for by in own.terms[0].by):
+        raise GLMError(
+            f"{column!r} is only a grouping factor, whose effects have no standard errors here. "
+            "See ranef() or absorbed(), or pass it as by=."
+        )
 
 
 @np.errstate(all="ignore")

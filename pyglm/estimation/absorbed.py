@@ -14,14 +14,16 @@ from pyglm.design import costs
 from pyglm.design.absorption import Cells, Extended, extended, with_cells
 from pyglm.design.block import EFFECTS, Block
 from pyglm.design.design import Design
-from pyglm.design.groups import Group
+from pyglm.design.groups import Group, total_effects, without_effects
 from pyglm.design.incidence import Incidence
 from pyglm.design.rows import Rows
 from pyglm.design.smooth_penalty import joint_root
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed_solution import reported
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.laplace.coordinates import Split
 from pyglm.estimation.laplace.problem import Specification
+from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.rank import independent
 from pyglm.estimation.solution import Absorption, Solution
 from pyglm.estimation.totals import Totals
@@ -45,13 +47,18 @@ def absorb(
     return problem.solution(whole, iwls(whole, family, control, totals=problem.left))
 
 
-def with_smoothness(
-    chosen: Solution, spec: Specification, design: Design, control: Control, totals: Totals
+def absorb_beside_smooths(
+    design: Design, family: Family, control: Control, totals: Totals, spec: Specification
 ) -> Solution:
-    """The fit at the smoothing parameters and theta of a `chosen` one.
+    """REML takes the effects to be random, with a vague prior about those of a straight fit.
 
-    That had a vague prior on the effects, which does for REML but not for rank or separation.
+    That gives the smoothing parameters and theta, at which the effects are then absorbed.
     """
+    straight = Split(design, spec.smooths).unpenalised
+    assert isinstance(straight, Design)
+    effects = absorb(spec.groups, straight, family, control, totals).effects
+    rows = design.rows.view(partial(_about, spec.groups, effects))
+    chosen = marginal_fit(design.with_rows(rows), family, control, Totals.of(rows), spec)
     assert chosen.marginal is not None
     penalty = joint_root(spec.smooths, chosen.marginal.sp, design.size)
     found = absorb(spec.groups, replace(design, penalty=penalty), chosen.family, control, totals)
@@ -62,6 +69,17 @@ def with_smoothness(
         pearson=chosen.pearson,
         parameter_se=chosen.parameter_se,
         marginal=chosen.marginal._replace(components=(), edf=edf),
+    )
+
+
+def _about(groups: Sequence[Group], effects: Sequence[Array], block: Block) -> Block:
+    """With the effects in its offset, and no weight where they are infinite."""
+    block = without_effects(block)
+    share = total_effects(groups, effects, block.values)[EFFECTS]
+    offset = np.nan_to_num(share, posinf=0.0, neginf=0.0) + block.values.get("offset", 0.0)
+    finite = np.isfinite(share)
+    return block.with_values(
+        offset=offset, **{} if finite.all() else {"wt": block.weights * finite}
     )
 
 

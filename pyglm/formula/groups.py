@@ -97,10 +97,13 @@ class Grouping:
             return table.take(keys)
         return pd.Index(self.cells).get_indexer(keys).astype(np.int32)
 
-    def values(self, cases: Cases) -> Values:
-        """The level and the slopes' columns of each row in use."""
+    def values(self, cases: Cases, shares: Values | None = None) -> Values:
+        """The level and the slopes' columns of each row in use. See `Structure` for `shares`."""
+        shares = {name: own for name, own in (shares or {}).items() if name in self.kinds}
         levels = {
-            name: cases.take(name).recoded(kind.levels).codes
+            name: (
+                cases.take(name) if name in shares else cases.take(name).recoded(kind.levels)
+            ).codes
             for name, kind in self.kinds.items()
             if isinstance(kind, Categorical)
         }
@@ -108,7 +111,7 @@ class Grouping:
         for own in self.structures:
             columns += [None] * own.intercept
             if own.coded:
-                matrix = own.design(cases, levels, {}, 1).matrix()
+                matrix = own.design(cases, levels, {}, 1, shares).matrix()
                 columns += list(np.ascontiguousarray(matrix.T[int(own.intercept) :]))
         return self.group.stored(self.codes([cases.take(f.label) for f in self.factors]), columns)
 
@@ -203,9 +206,11 @@ def _infer(number: int, terms: tuple[GroupTerm, ...], cases: Cases, n: int) -> G
     return Grouping(number, terms, levels, cells, kinds)
 
 
-def group_values(groups: Sequence[Grouping], cases: Cases, unseen: str = "nan") -> Values:
+def group_values(
+    groups: Sequence[Grouping], cases: Cases, unseen: str = "nan", shares: Values | None = None
+) -> Values:
     """What the rows carry for these terms: levels and slopes, and once fitted their effects."""
-    values = {name: x for grouping in groups for name, x in grouping.values(cases).items()}
+    values = {name: x for grouping in groups for name, x in grouping.values(cases, shares).items()}
     if unseen not in ("base", "average"):
         return values | fitted_effects(groups, values)
     for group in (own.group for own in groups if unseen == "base" and not own.random):

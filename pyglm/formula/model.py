@@ -113,8 +113,9 @@ class Model:
         unseen: str = "nan",
     ) -> Design:
         """The design of these cases, given the level of each factor in each row."""
-        values = values | group_values(self.groups, cases, unseen) if self.groups else values
         shares = self._shares(cases, unseen) if unseen in ("base", "average") else None
+        if self.groups:
+            values = values | group_values(self.groups, cases, unseen, shares)
         return self.structure.design(cases, levels, values, threads, shares)
 
     def _shares(self, cases: Cases, unseen: str) -> dict[str, Array]:

@@ -103,6 +103,16 @@ def smooth_shares(
     node = call and by_argument(call)
     assert isinstance(smooth, Numeric) and smooth.smooth and node
     by = parse_expression(text(node)).label
+    if by not in kinds and by.startswith(("ordered(", "as.ordered(")):  # which keeps the levels
+        inner = by.partition("(")[2][:-1]
+        by = next(
+            (
+                name
+                for name in (inner, f"factor({inner})")
+                if isinstance(kinds.get(name), Categorical)
+            ),
+            by,
+        )
     kind, count = kinds.get(by), smooth.smooth.basis.levels
     if not isinstance(kind, Categorical):
         raise GLMError(

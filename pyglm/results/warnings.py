@@ -48,8 +48,8 @@ def warn_of_solution(fit: Results) -> None:
         )
     elif fit.call.mixed and not (fit.converged or fit.call.control.max_iter):
         warn(
-            "The fit did not converge. The Laplace approximation can have no maximum where a "
-            "group's likelihood has two. Use fewer random effects, or quadrature=.",
+            "The fit did not converge. There is no maximum if the random effects can separate the "
+            "responses, and there may be none with excess zeros. Use fewer random effects.",
             ConvergenceWarning,
         )
     elif not (fit.converged or fit.family.saturates or fit.call.control.max_iter):

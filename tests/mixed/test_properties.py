@@ -254,6 +254,8 @@ def test_margins_follow_each_rows_own_effects():
     fit = glm("event ~ x + f + (x | g)", D, binomial())
     slope = (fit.predict(D.assign(x=D.x + 1e-5)) - fit.predict(D.assign(x=D.x - 1e-5))) / 2e-5
     assert fit.margins("x").estimate.iloc[0] == pytest.approx(slope.mean(), rel=1e-6)
+    with pytest.raises(GLMError, match="only a grouping factor"):
+        fit.margins("g")
     typical = fit.predict({"x": [D.x.mean()] * 3, "f": list("abc")}, random=False)
     assert_allclose(fit.emmeans("f").estimate, typical)
 
@@ -367,3 +369,13 @@ def test_dropping_the_last_random_term():
 def test_confounded_variances_leave_the_tests_alone():
     one, two = (glm(f"y ~ x + (1 | {terms})", D.assign(b=D.g)).tidy() for terms in ("g", "g/b"))
     assert_allclose(two, one, rtol=2e-3)
+
+
+def test_a_new_level_of_a_random_slope_is_averaged():
+    fit, new = glm("y ~ x + f + (f | g)", D), D[:4]
+    average = sum(
+        share * fit.predict(new.assign(f=f)) for f, share in D.f.value_counts(True).items()
+    )
+    assert_allclose(fit.predict(new.assign(f="new"), unseen="average"), average)
+    with pytest.raises(GLMError, match="only as a grouped term's slope"):
+        glm("y ~ (0 + f | g)", D).predict(new.assign(f="new"), unseen="average")

@@ -268,3 +268,20 @@ def test_a_smooth_that_separates_every_row():
 def test_a_regression_table_leaves_out_basis_coefficients():
     text = str(pyglm.regression_table(glm("y ~ s(x) + w", D)))
     assert "s(x)" not in text and "\nw " in text
+
+
+def test_large_or_infinite_absorbed_effects_leave_the_smoothness_alone():
+    d = D.assign(y=D.y + 1e5 * D.id, count=D["count"] * (D.id > 2))
+    assert glm("y ~ s(x) | id", d).sp.iloc[0] == pytest.approx(
+        glm("y ~ s(x) | id", D).sp.iloc[0], rel=1e-3
+    )
+    with pytest.warns(pyglm.SeparationWarning):
+        added = glm("count ~ s(x) + factor(id)", d, poisson())
+    absorbed = glm("count ~ s(x) | id", d, poisson())
+    assert absorbed.df_residual == pytest.approx(added.df_residual, abs=1e-3)
+    assert absorbed.deviance == pytest.approx(added.deviance, abs=1e-3)
+
+
+def test_a_new_level_of_a_difference_smooth():
+    fit, new = glm("y ~ g + s(x) + s(x, by = ordered(g))", D), D[:3]
+    assert_allclose(fit.predict(new.assign(g="new"), unseen="base"), fit.predict(new.assign(g="a")))

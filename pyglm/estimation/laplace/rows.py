@@ -92,7 +92,8 @@ class GroupedRows:
     def values(self) -> Values:
         """The levels and slopes of all the rows."""
         parts = [own.block.values for own in self.blocks]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        names = set(parts[0]).intersection(*parts)
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,14 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
         marginal = _with_smoothing(
             marginal, criterion, coordinates.basis, prior, spread, root, information
         )
+    found = problem.split.widened(problem.plain)
+    if marginal.edf is not None and found.infinite is not None:  # as the rank counts them
+        marginal.edf[(found.infinite != 0) & ~found.aliased] = 1.0
     covariance = (
         None if root is None else Covariance(coordinates.basis @ root, 0 * coordinates.origin)
     )
     return replace(
-        problem.split.widened(problem.plain),
+        found,
         family=joint.model.family,
         coef=coordinates.origin + coordinates.basis @ coef,
         deviance=deviance,
