@@ -22,56 +22,65 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - Quick start: index.md
-  - Coming from R: from-r.md
-  - Coming from statsmodels: from-statsmodels.md
-  - Fitting:
-      - families.md
-      - formulas.md
-      - new-levels.md
-      - hard-fits.md
-      - multinomial.md
-      - ordinal.md
+  - Tutorial:
+      - index.md
+      - A first analysis: tutorial.md
+      - from-r.md
+      - from-statsmodels.md
+  - "Guides: fit a model":
+      - data.md
       - zeros.md
-      - random-effects.md
+      - ordinal.md
+      - multinomial.md
       - dispersion.md
+      - smooths.md
+      - random-effects.md
+      - absorbed.md
       - surveys.md
       - penalties.md
-      - smooths.md
       - constraints.md
-      - solvers.md
-  - After the fit:
-      - comparing.md
-      - uncertainty.md
-      - diagnostics.md
+      - hard-fits.md
+  - "Guides: understand it":
       - reading.md
       - contrasts.md
+      - comparing.md
+      - uncertainty.md
       - bootstrap.md
+      - diagnostics.md
       - checking.md
+      - plots.md
+      - tables.md
+  - "Guides: put it to use":
+      - predicting.md
+      - new-levels.md
       - reviewing.md
       - rating.md
-      - tables.md
-      - plots.md
       - saving.md
       - export.md
-  - Other ways in:
       - large-data.md
       - gpu.md
       - command-line.md
       - scikit-learn.md
   - Worked examples:
+      - examples/classification.md
       - examples/birth-weight.md
+      - examples/overdispersed-counts.md
       - examples/cohort.md
-      - examples/mortality.md
       - examples/survey.md
       - examples/multilevel.md
+      - examples/mortality.md
       - examples/insurance.md
       - examples/scorecard.md
-      - examples/overdispersed-counts.md
-      - examples/classification.md
       - examples/digits.md
   - Reference:
+      - formulas.md
+      - families.md
+      - fit.md
+      - files.md
+      - extending.md
       - api.md
+  - Method:
+      - methods.md
+      - solvers.md
       - performance.md
       - architecture.md
-      - extending.md
