@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import pyglm
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
@@ -29,3 +31,10 @@ def test_examples(page, tmp_path, monkeypatch):
         test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
         assert runner.run(test, clear_globs=False).failed == 0
         names = test.globs
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(
+        r"^::: \S+\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert set(pyglm.__all__) <= set(listed)
