@@ -70,6 +70,18 @@ class Cells:
         width, shapes = rest.width + self.size, self.shapes * sparse
         return Codes(codes, np.array(by, np.intp), table, width, absorbed, shapes)
 
+    def from_tables(self, sums: Array) -> Array:
+        """D'v for the cells, from that for the entries of each term's table in turn."""
+        ends = np.cumsum([group.levels * group.width for group in self.groups])
+        parts = zip(self.groups, np.split(sums, ends[:-1]), strict=True)
+        tables = {g.number: own.reshape(g.levels, g.width, -1) for g, own in parts}
+        return np.concatenate(
+            [
+                tables[group.number][:, j] - centre * tables[group.number][:, np.argmax(group.ones)]
+                for group, j, _, centre, _ in self.columns
+            ]
+        )
+
     def by_level(self, values: Array) -> tuple[Array, ...] | None:
         """Those of each term's intercept, if all have one."""
         if len(self.intercepts) < len(self.groups):

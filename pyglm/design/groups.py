@@ -10,6 +10,7 @@ from pyglm.arrays import Array
 from pyglm.design.block import EFFECTS, LEVEL, Block
 
 Values = dict[str, Array]
+SLOPE = "slope "  # how the keys of the slopes' columns begin
 
 
 class Group(NamedTuple):
@@ -30,7 +31,7 @@ class Group(NamedTuple):
 
     def stored(self, codes: Array, columns: Sequence[Array | None]) -> Values:
         """The values that rows with these levels and columns carry."""
-        slopes = {f"slope {self.number}.{j}": x for j, x in enumerate(columns) if x is not None}
+        slopes = {f"{SLOPE}{self.number}.{j}": x for j, x in enumerate(columns) if x is not None}
         return {f"{LEVEL}{self.number}": codes, **slopes}
 
     def codes(self, values: Values) -> Array:
@@ -39,7 +40,7 @@ class Group(NamedTuple):
 
     def columns(self, values: Values) -> list[Array | None]:
         """None stands for a column of ones."""
-        return [values.get(f"slope {self.number}.{j}") for j in range(self.width)]
+        return [values.get(f"{SLOPE}{self.number}.{j}") for j in range(self.width)]
 
     def share(self, effects: Array, values: Values) -> Array:
         """Zb, for a table b of levels by columns. A new level has the effect 0."""
@@ -48,6 +49,12 @@ class Group(NamedTuple):
             own = np.append(effect, 0.0).take(codes)
             total = total + (own if x is None else own * x)
         return total
+
+    def sums(self, v: Array, values: Values) -> Array:
+        """Z'v, as such a table, without the rows of new levels."""
+        places = self.codes(values).astype(np.intp) + 1
+        weights = (v if x is None else v * x for x in self.columns(values))
+        return np.column_stack([np.bincount(places, w, self.levels + 1)[1:] for w in weights])
 
 
 Shares = tuple[tuple[Group, Array], ...]  # some terms, each with a table of levels by columns

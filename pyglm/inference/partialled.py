@@ -37,6 +37,7 @@ class Partialled:
         solution, training = fit.solution, fit.training
         fit.inverse_information("A robust covariance")
         assert solution.absorption is not None
+        assert solution.absorption.partialled is not None
         self.original, self.groups = fit, [grouping.group for grouping in fit.model.groups]
         self.design, known = training.design, solution.absorption.counts
         limits = None if known else solution.eta(self.design)
@@ -56,9 +57,9 @@ class Partialled:
             eta_variance(fit, self.design) if leverage else None,
             partial(self._keep, self._spent),
         )
+        zeros = np.zeros(solution.absorption.partialled.shape[1])
         named = {own.name: own.group for own in fit.model.groups if len(own.factors) == 1}
-        self.fit = fit.with_training(cast(Training, _Changed(training, change, named)))
-        zeros = 0 * solution.coef
+        self.fit = fit.with_training(cast(Training, _Changed(training, change, named, len(zeros))))
         self.fit.solution = replace(solution, coef=zeros, directions=(), absorption=None)
 
     def _counted(self, chosen: Callable[[Block], Array]) -> tuple[Array, ...]:
@@ -171,10 +172,10 @@ class _Changed:
     """A `Training` whose blocks are changed as they are read, to have the model's columns."""
 
     def __init__(
-        self, training: Training, change: Callable[[Block], Block], named: dict[str, Group]
+        self, training: Training, change: Callable[[Block], Block], named: dict[str, Group], p: int
     ) -> None:
         self.training, self.change, self.named = training, change, named
-        rows, p = training.design.rows.view(change), training.design.size
+        rows = training.design.rows.view(change)
         self.design = Design(rows, np.zeros(p), np.eye(p), np.ones(1 + p), False)
 
     def check(self) -> None:

@@ -130,6 +130,8 @@ def cholesky(
     if not gram.sparse.w.min() >= 0:
         return None
     projection = Projection(gram, threads, score)
+    if not np.isfinite(projection.solver.inverse).all():  # weights have underflowed
+        return None
     if not gram.sparse.singular and len(projection.solver.redundant()):
         return None
     memory, forcing = projection.solver.memory, projection.forcing(unit) if unit else 0.0

@@ -41,7 +41,7 @@ class Projection:
         """
         score, inverse = self._right[:, -1], self.solver.inverse[self.solver.cells]
         size = np.sqrt(score**2 @ inverse / self.solver.elimination.squares.sum()) / unit + 1e-300
-        return float(np.clip(max(3 * size, 1e-11 / size), _FINEST, _ROUGHEST))
+        return float(np.fmin(np.maximum(max(3 * size, 1e-11 / size), _FINEST), _ROUGHEST))
 
     def refine(self, tolerance: float, of_score: float = 0.0) -> "Projection":
         if (tolerance := max(tolerance, EXACT)) < self.tolerance:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyglm.arrays import Array
 from pyglm.control import Control
-from pyglm.design.absorption import with_cells
+from pyglm.design.absorption import Extended, with_cells
 from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
@@ -20,6 +20,7 @@ from pyglm.estimation.absorbed import AbsorbedProblem
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.solution import Solution, row_variance
 from pyglm.families import gaussian
+from pyglm.optim.covariance import Covariance
 from pyglm.results.results import Results
 
 
@@ -84,30 +85,28 @@ def prediction_variance(fit: Results, design: Design) -> Callable[[Block], Array
     return lambda block: dispersion * variance(block)
 
 
-def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
-    """The function from a block of `design` to the variance of its eta, at unit dispersion.
-
-    It is that of the model with dummies, whose factored information is made again. For a level
-    that the fit did not see it is NaN.
-    """
-    own, groups = fit.training.design, [grouping.group for grouping in fit.model.groups]
-    rows = own.rows.view(partial(_weighted, fit.solution, fit.solution.eta(own)))
-    if marginal := fit.solution.marginal:
-        smooths = [smooth.penalty for _, smooth in fit.layout.smooths]
-        own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
-    free = np.flatnonzero(~fit.solution.held)
-    own, design = own.select(free), design.select(free)
+def with_dummies(fit: Results) -> tuple[AbsorbedProblem, Extended, Covariance]:
+    """The fit's design with all the cells and no held columns, and its inverse information."""
+    design, groups = fit.training.design, [grouping.group for grouping in fit.model.groups]
+    rows = design.rows.view(partial(_weighted, fit.solution, fit.solution.eta(design)))
     if (marginal := fit.solution.marginal) is not None:
         smooths = [smooth.penalty for smooth in fit.model.smooths]
-        own = replace(own, penalty=joint_root(smooths, marginal.sp, own.size))
-    free = np.flatnonzero(~fit.solution.held)
-    design, problem = (
-        design.select(free),
-        AbsorbedProblem(groups, own.select(free).with_rows(rows), None),
-    )
+        design = replace(design, penalty=joint_root(smooths, marginal.sp, design.size))
+    design = design.select(np.flatnonzero(~fit.solution.held)).with_rows(rows)
+    problem = AbsorbedProblem(groups, design, None)
     whole = problem.extended()
     covariance = iwls(whole, gaussian(), Control(threads=fit.call.control.threads)).covariance
     assert covariance is not None
+    return problem, whole, covariance
+
+
+def eta_variance(fit: Results, design: Design) -> Callable[[Block], Array]:
+    """The function from a block of `design` to the variance of its eta, at unit dispersion.
+
+    For a level that the fit did not see it is NaN.
+    """
+    problem, whole, covariance = with_dummies(fit)
+    design, groups = design.select(np.flatnonzero(~fit.solution.held)), problem.cells.groups
     shift = np.r_[np.zeros(len(whole.live)), (design.shift - whole.centres)[whole.own]]
     variance = row_variance(replace(problem.extended(design, design.rows), shift=shift), covariance)
 

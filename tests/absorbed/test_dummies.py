@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import pyglm
 from pyglm import Control, GLMError, GLMWarning, SeparationWarning, glm
+from pyglm.design import costs
+from pyglm.optim.elimination import Elimination
 from tests.absorbed.panels import both, panel
 
 DATA = panel()
@@ -218,3 +220,62 @@ def test_leverage_allows_for_penalties_and_bounds(formula, options, solver):
     dummies = glm(formula.replace("|", "+"), DATA, **options)
     errors = [own.predict(se_fit=True)["se"] / own.dispersion**0.5 for own in (fit, dummies)]
     assert_allclose(*errors, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("success ~ x * a + I(z^2) | f + g", "binomial"),
+        ("I(count * (f != 'f004')) ~ x + a | f + g[z]", "quasipoisson"),
+        ("y ~ x + a | f + g", "gaussian"),
+    ],
+)
+def test_averages_allow_for_the_uncertainty_of_the_effects(formula, family, solver):
+    fits = both(formula, DATA, family)
+    for result in (
+        lambda fit: fit.margins(["x", "z", "a"] if "z" in formula else ["x", "a"]),
+        lambda fit: fit.margins(["x", "a"], by="h", vcov="HC0"),
+        lambda fit: fit.average_predictions("a", at={"x": [0, 1]}),
+        lambda fit: fit.average_predictions(newdata=DATA[:7]),
+        lambda fit: fit.average_predictions(by="g"),
+    ):
+        assert_allclose(*(result(fit)[["estimate", "se"]] for fit in fits), 1e-5)
+    clustered = both(formula, DATA, family, cluster="h", vcov="HC0")
+    assert_allclose(*(fit.margins("x")["se"] for fit in clustered), 1e-5)
+    assert not {"f", "g"} & {name[0] for name in fits[0].margins().index}
+
+
+def test_an_average_over_new_levels_has_no_standard_error():
+    fit = glm("count ~ x | f", DATA, "poisson")
+    table = fit.average_predictions(newdata=DATA.assign(f="new"), unseen="average")
+    assert table["estimate"].notna().all()
+    assert table["se"].isna().all()
+
+
+def test_files_and_dask_give_the_same_fit(tmp_path, monkeypatch):
+    frames = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr(costs, "dummies_are_quicker", lambda *sizes: False)
+    data, formula = panel(n=2000), "count ~ x | f + g:h"
+    data["count"] *= data["f"] != "f003"
+    for i in range(2):
+        data[1000 * i : 1000 * (i + 1)].to_csv(tmp_path / f"{i}.csv", index=False)
+    fit = glm(formula, data, "poisson", cluster="f")
+    for source in (sorted(tmp_path.glob("*.csv")), frames.from_pandas(data, npartitions=3)):
+        assert_same(glm(formula, source, "poisson", cluster="f"), fit)
+
+
+def test_a_chain_of_firms_is_factored_and_not_iterated_on(monkeypatch):
+    """Each worker joins two neighbouring firms, so iteration would need a step for each firm."""
+    products = []
+    apply = Elimination.apply
+    monkeypatch.setattr(Elimination, "apply", lambda *given: products.append(1) or apply(*given))
+    worker = np.arange(4000).repeat(4)
+    data = panel(n=len(worker)).assign(
+        worker=worker, firm=worker // 2 + np.tile([0, 0, 1, 1], 4000)
+    )
+    fit = glm("y ~ x | worker + firm", data)
+    assert fit.converged
+    assert fit.rank == 1 + 4000 + 2001 - 1
+    assert len(products) < 40
+    for name in ("worker", "firm"):
+        assert abs(fit.residuals("response").groupby(data[name]).sum()).max() < 1e-9
