@@ -52,7 +52,7 @@ RULES = (
     Rule(
         lambda call: call.absorbs,
         "{operation}() needs the covariance of the absorbed effects. Add those factors with +.",
-        _each("margins average_predictions covratio"),
+        _each("covratio"),
     ),
     Rule(
         lambda call: call.mixed and _given(call, "vcov cluster design correlation"),

@@ -1,6 +1,6 @@
 """Counterfactual averages of a model's mean, with their gradients in the coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pyglm.arrays import Array
 from pyglm.capacity import lacks_memory
 from pyglm.design.design import Design
+from pyglm.design.groups import Group
 from pyglm.effects.changes import Change, changes_of
 from pyglm.effects.groups import By, GroupedTotaller, Labels, groups_of, listed
 from pyglm.effects.rebuilt import rebuilt_totals
@@ -44,9 +45,13 @@ class Averages(NamedTuple):
     by: Labels
 
 
-def mean_totaller(fit: Results) -> Totaller:
+def mean_totaller(fit: Results, absorbed: Sequence[Group] = ()) -> Totaller:
     several = fit.layout.several
-    return VectorTotaller(fit.layout, fit.solution) if several else MeanTotaller(fit.solution)
+    return (
+        VectorTotaller(fit.layout, fit.solution)
+        if several
+        else MeanTotaller(fit.solution, absorbed)
+    )
 
 
 def class_labels(fit: Results) -> Labels:
@@ -70,7 +75,7 @@ class Standardisation:
     @np.errstate(all="ignore")
     def averages(self, changes: list[Change], at: dict[str, Axis], by: By = None) -> Averages:
         """A group whose weights are all zero is left out."""
-        sample, totaller, labels = self.sample, mean_totaller(self.fit), Labels()
+        sample, totaller, labels = self.sample, mean_totaller(self.fit, self._absorbed), Labels()
         if by := [x for x in listed(by) if not (isinstance(x, str) and x in at)]:
             sample, labels, weights = groups_of(self.fit.model, sample, by)
             totaller = GroupedTotaller(totaller, len(weights))
@@ -89,9 +94,14 @@ class Standardisation:
         labels = {name: [own[i] for i in kept] for name, own in labels.items()}
         return Averages(found, at_labels, labels)
 
+    @property
+    def _absorbed(self) -> list[Group]:
+        return [grouping.group for grouping in self.fit.model.groups if not grouping.random]
+
     def _check_memory(self, changes: list[Change], rows: int) -> None:
         count = rows * sum(len(change.names) + 1 for change in changes)
-        if rows > 1 and (shortfall := lacks_memory(count, self.fit.layout.size)):
+        size = self.fit.layout.size + sum(own.levels * own.width for own in self._absorbed)
+        if rows > 1 and (shortfall := lacks_memory(count, size)):
             raise GLMError(
                 f"There are {count:,} averages, each with a gradient in all the coefficients, "
                 f"{shortfall}. Ask for fewer in variables=, by= or at=."

@@ -14,7 +14,8 @@ from pyglm.arrays import Array, contiguous, to_host
 from pyglm.data.convert import as_levels
 from pyglm.data.variables import Factor, Level, Variable
 from pyglm.design import matrices
-from pyglm.design.block import Block
+from pyglm.design.block import LEVEL, Block
+from pyglm.design.groups import SLOPE
 from pyglm.design.design import Design
 from pyglm.design.one_block import OneBlock
 from pyglm.design.rows import Rows
@@ -184,5 +185,6 @@ class GroupedTotaller(Totaller):
 def _subset(block: Block, rows: Array) -> Block:
     dense = contiguous(block.dense[:, rows])
     values = {k: x[rows] for k, x in (("wt", block.wt), ("offset", block.offset)) if x is not None}
+    values |= {k: x[rows] for k, x in block.values.items() if k.startswith((LEVEL, SLOPE))}
     rest = None if block.rest is None else block.rest.take(rows)
     return Block(dense, rest, values | {"y": dense[0]}, block.compiled)  # y gives only the length

@@ -75,7 +75,7 @@ def margins(
         for k in range(len(prefixes))
         for change, means in zip(changes, found, strict=True)
     ]
-    effects = np.vstack([np.empty((0, 1 + fit.layout.size)), *parts])
+    effects = np.vstack(parts or [np.empty((0, 1 + fit.layout.size))])
     estimate, gradient = effects[:, 0], effects[:, 1:]
     defined: Array = np.isfinite(effects).all(1)
     variance = combined_variance(fit, np.where(defined[:, None], gradient, 0.0), None)

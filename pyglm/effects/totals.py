@@ -4,7 +4,7 @@ A total is one array: along its last axis, the sum itself and then the gradient.
 totals is an effect, with all that the delta method needs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design import matrices
 from pyglm.design.block import Block
 from pyglm.design.design import Design
+from pyglm.design.groups import Group
 from pyglm.estimation.linear_predictors import LinearPredictors
 from pyglm.estimation.solution import Solution
 from pyglm.model_frame.coefficients import CoefficientLayout
@@ -101,9 +102,10 @@ def _vector_sums(predictors: LinearPredictors, block: Block) -> tuple[Array, Arr
 
 
 class MeanTotaller(Totaller):
-    """For a model with one linear predictor."""
+    """For a model with one linear predictor. Gradients go on to the effects of `absorbed` terms."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, absorbed: Sequence[Group] = ()) -> None:
+        self.absorbed, self.effects = absorbed, sum(own.levels * own.width for own in absorbed)
         self.solution, self.valid = solution, solution.totals.typical_eta(solution.family)
 
     def total(self, design: Design) -> Array:
@@ -115,7 +117,7 @@ class MeanTotaller(Totaller):
         moves = [settings @ d.vector[columns] / d.threshold for d in self.solution.directions]
         keys = np.rint(100 * np.column_stack([0 * shifts, *moves])) + 0.0
         kinds = np.unique(keys, return_inverse=True, axis=0)[1].ravel() if moves else keys[:, 0]
-        totals = np.empty((len(settings), 1 + design.size))
+        totals = np.empty((len(settings), 1 + design.size + self.effects))
         for group in np.unique(kinds):
             rows = np.flatnonzero(kinds == group)
             first = with_columns_set(design, columns, settings[rows[0]])
@@ -129,7 +131,8 @@ class MeanTotaller(Totaller):
             return super().scaled(design, sources, scales)
         raws = [design.raw(np.bincount(sources, row * solution.coef)) for row in scales]
         totals = self._totals(design, lambda block: map(block.eta, raws))[0]
-        return np.column_stack([totals[:, 0], totals[:, 1 + sources] * scales])
+        effects = totals[:, 1 + design.size :]
+        return np.column_stack([totals[:, 0], totals[:, 1 + sources] * scales, effects])
 
     def slopes(self, design: Design, columns: Array) -> Array:
         eta_of, link, valid = self.solution.eta(design), self.solution.family.link, self.valid
@@ -138,12 +141,18 @@ class MeanTotaller(Totaller):
             eta = _valid_eta(block, eta_of(block), valid)
             first = _zero_at_limits(eta, link.mu_eta(eta))
             second = _zero_at_limits(eta, first * link.curvature(_zero_at_limits(eta, eta)))
-            return block.total(first), to_host(block.rmatvec(block.weigh(second)))
+            return block.total(first), self._sums(block, block.weigh(second))
 
         slope, curvature = design.rows.reduce(sums)
-        totals = np.outer(self.solution.coef[columns], np.append(slope, design.from_raw(curvature)))
+        totals = np.outer(
+            self.solution.coef[columns], np.append(slope, _from_raw(design, curvature))
+        )
         totals[np.arange(len(columns)), 1 + columns] += slope
         return totals
+
+    def _sums(self, block: Block, v: Array) -> Array:
+        effects = (group.sums(v, block.values).ravel() for group in self.absorbed)
+        return np.concatenate([to_host(block.rmatvec(v)), *effects])
 
     def _shifted(self, design: Design, shifts: Array) -> tuple[Array, Array]:
         """The totals with each shift added to eta, and their derivatives in it, from one pass."""
@@ -167,11 +176,11 @@ class MeanTotaller(Totaller):
             for eta in etas(block):
                 mu, slope = link.mean(_valid_eta(block, eta, valid))
                 slope = block.weigh(_zero_at_limits(eta, slope) if separated else slope)
-                found.append(np.append(block.total(mu), to_host(block.rmatvec(slope))))
+                found.append(np.append(block.total(mu), self._sums(block, slope)))
             return np.array(found)
 
         found = design.rows.reduce(sums)
-        return np.column_stack([found[:, 0], design.from_raw(found[:, 1:].T).T]), found[:, 1]
+        return np.column_stack([found[:, 0], _from_raw(design, found[:, 1:].T).T]), found[:, 1]
 
     def _interpolated(self, design: Design, shifts: Array) -> tuple[Array, Array]:
         """`_shifted` by Chebyshev interpolation in the shift, where that is exact to rounding."""
@@ -188,6 +197,11 @@ class MeanTotaller(Totaller):
                 values = chebyshev.chebvander((shifts - middle) / half, count - 1) @ series
                 return values[:, 1:], values[:, 0]
         return self._shifted(design, shifts)
+
+
+def _from_raw(design: Design, sums: Array) -> Array:
+    raw, effects = np.split(sums, [len(design.max_abs)])
+    return np.concatenate([design.from_raw(raw), effects])
 
 
 def _zero_at_limits(eta: Array, values: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyglm.arrays import Array
+from pyglm.inference import absorbed_gradients
 from pyglm.inference.covariance import finite_covariance
 from pyglm.results.p_values import critical_value, two_sided_p
 from pyglm.results.results import Results
@@ -38,6 +39,10 @@ def combined_variance(fit: Results, combinations: Any, vcov: Any, strict: bool =
 
     A matrix that is given has no entries for infinite coefficients: if `strict`, that gives NaN.
     """
+    if combinations.shape[1] > fit.layout.size:  # the gradient in absorbed effects follows
+        if absorbed_gradients.involves_effects(fit, combinations):
+            return absorbed_gradients.variances(fit, combinations)
+        combinations = combinations[:, : fit.layout.size]
     if vcov is not None or fit.robust is not None:
         matrix = np.nan_to_num(finite_covariance(fit, vcov))
         variance = (combinations * (combinations @ matrix)).sum(1).clip(0)

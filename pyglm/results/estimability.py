@@ -28,8 +28,10 @@ def _moves(combinations: Any, vector: Array, noise: Array | float = 0.0) -> Arra
 def not_estimable(solution: Solution, combinations: Any, noise: Array | float = 0.0) -> Array:
     """Which depend on the value that an aliased column is given. `noise` bounds their errors."""
     if solution.null is None:
-        return abs(combinations) @ solution.aliased > 0
-    return _moves(combinations, solution.null, noise) != 0
+        return abs(combinations[:, : len(solution.coef)]) @ solution.aliased > 0
+    effects = solution.absorption.null if solution.absorption else ()
+    null = np.concatenate([solution.null, *(table.ravel() for _, table in effects)])
+    return _moves(combinations, null[: combinations.shape[1]], noise) != 0
 
 
 def estimates(solution: Solution, combinations: Any) -> Array:
@@ -60,6 +62,7 @@ def count_not_estimable(solution: Solution, design: AnyDesign) -> int:
 
     def count(block: Block) -> int:
         moves = block.matvec(raw).T + total_share(shares, block.values)
-        return int((abs(moves) > limit).any(0).sum())
+        finite = np.isfinite(block.offset) if shares and block.offset is not None else True
+        return int(((abs(moves) > limit).any(0) & finite).sum())
 
     return design.rows.reduce(count)
