@@ -8,7 +8,7 @@ plugins:
       handlers:
         python:
           options:
-            extensions: [docs/fence_examples.py]
+            extensions: [docs/fence_examples.py, docs/assigned_methods.py]
             show_root_heading: true
             show_root_full_path: false
             show_source: false
@@ -16,6 +16,7 @@ plugins:
             heading_level: 3
             docstring_options:
               warnings: false
+hooks: [docs/table_bars.py]
 markdown_extensions:
   - pymdownx.superfences
 validation:
