@@ -1,6 +1,7 @@
 site_name: pyglm
 site_description: R's glm() for Python
 theme: readthedocs
+extra_css: [tables.css]
 exclude_docs: "*.py"
 plugins:
   - search
@@ -25,7 +26,7 @@ validation:
 nav:
   - Tutorial:
       - index.md
-      - A first analysis: tutorial.md
+      - tutorial.md
       - from-r.md
       - from-statsmodels.md
   - "Guides: fit a model":
