@@ -158,7 +158,8 @@ class Grouping:
 
 
 def _weighted_sums(group: Group, table: Array, block: Block) -> Array:
-    return table @ np.bincount(group.codes(block.values), block.wt, group.levels)
+    codes = group.codes(block.values).astype(np.intp)
+    return np.array([block.total(row.take(codes)) for row in table])
 
 
 def _keys(codes: Sequence[Array], levels: Sequence[Sequence[Level]]) -> Array:

@@ -50,7 +50,7 @@ class Partialled:
             self.counts = tuple(a - b for a, b in zip(self.counts, lost, strict=True))
         cells = partial(with_cells, Cells(self.groups, self.design.rows), False)
         change = _Change(
-            partial(_columns, cells, solution.absorption.partialled),
+            partial(_columns, cells, np.asfortranarray(solution.absorption.partialled)),
             partial(
                 safe_eta, self.design.raw(solution.coef), solution.totals.typical_eta(fit.family)
             ),
