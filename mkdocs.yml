@@ -70,6 +70,7 @@ nav:
       - examples/cohort.md
       - examples/survey.md
       - examples/multilevel.md
+      - examples/trade.md
       - examples/mortality.md
       - examples/insurance.md
       - examples/scorecard.md

@@ -71,7 +71,7 @@ class Codes:
             loops.gather(self.codes, self.by, self.multipliers, coef, out)
             return
         pairs = (
-            zip(contiguous(coef.T), out.T, strict=True)
+            zip(map(contiguous, coef.T), out.T, strict=True)
             if coef.ndim > 1
             else [(contiguous(coef), out)]
         )
