@@ -52,7 +52,7 @@ def crossed(
 
 
 def worker_firm(rng: np.random.Generator, scale: float, far: float = 0.0) -> pd.DataFrame:
-    """Each year 3% of workers move: to one of 20 neighbouring firms or, if `far`, some to any firm."""
+    """Each year 3% of workers move: to one of 20 neighbouring firms, but a share `far` to any."""
     workers, firms = int(100_000 * scale), int(5000 * scale)
     steps = rng.choice([-1, 1], (workers, 10)) * rng.integers(1, 11, (workers, 10))
     steps = np.where(rng.random(steps.shape) < far, rng.integers(firms, size=steps.shape), steps)

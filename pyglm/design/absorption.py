@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design import costs, matrices
+from pyglm.design import matrices
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 from pyglm.design.design import Absorbed, Design, centre_and_max_abs

@@ -53,7 +53,7 @@ def kernels() -> ModuleType:
 def sorted_by(keys: Array, count: int, kind: type = np.intp) -> tuple[Array, Array]:
     """The order that sorts keys below `count`, and where each begins in it."""
     starts = np.zeros(count + 1, np.intp)
-    order = np.empty(len(keys), kind)
+    order: Array = np.empty(len(keys), kind)
     kernels().counting_sort(keys, starts, order)
     return order, starts
 

@@ -5,10 +5,10 @@ nothing about the coefficients: those predicted perfectly, and those that are al
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import nan
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -152,7 +152,8 @@ def _columns(with_cells: Callable[[Block], Block], raw: Array, block: Block) -> 
     return columns
 
 
-class _Change(NamedTuple):
+@dataclass
+class _Change:
     columns: Callable[[Block], Array]
     eta: Callable[[Block], Array]
     variance: Callable[[Block], Array] | None

@@ -10,9 +10,9 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.capacity import lacks_memory
 from pyglm.design import matrices
-from pyglm.design.design import Design
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
+from pyglm.design.design import Design
 from pyglm.design.incidence import kernels
 from pyglm.design.working import WorkingDesign
 from pyglm.errors import GLMError, warn
@@ -20,13 +20,12 @@ from pyglm.optim.covariance import Covariance
 from pyglm.optim.projection import Projection
 from pyglm.optim.sparse_solver import EXACT
 
-
 _SAVED_VALUES = 50_000_000  # past which a saved model goes without its covariance
 _SOLVED_ROWS = 200  # combinations, up to which solving for each beats inverting
 
 
 class SparseCovariance:
-    """thin thin', plus the inverse of D'WD at the coefficients `columns`; used as a `Covariance`."""
+    """thin thin', plus the inverse of D'WD at the coefficients `columns`, as a `Covariance`."""
 
     def __init__(self, projection: Projection, working: WorkingDesign) -> None:
         self.projection, self.working, self.solver = projection, working, projection.solver

@@ -45,7 +45,7 @@ class SparseSolver:
         return {name: value for name, value in vars(self).items() if name != "_factor"}
 
     def solve(self, v: Array, tolerance: Array, start: Array | None = None) -> Solved:
-        """For the columns of v, to a relative residual for each or for all. A `start` is an earlier solution."""
+        """For the columns of v, each to its relative residual, from an earlier solution if any."""
         count, m, elimination = v.shape[1], self.m, self.elimination
         sums, x = np.zeros((2, self.incidence.size, -(-count // 4) * 4))
         sums[:, :count] = self._of_all(v)
@@ -150,10 +150,22 @@ class SparseSolver:
         live = self.inverse[self.cells] > 0
         cells, complete = self._redundant(self.cells[live])
         live &= ~np.isin(self.cells, cells, kind="table")
-        if self.m and not complete:
+        if self.m and not (complete or self._has_nullity(len(cells))):
             more = self._remembered("probed", self._probed, self.cells[live])
             live[np.flatnonzero(live)[more]] = False
         return np.flatnonzero(~live)
+
+    def _has_nullity(self, known: int) -> bool:
+        """Whether four random vectors show that S has no more null vectors than are known.
+
+        No cell is held at zero, so this converges much sooner than `_probed`.
+        """
+        if known > 2:
+            return False
+        scale = np.sqrt(self.inverse[: self.m, None])
+        x = scale * np.random.default_rng(0).normal(size=(self.m, 4))
+        null = x - self._reduced(self.elimination.apply(x)[1], np.full(4, 1e-12))[0]
+        return np.linalg.matrix_rank(null / np.where(scale, scale, 1.0), 1e-2) <= known
 
     def _probed(self, used: Array, cells: Array) -> Array:
         """Those that the rows' pattern does not show, from the null parts of random vectors."""
@@ -202,7 +214,7 @@ class SparseSolver:
 
 
 def _flops(matrix: Any) -> float:
-    """Those of factoring a matrix, at most: its envelope bounds the fill (George and Liu 1981, 4.2)."""
+    """Those of factoring a matrix, at most, from its envelope (George and Liu 1981)."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     size, degrees = matrix.shape[0], np.diff(matrix.indptr)

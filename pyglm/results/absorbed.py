@@ -14,7 +14,6 @@ from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import without_effects
 from pyglm.design.smooth_penalty import joint_root
-from pyglm.design.smooth_penalty import joint_root
 from pyglm.errors import GLMError
 from pyglm.estimation.absorbed import AbsorbedProblem
 from pyglm.estimation.iwls import iwls

@@ -3,7 +3,6 @@
 import pickle
 import warnings
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
