@@ -15,8 +15,8 @@ from pyglm.data.convert import as_levels
 from pyglm.data.variables import Factor, Level, Variable
 from pyglm.design import matrices
 from pyglm.design.block import LEVEL, Block
-from pyglm.design.groups import SLOPE
 from pyglm.design.design import Design
+from pyglm.design.groups import SLOPE
 from pyglm.design.one_block import OneBlock
 from pyglm.design.rows import Rows
 from pyglm.effects.sample import Sample
