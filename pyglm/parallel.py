@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import AbstractContextManager, ContextDecorator, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -145,6 +145,11 @@ class _SerialBlas(ContextDecorator):
 def serial_blas() -> _SerialBlas:
     """Limit BLAS to one thread: its own would compete with ours, and change the rounding."""
     return _SerialBlas()
+
+
+def serial_blas_for(rows: int, columns: int) -> AbstractContextManager[None]:
+    """The same, unless this matrix and its square are tiny: finding the libraries takes 8 ms."""
+    return serial_blas() if max(rows, columns) * columns > TINY_VALUES else nullcontext()
 
 
 def _after_fork() -> None:

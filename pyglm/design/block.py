@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pyglm.arrays import Array, beside, contiguous, namespace
-from pyglm.design import costs, loops
+from pyglm.design import costs, kernels, loops
 
 EFFECTS = "effects"  # the key of the fitted share of eta of absorbed and random terms
 LEVEL = "level "  # how the keys of their codes begin
@@ -20,6 +20,8 @@ class Rest(Protocol):
     def width(self) -> int: ...
     @property
     def absorbed(self) -> int: ...
+    @property
+    def compiled(self) -> bool: ...
     @property
     def work(self) -> int: ...
     def take(self, rows: slice | Array) -> Self: ...
@@ -134,12 +136,9 @@ class Block:
             return loops.device_gram(dense, w)
         k = len(dense)
         if self.compiled and k <= costs.COMPILED_GRAM_COLUMNS:
-            from pyglm.design import kernels
-
             padded = np.zeros((k + 3, k + 3))
             kernels.gram(dense, w, padded)
-            lower = padded[:k, :k]
-            return np.where(np.tri(k, dtype=bool), lower, lower.T)
+            return padded[:k, :k]
         if k > costs.SYMMETRIC_GRAM_COLUMNS and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work

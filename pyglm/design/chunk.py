@@ -66,7 +66,7 @@ class Chunk:
         rest = self.rest.take(rows) if self.rest else None
         if rest and self.expand:
             return Block(np.concatenate([self._load(start, stop), rest.dummies()]), None, values)
-        compiled = self.columns.compiled or (rest is not None and loops.compiled)
+        compiled = self.columns.compiled or (rest is not None and rest.compiled and loops.compiled)
         block = Block(partial(self._load, start, stop), rest, values, compiled)
         if self._splines is None:
             return block

@@ -2,20 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 
 from pyglm.arrays import Array, contiguous, is_tensor, namespace
-from pyglm.design import costs, loops
+from pyglm.design import costs, kernels, loops
 from pyglm.design.incidence import Entries, Shape, WeightedRows
-
-
-@cache
-def _kernels() -> ModuleType:
-    return import_module("pyglm.design.kernels")
 
 
 @dataclass(frozen=True)
@@ -31,10 +25,12 @@ class Codes:
     width: int  # cells in all
     absorbed: int = 0  # cells of the last group, if it is absorbed: its block of X'WX is diagonal
     shapes: tuple[Shape, ...] = ()  # if several groups are absorbed, their terms: it is sparse
+    compiled: bool = True  # unless there is too little work to repay loading the compiled loops
 
     def take(self, rows: slice | Array) -> "Codes":
         codes, multipliers = contiguous(self.codes[:, rows]), contiguous(self.multipliers[:, rows])
-        return Codes(codes, self.by, multipliers, self.width, self.absorbed, self.shapes)
+        sizes = self.width, self.absorbed, self.shapes
+        return Codes(codes, self.by, multipliers, *sizes, self.compiled)
 
     @staticmethod
     def stack(parts: Sequence["Codes"]) -> "Codes":
@@ -44,9 +40,7 @@ class Codes:
 
     @property
     def _loops(self) -> ModuleType:
-        if is_tensor(self.codes) or not loops.compiled:
-            return loops
-        return _kernels()
+        return kernels if self.compiled and loops.compiled and not is_tensor(self.codes) else loops
 
     def _zeros(self, *shape: int) -> Array:
         like = self.multipliers
@@ -106,11 +100,13 @@ class Codes:
 
     def _scattered(self, w: Array, dense: Array, count: int) -> Array:
         """The first `count` columns of [Z'WD, diag(Z'WZ)]."""
-        out = self._zeros(self.width, count + (count % 4 == 3))  # four are quicker than three
+        out = self._zeros(self.width, count + -count % 4)
         ones = namespace(w).ones_like(w)
-        for codes, by in zip(self.codes, self.by, strict=True):
-            multiplier = ones if by < 0 else self.multipliers[by]
-            self._loops.scatter_columns(codes, self._times(w, by), dense, multiplier, out)
+        for first, last in self._by_multiplier(len(self.by)):
+            by, groups = self.by[first], self.codes[first:last]
+            v, multiplier = self._times(w, by), ones if by < 0 else self.multipliers[by]
+            for g in range(0, len(groups), 4):  # each number of groups is compiled separately
+                self._loops.scatter_columns(tuple(groups[g : g + 4]), v, dense, multiplier, out)
         return out[:, :count]
 
     def _times(self, v: Array, by: int) -> Array:
@@ -119,4 +115,4 @@ class Codes:
     def _by_multiplier(self, stop: int) -> list[tuple[int, int]]:
         """The ranges of consecutive groups before `stop` that share a multiplier."""
         starts = [g for g in range(stop) if g == 0 or self.by[g] != self.by[g - 1]]
-        return list(zip(starts, [*starts[1:], stop], strict=True))
+        return list(zip(starts, [*starts[1:], stop], strict=False))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design import costs, loops
+from pyglm.design import costs, kernels, loops
 from pyglm.design.basis import Expansion
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
@@ -28,15 +28,23 @@ class Columns:
     `rows`, if given, are the positions of the rows in use. An `Expansion` is computed as it loads.
     """
 
-    def __init__(self, arrays: Sequence[Array], n: int, rows: Array | None = None) -> None:
+    def __init__(
+        self, arrays: Sequence[Array], n: int, rows: Array | None = None, compiled: bool = False
+    ) -> None:
         self.arrays, self.rows = list(arrays), rows
         self.n = n if rows is None else len(rows)
         self.starts = [0]
         for array in arrays:
             self.starts.append(self.starts[-1] + (1 if array.ndim == 1 else array.shape[1]))
         self.width = self.starts[-1]
-        self.compiled = loops.compiled and self.n * (self.width + 1) >= costs.COMPILED_VALUES
-        self._layouts = self._memory_layouts() if self.compiled else None
+        large = self.n * (self.width + 1) >= costs.COMPILED_VALUES
+        self.compiled = loops.compiled and (compiled or large)
+        self._layouts = self._memory_layouts() if self.compiled else {}
+        self._others = [  # which the compiled loop does not load
+            span
+            for span in zip(self.arrays, self.starts, self.starts[1:], strict=False)
+            if not (span[0].dtype in self._layouts and _addressable(span[0]))
+        ]
 
     def __reduce__(self) -> tuple[type, tuple[list[Array], int]]:
         # Addresses mean nothing in another process, and rows not in use need not be sent.
@@ -61,26 +69,22 @@ class Columns:
 
     def pick(self, rows: Array) -> "Columns":
         """Some of the rows, by position, without copying them."""
-        return Columns(self.arrays, len(rows), rows if self.rows is None else self.rows[rows])
+        chosen = rows if self.rows is None else self.rows[rows]
+        return Columns(self.arrays, len(rows), chosen, self.compiled)
 
     def load(self, start: int, stop: int, centre: Array, out: Array) -> Array:
         """Fill `out`, a row for each column, with these rows less `centre`."""
         if not 0 <= start <= stop <= self.n or out.shape != (self.width, stop - start):
             raise IndexError(f"rows {start} to {stop} of {self.n} into {out.shape}")
         rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
-        layouts = self._layouts
-        if layouts and stop > start:
-            from pyglm.design import kernels
-
+        if self._layouts and stop > start:
             chosen = _NO_ROWS if self.rows is None else self.rows
-            for dtype, found in layouts.items():
+            for dtype, found in self._layouts.items():
                 kernels.load(found, np.empty(0, dtype), chosen, start, centre, out)
-            if sum(map(len, layouts.values())) == self.width:
-                return out
-        for x, first, last in zip(self.arrays, self.starts, self.starts[1:], strict=False):
+        for x, first, last in self._others:
             if isinstance(x, Expansion):  # whose range includes 0, so that its centre is 0
                 x.basis.values(x.covariates[rows], self.compiled, out[first:last])
-            elif not (layouts and x.dtype in layouts and _addressable(x)):
+            else:
                 np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])
         return out
 
@@ -97,8 +101,6 @@ class Columns:
         return Extent(ends[:, 0].min(0), ends[:, 1].max(0), hash(tuple(found[:, 2].sum(1))))
 
     def _extent_of(self, span: tuple[int, int]) -> Array:
-        from pyglm.design import kernels
-
         size, zeros = max(2**16 // max(self.width, 1), 512), np.zeros(self.width)
         size *= 1 if self.width < 8 else 4
         starts = range(*span, size)

@@ -1,61 +1,40 @@
-"""Loops that numba compiles once, and that later processes run without importing it.
+"""Loops that numba compiles. Declaring one imports nothing: that waits for its first call."""
 
-Importing numba and reading its own cache takes 0.5 s and 115 MB, which is several large fits.
-So the machine code is kept on disk, and llvmlite alone links it in, in a twentieth of that time.
-"""
-
-import ctypes
-import json
-import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
-from hashlib import sha256
+import sysconfig
+from collections.abc import Callable
+from functools import cached_property
 from importlib import import_module
-from importlib.util import cache_from_source
-from pathlib import Path
-from types import ModuleType
 from typing import Any
-
-import numpy as np
-
-from pyglm.version import __version__
 
 Function = Callable[..., Any]
 
-_lock = threading.Lock()
+# Whether `linker` runs them. A fault there would be a crash, so it serves only where it has been
+# tested. Elsewhere numba runs them itself, from its own cache.
+LINKED = sysconfig.get_platform() in ("linux-x86_64", "win-amd64")
 
 
 class Loop:
     """A function in numba's subset of Python, compiled for the types that it is called with.
 
     It takes arrays, numbers, None and tuples of these, runs without the GIL, and allocates nothing.
-    It returns nothing, an int or a float, as its annotation says. `options` are numba's.
+    It returns nothing, an int or a float, as its annotation says. `options` are numba's, and
+    `calls` are other loops, which take the place of the global names that they are given by.
     """
 
-    def __init__(self, function: Function, **options: Any) -> None:
-        self.function, self.options = function, options
-        self.versions: dict[tuple[Any, ...], Function] = {}
+    def __init__(
+        self, function: Function, calls: dict[str, "Loop"] | None = None, **options: Any
+    ) -> None:
+        self.function, self.calls, self.options = function, calls or {}, options
+        self.name: str = "_".join([function.__name__, *(x.name for x in self.calls.values())])
 
     def __call__(self, *arguments: Any) -> Any:
-        kinds = tuple(map(_kind, arguments))
-        if kinds not in self.versions:
-            with _lock:
-                self.versions[kinds] = self.versions.get(kinds) or self._version(kinds, arguments)
-        return self.versions[kinds](*arguments)
+        return self._runner(*arguments)
 
-    def _version(self, kinds: tuple[Any, ...], arguments: tuple[Any, ...]) -> Function:
-        source = self.function.__code__.co_filename
-        key = sha256(repr((kinds, _machine())).encode()).hexdigest()[:16]
-        name = f"{self.function.__module__}.{self.function.__name__}.{key}.bin"
-        paths = [folder / name for folder in _folders(source)]
-        code = _read(paths, _stamp(source))
-        if not code and (code := _compiler().machine_code(self, kinds)):
-            _write(paths, _stamp(source), code)
-        linked = code and _linked(code, arguments, self.function.__annotations__["return"])
-        return linked or _compiler().jitted(self)
+    @cached_property
+    def _runner(self) -> Any:
+        if LINKED:
+            return import_module("pyglm.design.linker").Linked(self)
+        return import_module("pyglm.design.compiler").cached(self)
 
 
 def compiled(function: Function) -> Any:
@@ -70,124 +49,3 @@ def inlined(function: Function) -> Any:
 def intrinsic(function: Function) -> Any:
     """`numba.extending.intrinsic`, applied only when a loop that calls it is compiled."""
     return Loop(function, intrinsic=True)
-
-
-def _compiler() -> ModuleType:
-    return import_module("pyglm.design.compiler")
-
-
-def _kind(x: Any) -> Any:
-    """What numba's type of `x` depends on."""
-    if isinstance(x, np.ndarray):
-        flags = x.flags
-        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
-        return x.dtype, x.ndim, layout, False, None, flags.aligned
-    return (tuple, *map(_kind, x)) if type(x) is tuple else type(x)
-
-
-def _leaves(arguments: tuple[Any, ...]) -> Iterator[Any]:
-    for x in arguments:
-        if type(x) is tuple:
-            yield from _leaves(x)
-        elif x is not None:
-            yield x
-
-
-def _linked(code: bytes, examples: tuple[Any, ...], returns: type | None) -> Function | None:
-    """The function that `compiler.machine_code` made, unless it needs a symbol that is not here."""
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    header, files = code.split(b"\n", 1)
-    name, needs, size = json.loads(header)
-    if not all(map(llvm.address_of_symbol, needs)):
-        return None
-    for file in (files[:size], files[size:]):
-        engine.add_object_file(llvm.ObjectFileRef.from_data(file))
-    engine.finalize_object()
-    loop, address = map(engine.get_function_address, (name, "entry"))
-    engine.detach()  # the code stays for as long as the process does
-
-    result = ctypes.c_double if returns is float else ctypes.c_int64
-    types = map(_c_type, _leaves(examples))
-    entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.POINTER(result), *types)
-    call, flat = entry(address), not any(x is None or type(x) is tuple for x in examples)
-
-    def run(*arguments: Any) -> Any:
-        out = result()
-        if call(loop, out, *(arguments if flat else _leaves(arguments))):
-            raise RuntimeError(f"The compiled loop {name} failed.")
-        return returns and out.value
-
-    return run
-
-
-def _c_type(x: Any) -> Any:
-    if isinstance(x, np.ndarray):
-        return ctypes.py_object
-    return ctypes.c_double if isinstance(x, float | np.floating) else ctypes.c_int64
-
-
-@cache
-def _machine() -> list[Any]:
-    """All that machine code depends on, but for the source and the types."""
-    import llvmlite.binding as llvm
-
-    features = ""
-    with suppress(RuntimeError):  # where LLVM cannot tell
-        features = llvm.get_host_cpu_features().flatten()
-    settings = sorted(
-        (k, v) for k, v in os.environ.items() if k.startswith("NUMBA_") and "CACHE" not in k
-    )
-    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-    return [*processor, llvm.llvm_version_info, sys.implementation.cache_tag, settings]
-
-
-@cache
-def _stamp(source: str) -> bytes:
-    """A digest of the code that a loop is made from."""
-    digest = sha256(f"{__version__} {object.__basicsize__}".encode())
-    shared = (Path(__file__).with_name(f"{name}.py") for name in ("compiler", "kernels", "simd"))
-    for path in (Path(source), Path(__file__), *shared):
-        with suppress(OSError):  # a frozen application has no source
-            digest.update(path.read_bytes())
-    return digest.digest()
-
-
-def _folders(source: str) -> list[Path]:
-    """Where machine code may be kept: as the user says; else with the bytecode, or at home."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen)]
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    folders = (
-        Path(cache_from_source(source)).parent,
-        Path(home or os.path.expanduser("~/.cache"), "pyglm"),
-    )
-    return [folder for folder in folders if folder.is_absolute()]
-
-
-def _read(paths: list[Path], stamp: bytes) -> bytes:
-    """A file that is stale, damaged or half written fails its checksum, and costs a compilation."""
-    for path in paths:
-        with suppress(OSError):
-            content = path.read_bytes()
-            if content[:32] == sha256(stamp + content[32:]).digest():
-                return content[32:]
-    return b""
-
-
-def _write(paths: list[Path], stamp: bytes, code: bytes) -> None:
-    for path in paths:
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(sha256(stamp + code).digest() + code)
-            return
-
-
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )

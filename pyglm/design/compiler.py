@@ -1,7 +1,8 @@
-"""A `Loop` as machine code that needs nothing of numba's to run. Only compiling imports this."""
+"""Compiles a `Loop`: for numba to run, or as machine code for `linker`. Import this lazily."""
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -10,37 +11,64 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from pyglm.design.compiled import Loop
+
 # Sums may be reordered, to use vector registers; NaN and infinity keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "nogil": True}
+_OPTIONS["no_cfunc_wrapper"] = True  # which we never call, and is a tenth of the compiling
 # Without wrappers for Python or counted references, a loop also compiles sooner.
-_BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_BARE = {"no_cpython_wrapper": True, "_nrt": False}
 _BYTES, _INTEGER = ir.IntType(8).as_pointer(), ir.IntType(64)
 
 
 @cache
-def jitted(loop: Any, bare: bool = False) -> Any:
+def _jitted(loop: Loop, bare: bool) -> Any:
     """numba's function, which calls those of any other loops that it names."""
-    function, names = loop.function, dict(loop.function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(names.get(name), type(loop)):
-            names[name] = jitted(names[name], True)
-    function = FunctionType(function.__code__, names)
+    code, names = loop.function.__code__, loop.function.__globals__ | loop.calls
+    names |= {x: _jitted(names[x], True) for x in code.co_names if isinstance(names.get(x), Loop)}
+    function = FunctionType(code, names)
+    function.__qualname__ = loop.name  # by which numba names its cache
     if "intrinsic" in loop.options:
         return intrinsic(function)
     return numba.njit(**_OPTIONS | loop.options | (_BARE if bare else {}))(function)
 
 
-def machine_code(loop: Any, kinds: tuple[Any, ...]) -> bytes | None:
+def cached(loop: Loop) -> Any:
+    """`numba.njit`, with a cache on disk that cannot fail a fit."""
+    dispatcher = _jitted(loop, False)
+    with suppress(RuntimeError, OSError, AttributeError):  # nowhere to write, or numba is disabled
+        dispatcher._cache = _Cache(dispatcher.py_func)  # as `cache=True` does
+    return dispatcher
+
+
+class _Cache(FunctionCache):
+    """A full disk or a damaged file costs a compilation, and not the fit."""
+
+    def load_overload(self, *key: Any) -> Any:
+        try:
+            return super().load_overload(*key)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *entry: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*entry)
+
+
+def machine_code(loop: Loop, kinds: tuple[Any, ...]) -> bytes | None:
     """A line of JSON that describes two object files, and then those: the loop and its entry point.
 
     None if that fails, as it might with a release of numba that is very different.
     """
     try:
-        dispatcher, signature = jitted(loop, True), tuple(map(_type, kinds))
+        dispatcher, signature = _jitted(loop, True), tuple(map(_type, kinds))
         dispatcher.compile(signature)
         result = dispatcher.overloads[signature]
         entry = _entry(result, loop.function.__annotations__["return"])

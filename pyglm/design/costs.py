@@ -5,10 +5,11 @@ so they bear on time and memory, and on results only within rounding and the sol
 """
 
 # NumPy or numba.
-COMPILED_VALUES = 400_000  # below this NumPy is done before numba has been imported
+COMPILED_VALUES = 400_000  # below this NumPy is done before the compiled loops have been loaded
+COMPILED_SUMS = 200_000  # the same, in terms of the sums by code in one X'WX
 COMPILED_GATHER_ROWS = 2**13  # below this a prediction does not repay loading numba
 COMPILED_SPLINE_ROWS = 50_000  # below this the set-up of a smooth does not repay loading numba
-COMPILED_GRAM_COLUMNS = 320  # past this BLAS's repacking is cheap beside the products of X'WX
+COMPILED_GRAM_COLUMNS = 64  # past this BLAS's repacking is cheap beside the products of X'WX
 SYMMETRIC_GRAM_COLUMNS = 32  # past this BLAS's symmetric product repays scaling by sqrt(w)
 LOCAL_SPLINE_VALUES = 512  # values and slopes at all the knots, up to which their table is cached
 LOCAL_SPLINE_CELLS = 400  # factor cells, up to which their table with those is cached too
@@ -55,6 +56,11 @@ FULL_HESSIAN_COEFFICIENTS = 600  # past this a multinomial lasso is quicker on a
 def few_enough_for_dummies(n: int, columns: int) -> bool:
     """Whether dense products would be done before the compiled loops had been loaded."""
     return n * columns <= DUMMY_VALUES and n * columns**2 <= 10**7 and columns <= 200
+
+
+def codes_repay_compiling(n: int, groups: int, dense: int) -> bool:
+    """Whether NumPy's sums by code would cost a few fits more than loading the compiled loops."""
+    return n * groups * (groups + dense + 2) >= COMPILED_SUMS
 
 
 def dummies_are_quicker(n: int, cells: int, largest: int, in_memory: bool) -> bool:

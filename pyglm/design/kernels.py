@@ -6,6 +6,9 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.compiled import compiled, inlined, intrinsic
+from pyglm.design.simd import axpy as vector_axpy
+from pyglm.design.simd import load as load_four
+from pyglm.design.simd import store
 
 Four = tuple[float, float, float, float]
 
@@ -77,7 +80,7 @@ def extent(bits: Array, out: Array) -> None:
 
 @compiled
 def gram(dense: Array, w: Array, out: Array) -> None:
-    """Add the lower triangle of dense W dense' to `out`, which is padded to a multiple of four.
+    """Set `out` to dense W dense'. It must be zero, and is padded to a multiple of four.
 
     A 4 by 4 tile of sums stays in registers, where BLAS needs the rows scaled and repacked first.
     With 10 to 30 columns this is twice as fast; with more, the gain depends on the BLAS.
@@ -102,6 +105,9 @@ def gram(dense: Array, w: Array, out: Array) -> None:
                     out[a + 1, b + j] += s1[j]
                     out[a + 2, b + j] += s2[j]
                     out[a + 3, b + j] += s3[j]
+    for a in range(last + 1):
+        for b in range(a):
+            out[b, a] = out[a, b]
 
 
 @inlined
@@ -143,26 +149,22 @@ def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
 
 
 @compiled
-def scatter_columns(codes: Array, v: Array, dense: Array, extra: Array, out: Array) -> None:
-    """Add each row's v * dense[j] to out[its cell, j], and v * extra to any further columns.
+def scatter_columns(
+    codes: tuple[Array, ...], v: Array, dense: Array, extra: Array, out: Array
+) -> None:
+    """Add each row's v * dense[j] to out[its cells, j], and v * extra to any further columns.
 
-    Columns go four at a time, as one alone waits for its own last sum wherever codes repeat.
+    The columns of `out` go four at a time, in a vector register, so it has a multiple of four.
     """
-    k, width, four = np.uint64(dense.shape[0]), np.uint64(out.shape[1]), np.uint64(4)
-    whole = width - width % four
-    for j in range(np.uint64(0), whole, four):
-        j1, j2, j3 = j + np.uint64(1), j + np.uint64(2), j + np.uint64(3)
-        x0, x1 = dense[j] if j < k else extra, dense[j1] if j1 < k else extra
-        x2, x3 = dense[j2] if j2 < k else extra, dense[j3] if j3 < k else extra
+    k, fours = len(dense), np.uint64(out.shape[1] // 4)
+    for j in range(0, out.shape[1], 4):
+        x0, x1 = dense[j] if j < k else extra, dense[j + 1] if j + 1 < k else extra
+        x2, x3 = dense[j + 2] if j + 2 < k else extra, dense[j + 3] if j + 3 < k else extra
         for i in range(len(v)):
-            cell, weight = out[codes[i]], v[i]
-            terms = (x0[i], x1[i], x2[i], x3[i])
-            sums = axpy(weight, terms, (cell[j], cell[j1], cell[j2], cell[j3]))
-            cell[j], cell[j1], cell[j2], cell[j3] = sums
-    for j in range(whole, width):
-        x0 = dense[j] if j < k else extra
-        for i in range(len(v)):
-            out[codes[i], j] += v[i] * x0[i]
+            terms, weight = (x0[i], x1[i], x2[i], x3[i]), v[i]
+            for group in codes:
+                at = group[i] * fours + np.uint64(j // 4)
+                store(out, at, vector_axpy(weight, terms, load_four(out, at)))
 
 
 @compiled

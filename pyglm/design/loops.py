@@ -46,11 +46,14 @@ def tabulate(codes: Array, first: Array, v: Array, out: Array) -> None:
         _add_at(out.reshape(-1), starts + second, v)
 
 
-def scatter_columns(codes: Array, v: Array, dense: Array, extra: Array, out: Array) -> None:
-    positions, k = _positions(codes), len(dense)
-    _add_at(out[:, :k], positions, (dense * v).T)
-    if k < out.shape[1]:
-        _add_at(out[:, k], positions, extra * v)
+def scatter_columns(
+    codes: tuple[Array, ...], v: Array, dense: Array, extra: Array, out: Array
+) -> None:
+    k, terms = len(dense), (dense * v).T
+    for positions in map(_positions, codes):
+        _add_at(out[:, :k], positions, terms)
+        if k < out.shape[1]:
+            _add_at(out[:, k], positions, extra * v)
 
 
 def _positions(codes: Array) -> Array:
@@ -61,7 +64,7 @@ def _add_at(out: Array, positions: Array, v: Array) -> None:
     if is_tensor(out):
         out.index_add_(0, positions, v)
         return
-    for target, column in zip(np.atleast_2d(out.T), np.atleast_2d(v.T), strict=True):
+    for target, column in zip(out.T, v.T, strict=True) if v.ndim > 1 else [(out, v)]:
         target += np.bincount(positions, column, len(out))
 
 

@@ -14,6 +14,7 @@ from pyglm.design.working import WorkingDesign
 from pyglm.estimation.minibatches import minibatches
 from pyglm.estimation.totals import Totals
 from pyglm.families.family import Family, Information
+from pyglm.families.kernels import working_rows
 from pyglm.optim.cholesky import Cholesky, cholesky
 from pyglm.optim.objective import Point
 
@@ -130,7 +131,7 @@ def _sums(
 ) -> tuple[int, float, Array, tuple[Array, Array] | None, float]:
     eta = safe_eta(raw, typical, block)
     outside = not family.admits(eta)
-    deviance, score, weight = family.weighted(block.wt).working(block.y, eta, information)
+    deviance, score, weight = working_rows(family.weighted(block.wt), block, eta, information)
     total = block.total(deviance)
     pearson = total
     if information == "expected" and family.dispersion is None and not family.linear:

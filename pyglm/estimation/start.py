@@ -17,6 +17,7 @@ from pyglm.estimation.boundary import Infeasibility, eta_bounds
 from pyglm.estimation.likelihood import Likelihood, Point
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family, gaussian
+from pyglm.families.kernels import working_rows
 from pyglm.optim.newton import IllConditioned, newton, rough_optimum
 
 _GAUSSIAN = gaussian()
@@ -47,10 +48,19 @@ def sampled_start(likelihood: Likelihood, intercept: bool) -> Point | None:
 
 def plain_start(likelihood: Likelihood, intercept: bool) -> Point | None:
     """R's start, or else the first valid guess."""
-    totals, family = likelihood.totals, likelihood.family
-    if family.mu_range == (0, 1) and intercept and not (totals.weighted or totals.has_offset):
-        return first_valid(likelihood, plain_guesses(likelihood, True))  # R's start is no better
+    if intercept and _constant_is_as_good(likelihood.family, likelihood.totals):
+        return first_valid(likelihood, plain_guesses(likelihood, True))
     return first_valid(likelihood, usual_guesses(likelihood, intercept))
+
+
+def _constant_is_as_good(family: Family, totals: Totals) -> bool:
+    """Whether the responses say too little of their own means for R's start to repay its pass."""
+    if totals.weighted:
+        return False
+    if family.discrete == "counts" and family.link.exponent == 0:
+        # Small counts, whose means have a coefficient of variation under 1.
+        return totals.mean < 2 and totals.square - totals.mean < 2 * totals.mean**2
+    return family.mu_range == (0, 1) and not totals.has_offset
 
 
 def feasible_near(likelihood: Likelihood, guess: Array, intercept: bool) -> Point | None:
@@ -145,7 +155,7 @@ def constant_mean(likelihood: Likelihood, intercept: bool) -> Iterator[Array]:
 def _linearised(family: Family, block: Block) -> Block:
     """The working response and weights at means close to the responses themselves."""
     eta = family.linkfun(family.start(block.y, block.weights))
-    _, score, weight = family.working(block.y, eta, "expected")
+    _, score, weight = working_rows(family, block, eta, "expected")
     z, xp = eta + score / weight, namespace(eta)
     usable = xp.isfinite(z + weight)  # not so for a negative response under a log link, say
     return block.with_values(

@@ -1,6 +1,6 @@
 """Summaries of the response, weights and offset, which set the scale of the linear predictor."""
 
-from math import isfinite
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +23,15 @@ class Totals(NamedTuple):
     binary: bool = False  # whether the responses are known to be 0s and 1s, with some of each
     rows: int = 0  # of any weight
     fractions: bool = False  # whether some response is not a whole number
+    square: float = inf  # the mean of y^2
 
     @classmethod
     def of(cls, rows: Rows) -> "Totals":
-        nobs, weight, y, size, offset, weighted, has_offset, others, fractions = rows.reduce(_sums)
-        y, size, offset = (total / (weight or 1.0) for total in (y, size, offset))
+        nobs, weight, *sums, weighted, has_offset, others, fractions = rows.reduce(_sums)
+        y, size, square, offset = (total / (weight or 1.0) for total in sums)
         binary = not others and 0 < y < 1
         flags = weighted > 0, has_offset > 0, binary
-        return cls(nobs, weight, y, size, offset, *flags, rows.n, fractions > 0)
+        return cls(nobs, weight, y, size, offset, *flags, rows.n, fractions > 0, square)
 
     @classmethod
     def to_fit(cls, rows: Rows) -> "Totals":
@@ -73,7 +74,8 @@ def _sums(block: Block) -> tuple[float, ...]:
     weight = len(block.y) if block.wt is None else float(block.wt.sum())
     offset = 0.0 if block.offset is None else block.total(block.offset)
     present = (int(block.wt is not None), int(block.offset is not None))
-    y = block.y
-    others = int(namespace(y).count_nonzero(y * y != y))
+    y, squares = block.y, block.y * block.y
+    others = int(namespace(y).count_nonzero(squares != y))
     fractions = others and any((namespace(y).round(part) != part).any() for part in (y[:64], y))
-    return nobs, weight, block.total(y), block.total(abs(y)), offset, *present, others, fractions
+    moments = block.total(y), block.total(abs(y)), block.total(squares)
+    return nobs, weight, *moments, offset, *present, others, fractions

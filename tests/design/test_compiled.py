@@ -1,10 +1,10 @@
-"""Compiled loops receive their arguments as they are, and no state of the cache fails them."""
+"""Linked loops receive their arguments as they are, and no state of the cache fails them."""
 
 import numpy as np
 import pytest
 
 from pyglm.design import compiler
-from pyglm.design.compiled import Loop
+from pyglm.design.compiled import LINKED, Loop
 
 
 def weighted_sum(parts, scale, shift, negate, out) -> float:
@@ -30,6 +30,8 @@ def allocates(x) -> float:
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
+    if not LINKED:
+        pytest.skip("numba runs the loops on this platform")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
