@@ -80,6 +80,11 @@ class Call:
         grouped = isinstance(self.formula, str) and "|" in self.formula
         return parse_formula(self.terms_formula, ["."]).groups if grouped else ()
 
+    @cached_property
+    def offered(self) -> set[str]:
+        """The operations that have passed `check_offered`, which is a twentieth of a small fit."""
+        return set()
+
     @property
     def absorbs(self) -> bool:
         return any(not term.random for term in self.groups)

@@ -296,7 +296,10 @@ RESTRICTED = frozenset(name for rule in RULES for name in rule.operations)
 
 def check_offered(call: Call, operation: str = FITTING) -> None:
     """Refuse an operation that is not valid for a model that was asked for in this way."""
+    if operation in call.offered:
+        return
     for applies, message, operations in RULES:
         if operation in operations and applies(call):
             advice = operations[operation]
             raise GLMError(message.format(call=call, operation=operation, advice=advice))
+    call.offered.add(operation)

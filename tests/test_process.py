@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pyglm
 from pyglm.datasets import simulated_ads
+from pyglm.design.compiled import LINKED
 
 ROOT = os.path.dirname(os.path.dirname(pyglm.__file__))
 
@@ -105,16 +107,50 @@ def test_two_large_factors_are_solved_in_panels_whatever_the_threads():
     np.testing.assert_allclose(one.unscaled_vcov(), inverse, atol=1e-9)
 
 
-def test_later_processes_run_the_same_machine_code_without_numba(tmp_path):
-    code = (
-        "import sys, pyglm, pyglm.datasets as d;"
+def large_fit(linked, **environment):
+    """Whether a fit in a new process imported numba, and its digits."""
+    imported, *found = run_python(
+        f"import sys, pyglm.design.compiled as c; c.LINKED = {linked};"
+        "import pyglm, pyglm.datasets as d;"
         "fit = pyglm.glm('Visits ~ Age + Gender', d.simulated_ads(150_000), 'poisson');"
-        "print('numba' in sys.modules, *fit.coef, *fit.se, fit.deviance)"
+        "print('numba' in sys.modules, *fit.coef, *fit.se, fit.deviance)",
+        **environment,
     )
-    first, later = (run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
-    assert (first[0], later[0]) == ("True", "False") and first[1:] == later[1:]
-    disabled = run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT="1")
-    np.testing.assert_allclose(np.array(disabled[1:], float), np.array(first[1:], float), 1e-10)
+    return imported == "True", list(map(float, found))
+
+
+@pytest.mark.parametrize("linked", sorted({False, LINKED}))
+def test_no_state_of_the_cache_changes_a_digit(linked, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    fit = partial(large_fit, linked, NUMBA_CACHE_DIR=str(tmp_path))
+    (_, expected), cache = fit(), files()
+    assert cache and fit() == (not linked, expected) and files() == cache
+    for path, content in cache.items():
+        path.write_bytes(content[:40])
+    assert fit() == (True, expected)
+    np.testing.assert_allclose(fit(NUMBA_DISABLE_JIT="1")[1], expected, 1e-10)
+
+
+def test_numba_runs_the_loops_with_nowhere_to_cache_them():
+    code = (
+        "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"
+        "import pyglm.design.compiled as c; c.LINKED = False;"
+        "import numpy as np; from pyglm.design import kernels; out = np.zeros(2);"
+        "kernels.scatter(np.array([[0, 1, 1]]), np.array([-1]), np.eye(1), np.ones(3), out);"
+        "print(*out)"
+    )
+    np.testing.assert_equal(run_python(code), ["1.0", "2.0"])
+
+
+def test_a_medium_fit_waits_for_no_compiled_loop():
+    loaded = run_python(
+        "import sys, pyglm, pyglm.datasets as d;"
+        "pyglm.glm('Visits ~ Age + Gender', d.simulated_ads(30_000), 'poisson').se;"
+        "print(*sys.modules)"
+    )
+    assert not {"llvmlite", "scipy", "loky"} & set(loaded)
 
 
 @pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs ulimit -v")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import kernels
 from pyglm.design.matrices import Matrix
 
 
@@ -14,7 +15,7 @@ class Sparse:
     """The products of `Codes`, for a CSR array."""
 
     matrix: Matrix
-    absorbed = 0
+    absorbed, compiled = 0, True
 
     @property
     def width(self) -> int:
@@ -43,8 +44,6 @@ class Sparse:
         return self.matrix.T @ v
 
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
-        from pyglm.design import kernels
-
         matrix, half = self.matrix.tocsr(), np.zeros((self.width, self.width))
         kernels.sparse_gram(matrix.indptr, matrix.indices, matrix.data, w, half)
         return matrix.T @ (dense * w).T, half + half.T, np.empty(0)

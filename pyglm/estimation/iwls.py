@@ -37,7 +37,7 @@ from pyglm.families import Family, VectorFamily
 from pyglm.optim.cholesky import Cholesky
 from pyglm.optim.newton import IllConditioned, descend
 from pyglm.optim.objective import Objective, Point
-from pyglm.parallel import serial_blas
+from pyglm.parallel import serial_blas, serial_blas_for
 
 Starts = Callable[[], Sequence[Point | None]]
 
@@ -63,7 +63,7 @@ def iwls(
     if isinstance(design, Design) and method == "iwls":
         design = with_several_absorbed(design)
     solutions = []
-    with serial_blas(), quiet():
+    with serial_blas_for(design.rows.n, design.size), quiet():
         fitter = kind(design, family, control, method, totals or Totals.of(design.rows))
         for solution in fitter.attempts(start, warm):
             solutions.append(solution)

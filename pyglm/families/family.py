@@ -132,8 +132,9 @@ class Family(Value):
     @property
     def unrestricted(self) -> bool:
         """Whether every linear predictor is known to give a valid mean."""
+        (low, high), (link_low, link_high) = self.mu_range, self.link.mu_range
         plain = self.link.any_eta and type(self).validmu is Family.validmu
-        return plain and self.reachable() == self.link.mu_range
+        return plain and low <= link_low and link_high <= high
 
     @property
     def overshoots(self) -> bool:

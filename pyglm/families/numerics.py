@@ -8,7 +8,7 @@ import numpy as np
 from pyglm.arrays import Array, namespace, special
 
 FAR_ETA = 600.0  # past this, a response over exp(eta) may overflow
-_ABOVE_MINUS_ONE = -1 + 2**-53
+ABOVE_MINUS_ONE = -1 + 2**-53
 
 
 def x_log_ratio(x: Array, difference: Array, base: Array) -> Array:
@@ -16,7 +16,7 @@ def x_log_ratio(x: Array, difference: Array, base: Array) -> Array:
 
     With log1p of the difference, counts near 1e12 keep the digits that log(x / base) would lose.
     """
-    ratio = (difference / (base + 1e-308)).clip(_ABOVE_MINUS_ONE, 1e308)
+    ratio = (difference / (base + 1e-308)).clip(ABOVE_MINUS_ONE, 1e308)
     return x * namespace(difference).log1p(ratio)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.data.complete import Cases
 from pyglm.data.variables import Multi
+from pyglm.design import costs
 from pyglm.design.basis import Basis, Expansion
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
@@ -76,7 +77,8 @@ def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Code
     multipliers = np.empty((len(products), cases.n))
     for by, out in zip(products, multipliers, strict=True):
         out[:] = _product(by, cases) if cases.rows is None else _product(by, cases)[cases.rows]
-    return Codes(codes, layout.by, multipliers, layout.cells, layout.absorbed_cells)
+    compiled = costs.codes_repay_compiling(cases.n, len(codes), len(layout.products))
+    return Codes(codes, layout.by, multipliers, layout.cells, layout.absorbed_cells, (), compiled)
 
 
 def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:

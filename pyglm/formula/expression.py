@@ -55,7 +55,7 @@ def prefixes(name: str) -> list[str]:
 
 def columns_in(trees: Iterable[ast.AST], columns: Iterable[str]) -> list[str]:
     """The columns that expressions mention, also as in `date.dt.year`."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
+    nodes = [x for tree in trees for x in ((tree,) if type(tree) is ast.Name else ast.walk(tree))]
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     mentioned = {
         name

@@ -1,13 +1,12 @@
 """The scores of the raw columns, summed within each cluster."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pyglm.arrays import Array, to_host
-from pyglm.design import loops
+from pyglm.design import kernels, loops
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.sparse import Sparse
@@ -79,18 +78,18 @@ def _tabulate(blocks: Iterable[_BlockScores], groups: int, width: int) -> tuple[
     for scores in blocks:
         k = len(scores.dense)
         if dense is None:
-            dense = np.zeros((groups, k))
+            dense = np.zeros((groups, k + -k % 4))  # as `scatter_columns` needs
             rest = scores.entries and _Table(groups, width - k)
         _add_dense(dense, scores)
         if rest and scores.entries:
             rest.add(*scores.entries)
         used[scores.used] = True
-    return dense, rest and rest.total(), used
+    return cast(Array, dense)[:, :k], rest and rest.total(), used
 
 
 def _add_dense(table: Array, scores: _BlockScores) -> None:
-    sums = import_module("pyglm.design.kernels") if scores.compiled else loops
-    sums.scatter_columns(scores.group, scores.score, scores.dense, scores.score, table)
+    sums = kernels if scores.compiled else loops
+    sums.scatter_columns((scores.group,), scores.score, scores.dense, scores.score, table)
 
 
 class _Table:

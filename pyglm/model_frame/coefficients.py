@@ -74,7 +74,7 @@ class CoefficientLayout:
 
     @property
     def size(self) -> int:
-        return len(self.column)
+        return len(self.column if self.several else self.columns[0])
 
     @property
     def reported(self) -> slice:

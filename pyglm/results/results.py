@@ -288,8 +288,9 @@ class Results:
     @property
     def separation(self) -> list[str]:
         """The coefficients whose estimates are infinite."""
-        infinite, shown = self.solution.infinite, self.layout.reported
-        return [] if infinite is None else list(compress(self.layout.names[shown], infinite[shown]))
+        if (infinite := self.solution.infinite) is None:
+            return []
+        return list(compress(self.layout.names[(shown := self.layout.reported)], infinite[shown]))
 
     @property
     def at_bounds(self) -> list[str]:

@@ -1,38 +1,13 @@
 """The softmax of a block in one sweep."""
 
-from functools import partial
-from math import factorial, log
-from typing import Any
-
-import numpy as np
-
 from pyglm.arrays import Array
-from pyglm.design.compiled import Loop, compiled, intrinsic
-
-_TAYLOR = tuple(1 / factorial(k) for k in range(13, -1, -1))
-_LOG_2 = log(2)
+from pyglm.design.compiled import compiled
+from pyglm.design.elementary import exp, in_order
 
 
-@intrinsic
-def _power_of_two(context: Any, n: Any) -> Any:
-    import numba
-
-    def shift(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats, bits = arguments[0].type, context.get_value_type(numba.int64)
-        exponent = builder.bitcast(builder.fadd(arguments[0], floats(2.0**52 + 1023)), bits)
-        return builder.bitcast(builder.shl(exponent, bits(52)), floats)
-
-    return numba.float64(numba.float64), shift
-
-
-@partial(Loop, fastmath={"contract"})
+@in_order
 def _exp(x: float) -> float:
-    """For x <= 0. A call to the C library's would keep the loop out of the vector registers."""
-    n = np.rint(x * (1 / _LOG_2))
-    rest, series = x - n * _LOG_2, 0.0
-    for term in _TAYLOR:
-        series = series * rest + term
-    return 0.0 if x < -708 else series * _power_of_two(n)
+    return 0.0 if x <= -708 else exp(x)
 
 
 @compiled
