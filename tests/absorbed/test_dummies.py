@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from numpy.testing import assert_allclose
 import pyglm
 from pyglm import Control, GLMError, GLMWarning, SeparationWarning, glm
 from pyglm.design import costs
+from pyglm.estimation import iwls as iwls_module
+from pyglm.estimation.finish import finished
 from pyglm.optim.elimination import Elimination
 from tests.absorbed.panels import both, panel
 
@@ -279,3 +282,14 @@ def test_a_chain_of_firms_is_factored_and_not_iterated_on(monkeypatch):
     assert len(products) < 40
     for name in ("worker", "firm"):
         assert abs(fit.residuals("response").groupby(data[name]).sum()).max() < 1e-9
+
+
+def test_a_fit_that_iteration_cannot_finish_is_made_with_dummies(monkeypatch):
+    monkeypatch.setattr(costs, "dummies_are_quicker", lambda *sizes: False)
+    monkeypatch.setattr(iwls_module, "finished", _unconverged_if_sparse)
+    assert_same(*both("count ~ x | f + g", DATA, "poisson"))
+
+
+def _unconverged_if_sparse(iteration, rank, parameter_se):
+    found = finished(iteration, rank, parameter_se)
+    return replace(found, converged=not rank.working.sparse)
