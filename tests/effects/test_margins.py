@@ -250,7 +250,7 @@ def test_shortcuts_agree_with_the_definition(link, spread, monkeypatch):
         return [x[:, 1:] - x[:, :1] for x in rows.averages(rows.changes(None), {}).by_change]
 
     quick = differences()
-    monkeypatch.setattr(effects, "mean_totaller", lambda _: Plain())
+    monkeypatch.setattr(effects, "mean_totaller", lambda *_: Plain())
     plain = differences()
     assert_allclose(quick[0], plain[0], atol=1e-8)
     assert_allclose(quick[1], plain[1], atol=1e-11)
