@@ -31,6 +31,8 @@ from pyglm.families import Family
 from pyglm.optim.sparse_covariance import SparseCovariance
 from pyglm.parallel import serial_blas
 
+_LARGEST_TABLE = 20_000_000  # of cells by dummies, for a fit that iteration could not finish
+
 
 @serial_blas()
 def absorb(
@@ -41,10 +43,17 @@ def absorb(
     totals: Totals | None = None,
 ) -> Solution:
     """Maximum likelihood. The effects have mean 0, and the design's intercept has their level."""
-    problem = AbsorbedProblem(groups, design, totals)
-    problem.leave_out_perfect_levels(family)
-    whole = problem.extended()
-    return problem.solution(whole, iwls(whole, family, control, totals=problem.left))
+
+    def solved(problem: AbsorbedProblem) -> Solution:
+        problem.leave_out_perfect_levels(family)
+        whole = problem.extended()
+        return problem.solution(whole, iwls(whole, family, control, totals=problem.left))
+
+    found = solved(problem := AbsorbedProblem(groups, design, totals))
+    if found.converged or control.max_iter or not (problem.sparse and problem.allows_dummies):
+        return found
+    # Weights that span 30 orders of magnitude can defeat iteration, but not a dense factorisation.
+    return solved(AbsorbedProblem(groups, design, totals, dense=True))
 
 
 def absorb_beside_smooths(
@@ -86,11 +95,14 @@ def _about(groups: Sequence[Group], effects: Sequence[Array], block: Block) -> B
 class AbsorbedProblem:
     """A design beside absorbed terms. Its `rows` have their cells as further raw columns."""
 
-    def __init__(self, groups: Sequence[Group], design: Design, totals: Totals | None) -> None:
+    def __init__(
+        self, groups: Sequence[Group], design: Design, totals: Totals | None, dense: bool = False
+    ) -> None:
         rows, self.design, self.cells = design.rows, design, Cells(groups, design.rows)
         size, largest = self.cells.size, self.cells.diagonal
         in_memory, width = isinstance(rows, MemoryRows), len(design.max_abs) + size
-        self.sparse = not costs.dummies_are_quicker(rows.n, size, largest, in_memory)
+        self.sparse = not (dense or costs.dummies_are_quicker(rows.n, size, largest, in_memory))
+        self.allows_dummies = size * (size - largest) <= _LARGEST_TABLE
         self.dummies = in_memory and not self.sparse and costs.few_enough_for_dummies(rows.n, width)
         if self.sparse and (shortfall := lacks_memory(rows.n, 3 * len(self.cells.columns), 1)):
             raise GLMError(
