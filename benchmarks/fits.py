@@ -1,22 +1,20 @@
 """Time fits from data frame to standard errors, beside the peers, and check that they agree.
 
-Each package runs in a process of its own, which measures the memory that its first fit adds,
-with whatever libraries that fit loads.
+Each package runs in a process of its own, which measures the time and the added memory of its
+first fit, with whatever libraries that fit loads, and then the time of repeated fits.
 """
 
 import argparse
-import multiprocessing
 import re
 import subprocess
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks import peers
-from benchmarks.timing import best_time, has_r, run_r
+from benchmarks.timing import best_time, has_r, in_new_process, run_r
 from benchmarks.workloads import VARIANTS, WORKLOADS, Workload
 
 _DENSE = ("statsmodels", "rustystats", "glm", "fastglm")  # these build the whole model matrix
@@ -27,6 +25,7 @@ class Result(NamedTuple):
     seconds: float
     deviance: float
     megabytes: float
+    first: float  # the seconds of the first fit in a process, imports aside
 
 
 def _status(field: str) -> float:
@@ -35,7 +34,7 @@ def _status(field: str) -> float:
     return int(found[1]) / 1024 if found else float("nan")
 
 
-def _in_python(peer: str, workload: Workload) -> Result:
+def _in_python(peer: str, workload: Workload, repeat: bool) -> Result:
     warnings.simplefilter("ignore")
     run = peers.PYTHON[peer](workload)
     if Path("/proc/self/clear_refs").exists():
@@ -43,10 +42,18 @@ def _in_python(peer: str, workload: Workload) -> Result:
     before = _status("VmRSS")
     start = perf_counter()
     deviance = run()
-    seconds, megabytes = perf_counter() - start, _status("VmHWM") - before
-    if seconds < 5 or peer == "pyglm":  # whose first call may have had to compile
-        seconds = min(seconds, best_time(run)[0])
-    return Result(seconds, deviance(), megabytes)
+    first, megabytes = perf_counter() - start, _status("VmHWM") - before
+    seconds = min(first, best_time(run)[0]) if repeat and (first < 5 or peer == "pyglm") else first
+    return Result(seconds, deviance(), megabytes, first)
+
+
+def _in_processes(peer: str, workload: Workload) -> Result:
+    """A quick first fit is the best in three processes. The first after installing may compile."""
+    result = in_new_process(_in_python, peer, workload, True)
+    others = [
+        in_new_process(_in_python, peer, workload, False) for _ in range(2 * (result.seconds < 1))
+    ]
+    return min([result, *others], key=lambda own: own.first)._replace(seconds=result.seconds)
 
 
 def measure(peer: str, workload: Workload, largest: float) -> Result | str:
@@ -60,8 +67,7 @@ def measure(peer: str, workload: Workload, largest: float) -> Result | str:
             return (
                 Result(*run_r(peers.r_code(peer, workload), workload.data)) if has_r() else "no R"
             )
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_in_python, peer, workload).result()
+        return _in_processes(peer, workload)
     except peers.Unsupported:
         return "-"
     except ImportError:
@@ -75,20 +81,25 @@ def _cell(result: Result | str, ours: Result) -> str:
         return result
     gap = result.deviance / ours.deviance - 1
     remark = "" if abs(gap) < _AGREEMENT else f" (deviance {gap:+.0e})"
-    return f"{result.seconds:.3g} s, {result.megabytes:.0f} MB{remark}"
+    return f"{result.seconds:.3g} s, first {result.first:.3g} s, {result.megabytes:.0f} MB{remark}"
 
 
 def compare(
     workload: Workload, names: Sequence[str], largest: float
-) -> tuple[float, str, list[str]]:
-    """Our speed over the fastest peer's, that peer's name, and a cell for each package."""
+) -> tuple[list[tuple[float, str]], list[str]]:
+    """Our lead over the fastest peer, and its name, in repeated and first fits; and the cells."""
     ours = measure("pyglm", workload, largest)
     assert isinstance(ours, Result), ours
     results = {peer: measure(peer, workload, largest) for peer in names}
-    times = {peer: r.seconds for peer, r in results.items() if isinstance(r, Result)}
-    fastest = min(times, key=times.__getitem__, default="")
-    cells = [_cell(result, ours) for result in (ours, *results.values())]
-    return times.get(fastest, float("nan")) / ours.seconds, fastest, cells
+    found = {peer: r for peer, r in results.items() if isinstance(r, Result)}
+    ratios = [
+        min(
+            ((getattr(r, field) / getattr(ours, field), peer) for peer, r in found.items()),
+            default=(float("nan"), ""),
+        )
+        for field in ("seconds", "first")
+    ]
+    return ratios, [_cell(result, ours) for result in (ours, *results.values())]
 
 
 def draw(ratios: dict[str, tuple[float, str]], path: Path) -> None:
@@ -124,13 +135,13 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, help="a PNG file to draw the ratios in")
     options, ratios = parser.parse_args(), {}
-    print(f"| Workload | Against the fastest | pyglm | {' | '.join(options.peers)} |")
-    print("|---" * (3 + len(options.peers)) + "|")
+    print(f"| Workload | Against the fastest | First fits | pyglm | {' | '.join(options.peers)} |")
+    print("|---" * (4 + len(options.peers)) + "|")
     for name in options.workloads or (VARIANTS if options.variants else WORKLOADS):
         workload = everything[name](seed=options.seed, scale=options.scale)
-        ratio, peer, cells = compare(workload, options.peers, options.largest)
-        ratios[name] = ratio, peer
-        print(f"| `{name}` | **{ratio:.1f}x** {peer} | {' | '.join(cells)} |", flush=True)
+        both, cells = compare(workload, options.peers, options.largest)
+        ratios[name], leads = both[0], [f"**{ratio:.1f}x** {peer}" for ratio, peer in both]
+        print(f"| `{name}` | {' | '.join(leads + cells)} |", flush=True)
     if options.chart:
         draw(ratios, options.chart)
 

@@ -149,7 +149,7 @@ R = ("glm", "fastglm", "fixest")
 
 
 def r_code(peer: str, w: Workload) -> str:
-    """R code that reports the seconds, the deviance and the megabytes added."""
+    """R code that reports the seconds, the deviance, the megabytes added and the first time."""
     name = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}.get(w.family, w.family)
     family = f"{name}({w.link or ''})" if w.family != "tweedie" else "statmod::tweedie(1.5, 0)"
     rows = {"offset": w.offset, "weights": w.weights}
@@ -181,5 +181,5 @@ def r_code(peer: str, w: Workload) -> str:
         library(splines); {setup.get(peer, "")}
         before <- sum(gc(reset = TRUE)[, 2])
         timed <- best_time(function() {{ {body} }})
-        report(list(timed$seconds, timed$value, sum(gc()[, 6]) - before))
+        report(list(timed$seconds, timed$value, sum(gc()[, 6]) - before, timed$first))
     """

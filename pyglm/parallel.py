@@ -33,23 +33,50 @@ def cores() -> int:
 def ordered_map(
     function: Callable[[S], T], items: Iterable[S], threads: int | None = None
 ) -> Iterator[T]:
-    """Like `map`, on threads. Few tasks wait at a time, so memory is bounded and Ctrl-C prompt."""
+    """Like `map`, on threads. Few tasks wait at a time, so memory is bounded and Ctrl-C prompt.
+
+    The caller is one of the threads. If it only waited, each result would wake it, and it would
+    take the interpreter from those at work.
+    """
     threads = threads or cores()
     if threads == 1 or getattr(_worker, "busy", False):  # a worker must not wait on its own pool
         yield from map(function, items)
         return
-    pool = _pool(threads)
-    waiting: deque[Future[T]] = deque()
+    pool = _pool(threads - 1)
+    waiting: deque[tuple[Future[T], S]] = deque()
+
+    def earliest() -> T:
+        for i in range(len(waiting)):
+            future, item = waiting[i]
+            if future.cancel():  # no other thread has begun it
+                waiting[i] = _done_here(function, item), item
+            if waiting[0][0].done():
+                break
+        return waiting.popleft()[0].result()
+
     try:
         for item in items:
-            waiting.append(pool.submit(function, item))
+            waiting.append((pool.submit(function, item), item))
             if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
+                yield earliest()
         while waiting:
-            yield waiting.popleft().result()
+            yield earliest()
     finally:
-        for future in waiting:
+        for future, _ in waiting:
             future.cancel()
+
+
+def _done_here(function: Callable[[S], T], item: S) -> Future[T]:
+    future: Future[T] = Future()
+    try:
+        _start_worker()
+        future.set_result(function(item))
+    except Exception as error:  # which is raised in its turn
+        future.set_exception(error)
+    finally:
+        _worker.busy = False
+        _own_limit.release()
+    return future
 
 
 @cache

@@ -72,9 +72,9 @@ class Factor:
     def used(self) -> tuple[Level, ...]:
         """The levels that occur, in no order if `unsorted`."""
         k = len(self.levels)
-        for codes in (self.codes[:: max(len(self) // (50 * k + 1000), 1)], self.codes):
-            seen = np.zeros(k + 1, bool)
-            seen[codes] = True
+        seen, step = np.zeros(k + 1, bool), len(self) // (50 * k + 1000)
+        for stride in sorted({max(step, 1), max(step // 8, 1), 1}, reverse=True):
+            seen[self.codes[::stride]] = True
             if seen[:k].all():  # a sample usually has them all
                 return self.levels
         return tuple(self.levels[i] for i in np.flatnonzero(seen[:k]))
