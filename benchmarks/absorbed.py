@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import pyglm
-from benchmarks.timing import Row, best_time, report, run_r
+from benchmarks.timing import Row, best_time, first_time, report, run_r
 
 _R = """
 suppressMessages(library(fixest)); setFixest_nthreads({threads}); setFixest_notes(FALSE)
@@ -127,11 +127,11 @@ def tasks(scale: float, seed: int) -> Iterator[Row]:
         if name not in os.environ.get("TASKS", name).split(","):
             continue
         data = task.data(np.random.default_rng(seed), scale)
-        seconds, ours = best_time(partial(fit_pyglm, task, data))
+        seconds, ours = best_time(run := partial(fit_pyglm, task, data))
         call = f"{_FUNCTIONS[task.family]}{task.formula}, d, cluster = ~{task.cluster})"
         theirs, table = run_r(_R.format(threads=os.cpu_count(), call=call), data)
         assert (abs(ours - table) < 1e-2 * ours[:, 1:]).all(), f"{name} differs from fixest"
-        yield f"{name}, {len(data):,} rows", seconds, "fixest", theirs
+        yield f"{name}, {len(data):,} rows", seconds, "fixest", theirs, first_time(run)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import pyglm
-from benchmarks.timing import Row, best_time, report, run_r
+from benchmarks.timing import Row, best_time, first_time, report, run_r
 
 _R = """
 suppressMessages(library(mgcv))
@@ -56,7 +56,7 @@ def tasks(scale: float, seed: int) -> Iterator[Row]:
             continue
         for n in (1000, int(rows * scale)):
             data, formula = simulated(n, family, seed), f"y ~ {terms}"
-            seconds, fit = best_time(partial(fit_pyglm, formula, data, family))
+            seconds, fit = best_time(run := partial(fit_pyglm, formula, data, family))
             threads = 1 if n <= 1000 else os.cpu_count()
             calls = (
                 f"`{peer}` = timed(function() {call.format(formula, family, threads=threads)})"
@@ -71,6 +71,7 @@ def tasks(scale: float, seed: int) -> Iterator[Row]:
                 seconds,
                 peer + ", edf differs" * (not agreeing),
                 peers[peer][0],
+                first_time(run),
             )
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pyglm
 from pyglm.datasets import simulated_ads
 from pyglm.design.compiled import LINKED
+from pyglm.parallel import ordered_map
 
 ROOT = os.path.dirname(os.path.dirname(pyglm.__file__))
 
@@ -179,3 +181,17 @@ def test_a_fit_does_not_keep_other_threads_from_limiting_blas(data):
     digits(data)
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(counts).result() <= {1}
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_results_and_errors_come_in_order_whichever_thread_has_them(threads):
+    def work(item):
+        time.sleep(1e-3 * (item * 7 % 3))
+        if item >= 40:
+            raise ValueError(item)
+        return sum(ordered_map(abs, range(item), threads))
+
+    found = []
+    with pytest.raises(ValueError, match=r"^40$"):
+        found.extend(ordered_map(work, range(50), threads))
+    assert found == [sum(range(item)) for item in range(40)]
