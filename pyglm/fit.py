@@ -65,7 +65,7 @@ from pyglm.results.new_data import stream
 from pyglm.results.penalised_summary import PenalisedSummary
 from pyglm.results.predict import predict
 from pyglm.results.residuals import residuals
-from pyglm.results.results import Results
+from pyglm.results.results import Results, without_groups
 from pyglm.results.separated_levels import without_separated_levels
 from pyglm.results.smooth_tests import smooth_table
 from pyglm.results.summary import Summary, brief, summarise
@@ -209,7 +209,7 @@ class Fit(Results):
         options = {"level": level, "offset": offset, "unseen": unseen, "at": at, "weights": weights}
         fit = using(self, vcov)
         if self.call.mixed and not random:
-            fit = fit.without_groups(rows=newdata is None)
+            fit = without_groups(fit, rows=newdata is None)
         return predict(fit, newdata, type, se_fit=se_fit, interval=interval, **options)
 
     @property

@@ -13,6 +13,7 @@ _ARGUMENTS = {
     "alpha": ["l1_ratio"],
     "conf_level": ["level"],
     "deg": ["degree"],
+    "df": ["k"],
     "epsilon": ["tolerance", "control=Control(tolerance"],
     "foldid": ["folds"],
     "init_theta": ["theta"],

@@ -27,7 +27,7 @@ from pyglm.errors import GLMError
 from pyglm.families.dispersion import with_dispersion
 from pyglm.formula.terms import parse_formula
 from pyglm.inference.covariance import using
-from pyglm.inference.overdispersion import boundary_p_value
+from pyglm.inference.overdispersion import boundary_p_value, is_limit
 from pyglm.refusals import check_offered
 from pyglm.results.effective_df import for_comparison
 from pyglm.results.results import Results
@@ -71,8 +71,10 @@ def anova(
         if test not in (None, "LRT", "Chisq") or vcov is not None or dispersion is not None:
             raise GLMError("Fits with random effects are compared by test='LRT' alone.")
         return likelihood_ratios(fits)
-    if len(fits) == 2 and test in (None, "LRT", "Chisq") and vcov is None and _is_limit(*fits):
-        return _against_limit(*sorted(fits, key=lambda fit: fit.family.estimated))
+    if len(fits) == 2 and test in (None, "LRT", "Chisq") and vcov is None:
+        limit, full = sorted(fits, key=lambda fit: fit.family.estimated)
+        if is_limit(limit, full):
+            return _against_limit(limit, full)
     fits = _on_one_likelihood(fits)
     _check_comparable(fits)
     top = min(fits, key=lambda fit: fit.df_residual)
@@ -122,13 +124,6 @@ def _on_one_likelihood(fits: tuple[Any, ...]) -> tuple[Results, ...]:
         fit.update(dispersion="~ 1") if fit.call.family in plain and not fit.layout.several else fit
         for fit in fits
     )
-
-
-def _is_limit(*fits: Results) -> bool:
-    """Whether one is the other's family with its estimated parameter at infinity."""
-    limit, full = sorted(fits, key=lambda fit: fit.family.estimated)
-    plain = limit.family.var_power == 1 and limit.family.dispersion == 1
-    return plain and full.family.estimated and not (limit.robust or full.robust)
 
 
 def _against_limit(limit: Results, full: Results) -> DevianceTable:

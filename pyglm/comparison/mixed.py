@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import nan
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ from pyglm.errors import ConvergenceWarning, GLMError, warn
 from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.likelihood import quiet
 from pyglm.estimation.solution import Solution
+from pyglm.inference.overdispersion import boundary_p_value, is_limit
+from pyglm.inference.wald import joint_df
 from pyglm.model_frame.grouped import with_effects
 from pyglm.model_frame.specification import optimum_of, specification
 from pyglm.parallel import serial_blas
@@ -68,19 +71,14 @@ class MixedRefits(Nested):
 
 
 def denominator_df(fit: Results, small: Array, large: Array) -> float:
-    """Satterthwaite's, for the F test of some columns after others (Fai and Cornelius 1996)."""
+    """Satterthwaite's, for the F test of some columns after others."""
     within, kept = fit.layout.within, ~fit.unestimated
     tested, ignored = within(large) & ~within(small) & kept, ~within(large) & kept
     if not tested.any():
         return nan
     root, rows = fit.inverse_information().root, np.eye(fit.layout.size)
     rows = rows[tested] - np.linalg.lstsq(root[ignored].T, root[tested].T)[0].T @ rows[ignored]
-    axes = np.linalg.svd(rows @ root, full_matrices=False)[0]
-    df = np.asarray(fit.df_of(axes.T @ rows))
-    if df.size == 1 or df.min() <= 2:
-        return float(df.min() if df.size == 1 else 2.0)
-    expectation = (df / (df - 2)).sum()
-    return float(2 * expectation / (expectation - len(df)))
+    return joint_df(fit, rows)
 
 
 def likelihood_ratios(fits: Sequence[Results]) -> DevianceTable:
@@ -98,9 +96,15 @@ def likelihood_ratios(fits: Sequence[Results]) -> DevianceTable:
     df, gain = (np.diff(columns[name], prepend=nan) for name in ("npar", "loglik"))
     chisq = np.maximum(2 * gain, 0.0)
     p_value = np.where(df > 0, chdtrc(df, chisq), nan)
+    for i, pair in enumerate(pairwise(ordered), 1):
+        if is_limit(*pair) and df[i] > 0:
+            p_value[i] = boundary_p_value(chisq[i], df[i])
     columns |= {"df": df, "deviance": 2 * gain, "statistic": chisq, "p_value": p_value}
     models = [f"Model {i}: {described(fit.model)}" for i, fit in enumerate(ordered, 1)]
-    heading = "\n".join(["Likelihood ratio tests, of fits by maximum likelihood\n", *models])
+    how = "of fits by maximum likelihood"
+    if any(fit.call.smooth for fit in fits):
+        how = "approximate, as fits with smooths are by REML"
+    heading = "\n".join([f"Likelihood ratio tests, {how}\n", *models])
     return DevianceTable.of(range(1, len(fits) + 1), columns, heading, _TITLES)
 
 

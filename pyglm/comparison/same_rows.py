@@ -52,7 +52,7 @@ class _Marks(NamedTuple):
         named = model.formula is not None or model.named  # else x1 may be any column
         plain = [v.label for v in terms_of(model).variables if named and v.column]
         shared = {name: sums[name] for name in plain if name in sums}
-        return cls(design.rows.n, _labels(training), _checksum(training), shared)
+        return cls(design.rows.n, _labels(training), _checksum(model, training), shared)
 
     def difference(self, other: "_Marks") -> str | None:
         """Rows of weight zero may be in one fit and not the other."""
@@ -69,10 +69,13 @@ class _Marks(NamedTuple):
         return None
 
 
-def _checksum(training: Training) -> int:
+def _checksum(model: AnyModel, training: Training) -> int:
     """Of the responses and weights in order, however they are divided into blocks."""
-    total = 0
+    total, seen = 0, np.empty(0)
     for values in training.design.rows.map(_observations):
+        if len(model.classes) > 2 and values.shape[1] == 2:  # number the classes as they come
+            seen = pd.unique(np.append(seen, values[:, 0]))
+            values[:, 0] = pd.Index(seen).get_indexer(values[:, 0])
         total = crc32(values, total)
     return total
 

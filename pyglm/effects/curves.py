@@ -25,7 +25,7 @@ from pyglm.formula.smooth_calls import smooth_call
 from pyglm.model_frame.recover import recovered
 from pyglm.results.estimability import count_not_estimable, not_estimable
 from pyglm.results.predict import predict
-from pyglm.results.results import Results
+from pyglm.results.results import Results, without_groups
 
 _GRID = 200
 _SAMPLED_ROWS = 50_000
@@ -187,7 +187,7 @@ class Curves:
     ) -> Band:
         """`predict` at these positions of a column and an offset of 0; NaN if not estimable."""
         fit, fixed = (
-            self.fit.without_groups(),
+            without_groups(self.fit),
             {other: axis.typical for other, axis in self.axes.items()} | {**setting},
         )
         positions = {other: np.full(len(at), x) for other, x in fixed.items()} | {name: at}

@@ -9,6 +9,7 @@ import pandas as pd
 from pyglm.arguments import check_count
 from pyglm.arrays import Array, to_host
 from pyglm.comparison.same_rows import check_same_rows
+from pyglm.comparison.scope import response_of
 from pyglm.design.block import Block
 from pyglm.effects.actual_expected import totals
 from pyglm.effects.bands import Bins, cuts_between, number_bands, sorted_ranges
@@ -125,11 +126,23 @@ def other_means(
             observe = observer(other, design := other.training.design)
             if design.rows.n == sample.design.rows.n:
                 return design.rows.column(lambda block: observe(block).mean[0])
+        else:
+            _check_same_response(fit, other)
         data = sample.frame if newdata is None else newdata
         offset = options.get("offset") if other.solution.totals.has_offset else None
         means = predict(other, data, offset=offset, unseen=options.get("unseen", "error"))
         other = means.to_numpy()
     return np.asarray(numeric(sample.evaluate("other", other), "other"), float)
+
+
+def _check_same_response(fit: Results, other: Results) -> None:
+    ours, theirs = response_of(fit.model), response_of(other.model)
+    if fit.formula and other.formula and ours != theirs:
+        raise GLMError(
+            f"This fit predicts {ours!r} and the other {theirs!r}, which may be on different "
+            f"scales, as a count and a rate are. Pass the other's predictions of {ours!r} as an "
+            "array."
+        )
 
 
 def lorenz(

@@ -36,6 +36,7 @@ class Description:
         self.variables: dict[str, Basis] = {}  # a factor's has no contrast yet
         self.smooths: dict[str, TracedSmooth] = {}
         self.groups: list[tuple[Grouping, Basis]] = []
+        self.logical: set[str] = set()
         self.used: set[str] = set()  # the variables of the terms with a nonzero coefficient
         if isinstance(model, Model):
             self.tracer = Tracer(model.memory, _column_types(model), table)
@@ -54,6 +55,8 @@ class Description:
             with self.tracer.tracing(variable):
                 if isinstance(kind, Categorical):
                     self.variables[name] = self._factor(self.tracer.whole(variable), kind)
+                    if all(isinstance(level, bool) for level in kind.levels):
+                        self.logical.add(name)
                 elif kind.smooth:
                     self.smooths[name] = self._smooth(variable, kind.smooth)
                     self.variables[name] = of_columns([self.smooths[name].witness])
@@ -90,7 +93,10 @@ class Description:
             if self.unseen != "average":
                 return coef
             assert isinstance(self.model, Model)
-            return np.vstack([coef, self.model.level_weights.shares(name) @ coef])
+            weights = self.model.level_weights
+            if name in self.logical and name not in weights.totals:  # no value of it is new
+                return np.vstack([coef, coef[:1]])
+            return np.vstack([coef, weights.shares(name) @ coef])
 
         return basis._replace(width=len(coding.suffixes), expand=by_level)
 

@@ -40,6 +40,10 @@ FAMILIES: dict[str, type[Family]] = {
     )
 }
 
+_OTHER_NAMES = dict.fromkeys(("logistic", "logit", "bernoulli"), "binomial()")
+_OTHER_NAMES |= dict.fromkeys(("normal", "linear", "ols"), "gaussian()")
+_OTHER_NAMES |= {"probit": "binomial('probit')"}
+
 FamilyLike = Family | type[Family] | str
 
 
@@ -49,6 +53,8 @@ def as_family(family: FamilyLike) -> Family:
         return family
     if isinstance(family, str):
         name = family.strip().lower().translate(str.maketrans(".- ", "___"))
+        if name in _OTHER_NAMES:
+            raise GLMError(f"family={family!r} is not known. Use {_OTHER_NAMES[name]}.")
         check_choice("family", name, FAMILIES)
         return FAMILIES[name]()
     if isinstance(family, type) and issubclass(family, Family):

@@ -123,7 +123,11 @@ class Grouping:
             for term in self.terms
             for v in term.columns.variables
         }
-        factors = {v.label: as_factor(scope.evaluate(v)) for v in self.factors}
+        try:
+            factors = {v.label: as_factor(scope.evaluate(v)) for v in self.factors}
+        except GLMError as error:
+            advice = " To predict without the random effects, pass random=False." * self.random
+            raise GLMError(f"{error}{advice}") from None
         if self.random or unseen in ("base", "average"):
             return slopes | factors
         return slopes | factors | {f"| {self.name}": self._seen(factors, frame, unseen)}

@@ -85,7 +85,11 @@ def response_classes(response: Variable, name: str, family: Family) -> tuple[Lev
     if response.logical:
         return response.levels
     if not family.takes_labels:
-        numbers(response, name)  # raises, naming the labels
+        try:
+            numbers(response, name)  # raises, naming the labels
+        except GLMError as error:
+            advice = "If they are classes, use binomial(), multinomial() or ordinal()."
+            raise GLMError(f"{error} {advice}") from None
     declared = len(response.levels) == 2 and not response.unsorted
     classes = _in_order(response, response.levels if declared else response.used())
     if len(classes) != 2:

@@ -135,8 +135,11 @@ def bootstrap(
 
 def _check_resamplable(fit: Results, kind: str, cluster: object) -> None:
     call = fit.call
-    if call.mixed and kind == "cases":
-        raise GLMError("Resampled rows would not have new random effects. Use kind='parametric'.")
+    if call.mixed and (kind == "cases" or cluster is not None):
+        raise GLMError(
+            "A fit with random effects has only the parametric bootstrap, which draws new effects "
+            "for its groups. Leave out kind= and cluster=."
+        )
     if call.vcov == "HAC" and cluster is None:
         raise GLMError(
             "bootstrap() would ignore the autocorrelation that vcov='HAC' allows for. Pass blocks "

@@ -15,7 +15,8 @@ def vif(fit: Results) -> pd.DataFrame:
     """Each term's `gvif` and `df`, and `adjusted` = gvif^(1 / (2 df)), as `car::vif` gives them.
 
     `adjusted` is how many times wider the term's intervals are for its collinearity with the
-    others. Aliased and infinite coefficients are left out.
+    others. Aliased and infinite coefficients are left out. With absorbed factors, it is the
+    collinearity that is left within their levels.
 
     >>> glm("Purchased ~ Age + Gender", ads, binomial()).vif().round(1)
             gvif  df  adjusted

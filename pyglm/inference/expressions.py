@@ -94,7 +94,7 @@ def delta(
     functions = Expressions(fit, expressions)
     values, jacobian = functions.linearised(fit.solution.coef)
     se = np.sqrt(combined_variance(fit, jacobian, None))
-    return wald_frame(values, se, fit.df_wald, level, functions.names)
+    return wald_frame(values, se, fit.df_of(jacobian), level, functions.names)
 
 
 class Expressions:

@@ -67,6 +67,12 @@ def _limit_loglik(fit: Results) -> float:
     return loglik(with_effects(fit.layout, found, fit.training)[2].design, found)
 
 
+def is_limit(limit: Results, full: Results) -> bool:
+    """Whether the first's family is the second's with its estimated parameter at infinity."""
+    plain = limit.family.var_power == 1 and limit.family.dispersion == 1
+    return plain and full.family.estimated and not (limit.robust or full.robust)
+
+
 def boundary_p_value(statistic: float, df: float) -> float:
     """Where one of the `df` parameters tested is on its boundary (Self and Liang 1987)."""
     from scipy.special import chdtrc

@@ -71,7 +71,8 @@ def wald_test(
             dict that names those it uses.
         rhs: What the rows of a matrix are to equal; by default zero.
         vcov: A robust covariance: a type such as `"HC3"`, or a matrix.
-        test: `"Chisq"`, or `"F"` on the residual degrees of freedom, a survey's default.
+        test: `"Chisq"`, or `"F"` on the residual degrees of freedom, a survey's default; in a
+            linear mixed model, on Satterthwaite's.
         level: The confidence level of each estimate's interval.
         exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
 
@@ -88,16 +89,29 @@ def wald_test(
     names, q = list(fit.layout.names), len(matrix)
     gap, half = matrix @ fit.solution.coef - target, _half_covariance(fit, matrix, vcov)
     se = np.sqrt((half * half).sum(1))
-    statistic, df = _squared_length(half, gap, se), fit.df_residual if test == "F" else inf
+    statistic, residual = _squared_length(half, gap, se), fit.df_residual
+    df: Array | float = residual if test == "F" else inf
     if test == "F":
         statistic /= q
-    p_value = float(fdtrc(q, df, statistic) if test == "F" else chdtrc(q, statistic))
+        if vcov is None and np.ndim(fit.df_of(matrix)):
+            df, residual = fit.df_of(matrix), joint_df(fit, matrix)
+    p_value = float(fdtrc(q, residual, statistic) if test == "F" else chdtrc(q, statistic))
     labels = [hypothesis_text(row, value, names) for row, value in zip(matrix, target, strict=True)]
     table = wald_frame(gap, se, df, level, labels)
     if exponentiate:
         with np.errstate(over="ignore"):
             table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-    return WaldTest(statistic, q, p_value, test, fit.df_residual, table)
+    return WaldTest(statistic, q, p_value, test, residual, table)
+
+
+def joint_df(fit: Results, rows: Array) -> float:
+    """Satterthwaite's for the F test of several combinations (Fai and Cornelius 1996)."""
+    axes = np.linalg.svd(rows @ fit.inverse_information().root, full_matrices=False)[0]
+    df = np.asarray(fit.df_of(axes.T @ rows))
+    if df.size == 1 or df.min() <= 2:
+        return float(df.min() if df.size == 1 else 2.0)
+    expectation = (df / (df - 2)).sum()
+    return float(2 * expectation / (expectation - len(df)))
 
 
 def _restrictions(fit: Results, hypothesis: Any, rhs: Any) -> tuple[Array, Array]:

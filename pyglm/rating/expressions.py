@@ -84,6 +84,8 @@ class Subexpression:
 
     def constants(self) -> list[Level]:
         """Those that it is written with, and those of its fitted state, such as a cut's ends."""
+        if isinstance(self.node, ast.Name):  # a bare column, as the g of s(x, by=g)
+            return []
         state, label = self.model.memory.state, self.whole.label
         nodes = list(ast.walk(self.node))
         found = [node.value for node in nodes if isinstance(node, ast.Constant)]

@@ -9,6 +9,7 @@ effects have a natural zero, and are added as they are.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -31,6 +32,7 @@ from pyglm.formula.coding import Numeric
 from pyglm.formula.expression import Expression
 from pyglm.formula.groups import Grouping
 from pyglm.formula.model import NO_OFFSET, Model
+from pyglm.formula.unseen import smooth_shares
 from pyglm.model_frame.training import padded
 from pyglm.rating.expressions import Subexpression
 from pyglm.rating.inputs import Inputs, Names
@@ -126,12 +128,17 @@ class Shares:
     def _encoded(self, model: Model, rows: ColumnSubset) -> tuple[Design, Array]:
         """The design of the rows that have a prediction, and their positions."""
         known = np.ones(rows.n, bool)
-        if self.unseen != "nan":  # a new level within a number, as in s(x, by=g), would be refused
-            numeric = (
-                v for v in model.terms.variables if isinstance(model.kinds[v.label], Numeric)
-            )
-            for variable in numeric:
-                known &= ~missing(rows.evaluate(variable, model))
+        if (
+            self.unseen != "nan"
+        ):  # a new level within a number, as in as.numeric(g), would be refused
+            for variable in model.terms.variables:
+                if isinstance(kind := model.kinds[variable.label], Numeric):
+                    unseen = "nan"
+                    if kind.smooth and kind.smooth.basis.levels:
+                        with suppress(GLMError):  # if its factor is not a term
+                            smooth_shares(variable, model.kinds, model.level_weights, self.unseen)
+                            unseen = self.unseen
+                    known &= ~missing(rows.evaluate(variable, model, unseen))
         places = np.flatnonzero(known)
         design, kept, _ = model.encode(
             rows if known.all() else rows.some(places), NO_OFFSET, self.unseen

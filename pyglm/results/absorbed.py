@@ -80,6 +80,11 @@ def prediction_variance(fit: Results, design: Design) -> Callable[[Block], Array
             f"The fit's covariance ({fit.robust.name}) does not cover the absorbed effects, and so "
             "gives predictions no standard errors. Pass vcov='model'."
         )
+    if not fit.has_rows:
+        raise GLMError(
+            "A saved model lacks the covariance of its absorbed effects, and so gives predictions "
+            "no standard errors. Predict without them, or add those factors with +."
+        )
     variance, dispersion = eta_variance(fit, design), fit.dispersion
     return lambda block: dispersion * variance(block)
 

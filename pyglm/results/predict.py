@@ -261,6 +261,8 @@ def _terms(
 ) -> pd.DataFrame:
     """Each term's columns times their coefficients, less its mean over the fit's rows."""
     labels, solution = fit.model.term_labels, fit.solution
+    if not labels:
+        raise GLMError("type='terms' needs a term, and this model has none. Use type='link'.")
     members = fit.model.assign[:, None] == np.arange(1, len(labels) + 1)
     means = fit.column_means if fit.model.intercept else np.zeros(len(members))
     unbounded = np.isinf(fit.estimates) @ members  # a separated term has no finite mean

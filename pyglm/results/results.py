@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 from math import inf, log, nan
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -96,18 +96,6 @@ class Results:
         """
         other = copy(self)
         other._training = training
-        return other
-
-    def without_groups(self, rows: bool = False) -> Self:
-        """A copy with every absorbed or random effect at zero; in its own `rows` too, if asked.
-
-        >>> glm("Visits ~ Age", ads, poisson()).without_groups().model.groups
-        ()
-        """
-        if not (self.model.groups and isinstance(self.model, Model)):
-            return self
-        other = self.with_training(self.training.with_derived(no_effects)) if rows else copy(self)
-        other.layout = replace(self.layout, model=self.model.without_groups())
         return other
 
     @property
@@ -407,7 +395,7 @@ class Results:
     def null_deviance(self) -> float:
         """The deviance with only the offset and, if the model has one, the intercept."""
         if self.model.groups:
-            return self.without_groups(rows=True).null_deviance
+            return without_groups(self, rows=True).null_deviance
         totals, intercept = self.solution.totals, self.model.intercept
         if isinstance(self.family, VectorFamily):
             intercepts = [not self.model.assign[own].all() for own in self.layout.columns]
@@ -575,3 +563,15 @@ class Results:
 
 
 explain_methods(Results)
+
+
+R = TypeVar("R", bound=Results)
+
+
+def without_groups(fit: R, rows: bool = False) -> R:
+    """A copy to predict with, whose absorbed or random effects are 0; in its own `rows` too."""
+    if not (fit.model.groups and isinstance(fit.model, Model)):
+        return fit
+    other = fit.with_training(fit.training.with_derived(no_effects)) if rows else copy(fit)
+    other.layout = replace(fit.layout, model=fit.model.without_groups())
+    return other

@@ -1,5 +1,6 @@
 """Fits to multiply imputed data, combined by Rubin's (1987) rules."""
 
+from functools import reduce
 from numbers import Real
 
 import numpy as np
@@ -34,7 +35,8 @@ def pool(
         exponentiate: Whether to give the estimates and intervals as ratios. `se` stays as it is.
         level: The intervals' confidence level.
         vcov: A robust covariance within each imputation: a type such as `"HC3"`.
-        df: The degrees of freedom with complete data; by default the residual ones, or a design's.
+        df: The degrees of freedom with complete data; by default the residual ones, a design's, or
+            in a linear mixed model Satterthwaite's.
 
     >>> imputed = [ads.assign(Age=ads.Age.mask(ads.index < 20, age)) for age in (30, 40, 50)]
     >>> list(pool([glm("Purchased ~ Age", table, binomial()) for table in imputed]).columns)
@@ -52,7 +54,7 @@ def pool(
     total = within + between
     with np.errstate(all="ignore"):
         share = between / total
-        dfs = _barnard_rubin(len(each), share, df or min(map(_complete_df, each)))
+        dfs = _barnard_rubin(len(each), share, df or reduce(np.minimum, map(_complete_df, each)))
         rows = zip(estimates.mean(0), np.sqrt(total), dfs, strict=True)
         columns = np.reshape([wald_columns(*row, level) for row in rows], (-1, 6)).T
         if exponentiate:
@@ -65,13 +67,15 @@ def pool(
     )
 
 
-def _barnard_rubin(m: int, share: Array, complete: float) -> Array:
+def _barnard_rubin(m: int, share: Array, complete: Array | float) -> Array:
     """The degrees of freedom, where this share of the variance is due to the missing data."""
     observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
     return 1 / (share**2 / (m - 1) + 1 / observed)
 
 
-def _complete_df(fit: Results) -> float:
+def _complete_df(fit: Results) -> Array | float:
+    if np.ndim(satterthwaite := fit.df_of()):
+        return satterthwaite
     return fit.df_residual if fit.robust is None or fit.robust.df is None else fit.robust.df
 
 

@@ -150,6 +150,8 @@ def test_double_lift(fit, rows):
     assert_frame_equal(some, fit.double_lift(other, rows[10:]))
     with pytest.raises(GLMError, match="pass newdata"):
         fit.double_lift(other.update(data=rows[1:]))
+    with pytest.raises(GLMError, match="different scales"):
+        fit.double_lift(glm("I(count / t) ~ z", rows, "quasipoisson", weights="t"), rows)
     with pytest.raises(GLMError, match="negative"):
         fit.double_lift("x")
 

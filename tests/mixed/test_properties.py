@@ -379,3 +379,28 @@ def test_a_new_level_of_a_random_slope_is_averaged():
     assert_allclose(fit.predict(new.assign(f="new"), unseen="average"), average)
     with pytest.raises(GLMError, match="only as a grouped term's slope"):
         glm("y ~ (0 + f | g)", D).predict(new.assign(f="new"), unseen="average")
+
+
+def test_every_t_and_f_test_of_a_balanced_design_has_the_groups_degrees_of_freedom():
+    d = panel(240).assign(g=np.arange(240) % 8, arm=np.arange(240) % 2)
+    d["y"] += np.random.default_rng(1).normal(0, 2, 8)[d.g]
+    fit, means = glm("y ~ arm + (1 | g)", d), glm("y ~ arm", d.groupby("g")[["y", "arm"]].mean())
+    expected = means.tidy().p_value["arm"]
+    test = fit.wald_test("arm = 0", test="F")
+    assert_allclose([test.df_residual, test.p_value], [6, expected], 1e-4)
+    assert_allclose([test.estimates.p_value, fit.delta("2 * arm").p_value], expected, 1e-4)
+    assert_allclose(pyglm.pool([fit, fit]).df["arm"], pyglm.pool([means, means]).df["arm"], 1e-4)
+
+
+def test_theta_is_tested_on_its_boundary():
+    limit = glm("count ~ x + (1 | g)", panel(), poisson())
+    row = pyglm.anova(limit, limit.update(family=pyglm.negative_binomial()))
+    assert_allclose(row["p_value"][2], stats.chi2.sf(row["statistic"][2], 1) / 2)
+
+
+def test_advice_after_the_fit():
+    fit = glm("count ~ x + (1 | g)", panel(), poisson())
+    with pytest.raises(GLMError, match=r"no column 'g'.*random=False"):
+        fit.predict({"x": [0]})
+    with pytest.raises(GLMError, match="only the parametric bootstrap"):
+        fit.bootstrap(cluster="g")

@@ -301,3 +301,11 @@ def test_refusals(policies):
     for grid in ({"aeg": [1]}, {"age": 5}, {"age": [1, np.nan]}, {"age": ["a"]}, [1, 2]):
         with pytest.raises(GLMError, match="grid"):
             rating_table(fit, grid)
+
+
+@pytest.mark.parametrize("unseen", ["base", "average"])
+def test_a_new_level_has_a_curve(policies, look_up, unseen):
+    fit = glm("claims ~ fuel + s(age, by = fuel, k = 4)", policies, poisson())
+    table, new = rating_table(fit, unseen=unseen), policies.head(20).assign(fuel="electric")
+    assert set(table.level[table.variable == "fuel"]) == {*policies.fuel, "(other)"}
+    assert_allclose(multiplied(look_up, table, new), fit.predict(new, unseen=unseen), 1e-11)

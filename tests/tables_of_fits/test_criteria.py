@@ -42,3 +42,9 @@ def test_what_cannot_be_compared(births):
             compare(wrong)
     with pytest.warns(GLMWarning, match="densities"):
         compare([fit, fit.update(family="gaussian")])
+
+
+def test_the_order_of_the_classes_does_not_matter(births):
+    formulas = "race ~ age", "factor(race, levels = c(3, 1, 2)) ~ age"
+    table = compare([glm(formula, births, "multinomial") for formula in formulas])
+    assert table.aic.iloc[0] == pytest.approx(table.aic.iloc[1])
