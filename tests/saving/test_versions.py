@@ -11,9 +11,10 @@ from pyglm import GLMError, load
 
 FOLDER = Path(__file__).parent
 CASES = json.loads((FOLDER.parent / "reference/saved.json").read_text())
+TERMS = json.loads((FOLDER.parent / "reference/saved_terms.json").read_text())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("name", CASES)
 def test_predictions_are_those_of_r(name, version):
     fit, case = load(FOLDER / f"version_{version}/{name}.json"), CASES[name]
@@ -32,11 +33,21 @@ def test_predictions_are_those_of_r(name, version):
         ("zero_inflated", "zero_inflated", "own", 2e-3),  # R differentiates numerically
     ],
 )
-def test_what_version_2_added(name, reference, case, tolerance):
-    fit = load(FOLDER / f"version_2/{name}.json")
+@pytest.mark.parametrize("version", [2, 3])
+def test_what_version_2_added(name, reference, case, tolerance, version):
+    fit = load(FOLDER / f"version_{version}/{name}.json")
     r = json.loads((FOLDER.parent / f"reference/{reference}.json").read_text())[case]
     expected = [pd.Series(r[key]) for key in ("coef", "se")]
     assert_allclose([fit.coef, fit.se], expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_what_version_3_added(name):
+    fit, case = load(FOLDER / f"version_3/{name}.json"), TERMS[name]
+    assert_allclose(fit.predict(case["new"]), case["fit"], rtol=1e-5)
+    assert fit.formula.partition(" ")[0] in str(fit.summary())
+    if case["se"]:
+        assert_allclose(fit.predict(case["new"], se_fit=True)["se"], case["se"], rtol=1e-3)
 
 
 @pytest.mark.parametrize(
