@@ -18,7 +18,7 @@ from pyglm.design.rows import Rows, greatest
 from pyglm.design.working import ROUNDING, WorkingDesign
 
 
-class Column(NamedTuple):
+class TermColumn(NamedTuple):
     """One column of an absorbed term, which has a cell for each level."""
 
     group: Group
@@ -32,16 +32,16 @@ class Column(NamedTuple):
         return self.group.ones[self.number]
 
 
-class Cells:
+class AbsorbedCells:
     """The cells of all the terms, with the largest term last. Slopes are centred if they can be."""
 
     def __init__(self, groups: Sequence[Group], rows: Rows) -> None:
-        self.groups, self.columns, self.size = tuple(groups), list[Column](), 0
+        self.groups, self.columns, self.size = tuple(groups), list[TermColumn](), 0
         ordered = sorted(groups, key=lambda group: group.levels * group.width)
         self.shapes = tuple(Shape(group.levels, group.width) for group in ordered)
         for group in ordered:
             for j in sorted(range(group.width), key=lambda j: not group.ones[j]):
-                column = Column(group, j, slice(self.size, self.size + group.levels))
+                column = TermColumn(group, j, slice(self.size, self.size + group.levels))
                 self.columns.append(column if column.ones else _measured(column, rows))
                 self.size += group.levels
         self.intercepts = {c.group.number: c for c in reversed(self.columns) if c.ones}
@@ -99,7 +99,7 @@ class Cells:
         return tuple(zip(self.groups, tables.values(), strict=True))
 
 
-def _measured(column: Column, rows: Rows) -> Column:
+def _measured(column: TermColumn, rows: Rows) -> TermColumn:
     def ends(block: Block) -> Array:
         x: Array = column.group.columns(block.values)[column.number]
         return np.array([-x.min(), x.max()])
@@ -118,7 +118,7 @@ class Extended(Design):
     If a term spans the constant, those are centred and have no intercept.
     """
 
-    cells: Cells
+    cells: AbsorbedCells
     live: Array
     own: Array
     centres: Array  # of all the model's columns
@@ -145,14 +145,16 @@ class Extended(Design):
         return out
 
 
-def with_cells(cells: Cells, sparse: bool, block: Block) -> Block:
+def with_cells(cells: AbsorbedCells, sparse: bool, block: Block) -> Block:
     """The block as it was before any fit, with the cells among its raw columns."""
     block = without_effects(block)
     rest = cells.codes(block.rest, block.values, sparse)
     return Block(lambda: block.dense, rest, block.values, block.compiled)
 
 
-def extended(design: Design, cells: Cells, rows: Rows, live: Array, sparse: bool) -> Extended:
+def extended(
+    design: Design, cells: AbsorbedCells, rows: Rows, live: Array, sparse: bool
+) -> Extended:
     """For `rows` that have the cells. Unless it is `sparse`, later terms lose their first level."""
     spanned, live = bool(cells.intercepts), live.copy()
     for column in list(cells.intercepts.values())[1:] * (not sparse):

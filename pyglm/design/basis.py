@@ -173,7 +173,7 @@ class Basis(NamedTuple):
         return np.tile(sizes, max(self.levels, 1))
 
 
-class Expansion:
+class LazyColumns:
     """Stands in `Columns` for the matrix of a basis at some rows, but holds only the covariates."""
 
     ndim, dtype = 2, np.dtype(object)
@@ -182,12 +182,12 @@ class Expansion:
         self.basis, self.covariates = basis, covariates
         self.shape = len(covariates), basis.width
 
-    def __getitem__(self, rows: slice | Array) -> "Expansion":
-        return Expansion(self.basis, self.covariates[rows])
+    def __getitem__(self, rows: slice | Array) -> "LazyColumns":
+        return LazyColumns(self.basis, self.covariates[rows])
 
 
 def stacked(parts: Sequence[Array]) -> Array:
     """The rows of several arrays, or of several expansions in one basis."""
-    if isinstance(parts[0], Expansion):
-        return Expansion(parts[0].basis, np.concatenate([part.covariates for part in parts]))
+    if isinstance(parts[0], LazyColumns):
+        return LazyColumns(parts[0].basis, np.concatenate([part.covariates for part in parts]))
     return np.concatenate(parts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs, kernels, loops
-from pyglm.design.basis import Expansion
+from pyglm.design.basis import LazyColumns
 from pyglm.parallel import keep_scratch_memory, ordered_map
 
 _COMPILED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8")))
@@ -25,7 +25,7 @@ class Extent(NamedTuple):
 class Columns:
     """Vectors and matrices of equal length and any real dtype, side by side, never copied whole.
 
-    `rows`, if given, are the positions of the rows in use. An `Expansion` is computed as it loads.
+    `rows`, if given, are the positions of the rows in use. `LazyColumns` are computed as they load.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Columns:
             for dtype, found in self._layouts.items():
                 kernels.load(found, np.empty(0, dtype), chosen, start, centre, out)
         for x, first, last in self._others:
-            if isinstance(x, Expansion):  # whose range includes 0, so that its centre is 0
+            if isinstance(x, LazyColumns):  # whose range includes 0, so that its centre is 0
                 x.basis.values(x.covariates[rows], self.compiled, out[first:last])
             else:
                 np.subtract(x[rows].T, centre[first:last, None], out=out[first:last])

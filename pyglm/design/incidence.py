@@ -76,7 +76,7 @@ class Incidence:
             None if row < 0 else self.sorted([part.multipliers[row] for part in parts])
             for row in by
         ]
-        self.memory: dict[str, Any] = {}  # what solvers have learnt about these rows
+        self.memory: dict[str, Any] = {}  # what solvers have found about these rows
 
     def _joined(self, column: int, first: int) -> Array:
         codes = np.concatenate([part.codes[column] for part in self.parts], dtype=np.uint32)

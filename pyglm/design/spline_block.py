@@ -13,7 +13,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs
-from pyglm.design.basis import Basis, Expansion, Pieces
+from pyglm.design.basis import Basis, LazyColumns, Pieces
 from pyglm.design.block import Block, Rest
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
@@ -24,7 +24,7 @@ _MOST_VECTORS = 4  # past which one product with the loaded columns is quicker t
 class LocalSplines(NamedTuple):
     """Those of some columns that are splines with few knots, and the others."""
 
-    expansions: list[Expansion]
+    expansions: list[LazyColumns]
     coding: Array  # C
     places: Array  # of their columns among a block's raw ones
     remaining: Array  # of all the other raw columns
@@ -39,7 +39,7 @@ def local_splines(columns: Columns, rest: Rest | None) -> LocalSplines | None:
     expansions, codings, places, others = [], list[Array](), list[int](), []
     for x, start in zip(columns.arrays, columns.starts, strict=False):
         room = costs.LOCAL_SPLINE_VALUES - sum(map(len, codings))
-        if isinstance(x, Expansion) and (coding := _coding(x.basis, room)) is not None:
+        if isinstance(x, LazyColumns) and (coding := _coding(x.basis, room)) is not None:
             expansions.append(x)
             codings.append(coding)
             places += range(1 + start, 1 + start + x.basis.width)

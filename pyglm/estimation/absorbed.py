@@ -11,7 +11,7 @@ from pyglm.backends.chunked import MemoryRows
 from pyglm.capacity import lacks_memory
 from pyglm.control import Control
 from pyglm.design import costs
-from pyglm.design.absorption import Cells, Extended, extended, with_cells
+from pyglm.design.absorption import AbsorbedCells, Extended, extended, with_cells
 from pyglm.design.block import EFFECTS, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import Group, total_effects, without_effects
@@ -98,7 +98,7 @@ class AbsorbedProblem:
     def __init__(
         self, groups: Sequence[Group], design: Design, totals: Totals | None, dense: bool = False
     ) -> None:
-        rows, self.design, self.cells = design.rows, design, Cells(groups, design.rows)
+        rows, self.design, self.cells = design.rows, design, AbsorbedCells(groups, design.rows)
         size, largest = self.cells.size, self.cells.diagonal
         in_memory, width = isinstance(rows, MemoryRows), len(design.max_abs) + size
         self.sparse = not (dense or costs.dummies_are_quicker(rows.n, size, largest, in_memory))

@@ -18,7 +18,7 @@ def reported(
     whole: Extended, found: Solution, means: Array, limits: Array, absorption: Absorption
 ) -> Solution:
     """`means` are those of the cells' columns, and `limits` has the signs of infinite effects."""
-    split, cells = _Split(whole, means), whole.cells
+    split, cells = _Centring(whole, means), whole.cells
     coef, effects = split(found.coef)
     tables, directions = [table for _, table in effects], []
     if limits.any():
@@ -58,7 +58,7 @@ def _null(found: Solution) -> Array | None:
     return null if null.any() else None
 
 
-class _Split(NamedTuple):
+class _Centring(NamedTuple):
     """The linear map to the model's coefficients and the terms' centred effects."""
 
     whole: Extended

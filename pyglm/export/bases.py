@@ -14,7 +14,7 @@ from pyglm.arrays import Array
 from pyglm.export.graph import Node, as_node, band, taker, total
 
 
-class Basis(NamedTuple):
+class CellBasis(NamedTuple):
     """Column j is the sum over m of powers[m] expand(I)[position, m, j]."""
 
     width: int
@@ -27,16 +27,16 @@ class Basis(NamedTuple):
     def columns(self) -> list[Node]:
         return [term([self], unit) for unit in np.eye(self.width)]
 
-    def witness(self) -> Node:
+    def nan_if_missing(self) -> Node:
         """A finite number that is missing where the variable is."""
         return total([self.position, *self.powers])
 
 
-def of_columns(columns: Sequence[Node]) -> Basis:
-    return Basis(len(columns), columns)
+def of_columns(columns: Sequence[Node]) -> CellBasis:
+    return CellBasis(len(columns), columns)
 
 
-def of_pieces(x: Node, breaks: Array, table: Array, origin: Array, unit: Array) -> Basis:
+def of_pieces(x: Node, breaks: Array, table: Array, origin: Array, unit: Array) -> CellBasis:
     """table[piece, m, j] multiplies ((x - origin[piece]) / unit[piece])^m in column j.
 
     A piece runs from one break up to the next, and the first and last have no outer end.
@@ -47,12 +47,12 @@ def of_pieces(x: Node, breaks: Array, table: Array, origin: Array, unit: Array) 
     powers = [as_node(1.0)]
     for _ in range(table.shape[1] - 1):
         powers.append(powers[-1] * local)
-    return Basis(table.shape[2], powers, lambda coef: table @ coef, position, len(table))
+    return CellBasis(table.shape[2], powers, lambda coef: table @ coef, position, len(table))
 
 
 def interpolant(
     function: Callable[[Array], Array], x: Node, knots: Array, degree: int, linear: bool = False
-) -> Basis:
+) -> CellBasis:
     """The polynomials between knots that equal the function's columns at Chebyshev points.
 
     They are the function itself if it is a spline. Beyond the knots the end pieces go on, or else
@@ -71,7 +71,7 @@ def interpolant(
     return of_pieces(x, knots[1:-1], table, origin, unit)
 
 
-def term(bases: Sequence[Basis], coef: Array) -> Node:
+def term(bases: Sequence[CellBasis], coef: Array) -> Node:
     """The products of the bases' columns, the first's varying fastest, times their coefficients."""
     table, position, products = coef.reshape(1, 1, -1), as_node(0.0), [as_node(1.0)]
     for basis in bases:

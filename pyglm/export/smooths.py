@@ -10,7 +10,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import basis as fitted
-from pyglm.export.bases import Basis, of_columns, of_pieces, term
+from pyglm.export.bases import CellBasis, of_columns, of_pieces, term
 from pyglm.export.elementary import divmod_
 from pyglm.export.graph import Node, apply, as_node, finite, total
 from pyglm.export.variables import Tracer
@@ -22,7 +22,7 @@ _MOST_CELLS = 2_000  # of a tensor product, beyond which each margin's columns a
 class TracedSmooth:
     def __init__(self, tracer: Tracer, call: ast.Call, basis: fitted.Basis) -> None:
         """If the basis has `shares`, they mix the curves of the levels for a new one."""
-        self.centre, self.margins, self.by = basis.centre, list[Basis](), list[Basis]()
+        self.centre, self.margins, self.by = basis.centre, list[CellBasis](), list[CellBasis]()
         rest = covariates = [finite(tracer.number(argument)) for argument in call.args]
         for own in basis.margins:
             x, rest = rest[: own.dimension], rest[own.dimension :]
@@ -32,7 +32,7 @@ class TracedSmooth:
             self.margins = [of_columns(own.columns()) for own in self.margins]
         if node := by_argument(call):
             self.by = [_by(tracer, node, tracer.memory.state[tracer.key(call)], basis.shares)]
-        self.witness = total([*covariates, *(own.witness() for own in self.by)])
+        self.nan_if_missing = total([*covariates, *(own.nan_if_missing() for own in self.by)])
 
     def times(self, coef: Array) -> Node:
         if self.centre is None:
@@ -42,7 +42,7 @@ class TracedSmooth:
         return products - term(self.by, by_level @ self.centre)
 
 
-def _by(tracer: Tracer, node: ast.expr, state: dict[str, Any], shares: Array | None) -> Basis:
+def _by(tracer: Tracer, node: ast.expr, state: dict[str, Any], shares: Array | None) -> CellBasis:
     if "levels" not in state:
         return of_columns([finite(tracer.number(node))])
     count, skipped = len(state["levels"]), int(state["ordered"])
@@ -53,10 +53,10 @@ def _by(tracer: Tracer, node: ast.expr, state: dict[str, Any], shares: Array | N
         new = [] if shares is None else [shares @ coef]
         return np.vstack([np.pad(coef, [(skipped, 0), (0, 0)]), *new])
 
-    return Basis(count - skipped, [as_node(1.0)], by_level, level, count + (shares is not None))
+    return CellBasis(count - skipped, [as_node(1.0)], by_level, level, count + (shares is not None))
 
 
-def _pieces(margin: fitted.Pieces, x: Node) -> Basis:
+def _pieces(margin: fitted.Pieces, x: Node) -> CellBasis:
     breaks = margin.breaks
     if margin.cyclic:
         x = breaks[0] + divmod_(x - breaks[0], as_node(breaks[-1] - breaks[0]))[1]
@@ -64,7 +64,7 @@ def _pieces(margin: fitted.Pieces, x: Node) -> Basis:
     return of_pieces(x, breaks, margin.table.transpose(1, 2, 0), origin, np.ones(len(origin)))
 
 
-def _radial(margin: fitted.Radial, x: list[Node]) -> Basis:
+def _radial(margin: fitted.Radial, x: list[Node]) -> CellBasis:
     u, m, d = (
         [own - shift for own, shift in zip(x, margin.shift, strict=True)],
         margin.order,
@@ -84,6 +84,6 @@ def _radial(margin: fitted.Radial, x: list[Node]) -> Basis:
     ]
     weights = margin.weights.T.copy()
     weights[: len(margin.knots)] *= fitted.radial(np.exp([1.0]), m, d) / np.exp(m - d / 2)
-    return Basis(
+    return CellBasis(
         margin.width, [*map(kernel, margin.knots), *monomials], lambda coef: weights @ coef
     )

@@ -11,7 +11,7 @@ from pyglm.arrays import Array
 from pyglm.data.variables import ColumnType
 from pyglm.design.groups import Shares
 from pyglm.errors import GLMError
-from pyglm.export.bases import Basis, of_columns, term
+from pyglm.export.bases import CellBasis, of_columns, term
 from pyglm.export.graph import Node, as_node, case, finite, known, take, total
 from pyglm.export.labels import crossed
 from pyglm.export.smooths import TracedSmooth
@@ -33,9 +33,9 @@ class Description:
 
     def __init__(self, model: AnyModel, table: Container[str], unseen: str, random: bool) -> None:
         self.model, self.unseen = model, unseen
-        self.variables: dict[str, Basis] = {}  # a factor's has no contrast yet
+        self.variables: dict[str, CellBasis] = {}  # a factor's has no contrast yet
         self.smooths: dict[str, TracedSmooth] = {}
-        self.groups: list[tuple[Grouping, Basis]] = []
+        self.groups: list[tuple[Grouping, CellBasis]] = []
         self.logical: set[str] = set()
         self.used: set[str] = set()  # the variables of the terms with a nonzero coefficient
         if isinstance(model, Model):
@@ -59,17 +59,17 @@ class Description:
                         self.logical.add(name)
                 elif kind.smooth:
                     self.smooths[name] = self._smooth(variable, kind.smooth)
-                    self.variables[name] = of_columns([self.smooths[name].witness])
+                    self.variables[name] = of_columns([self.smooths[name].nan_if_missing])
                 else:
                     self.variables[name] = _numeric(self.tracer.whole(variable), kind)
 
-    def _factor(self, value: Any, kind: Categorical) -> Basis:
+    def _factor(self, value: Any, kind: Categorical) -> CellBasis:
         count = len(kind.levels)
         found = self.tracer.position(value, kind.levels, self.unseen != "nan")
         if self.unseen == "base":
             found = take(found, [*range(count), base_position(kind)])
         cells = count + (self.unseen == "average")
-        return Basis(count, [as_node(1.0)], position=found, cells=cells)
+        return CellBasis(count, [as_node(1.0)], position=found, cells=cells)
 
     def _smooth(self, variable: Expression, smooth: Smooth) -> TracedSmooth:
         model, basis = self.model, smooth.basis
@@ -80,7 +80,7 @@ class Description:
             basis = basis._replace(shares=shares)
         return TracedSmooth(self.tracer, call, basis)
 
-    def _coded(self, name: str, coding: Numeric | Contrast) -> Basis:
+    def _coded(self, name: str, coding: Numeric | Contrast) -> CellBasis:
         basis = self.variables[name]
         if isinstance(coding, Numeric):
             return basis
@@ -100,7 +100,7 @@ class Description:
 
         return basis._replace(width=len(coding.suffixes), expand=by_level)
 
-    def _sum(self, coded: Iterable[CodedTerm], coef: Array, *by: Basis) -> Node:
+    def _sum(self, coded: Iterable[CodedTerm], coef: Array, *by: CellBasis) -> Node:
         """The terms times their columns of `coef`, after an intercept's if there is one more."""
         terms = list(coded)
         start = coef.shape[-1] - sum(own.width for own in terms)
@@ -124,7 +124,7 @@ class Description:
         """Missing where a variable is that no product so far has needed."""
         variables = [own for name, own in self.variables.items() if name not in self.used]
         cells = [cell for own, cell in self.groups if not own.group.ones[0]]
-        return total(own.witness() for own in variables + cells)
+        return total(own.nan_if_missing() for own in variables + cells)
 
     def offset(self, given: str | None) -> Node:
         """As `Model.encode` chooses it. Only minus infinity, the log of no exposure, is valid."""
@@ -172,12 +172,12 @@ class Description:
             if (table := tables.get(own.number)) is not None
         )
 
-    def _share(self, grouping: Grouping, cell: Basis, table: Array) -> Node:
+    def _share(self, grouping: Grouping, cell: CellBasis, table: Array) -> Node:
         ends = np.cumsum([len(own.assign) for own in grouping.structures])
         pairs = zip(grouping.structures, np.split(table, ends[:-1], axis=1), strict=True)
         return total(self._sum(own.coded, columns, cell) for own, columns in pairs)
 
-    def _cell(self, grouping: Grouping) -> Basis:
+    def _cell(self, grouping: Grouping) -> CellBasis:
         """Each row's cell, with one more for the new ones if they get a prediction."""
         count, priced = len(grouping.cells), grouping.random or self.unseen != "nan"
         positions = []
@@ -193,11 +193,11 @@ class Description:
             cell = crossed(positions, sizes, cells, places)
         for own in grouping.terms:
             self._trace(own.columns.variables, grouping.kinds)
-        return Basis(count + priced, [as_node(1.0)], position=cell, cells=count + priced)
+        return CellBasis(count + priced, [as_node(1.0)], position=cell, cells=count + priced)
 
 
-def _numeric(value: Any, kind: Numeric) -> Basis:
-    basis = value if isinstance(value, Basis) else of_columns([as_number(value)])
+def _numeric(value: Any, kind: Numeric) -> CellBasis:
+    basis = value if isinstance(value, CellBasis) else of_columns([as_number(value)])
     if basis.width != len(kind.suffixes):
         raise GLMError("It is a matrix. Give each of its columns a name in the data.")
     return basis if basis.cells > 1 else basis._replace(powers=[*map(finite, basis.powers)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyglm.export import elementary
-from pyglm.export.bases import Basis, interpolant, of_columns
+from pyglm.export.bases import CellBasis, interpolant, of_columns
 from pyglm.export.graph import Node, as_node, band, finite, take
 from pyglm.export.labels import Labels, coded
 from pyglm.formula.transforms import TRANSFORMS
@@ -15,7 +15,7 @@ from pyglm.formula.transforms import TRANSFORMS
 
 def _poly(
     x: Node, degree: int, centre: float = 0, alpha: Sequence[float] = (), norm: Sequence[float] = ()
-) -> Basis:
+) -> CellBasis:
     z, columns = finite(x) - centre, [as_node(0.0), as_node(1 / norm[0] if norm else 1.0)]
     for k in range(degree):
         previous, current = columns[-2:]
@@ -43,8 +43,8 @@ def _cut(
     return code if labels is False else coded(code, labels)
 
 
-def _spline(name: str) -> Callable[..., Basis]:
-    def basis(x: Node, **state: Any) -> Basis:
+def _spline(name: str) -> Callable[..., CellBasis]:
+    def basis(x: Node, **state: Any) -> CellBasis:
         (low, high), x = state["ends"], finite(x)
         cyclic = state.get("kind") == "cc"
         if cyclic:

@@ -14,7 +14,7 @@ from pyglm.data.frame import Frame
 from pyglm.data.variables import NA_LEVEL, ColumnType, Factor, Level
 from pyglm.errors import GLMError
 from pyglm.export import elementary, labels
-from pyglm.export.bases import Basis, of_columns
+from pyglm.export.bases import CellBasis, of_columns
 from pyglm.export.graph import Column, Node, as_node, case, known, pairwise, take, total
 from pyglm.export.labels import Labels, is_missing, position
 from pyglm.export.transforms import TRANSFORMED
@@ -49,7 +49,7 @@ _WAY_OUT = "Compute it as a column beforehand, or write it with the formula's ow
 
 
 class Tracer(Scope):
-    """A value is a constant, a `Node` of numbers (with TRUE as 1), `Labels` or a `Basis`."""
+    """A value is a constant, a `Node` of numbers (with TRUE as 1), `Labels` or a `CellBasis`."""
 
     def __init__(
         self, memory: Memory, types: Mapping[str, ColumnType], table: Container[str]
@@ -215,7 +215,7 @@ class Tracer(Scope):
 
 
 def as_number(value: Any) -> Node:
-    if isinstance(value, Basis) and value.width == 1:
+    if isinstance(value, CellBasis) and value.width == 1:
         return value.columns()[0]
     if isinstance(value, str):  # beside numbers, it is a date
         value = operators._date(value)
@@ -232,11 +232,11 @@ def _as_numeric(x: Any) -> Node:
     return as_number(x)
 
 
-def _each(function: Callable[..., Node], values: list[Any]) -> Node | Basis:
+def _each(function: Callable[..., Node], values: list[Any]) -> Node | CellBasis:
     """An elementwise function, column by column if any value has several."""
-    if not any(isinstance(value, Basis) for value in values):
+    if not any(isinstance(value, CellBasis) for value in values):
         return function(*map(as_number, values))
-    columns = [v.columns() if isinstance(v, Basis) else [as_number(v)] for v in values]
+    columns = [v.columns() if isinstance(v, CellBasis) else [as_number(v)] for v in values]
     width = max(map(len, columns))
     return of_columns([function(*(own[j % len(own)] for own in columns)) for j in range(width)])
 
@@ -247,7 +247,7 @@ def _truth(x: Node, true: Any, false: Any) -> Node:
 
 def _compare(left: Any, right: Any, outcomes: tuple[int, int, int]) -> Node:
     less, equal, more = outcomes
-    if isinstance(right, Labels) or not isinstance(left, Node | Labels | Basis):
+    if isinstance(right, Labels) or not isinstance(left, Node | Labels | CellBasis):
         left, right, less, more = right, left, more, less
     long = type(right) is int and abs(right) >= 2**53
     if less == more and (long or isinstance(left, Labels)) and not isinstance(right, Node | Labels):
@@ -280,7 +280,7 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Node | Labels:
     return _truth(test, as_number(yes), as_number(no))
 
 
-def _extreme(pick: Callable[[Node, Node], Node], *values: Any) -> Node | Basis:
+def _extreme(pick: Callable[[Node, Node], Node], *values: Any) -> Node | CellBasis:
     return _each(lambda *own: pairwise(pick, [*map(known, own)]), list(values))
 
 

@@ -8,13 +8,13 @@ from pyglm.arrays import Array
 from pyglm.data.complete import Cases
 from pyglm.data.variables import Multi
 from pyglm.design import costs
-from pyglm.design.basis import Basis, Expansion
+from pyglm.design.basis import Basis, LazyColumns
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
 from pyglm.design.design import Design, centre_and_max_abs
 from pyglm.design.rows import Rows
 from pyglm.formula.column_statistics import Covariates
-from pyglm.formula.layout import Group, Layout, Product
+from pyglm.formula.layout import CodedFactors, Layout, Product
 from pyglm.formula.smooths import as_matrix
 
 
@@ -43,7 +43,7 @@ def _expanded(basis: Basis, name: str, cases: Cases) -> tuple[Array, Array]:
     x = as_matrix(cases.variables[name])
     if basis.piecewise and basis.shares is None:
         by = abs(np.array(cases.ranges[name])[:, -1]).max() if basis.by and not basis.levels else 1
-        return Expansion(basis, x), basis.max_abs() * by
+        return LazyColumns(basis, x), basis.max_abs() * by
     # A thin plate surface costs a logarithm for each row and knot, so it is computed only once.
     values = np.zeros((len(x), basis.width), order="F")
     if cases.n:
@@ -81,7 +81,7 @@ def factor_codes(layout: Layout, cases: Cases, levels: dict[str, Array]) -> Code
     return Codes(codes, layout.by, multipliers, layout.cells, layout.absorbed_cells, (), compiled)
 
 
-def _cells(group: Group, levels: dict[str, Array], out: Array) -> None:
+def _cells(group: CodedFactors, levels: dict[str, Array], out: Array) -> None:
     """Write into `out` each row's index in the cross-classification of the group's factors."""
     slowest, *others = reversed(group.sizes)
     out[:] = levels[slowest]

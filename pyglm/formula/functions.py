@@ -140,7 +140,7 @@ def _ifelse(test: Operand, yes: Operand, no: Operand) -> Operand:
         chosen = np.where(truth != 0, numbers(yes, "yes"), numbers(no, "no"))
         return like(np.where(np.isnan(truth), np.nan, chosen), test, yes, no)
     labels: Array = np.where(truth != 0, _objects(yes), _objects(no))
-    result = as_variable(np.where(np.isnan(truth), None, labels), "ifelse")
+    result = as_variable(np.where(np.isnan(truth), np.array(None), labels), "ifelse")
     return as_factor(result) if isinstance(result, Factor) else result
 
 

@@ -29,7 +29,7 @@ class _Subterm(NamedTuple):
 
 
 @dataclass
-class Group:
+class CodedFactors:
     """Factors that share one code for each row, and the product that multiplies their dummies."""
 
     sizes: dict[str, int]  # levels of each factor; the first varies fastest
@@ -119,7 +119,7 @@ def _subterms(coded: list[CodedTerm], first: int) -> list[_Subterm]:
 
 def _groups(
     subterms: list[_Subterm], levels: dict[str, int], merged: int
-) -> tuple[list[Group], int]:
+) -> tuple[list[CodedFactors], int]:
     """Pack subterms into groups by first-fit decreasing, and say how many can be absorbed.
 
     Each group costs one sum for each row. The largest treatment-coded factor, if it is large
@@ -139,7 +139,7 @@ def _groups(
     widths = [subterm.term.width for subterm in absorbed]
     if sum(widths[:-1]) < _SPARSE_FROM or sum(widths) * sum(widths[:-1]) < _SPARSE_TABLE:
         absorbed = absorbed[-1:]
-    groups: list[Group] = []
+    groups: list[CodedFactors] = []
     for subterm in sorted(
         subterms, key=lambda subterm: (subterm.by, -prod(sizes(subterm).values()))
     ):
@@ -151,15 +151,15 @@ def _groups(
                 group.subterms.append(subterm)
                 break
         else:
-            groups.append(Group(sizes(subterm), subterm.by, [subterm]))
-    return [*groups, *(Group(sizes(own), (), [own]) for own in absorbed)], len(absorbed)
+            groups.append(CodedFactors(sizes(subterm), subterm.by, [subterm]))
+    return [*groups, *(CodedFactors(sizes(own), (), [own]) for own in absorbed)], len(absorbed)
 
 
 def _is_dummies(subterm: _Subterm) -> bool:
     return all(isinstance(c, Contrast) and c.matrix is None for c in subterm.term.codings)
 
 
-def _entries(group: Group, subterm: _Subterm) -> tuple[Array, Array, Array]:
+def _entries(group: CodedFactors, subterm: _Subterm) -> tuple[Array, Array, Array]:
     """The cell, column and value of each nonzero entry of a subterm's coding."""
     cells = np.arange(group.cells)
     columns, values = np.full(group.cells, subterm.first), np.ones(group.cells)

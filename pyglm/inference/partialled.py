@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.design.absorption import Cells, with_cells
+from pyglm.design.absorption import AbsorbedCells, with_cells
 from pyglm.design.block import EFFECTS, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import Group
@@ -48,7 +48,7 @@ class Partialled:
             before, self._spent = self._spent, [own <= 1 for own in self.counts]
             lost = self._counted(partial(_lost, self._keep, before, self._spent))
             self.counts = tuple(a - b for a, b in zip(self.counts, lost, strict=True))
-        cells = partial(with_cells, Cells(self.groups, self.design.rows), False)
+        cells = partial(with_cells, AbsorbedCells(self.groups, self.design.rows), False)
         change = _Change(
             partial(_columns, cells, np.asfortranarray(solution.absorption.partialled)),
             partial(
@@ -109,7 +109,7 @@ def partialled(fit: Results) -> Results:
 def with_cells_of(fit: Results) -> Callable[[Block], Block]:
     """The function that gives a block the raw columns of `Absorption.partialled`."""
     groups = [grouping.group for grouping in fit.model.groups]
-    return partial(with_cells, Cells(groups, fit.training.design.rows), False)
+    return partial(with_cells, AbsorbedCells(groups, fit.training.design.rows), False)
 
 
 def _informative(

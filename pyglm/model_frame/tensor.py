@@ -65,4 +65,4 @@ def from_tensor(call: Call, X: Array, y: Any, add_intercept: bool) -> tuple[Matr
     model = replace(model, columns=names, constant=constant)
     design = replace(design, intercept=add_intercept or constant == 0)
     checksum: Any = _TensorChecksum(X, _checksum(X))
-    return model, replace(training, design=design, seal=checksum)
+    return model, replace(training, design=design, checksum=checksum)

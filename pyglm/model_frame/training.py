@@ -29,12 +29,12 @@ class Training:
     chosen: Array | None = None  # those that `subset` chose, complete or not; None for all
     omitted: int = 0  # rows left out for a missing value
     exclude: bool = False  # whether row-wise results are padded with NaN for those
-    seal: Checksum | None = None
+    checksum: Checksum | None = None
 
     def check(self) -> None:
         """Raise if columns that share the caller's memory have been edited since the fit."""
-        if self.seal is not None:
-            self.seal.check()
+        if self.checksum is not None:
+            self.checksum.check()
 
     @property
     def source(self) -> Any:
@@ -93,7 +93,7 @@ class Training:
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         self.check()  # after which the copy owns its rows, and needs no checksum
-        return type(self), tuple(vars(replace(self, seal=None)).values())
+        return type(self), tuple(vars(replace(self, checksum=None)).values())
 
 
 def group_labels(frame: Frame, rows: Array | None, column: Any) -> Factor:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.optim.objective import Point, Smooth
+from pyglm.optim.objective import Differentiable, Point
 
 _LONGEST_STEP = 10.0  # in units of eta: further out the likelihood is too flat to recover
 _HALVINGS = 40
@@ -29,11 +29,17 @@ class Scaling(NamedTuple):
 
 
 Proceed = Callable[[Point], bool]
-Batches = Callable[[], Iterable[tuple[float, Smooth]]]  # one epoch's, with their shares of the rows
+Batches = Callable[
+    [], Iterable[tuple[float, Differentiable]]
+]  # one epoch's, with their shares of the rows
 
 
 def descent(
-    objective: Smooth, point: Point, scaling: Scaling, proceed: Proceed, rate: float | None = None
+    objective: Differentiable,
+    point: Point,
+    scaling: Scaling,
+    proceed: Proceed,
+    rate: float | None = None,
 ) -> None:
     """Steepest descent, with Armijo backtracking from the rates of Barzilai and Borwein (1988)."""
     rate = rate or 1.0
@@ -59,7 +65,7 @@ def descent(
 
 
 def stochastic(
-    objective: Smooth,
+    objective: Differentiable,
     point: Point,
     scaling: Scaling,
     proceed: Proceed,
@@ -85,7 +91,7 @@ def stochastic(
 
 
 def _epoch(
-    objective: Smooth, anchor: Point, scaling: Scaling, rate: float, batches: Batches
+    objective: Differentiable, anchor: Point, scaling: Scaling, rate: float, batches: Batches
 ) -> Point:
     coef = anchor.coef
     for share, batch in batches():
@@ -98,7 +104,9 @@ def _epoch(
     return objective.at(coef, None)
 
 
-def limited_memory(objective: Smooth, point: Point, scaling: Scaling, proceed: Proceed) -> None:
+def limited_memory(
+    objective: Differentiable, point: Point, scaling: Scaling, proceed: Proceed
+) -> None:
     """SciPy's L-BFGS, on the change in deviance from `point`."""
     from scipy.optimize import minimize
 

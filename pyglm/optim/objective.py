@@ -31,7 +31,7 @@ class Factorisation(Solver, Protocol):
         """Whether it is well enough conditioned to solve with."""
 
 
-class Smooth(Protocol):
+class Differentiable(Protocol):
     """A deviance to minimise, with its score."""
 
     def at(self, coef: Array, information: Information) -> Point: ...
@@ -40,7 +40,7 @@ class Smooth(Protocol):
         """The length of a step, in units of the linear predictor."""
 
 
-class Objective(Smooth, Protocol):
+class Objective(Differentiable, Protocol):
     """A deviance with second derivatives too."""
 
     @property

@@ -14,7 +14,7 @@ from pyglm.effects.sample import Sample
 from pyglm.errors import GLMError
 from pyglm.formula.tokens import quoted
 from pyglm.model_frame.recover import Reader, recovered
-from pyglm.rating.cells import Column, round_step
+from pyglm.rating.cells import DataColumn, round_step
 from pyglm.rating.inputs import Inputs
 from pyglm.results.results import Results
 
@@ -23,7 +23,7 @@ _EDGE_ROWS = 20_000  # from which the round edges of a number's bands are chosen
 
 
 def by_each_column(fit: Results, sample: Sample) -> list[pd.DataFrame]:
-    columns: dict[str, Column | None]
+    columns: dict[str, DataColumn | None]
     try:
         inputs = Inputs([fit], [sample])
         columns = dict(inputs.columns(inputs.variables))

@@ -32,7 +32,7 @@ _SAMPLED = 20_000
 _CLOSED = np.array(["neither", "right", "left", "both"])
 
 
-class Cells(NamedTuple):
+class TableCells(NamedTuple):
     """The last cell is for a missing value; and of labels, perhaps the one before for a new one."""
 
     values: Any  # a variable, with a value from each cell
@@ -65,7 +65,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column:
+class DataColumn:
     """A column of the data, with all that some models make of it."""
 
     name: str
@@ -105,7 +105,7 @@ class Column:
         found = np.sort(pd.unique(found))
         return found[np.isfinite(found)]
 
-    def cells(self, grid: Any = None) -> Cells:
+    def cells(self, grid: Any = None) -> TableCells:
         given = None if grid is None else _checked(grid, self.name)
         if self.has_levels:
             found = self._levels(given)
@@ -124,7 +124,7 @@ class Column:
         found = (steps(use, self.rows, np.empty(0)) for use in self.uses)
         return not self.has_levels and any(x is None for x in found)
 
-    def _levels(self, given: Variable | None) -> Cells:
+    def _levels(self, given: Variable | None) -> TableCells:
         levels = self._known_levels(() if given is None else _used(as_factor(given)))
         names, other = list(map(label, levels)), OTHER
         while other in names:
@@ -135,7 +135,7 @@ class Column:
                     use.evaluate(self.rows(self._factor((*levels, other))))
                 levels, names = (*levels, other), [*names, other]
         low, high, closed = map(np.array, zip(*map(_ends, (*levels, MISSING)), strict=True))
-        return Cells(self._factor(levels), [*names, MISSING], low, high, closed, None)
+        return TableCells(self._factor(levels), [*names, MISSING], low, high, closed, None)
 
     def _factor(self, levels: tuple[Level, ...]) -> Factor:
         """Each level, and a missing value."""
@@ -165,7 +165,7 @@ class Column:
             f"newdata=, or grid={{{self.name!r}: [...]}}."
         )
 
-    def _bands_or_points(self) -> Cells:
+    def _bands_or_points(self) -> TableCells:
         seen = self.distinct()
         found = [steps(use, self.rows, seen) for use in self.uses]
         jumps = np.unique(np.concatenate([np.empty(0), *(x for x in found if x is not None)]))
@@ -180,12 +180,12 @@ class Column:
         inside = [self._edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
         return self._points(np.union1d(_default_grid(seen), inside))
 
-    def _points(self, grid: Array) -> Cells:
+    def _points(self, grid: Array) -> TableCells:
         ends, names = np.append(grid, nan), [*map(self.spell, grid.tolist()), MISSING]
         closed = np.where(np.isnan(ends), "", "both")
-        return Cells(ends, names, ends, ends, closed, grid[1:] / 2 + grid[:-1] / 2, curve=True)
+        return TableCells(ends, names, ends, ends, closed, grid[1:] / 2 + grid[:-1] / 2, curve=True)
 
-    def _bands(self, cuts: Array) -> Cells:
+    def _bands(self, cuts: Array) -> TableCells:
         """Each cut is the greatest number in its band."""
         edges = [(-inf, True), *map(self._edge, cuts), (inf, False)]
         bands = [(low, high, not out, within) for (low, out), (high, within) in pairwise(edges)]
@@ -202,7 +202,7 @@ class Column:
         low, high, has_low, has_high = np.array(bands).T
         closed = np.append(_CLOSED[(2 * has_low + has_high).astype(int)], "")
         low, high = np.append(low, nan), np.append(high, nan)
-        return Cells(values, [*names, MISSING], low, high, closed, cuts)
+        return TableCells(values, [*names, MISSING], low, high, closed, cuts)
 
     @cached_property
     def _constants(self) -> set[Level]:
@@ -218,7 +218,7 @@ class Column:
     def spell(self) -> Spell:
         return date_name if self.type == "dates" else number_name
 
-    def _base(self, cells: Cells) -> int:
+    def _base(self, cells: TableCells) -> int:
         """A factor's reference level, or else the middle of the cells that every model can take."""
         rows, n = self.rows(cells.values), len(cells.labels)
         valid, reference = np.ones(n, bool), None

@@ -7,7 +7,7 @@ from pyglm.effects.sample import Sample
 from pyglm.errors import GLMError
 from pyglm.formula.expression import Expression, parse_expression
 from pyglm.formula.model import Model
-from pyglm.rating.cells import Column
+from pyglm.rating.cells import DataColumn
 from pyglm.rating.expressions import Subexpression
 from pyglm.results.results import Results
 
@@ -54,7 +54,7 @@ class Inputs:
     def read_by(self, model: Model, variables: Iterable[Expression]) -> Names:
         return tuple(dict.fromkeys(n for v in variables for n in self._whole(model, v).columns))
 
-    def columns(self, expressions: Iterable[Subexpression]) -> dict[str, Column]:
+    def columns(self, expressions: Iterable[Subexpression]) -> dict[str, DataColumn]:
         """Those that these read, with the uses that these make of them."""
         uses: dict[str, list[Subexpression]] = {}
         for use in (use for own in expressions for use in own.by_column()):
@@ -65,7 +65,7 @@ class Inputs:
             if sample is None and all(fit.has_rows for fit in self.fits):
                 self.samples[0].check([name])
             examples = sample.examples([name], own[0].model) if sample else None
-            found[name] = Column(name, own, sample, examples)
+            found[name] = DataColumn(name, own, sample, examples)
         return found
 
 

@@ -79,14 +79,14 @@ def for_aic(layout: CoefficientLayout, solution: Solution) -> float:
         np.nan_to_num(marginal.dispersion, nan=1),
     )
     # How the estimates and that root move with each log(sp), in the root's own coordinates.
-    pulls, tilts = [], []
+    score_changes, root_changes = [], []
     for penalty in _penalties(layout, solution):
-        pulls.append(root.T @ (penalty @ coef))
+        score_changes.append(root.T @ (penalty @ coef))
         change = root.T @ penalty @ root
-        tilts.append(np.tril(change, -1) + np.diag(change.diagonal() / 2))
-    moves, turns = np.array(pulls), np.array(tilts)
-    first = moves @ information @ moves.T / scale
-    second = np.tensordot(turns, information @ turns, ((1, 2), (1, 2)))
+        root_changes.append(np.tril(change, -1) + np.diag(change.diagonal() / 2))
+    by_score, by_root = np.array(score_changes), np.array(root_changes)
+    first = by_score @ information @ by_score.T / scale
+    second = np.tensordot(by_root, information @ by_root, ((1, 2), (1, 2)))
     count += np.vdot(spread, first) + np.vdot(_bounded(spread), second)
     return float(min(count, for_tests(layout, solution).sum()))
 

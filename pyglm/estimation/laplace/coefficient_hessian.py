@@ -15,7 +15,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.estimation.laplace.mode import Mode
-from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
+from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
 
 
 def coefficient_hessian(mode: Mode, gram: Array, cross: Array, adjoint: Array) -> Array:
@@ -36,7 +36,7 @@ def coefficient_hessian(mode: Mode, gram: Array, cross: Array, adjoint: Array) -
 
 
 def _sums(
-    model: RowModel,
+    model: BlockLikelihood,
     at: Position,
     coding: Array,
     variance: Array,

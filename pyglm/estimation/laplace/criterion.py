@@ -21,7 +21,7 @@ from pyglm.arrays import Array
 from pyglm.design.quadratic import RowVariance
 from pyglm.estimation.laplace.coefficient_hessian import coefficient_hessian
 from pyglm.estimation.laplace.curvature import rough_hessian
-from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
+from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
 from pyglm.estimation.laplace.mode import Mode, ModeProblem
 from pyglm.estimation.laplace.parameters import Parameters
 from pyglm.estimation.laplace.pattern import GroupGram
@@ -47,7 +47,7 @@ class Criterion:
     parameters: Parameters
     scales: Sequence[Array]
     integrated: int  # how many of the coefficients are
-    expansion: Sums
+    expansion: DevianceSums
     exact: bool  # whether the expansion is taken for the likelihood itself
     nodes: int = 1
     _rank: int | None = None

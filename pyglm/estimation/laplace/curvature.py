@@ -10,14 +10,14 @@ from math import log
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.estimation.laplace.likelihood import Sums
+from pyglm.estimation.laplace.likelihood import DevianceSums
 from pyglm.estimation.laplace.mode import Mode
 from pyglm.estimation.laplace.parameters import Parameters
 
 
 def rough_hessian(
     parameters: Parameters,
-    expansion: Sums,
+    expansion: DevianceSums,
     x: Array,
     mode: Mode,
     direct: Array,
@@ -25,16 +25,16 @@ def rough_hessian(
 ) -> Array:
     problem, hessian = mode.problem, np.zeros((len(x), len(x)))
     phi, both = problem.prior.dispersion, slice(0, parameters.sp.stop)
-    pulls = np.zeros((len(mode.step), both.stop))  # how each parameter moves the score
+    score_changes = np.zeros((len(mode.step), both.stop))  # how each parameter moves the score
     entries = slice(0, parameters.sp.start)
     if entries.stop:
-        hessian[entries, entries], pulls[:, entries] = _of_factors(parameters, mode)
+        hessian[entries, entries], score_changes[:, entries] = _of_factors(parameters, mode)
     if parameters.free.any():
         hessian[parameters.sp, parameters.sp] = _of_smoothing(
-            parameters, mode, pulls[:, parameters.sp]
+            parameters, mode, score_changes[:, parameters.sp]
         )
     if both.stop:
-        through_mode = pulls.T @ mode.hessian.solve(pulls) / phi
+        through_mode = score_changes.T @ mode.hessian.solve(score_changes) / phi
         through_mode[parameters.sp, parameters.sp] *= 2
         hessian[both, both] -= through_mode
     _add_chain_rule(parameters, x, slopes, hessian)
@@ -48,7 +48,7 @@ def rough_hessian(
     return hessian
 
 
-def outer_information(mode: Mode, sums: Sums, count: int) -> Array:
+def outer_information(mode: Mode, sums: DevianceSums, count: int) -> Array:
     """That of the last coefficients, with the inner problem's variables eliminated."""
     problem = mode.problem
     if sums is not mode.sums:  # the difference cancels, so all its parts must share their weights
@@ -73,14 +73,14 @@ def _of_factors(parameters: Parameters, mode: Mode) -> tuple[Array, Array]:
     return moves.T @ product / problem.prior.dispersion, problem.inner(dense, product)
 
 
-def _of_smoothing(parameters: Parameters, mode: Mode, pulls: Array) -> Array:
-    """All but the term through the mode, for which it fills in `pulls`."""
+def _of_smoothing(parameters: Parameters, mode: Mode, score_changes: Array) -> Array:
+    """All but the term through the mode, for which it fills in `score_changes`."""
     prior = mode.problem.prior
     parts = prior.sp[:, None] * mode.problem.joint.coordinates.weights
     total, parts = parts.sum(0), parts[parameters.free]
     k, shares = len(total), parts / (total + (total == 0))
     coef, covariance = mode.point.coef[:k], mode.hessian.covariance[:k, :k]
-    pulls[:k] = (parts * coef).T
+    score_changes[:k] = (parts * coef).T
     diagonal = parts @ (coef**2 / prior.dispersion + covariance.diagonal()) - shares.sum(1)
     return np.diag(diagonal) + shares @ shares.T - parts @ covariance**2 @ parts.T
 

@@ -11,14 +11,20 @@ from pyglm.arrays import Array
 from pyglm.estimation.laplace.coordinates import Coordinates
 from pyglm.estimation.laplace.elimination import CrossedFactor, LevelFactor, Ordering
 from pyglm.estimation.laplace.pattern import GroupGram, Pattern
-from pyglm.estimation.laplace.rows import GroupedBlock, GroupedRows, Position, RowModel, dense_gram
+from pyglm.estimation.laplace.rows import (
+    BlockLikelihood,
+    GroupedBlock,
+    GroupedRows,
+    Position,
+    dense_gram,
+)
 from pyglm.families.dispersion import normaliser
 from pyglm.optim.objective import Information
 
 _NONE = np.empty(0)
 
 
-class Sums(NamedTuple):
+class DevianceSums(NamedTuple):
     """The expansion of the deviance about `coef` and `at.effects`, as far as it was asked for."""
 
     coef: Array
@@ -34,7 +40,7 @@ class Sums(NamedTuple):
 class JointLikelihood:
     """Sums over the rows."""
 
-    def __init__(self, rows: GroupedRows, model: RowModel, coordinates: Coordinates) -> None:
+    def __init__(self, rows: GroupedRows, model: BlockLikelihood, coordinates: Coordinates) -> None:
         self.rows, self.model, self.coordinates = rows, model, coordinates
         self.columns, several = rows.columns, len(rows.columns.groups) > 1
         self.pattern = Pattern(rows.columns, rows.values() if several else {})
@@ -42,7 +48,7 @@ class JointLikelihood:
         self.saturated = lru_cache(4)(self._saturated)
         self._raw = _NONE, _NONE
 
-    def under(self, model: RowModel, coordinates: Coordinates) -> "JointLikelihood":
+    def under(self, model: BlockLikelihood, coordinates: Coordinates) -> "JointLikelihood":
         other = copy(self)
         other.model, other.coordinates, other._raw = model, coordinates, (_NONE, _NONE)
         return other
@@ -55,19 +61,21 @@ class JointLikelihood:
 
     def sums(
         self, coef: Array, effects: Array, order: int, information: Information = "observed"
-    ) -> Sums:
-        """See `RowModel.sums`. The deviance is infinite where the likelihood is not defined."""
+    ) -> DevianceSums:
+        """See `BlockLikelihood.sums`. The deviance is infinite where there is no likelihood."""
         return self._sums(coef, self.position(coef, effects), order, information)
 
-    def expanded(self, sums: Sums) -> Sums:
+    def expanded(self, sums: DevianceSums) -> DevianceSums:
         """With X'WX and Z'WX."""
         return sums if sums.gram is not None else self._sums(sums.coef, sums.at, 2, "observed")
 
-    def _sums(self, coef: Array, at: Position, order: int, information: Information) -> Sums:
+    def _sums(
+        self, coef: Array, at: Position, order: int, information: Information
+    ) -> DevianceSums:
         codings = self.coordinates.codings
         found = self.rows.reduce(partial(self.model.sums, at, codings, order, information))
         deviance, score, group_score, entries, weights, raw_gram, cross = found
-        return Sums(
+        return DevianceSums(
             coef,
             at,
             float(deviance) if isfinite(deviance + score.sum()) else inf,
@@ -78,15 +86,15 @@ class JointLikelihood:
             np.empty((0, len(coef))) if raw_gram and cross is None else cross,
         )
 
-    def moved(self, sums: Sums, coef: Array, effects: Array) -> Sums:
+    def moved(self, sums: DevianceSums, coef: Array, effects: Array) -> DevianceSums:
         """The second-order expansion, elsewhere. It needs no pass, and is exact if linear."""
         change, group_change = coef - sums.coef, effects - sums.at.effects
         fall, group_fall = self.product(sums, change, group_change)
         gain = change @ (2 * sums.score - fall) + group_change @ (2 * sums.group_score - group_fall)
         at, scores = Position(_NONE, effects), (sums.score - fall, sums.group_score - group_fall)
-        return Sums(coef, at, sums.deviance - gain, *scores, *sums[5:])
+        return DevianceSums(coef, at, sums.deviance - gain, *scores, *sums[5:])
 
-    def product(self, sums: Sums, change: Array, effects: Array) -> tuple[Array, Array]:
+    def product(self, sums: DevianceSums, change: Array, effects: Array) -> tuple[Array, Array]:
         """The information times a change in the coefficients and in the effects."""
         if sums.group_gram is None:
             return sums.gram @ change, _NONE

@@ -17,7 +17,7 @@ from pyglm.arrays import Array
 from pyglm.design import costs
 from pyglm.design.working import Gram
 from pyglm.estimation.laplace.elimination import CrossedFactor, LevelFactor
-from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
+from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
 from pyglm.estimation.laplace.pattern import GroupGram
 from pyglm.optim.cholesky import cholesky
 from pyglm.optim.newton import IllConditioned, newton
@@ -43,7 +43,7 @@ class Hessian:
 
     well_conditioned = True
 
-    def __init__(self, problem: "ModeProblem", sums: Sums, damping: float = 0.0) -> None:
+    def __init__(self, problem: "ModeProblem", sums: DevianceSums, damping: float = 0.0) -> None:
         joint, factors, m = problem.joint, problem.prior.factors, problem.integrated
         self.integrated, self.modified, self.logdet = m, damping > 0, 0.0
         self.groups, self.root = None, np.empty((0, 0))
@@ -103,7 +103,7 @@ class Mode(NamedTuple):
     problem: "ModeProblem"
     point: Point
     step: Array
-    sums: Sums
+    sums: DevianceSums
     hessian: Hessian
     converged: bool
 
@@ -146,7 +146,7 @@ class ModeProblem:
         coef: Array,
         integrated: int,
         scales: Sequence[Array],
-        expansion: Sums | None = None,
+        expansion: DevianceSums | None = None,
     ) -> None:
         self.joint, self.prior, self.coef, self.integrated = joint, prior, coef, integrated
         self.expansion, self.linear = expansion, expansion is not None
@@ -162,7 +162,7 @@ class ModeProblem:
         m = self.integrated
         return np.concatenate([vector[:m], self.coef[m:]]) if m else self.coef, vector[m:]
 
-    def vector(self, sums: Sums) -> Array:
+    def vector(self, sums: DevianceSums) -> Array:
         """The variables at which the sums were taken, as far as the factors allow."""
         inverses = [np.linalg.pinv(factor) for factor in self.prior.factors]
         u = self.joint.columns.times(inverses, sums.at.effects)
@@ -177,7 +177,7 @@ class ModeProblem:
             sums = joint.moved(self.expansion, coef, effects)
         return self.point(vector, sums, information and "expected")
 
-    def point(self, vector: Array, sums: Sums, information: Information) -> Point:
+    def point(self, vector: Array, sums: DevianceSums, information: Information) -> Point:
         if sums.deviance == inf:
             return Point(vector, inf)
         m, self.last = self.integrated, sums

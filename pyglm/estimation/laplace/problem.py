@@ -20,12 +20,12 @@ from pyglm.estimation.iwls import iwls, with_covariance
 from pyglm.estimation.laplace import start
 from pyglm.estimation.laplace.coordinates import Split
 from pyglm.estimation.laplace.criterion import Criterion
-from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
+from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
 from pyglm.estimation.laplace.limits import released
 from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import Parameters, block_columns
 from pyglm.estimation.laplace.pattern import GroupColumns
-from pyglm.estimation.laplace.rows import GroupedRows, RowModel
+from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedRows
 from pyglm.estimation.separation import raw_directions
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
@@ -92,15 +92,17 @@ class MarginalProblem:
         ]
         return np.array(own)[design.predictor]
 
-    def row_model(self, family: Family) -> RowModel:
+    def row_model(self, family: Family) -> BlockLikelihood:
         design, totals = self.design, self.totals
         if not isinstance(design, VectorDesign):
-            return RowModel(family, np.ones(1), totals.typical_eta(family), totals.unit(family))
+            return BlockLikelihood(
+                family, np.ones(1), totals.typical_eta(family), totals.unit(family)
+            )
         assert isinstance(family, VectorFamily)
         along = np.array([float(own.offset) for own in design.predictors])
         unit = totals.unit(family.mean_family) if family.mean_family else 1.0
         limits = raw_directions(self.split.unpenalised, self.plain.directions)
-        return RowModel(family, along, 0.0, unit, limits)
+        return BlockLikelihood(family, along, 0.0, unit, limits)
 
     def first(self, warm: Prior | None = None) -> Criterion:
         """The criterion about the starting values, or about a `warm` prior."""
@@ -145,11 +147,11 @@ class MarginalProblem:
                 break
         return self.criterion(mode.problem.prior, joint.moved(sums, mode.coef, mode.effects))
 
-    def _is_exact(self, sums: Sums) -> bool:
+    def _is_exact(self, sums: DevianceSums) -> bool:
         noise = 1e-26 * self.totals.weight * self.totals.magnitude**2
         return sums.deviance <= (noise if self.family.normal else 0.0)
 
-    def _typical(self, sums: Sums, dispersion: float) -> float:
+    def _typical(self, sums: DevianceSums, dispersion: float) -> float:
         """The deviation of a typical effect, over the root of the dispersion."""
         model = self.joint.model
         if sums.group_gram is None or model.family.link.exponent != 1:
@@ -157,7 +159,7 @@ class MarginalProblem:
         weight = np.trace(sums.group_gram.own[0].sum(2)) / np.square(self.scales[0]).sum()
         return float(self.joint.rows.rows.n / abs(weight)) ** 0.5
 
-    def criterion(self, prior: Prior, sums: Sums, exact: bool = False) -> Criterion:
+    def criterion(self, prior: Prior, sums: DevianceSums, exact: bool = False) -> Criterion:
         joint, coordinates = self.joint, self.joint.coordinates
         m = coordinates.size - coordinates.auxiliary if self.spec.reml else 0
         groups, given = joint.columns.groups, coordinates.sp
@@ -167,7 +169,7 @@ class MarginalProblem:
         exact, nodes = exact or self.family.linear, 1 if self.family.linear else self.spec.nodes
         return Criterion(joint, parameters, self.scales, m, sums, exact, nodes)
 
-    def hessian(self, prior: Prior, sums: Sums) -> Hessian:
+    def hessian(self, prior: Prior, sums: DevianceSums) -> Hessian:
         """In all the coefficients and the effects."""
         return Hessian(ModeProblem(self.joint, prior, sums.coef, len(sums.coef), self.scales), sums)
 

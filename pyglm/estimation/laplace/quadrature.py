@@ -14,7 +14,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from pyglm.arrays import Array
 from pyglm.estimation.laplace.mode import Mode
 from pyglm.estimation.laplace.pattern import GroupGram
-from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
+from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
 from pyglm.families.family import Working
 
 MOST_POINTS = 2_000  # of the product rule, for one level
@@ -87,7 +87,7 @@ def _in_hessian(root: Array, slope: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(root @ inner @ root.mT, 0, 2))
 
 
-def _at_point(model: RowModel, at: Position, own: GroupedBlock) -> Working:
+def _at_point(model: BlockLikelihood, at: Position, own: GroupedBlock) -> Working:
     """A row whose mean is not valid there has no likelihood."""
     block = own.block
     eta = model.eta(own, block, at)
@@ -96,7 +96,9 @@ def _at_point(model: RowModel, at: Position, own: GroupedBlock) -> Working:
     return Working(np.where(valid, deviance, np.inf), np.where(valid, score, 0.0), None)
 
 
-def _by_level(model: RowModel, points: list[Position], own: GroupedBlock) -> tuple[Array, Array]:
+def _by_level(
+    model: BlockLikelihood, points: list[Position], own: GroupedBlock
+) -> tuple[Array, Array]:
     (group,), deviances, scores = own.columns.groups, [], []
     for deviance, score, _ in (_at_point(model, at, own) for at in points):
         deviances.append(np.bincount(group.codes(own.block.values), deviance, group.levels))
@@ -105,7 +107,7 @@ def _by_level(model: RowModel, points: list[Position], own: GroupedBlock) -> tup
 
 
 def _expected_score(
-    model: RowModel, points: list[Position], posterior: Array, own: GroupedBlock
+    model: BlockLikelihood, points: list[Position], posterior: Array, own: GroupedBlock
 ) -> Array:
     codes = own.columns.groups[0].codes(own.block.values)
     pairs = zip(points, posterior, strict=True)

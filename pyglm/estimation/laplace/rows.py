@@ -38,7 +38,7 @@ class Position(NamedTuple):
 
 
 class GroupedBlock:
-    """A block with its rows of Z. One that stays in memory keeps its last `RowModel.terms`."""
+    """A block with its rows of Z. One held in memory keeps its last `BlockLikelihood.terms`."""
 
     def __init__(self, block: Block, columns: GroupColumns, reload: bool = False) -> None:
         self._block, self.columns, self.reload = block, columns, reload
@@ -97,7 +97,7 @@ class GroupedRows:
 
 
 @dataclass(frozen=True)
-class RowModel:
+class BlockLikelihood:
     """The likelihood of a block. It holds no rows, so that it can be sent to workers."""
 
     family: Family

@@ -19,7 +19,7 @@ from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
 from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
 from pyglm.estimation.laplace.restarts import best_optimum
-from pyglm.estimation.laplace.rows import GroupedBlock, Position, RowModel
+from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
 from pyglm.estimation.likelihood import pearson_terms, quiet
 from pyglm.estimation.marginal import Marginal, VarianceComponent
 from pyglm.estimation.solution import Solution
@@ -224,7 +224,7 @@ def _pearson(joint: JointLikelihood, coef: Array, effects: Array, deviance: floa
     return float(squares / (1 + max(skew / n, -0.9)))
 
 
-def _pearson_sums(model: RowModel, at: Position, own: GroupedBlock) -> Array:
+def _pearson_sums(model: BlockLikelihood, at: Position, own: GroupedBlock) -> Array:
     block = own.block
     eta = model.eta(own, block, at)[0]
     _, score, weight = model.family.working(block.y, eta, "expected")

@@ -11,7 +11,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.errors import GLMError
 from pyglm.estimation.laplace.criterion import penalised_edf
-from pyglm.estimation.laplace.likelihood import JointLikelihood, Sums
+from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
 from pyglm.estimation.laplace.mode import Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns, same_block
 from pyglm.estimation.laplace.rows import GroupedBlock, GroupedRows
@@ -46,7 +46,11 @@ def _squares(own: GroupedBlock) -> Array:
 
 
 def first_prior(
-    joint: JointLikelihood, scales: Sequence[Array], sums: Sums, typical: float, dispersion: float
+    joint: JointLikelihood,
+    scales: Sequence[Array],
+    sums: DevianceSums,
+    typical: float,
+    dispersion: float,
 ) -> Prior:
     """Effects of a `typical` size, and penalties that halve a middling coefficient."""
     factors = [
@@ -61,7 +65,11 @@ def first_prior(
 
 
 def rough_mode(
-    joint: JointLikelihood, scales: Sequence[Array], prior: Prior, sums: Sums, tolerance: float
+    joint: JointLikelihood,
+    scales: Sequence[Array],
+    prior: Prior,
+    sums: DevianceSums,
+    tolerance: float,
 ) -> Mode | None:
     """The mode in all but the auxiliary coefficients, from an expansion with X'WX."""
     m = joint.coordinates.size - joint.coordinates.auxiliary
@@ -72,7 +80,11 @@ def rough_mode(
 
 
 def improved(
-    joint: JointLikelihood, scales: Sequence[Array], prior: Prior, sums: Sums, nobs: float | None
+    joint: JointLikelihood,
+    scales: Sequence[Array],
+    prior: Prior,
+    sums: DevianceSums,
+    nobs: float | None,
 ) -> tuple[Prior, Mode | None]:
     """A better prior, and a mode near its own. With `nobs` the dispersion is estimated."""
     mode = None

@@ -39,7 +39,7 @@ class Optimum:
         self.spread = generalised_inverse(self.information)
 
     def covariance_changes(self) -> Array:
-        """The derivative of a linear model's covariance along each principal axis of the variances' own."""
+        """How a linear model's covariance changes along each principal axis of the variances'."""
         problem, sums = self.problem, self.criterion.expansion
 
         def covariance(x: Array) -> Array:
@@ -110,7 +110,7 @@ class Optimum:
         wanted, pull = here + z * se, 2 * z / se
         for _ in range(_MOST_POINTS):
             weight = _STIFFNESS * (z / (wanted - here)) ** 2
-            held = _Held(self.criterion, quantity, wanted + pull / (2 * weight), weight)
+            held = _QuadraticPenalty(self.criterion, quantity, wanted + pull / (2 * weight), weight)
             at = held.minimum(at)
             found, root = quantity(at.x), max(at.value - self.at.value, 0.0) ** 0.5
             slope, short = 2 * weight * (held.target - found), root < abs(z)
@@ -135,7 +135,7 @@ class Optimum:
         return moved if moved.value < inf else self.at
 
 
-class _Held(NamedTuple):
+class _QuadraticPenalty(NamedTuple):
     """The criterion plus weight (quantity - target)^2."""
 
     criterion: Criterion
