@@ -179,9 +179,19 @@ def _move(
 
 @inlined  # or it would be optimised twice
 def _minimise(
-    H: Blend, state: State, U: Array, active: Array, k: int, scratch: Array, reduction: float
-) -> tuple[int, bool]:
-    """Step until the Newton decrement shrinks by `reduction`. Returns U's size, and if it did."""
+    H: Blend,
+    state: State,
+    U: Array,
+    active: Array,
+    k: int,
+    slow: int,
+    scratch: Array,
+    reduction: float,
+) -> tuple[int, int, bool]:
+    """Step until the Newton decrement shrinks by `reduction`.
+
+    Returns U's size, how many steps have been `slow` since it was computed, and if that succeeded.
+    """
     (coef, gradient, l1, l2, _), sign, step = state, scratch[0], scratch[2]
     for j in range(len(coef)):
         sign[j] = 0.0 if _at_breakpoint(state, j) else 1.0 if coef[j] > 0 else -1.0
@@ -191,7 +201,7 @@ def _minimise(
     for _ in range(100 + 20 * len(coef)):
         entering = not waiting and _signs(H, state, np.sqrt(enough), sign, step)
         if settled and not entering:
-            return k, True
+            return k, slow, True
         before = k
         k, well_conditioned = _update_factor(H, state, U, active, k, scratch, settled and fresh)
         if not (well_conditioned or fresh):
@@ -213,9 +223,10 @@ def _minimise(
             waiting = nearest <= best
             enough += reduction * decrement * (nearest if waiting else best)
             last = np.inf if waiting else last
-            if not fresh and (rate > 0.01 or abs(best - 1) > 0.2):
+            slow = 0 if fresh else slow + (rate > 0.01 or abs(best - 1) > 0.2)
+            if slow > k // _TINY:  # these steps have cost as much as a new factor
                 k, fresh = 0, True
-    return k, False
+    return k, slow, False
 
 
 @compiled
@@ -237,6 +248,7 @@ def minimise_each(
     `problems` holds the coef, gradient, l1 and l2 of each. If `chained`, each is started at the
     solution of the one before.
     """
+    slow = 0
     for i in range(len(places)):
         a = int(places[i])
         H = grams[a], grams[a + (places[i] > a)], places[i] - a
@@ -246,5 +258,5 @@ def minimise_each(
                 _add_column(H, j, coef[j] - problems[0, i - 1, j], gradient)
                 coef[j] = problems[0, i - 1, j]
         state = coef, gradient, problems[2, i], problems[3, i], bounds
-        k, finished[i] = _minimise(H, state, U, active, k, scratch, reduction)
+        k, slow, finished[i] = _minimise(H, state, U, active, k, slow, scratch, reduction)
     return k

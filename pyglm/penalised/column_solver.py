@@ -1,13 +1,14 @@
 """Penalised fits with too many columns for X'WX, on a copy of the columns in memory.
 
-Each lambda is solved on a working set chosen by the sequential strong rule (Tibshirani and others
-2012). The KKT conditions then show whether any column was wrongly left out. A small working set
-forms X'WX and serves a batch of lambdas. A large one serves one, by conjugate gradients.
+A path begins as a `ColumnBatch`. Each later lambda, like a single one, is solved on a working set
+chosen by the sequential strong rule (Tibshirani and others 2012). The KKT conditions then show
+whether any column was wrongly left out. A small working set forms X'WX and serves a batch of
+lambdas. A large one serves one, by conjugate gradients.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, log
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from pyglm.design.working import Gram, Selection, WorkingDesign
 from pyglm.estimation.likelihood import Point
 from pyglm.estimation.solution import Solution
 from pyglm.families import Family
-from pyglm.optim.active_set import ActiveFactor, GramQuadratic, Quadratic
+from pyglm.optim.active_set import ActiveFactor, Bounds, GramQuadratic, Quadratic
+from pyglm.penalised.column_batch import ColumnBatch
 from pyglm.penalised.gram_solver import GramSolver
 from pyglm.penalised.implicit_gram import WEAK_RIDGE, ColumnQuadratic, RowQuadratic, TooSlow
 from pyglm.penalised.materialised import ColumnCache, Materialised
@@ -32,7 +34,8 @@ from pyglm.penalised.proximal import (
     always_convex,
     optimum,
 )
-from pyglm.penalised.warm_start import Optimum, enlarge, extrapolated
+from pyglm.penalised.slices import family_terms
+from pyglm.penalised.warm_start import Optimum, enlarge, predicted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +81,17 @@ class _Restricted(Proximal):
 class _PathState(NamedTuple):
     """The latest point of a path."""
 
-    lam: float
-    coef: Array
-    previous: Optimum | None  # at the lambda before
+    known: list[Optimum]  # the last two at most
     score: Array  # an upper bound on its magnitude, for the columns outside the working set
     family: Family
+
+    @property
+    def lam(self) -> float:
+        return self.known[-1][0]
+
+    @property
+    def coef(self) -> Array:
+        return self.known[-1][1]
 
 
 class ColumnSolver:
@@ -109,9 +118,10 @@ class ColumnSolver:
         self.gram_limit = costs.gram_working_set(matrix.n)
         self.cache, self.compiled = ColumnCache(matrix), proximal.active_factor is not None
         self.score = matrix.columns @ _row_scores(matrix, proximal.family, start)
-        self._first_score = self._feasible_score(start, self.score)
+        score = self._feasible_score(start, self.score)
         at_zero = usable & (self.l1 > 0) & (start == 0)
-        self.lambda_max = float((self._first_score[at_zero] / self.l1[at_zero]).max(initial=0.0))
+        self.lambda_max = float((score[at_zero] / self.l1[at_zero]).max(initial=0.0))
+        self._first_state = _PathState([(self.lambda_max, start)], score, proximal.family)
 
     def _feasible_score(self, coef: Array, score: Array) -> Array:
         """Its magnitude, or zero where a bound keeps the coefficient from following it."""
@@ -136,7 +146,7 @@ class ColumnSolver:
                 1:
             ]
         tolerances = [1e-2] * (len(lambdas) - 1) + [self.control.tolerance]
-        *_, solution = self._follow(lambdas, tolerances, None)
+        *_, solution = self._follow(self._first_state, lambdas, tolerances, None)
         return solution
 
     def path(self, lambdas: Array, tolerance: float) -> Iterator[Solution]:
@@ -144,16 +154,44 @@ class ColumnSolver:
         # The final step is applied too; an exact Newton step leaves a hundredth of the error.
         single = (10 if always_convex(family) else 1) * tolerance
         batched = family == self.asked and family.unrestricted
-        return self._follow(lambdas, [single] * len(lambdas), tolerance if batched else None)
+        state, done = self._first_state, 0
+        if batched and always_convex(family):
+            for coef, deviance in self._together(lambdas, tolerance):
+                state = state._replace(known=[state.known[-1], (lambdas[done], coef[0])])
+                model_coef, done = self.proximal.working.to_model(coef[0]), done + 1
+                yield Solution(family, self.proximal.totals, model_coef, deviance)
+        if 0 < done < len(lambdas):
+            if self.matrix.n < self.matrix.work and self.l1.any():  # it only gets worse
+                self.gram_limit = costs.COMPILED_ACTIVE_SET
+            score = self.matrix.columns @ _row_scores(self.matrix, family, state.coef)
+            state = state._replace(score=self._feasible_score(state.coef, score))
+        rest = lambdas[done:]
+        yield from self._follow(state, rest, [single] * len(rest), tolerance if batched else None)
+
+    def _together(self, lambdas: Array, tolerance: float) -> Iterator[tuple[Array, float]]:
+        base = self.proximal
+        batch = ColumnBatch(
+            self.matrix,
+            partial(family_terms, base.family),
+            base.strengths,
+            base.bounds or Bounds.infinite(len(self.start)),
+            self.usable,
+            self.max_abs,
+            self.control.threads,
+            base.unit,
+            base.linear,
+        )
+        return batch.path((self.lambda_max, self.start[None]), lambdas, tolerance)
 
     def _follow(
-        self, lambdas: Array, tolerances: list[float], batch_tolerance: float | None
+        self,
+        state: _PathState,
+        lambdas: Array,
+        tolerances: list[float],
+        batch_tolerance: float | None,
     ) -> Iterator[Solution]:
         """Solve each lambda to its own tolerance, or in batches where that is allowed and cheap."""
-        state = last = _PathState(
-            self.lambda_max, self.start, None, self._first_score, self.proximal.family
-        )
-        done, tried = 0, np.zeros(len(self.start), bool)
+        last, done, tried = state, 0, np.zeros(len(self.start), bool)
         while done < len(lambdas):
             batch = lambdas[done : done + (costs.LAMBDAS_PER_WORKING_SET if batch_tolerance else 1)]
             chosen, batch = self._working_set(state, tried, batch)
@@ -218,20 +256,15 @@ class ColumnSolver:
             score = self._feasible_score(coef, self._fast_columns @ v)
             if self.matrix.dense:  # each quantised value is off by half a unit at most
                 score += self._fast_columns.units * abs(v).sum()
-        previous = (last.lam, last.coef) if lam < last.lam else None
-        return _PathState(lam, coef, previous, score, found.family)
+        return _PathState([last.known[-1], (lam, coef)], score, found.family)
 
     def _solve_one(
         self, base: _Restricted, state: _PathState, lam: float, tolerance: float
     ) -> Solution:
-        """From the extrapolated path, but with no penalised coefficient changing sign."""
         proximal, columns = base.times(lam), base.columns
-        coef = predicted = state.coef[columns]
-        if state.previous:
-            predicted = extrapolated(state.previous, (state.lam, state.coef), lam, inf)[columns]
-            predicted[(predicted * coef <= 0) & (self.l1[columns] > 0)] = 0.0
+        coef, ahead = state.coef[columns], predicted(state.known, lam, self.l1)[columns]
         interior = 0.99 * coef + 0.01 * self.start[columns]  # if `coef` is on the boundary
-        points = (proximal.at(guess, "observed") for guess in (predicted, coef, interior))
+        points = (proximal.at(guess, "observed") for guess in (ahead, coef, interior))
         first_valid = next(point for point in points if point.deviance < inf)
         iteration = PenalisedIteration(proximal, first_valid, self.control)
         return optimum(iteration, proximal.strengths, self.asked, tolerance)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.backends.chunked import MemoryRows
 from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.design import Design, narrowed
@@ -22,12 +23,16 @@ from pyglm.estimation.solution import Solution
 from pyglm.estimation.vector import VectorProblem
 from pyglm.estimation.vector_start import forms_hessian
 from pyglm.families import VectorFamily
+from pyglm.optim.active_set import Bounds
 from pyglm.parallel import serial_blas
 from pyglm.penalised import losses
+from pyglm.penalised.column_batch import ColumnBatch
 from pyglm.penalised.gram_solver import GramSolver
+from pyglm.penalised.materialised import Materialised
 from pyglm.penalised.problem import PATH_TOLERANCE, Problem, column_sds
 from pyglm.penalised.proximal import Strengths
 from pyglm.penalised.sequential import SequentialSolver
+from pyglm.penalised.slices import softmax_terms
 from pyglm.penalised.symmetric_lasso import FullHessian
 
 
@@ -139,7 +144,7 @@ class SymmetricProblem(Problem):
             solver = (
                 self._gram_solver()
                 if self.full_hessian and self.lasso
-                else self._sequential_solver()
+                else self._sequential_solver(self.start)
             )
             guess = None if start is None else start.reshape(self.classes, -1).T.ravel()
             return self._by_class(solver.solve(lam, guess))
@@ -147,11 +152,41 @@ class SymmetricProblem(Problem):
     def solve(self, lambdas: Array) -> Iterator[Solution]:
         tolerance = min(PATH_TOLERANCE * self.call.control.tolerance, 0.5)
         with serial_blas(), quiet():
-            if len(positive := lambdas[lambdas > 0]):
-                solver = self._gram_solver() if self.full_hessian else self._sequential_solver()
+            positive, start = lambdas[lambdas > 0], self.start
+            for start, deviance in self._together(positive, tolerance):
+                coef, positive = self.smooth.working.to_model(start), positive[1:]
+                yield self._by_class(Solution(self.family, self.totals, coef, deviance))
+            if len(positive):
+                solver = (
+                    self._gram_solver() if self.full_hessian else self._sequential_solver(start)
+                )
                 yield from map(self._by_class, solver.path(positive, tolerance))
             if lambdas[-1] == 0:
                 yield self._at_zero()
+
+    def _together(self, lambdas: Array, tolerance: float) -> Iterator[tuple[Array, float]]:
+        """The first optima of a path, if a Hessian is large and the columns are not."""
+        columns, contrasts = self.task.columns, self.task.contrasts
+        rows, size = columns.rows, columns.size
+        if (
+            self.full_hessian
+            or not size
+            or not isinstance(self.design.rows, MemoryRows)
+            or rows.n * rows.work > costs.MATERIALISED_VALUES
+        ):
+            return
+        batch = ColumnBatch(
+            Materialised.of(columns),
+            softmax_terms,
+            self.strengths.take(np.arange(size)),
+            Bounds.infinite(size),
+            np.ones(size, bool),
+            columns.column_max_abs(),
+            self.call.control.threads,
+        )
+        start = 0.0, contrasts @ self.start.reshape(-1, size)
+        for coef, deviance in batch.path(start, lambdas, tolerance):
+            yield (contrasts.T @ coef).ravel(), deviance
 
     def _by_class(self, found: Solution) -> Solution:
         coef = found.coef.reshape(-1, self.classes).T.ravel()
@@ -165,8 +200,8 @@ class SymmetricProblem(Problem):
         )
         return GramSolver(proximal, self.start, smooth.family, self.call.control)
 
-    def _sequential_solver(self) -> SequentialSolver:
-        problem = self.task, self.smooth, self.strengths, self.unpenalised, self.start
+    def _sequential_solver(self, start: Array) -> SequentialSolver:
+        problem = self.task, self.smooth, self.strengths, self.unpenalised, start
         return SequentialSolver(*problem, self.lasso, self.call.control)
 
     def _at_zero(self) -> Solution:

@@ -14,6 +14,15 @@ def extrapolated(earlier: Optimum, later: Optimum, lam: float, most: float = 1.0
     )
 
 
+def predicted(known: list[Optimum], lam: float, l1: Array) -> Array:
+    """The last two optima extrapolated, but with no coefficient under a lasso changing sign."""
+    latest = known[-1][1]
+    if len(known) < 2 or not known[-2][0] > known[-1][0] > lam:
+        return latest
+    coef = extrapolated(known[-2], known[-1], lam, np.inf)
+    return np.where((coef * latest > 0) | (l1 == 0), coef, 0.0)
+
+
 def enlarge(working_set: Array, candidates: Array, score: Array, l1: Array, growth: int) -> None:
     """Add the candidates of largest |score| / l1 to the set: up to `growth` plus half its size."""
     new, most = np.flatnonzero(candidates & ~working_set), growth + working_set.sum() // 2

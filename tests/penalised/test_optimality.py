@@ -178,3 +178,47 @@ def test_a_gaussian_path_keeps_its_digits_where_one_square_matrix_would_not(nois
         assert_allclose(fit.deviance, ((y - fit.fitted) ** 2).sum(), rtol=1e-7)
         alone = glm_fit(X, y, add_intercept=True, penalty=fit.penalty)
         assert_allclose(fit.fitted, alone.fitted, atol=1e-7 * abs(y).mean())
+
+
+@pytest.mark.parametrize(("l1_ratio", "family"), [(0.2, "poisson"), (1, "binomial")])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_path_in_several_slices_of_rows(form, l1_ratio, family):
+    rng, n = np.random.default_rng(12), 1100
+    X = 1.0 * (rng.random((n, 1200)) < 0.05)
+    y = rng.binomial(1, 1 / (1 + np.exp(X[:, :40] @ rng.normal(size=40))))
+    w, offset = rng.integers(0, 4, n), rng.normal(0, 0.3, n)
+    options = {"n_lambdas": 30, "lambda_min_ratio": 0.1, "weights": w, "offset": offset}
+    one, two = (
+        glm_path(form(X), y, family, l1_ratio, control=pyglm.Control(threads=k), **options)
+        for k in (1, 2)
+    )
+    assert one.coef.equals(two.coef) and one.table["nonzero"].max() > 200
+    for step in (1, 10, 29):
+        assert violation(one[step], np.c_[np.ones(n), X], y, w, offset) < 1e-6
+        deviance = one[step].family.dev_resids(y, np.asarray(one[step].fitted), w).sum()
+        assert_allclose(one[step].deviance, deviance, rtol=1e-10)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.3, 1])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_wide_multinomial_path_agrees_with_single_fits(form, l1_ratio):
+    rng, n = np.random.default_rng(13), 90
+    X = rng.normal(1, 1, (n, 450)) * (rng.random((n, 450)) < 0.2)
+    y = (X[:, :20] @ rng.normal(size=(20, 4)) + rng.gumbel(size=(n, 4))).argmax(1)
+    options = {"weights": rng.integers(1, 4, n), "offset": rng.normal(0, 0.3, n)}
+    path = glm_path(form(X), y, "multinomial", l1_ratio, n_lambdas=25, **options)
+    for fit in path[5], path[24]:
+        alone = glm_fit(X, y, "multinomial", add_intercept=True, penalty=fit.penalty, **options)
+        assert_allclose(fit.coef, alone.coef, atol=1e-6)
+        assert_allclose(fit.deviance, alone.deviance, rtol=1e-6)
+
+
+def test_nearly_equal_columns_share_their_effect_along_a_wide_path():
+    rng = np.random.default_rng(14)
+    X = rng.normal(size=(100, 500))
+    X[:, 3:6] = X[:, :3] + rng.normal(size=(100, 3)) * [1e-1, 1e-3, 1e-5]
+    y = rng.normal(X[:, :3].sum(1))
+    path = glm_path(X, y, "gaussian", 0.99, n_lambdas=40, lambda_min_ratio=0.1)
+    for fit in path[10], path[25], path[39]:
+        alone = glm_fit(X, y, add_intercept=True, penalty=fit.penalty)
+        assert_allclose(fit.coef, alone.coef, atol=1e-6)
