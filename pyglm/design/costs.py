@@ -49,6 +49,8 @@ MATERIALISED_VALUES = 2**28  # 2 GiB: the largest copy of the columns made for s
 NODE_VALUES = 2**27  # 1 GiB: the most that a path spends on X'WX at its interpolation nodes
 LAMBDAS_PER_WORKING_SET = 12  # enough to repay its X'WX, too few to outgrow the set
 WORKING_SET_GROWTH = 100  # columns that may join at once, besides half the set: each costs a read
+SLICE_ROWS = (500, 12_000)  # the fewest that repay a thread, and the most that stay in the cache
+THREAD_PRODUCTS = 2_000_000  # multiplications in a slice, from which threads repay their start
 MULTINOMIAL_GROWTH = 200  # the same in coefficients; more, as each change forms a new Hessian
 FULL_HESSIAN_COEFFICIENTS = 600  # past this a multinomial lasso is quicker on a working set
 
@@ -97,6 +99,14 @@ def passes_dominate(n: int, work: int) -> bool:
 def gram_working_set(n: int) -> float:
     """The most columns for which a working set's X'WX, at n p^2, beats conjugate gradients."""
     return float(min(max((8e7 / n) ** 0.5, 128), 400))
+
+
+def products_before_gram(size: int, values: float, linear: bool) -> int:
+    """The products in one step of a batch of lambdas, past which forming X'WX is quicker.
+
+    That is for `size` coefficients, whose columns hold so many `values` each.
+    """
+    return int(min(12 + 0.06 * size if linear else 40 + size * (0.1 + 40 / (values + 30)), 400))
 
 
 def gram_is_cheap(n: int, dense: int) -> bool:
