@@ -136,10 +136,12 @@ class Block:
             return loops.device_gram(dense, w)
         k = len(dense)
         if self.compiled and k <= costs.COMPILED_GRAM_COLUMNS:
-            padded = np.zeros((k + 3, k + 3))
+            padded = np.zeros((k + 2, k + 2))
             kernels.gram(dense, w, padded)
             return padded[:k, :k]
         if k > costs.SYMMETRIC_GRAM_COLUMNS and w.min() >= 0:
             scaled = dense * np.sqrt(w)
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
+        if k <= costs.DOT_GRAM_COLUMNS and len(w) > costs.ALIGNED_ROWS:
+            return np.vecdot(dense[:, None], dense * w)
         return dense @ (dense * w).T

@@ -83,8 +83,15 @@ class Codes:
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]:
         """Z'WD for the dense columns D; Z'WZ without the absorbed columns; and their own block."""
         kept = self.width - self.absorbed
-        sums, square = self._scattered(w, dense, len(dense) + 1), self._zeros(self.width, kept)
-        with_dense, diagonal = sums[:, :-1], sums[:, -1]
+        # The diagonal of plain indicators is their product with a column of ones.
+        ones = self.by.max(initial=-1) < 0 < len(dense) and not (
+            is_tensor(w) or (dense[0] != 1).any()
+        )
+        sums, square = (
+            self._scattered(w, dense, len(dense) + (not ones)),
+            self._zeros(self.width, kept),
+        )
+        with_dense, diagonal = sums[:, : len(dense)], sums[:, 0 if ones else -1]
         plain = len(self.by) - sum(shape.width for shape in self.shapes)
         for g in range(1, len(self.by) if plain else 0):
             weight = self._times(w, self.by[g])
@@ -100,7 +107,7 @@ class Codes:
 
     def _scattered(self, w: Array, dense: Array, count: int) -> Array:
         """The first `count` columns of [Z'WD, diag(Z'WZ)]."""
-        out = self._zeros(self.width, count + -count % 4)
+        out = self._zeros(self.width, count if self._loops is loops else count + -count % 4)
         ones = namespace(w).ones_like(w)
         for first, last in self._by_multiplier(len(self.by)):
             by, groups = self.by[first], self.codes[first:last]
