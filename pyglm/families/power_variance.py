@@ -2,6 +2,8 @@
 
 from math import inf, log, pi
 
+import numpy as np
+
 from pyglm.arrays import Array, floats, namespace
 from pyglm.families.family import Family, Information, Observations, Working
 from pyglm.families.numerics import FAR_ETA, by_table, stirling_rest, x_log_ratio
@@ -14,6 +16,11 @@ def half_deviance(y: Array, mu: Array, p: float) -> Array:
         return 0.5 * (y - mu) ** 2
     if p == 1:
         difference = y - mu
+        if type(mu) is np.ndarray and mu.size > 2000 and np.shape(y) == mu.shape == (len(mu),):
+            half, some = -difference, np.flatnonzero(y != 0)  # zeros need no logarithm: 2x
+            if 2 * len(some) < len(y):
+                half[some] += x_log_ratio(y[some], difference[some], mu[some])
+                return half
         return x_log_ratio(y, difference, mu) - difference
     ratio = y / mu
     if p == 2:
