@@ -25,6 +25,7 @@ ALIGNED_ROWS = 2000  # past this, vector loads repay aligning a block to a cache
 BLOCK_VALUES = 900_000  # a block fits the last cache; on smaller ones threads wait for the GIL
 BLOCK_ROWS = (40_000, 100_000)  # the fewer where scratch space would be large beside the data
 PANEL_VALUES = 2**17  # a panel of an absorbed factor's rows stays in the cache
+TILE = 128  # rows and columns, in a threaded Cholesky factorisation
 VECTORS_AT_ONCE = 32  # coefficient vectors in one product, which bounds its scratch space
 LAMBDAS_AT_ONCE = 16  # the same along a path, where the product is read twice
 FAMILY_VALUES = 12_000  # linear predictors in one call of a family, whose temporaries stay cached

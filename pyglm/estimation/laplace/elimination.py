@@ -15,6 +15,7 @@ from pyglm.capacity import lacks_memory
 from pyglm.design import costs
 from pyglm.errors import GLMError
 from pyglm.estimation.laplace.pattern import GroupGram, Pattern, by_level, with_data
+from pyglm.optim.tiled import TiledCholesky
 
 _LARGEST_COMPONENT = 25_000  # columns: each step of the outer loop would take many minutes
 
@@ -22,10 +23,10 @@ _LARGEST_COMPONENT = 25_000  # columns: each step of the outer loop would take m
 class Ordering:
     """The symbolic factorisation: where each entry of C and of S is kept."""
 
-    def __init__(self, pattern: Pattern) -> None:
+    def __init__(self, pattern: Pattern, threads: int | None) -> None:
         from scipy.sparse import csr_array
 
-        self.pattern, columns = pattern, pattern.columns
+        self.pattern, self.threads, columns = pattern, threads, pattern.columns
         group, self.split = columns.groups[0], columns.starts[1]
         self.count = len(columns.groups) - 1  # of the crossings in C, which come first
         crossed, size = pattern.crossed_places(), columns.size - self.split
@@ -131,7 +132,7 @@ class CrossedFactor:
                 subtract_products(
                     ordering.first, ordering.rows, ordering.places, *pair, self.complement
                 )
-        self.stacks = [_Stack(stack) for stack in ordering.stacked(self.complement)]
+        self.stacks = [_Stack(own, ordering.threads) for own in ordering.stacked(self.complement)]
         self.logdet = self.first.logdet + sum(stack.logdet for stack in self.stacks)
 
     @cached_property
@@ -152,7 +153,7 @@ class CrossedFactor:
     def inverse(self) -> GroupGram:
         """With K = D^-1 C, its blocks are S^-1, -K S^-1 and D^-1 + K S^-1 K'."""
         ordering, count = self.ordering, self.ordering.count
-        inverses = [stack.inverse() for stack in self.stacks]
+        inverses = [own for stack in self.stacks for own in stack.inverses()]
         inverse = inverses[0].ravel() if len(inverses) == 1 else np.concatenate(inverses, None)
         product = self._sampled(inverse)
         own = self.first.blocks + np.add.reduceat(
@@ -171,9 +172,9 @@ class CrossedFactor:
         """K S^-1, where K has entries."""
         ordering = self.ordering
         if ordering.dense:
-            lower = np.tril(inverse.reshape(len(ordering.sorted), -1))
-            product = (self._dense @ (lower + np.tril(lower, -1).T)).reshape(len(self.slopes), -1)
-            return product.take(ordering.level * len(lower) + ordering.column, 1)
+            size = len(ordering.sorted)
+            product = (self._dense @ inverse.reshape(size, size)).reshape(len(self.slopes), -1)
+            return product.take(ordering.level * size + ordering.column, 1)
         from pyglm.estimation.laplace.kernels import sampled_product
 
         product = np.zeros(self.slopes.shape)
@@ -185,15 +186,11 @@ class CrossedFactor:
 class _Stack:
     """The Cholesky factors of matrices of one size, from their lower triangles."""
 
-    def __init__(self, stack: Array) -> None:
-        self.large = stack.shape[1] >= costs.LAPACK_COLUMNS
-        if self.large:
-            from scipy.linalg import lapack
-
-            for matrix in stack:  # in place: the transpose is in Fortran's order
-                if lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]:
-                    raise np.linalg.LinAlgError
-        self.lower = stack if self.large else np.linalg.cholesky(stack)
+    def __init__(self, stack: Array, threads: int | None) -> None:
+        self.tiled = []
+        if stack.shape[1] >= costs.LAPACK_COLUMNS:
+            self.tiled = [TiledCholesky(matrix, threads) for matrix in stack]
+        self.lower = stack if self.tiled else np.linalg.cholesky(stack)
         self.logdet = 2 * float(np.log(self.lower.diagonal(0, 1, 2)).sum())
 
     @cached_property
@@ -202,22 +199,12 @@ class _Stack:
         return root.mT @ root
 
     def solve(self, v: Array) -> Array:
-        if not self.large:
+        if not self.tiled:
             return self._small_inverse @ v
-        from scipy.linalg import lapack
+        return np.array([own.solve(b) for own, b in zip(self.tiled, v, strict=True)])
 
-        return np.array([lapack.dpotrs(a.T, b)[0] for a, b in zip(self.lower, v, strict=True)])
-
-    def inverse(self) -> Array:
-        """At least the lower triangles."""
-        if not self.large:
-            return self._small_inverse
-        from scipy.linalg import lapack
-
-        inverse = self.lower.copy()
-        for matrix in inverse:
-            lapack.dpotri(matrix.T, overwrite_c=True)
-        return inverse
+    def inverses(self) -> list[Array]:
+        return [own.inverse() for own in self.tiled] or [self._small_inverse]
 
 
 def _inverted(blocks: Array) -> tuple[Array, float]:

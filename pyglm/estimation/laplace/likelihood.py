@@ -44,7 +44,7 @@ class JointLikelihood:
         self.rows, self.model, self.coordinates = rows, model, coordinates
         self.columns, several = rows.columns, len(rows.columns.groups) > 1
         self.pattern = Pattern(rows.columns, rows.values() if several else {})
-        self.ordering = Ordering(self.pattern) if several else None
+        self.ordering = Ordering(self.pattern, rows.rows.threads) if several else None
         self.saturated = lru_cache(4)(self._saturated)
         self._raw = _NONE, _NONE
 

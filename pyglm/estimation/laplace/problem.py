@@ -122,7 +122,7 @@ class MarginalProblem:
         else:
             prior, mode = warm, start.rough_mode(joint, self.scales, warm, sums, 1e-2)
         if mode and self.family.linear:  # expanded again near its mode, where nothing cancels
-            sums = joint.sums(mode.coef, mode.effects, 2)
+            sums = DevianceSums(*joint.sums(mode.coef, mode.effects, 0)[:5], *sums[5:])
         elif mode:
             sums = joint.moved(mode.sums, mode.coef, mode.effects)
         return self.criterion(prior, sums)
@@ -176,7 +176,8 @@ class MarginalProblem:
     def optimum(self, criterion: Criterion, at: Evaluation | None = None) -> Minimum:
         """Its Hessian is the true one if standard errors need that, or a variance is near zero."""
         tolerance, most = self.control.tolerance, self.control.max_iter or MOST_STEPS
-        wanted, history = not (self.spec.reml or self.family.linear), self.history
+        wanted = self.family.pending or not (self.spec.reml or self.family.linear)
+        history = self.history
         accuracy = 1.0 if len(criterion.parameters.first) else tolerance  # else no step refines it
         at, most = at or criterion.first(accuracy), most + len(history)
         if at.value == inf:

@@ -23,6 +23,7 @@ from pyglm.design.rows import Rows, add
 from pyglm.estimation.laplace.pattern import GroupColumns
 from pyglm.families import Family, VectorFamily
 from pyglm.families.family import Working
+from pyglm.families.kernels import working_rows
 from pyglm.families.stacked import GramBlocks
 from pyglm.optim.objective import Information
 from pyglm.parallel import ordered_map
@@ -136,7 +137,7 @@ class BlockLikelihood:
         if isinstance(family, VectorFamily):
             parts = family.working(family.response(block, len(eta)), eta, information)
         else:
-            deviance, score, weight = family.working(block.y, eta[0], information)
+            deviance, score, weight = working_rows(family, block, eta[0], information)
             deviance = deviance + inf if checked and not family.admits(eta[0]) else deviance
             parts = Working(deviance, score[None], information and weight[None, None])
         if block.wt is None:
