@@ -13,7 +13,7 @@ import numpy as np
 from pyglm.arrays import Array, namespace, special
 from pyglm.families.binomial import binomial
 from pyglm.families.link import Link
-from pyglm.families.log_gamma import Derivatives, rising, stirling_error
+from pyglm.families.log_gamma import Derivatives, log_of_ratio, rising, stirling_error
 from pyglm.families.numerics import by_table, stirling_rest, x_log_ratio
 from pyglm.families.power_variance import half_deviance
 
@@ -25,7 +25,6 @@ _LARGEST_DRAW = 1e18  # the largest mean that NumPy draws Poisson counts for
 # predictors can express. Subtracting this / theta from each row's log-likelihood stops that at a
 # theta near 1e-8, where the log-likelihood is within about that share of its limit.
 _BARRIER = 1e-16
-_RISING = np.dtype([(name, float) for name in Derivatives._fields])
 _FIXED_POINT_STEPS = 16  # each gains a factor of 6 or more in the log-likelihood
 
 
@@ -172,18 +171,18 @@ class _WithDispersion(Density):
 
 
 class NegativeBinomialDensity(_WithDispersion, CountDensity):
-    def _rising(self, y: Array) -> Array:
+    def _rising(self, y: Array) -> Derivatives:
         """`rising(theta, y)`, once for each count if theta is constant."""
         thetas = self._thetas
         if len(thetas) > 1 or namespace(y) is not np:
             return rising(thetas, y)
-        return by_table(lambda k: np.rec.fromarrays(rising(thetas, k), _RISING), y)
+        return Derivatives(*by_table(lambda k: np.array(rising(thetas, k)), y))
 
     def log_density(self, y: Array, information: bool) -> LogDensity:
-        xp, mu, theta = namespace(y), self.mean, self.theta
+        mu, theta = self.mean, self.theta
         total, more = mu + theta, y + theta
         change, scale, share = (y - mu) / total, more / total, mu / total
-        log_scale = xp.where(change > -0.5, xp.log1p(change.clip(-0.5, None)), xp.log(scale))
+        log_scale = log_of_ratio(scale, change)
         score = theta * change
         value = theta * log_scale - x_log_ratio(y, score, mu * scale)
         value += (gammas := self._rising(y)).value

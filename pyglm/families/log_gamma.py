@@ -59,10 +59,11 @@ def _by_recurrence(x: Array, shifted: Derivatives) -> Derivatives:
     for step in (6, 10, 12):
         term = 1 / (pair + step)
         product, total, squares = product * term, total + term, squares + term * term
-    log_z, log_x, width, share = xp.log(z), xp.log(x), x + z, x / z
+    width, share, fourth = x + z, x / z, (z * z) ** 2
+    log_share = xp.log(share)
     return Derivatives(
-        shifted.value + (z - 0.5) * log_z - (x + 0.5) * log_x + xp.log(product) - 9,
-        share * (shifted.first - 0.5) + x * (log_z - log_x - width * total) - 0.5,
+        shifted.value + xp.log(product * fourth * fourth) - (x + 0.5) * log_share - 9,
+        share * (shifted.first - 0.5) - x * (log_share + width * total) - 0.5,
         share * share * (shifted.second + z + 0.5)
         + x * (x * (width * width * squares - 2 * total) - 1)
         + 0.5,
@@ -88,8 +89,8 @@ def rising(x: Array, k: Array) -> Derivatives:
 
 def log_of_ratio(ratio: Array, excess: Array) -> Array:
     """log(ratio), given excess = ratio - 1 with its own digits: accurate near both 0 and 1."""
-    xp = namespace(ratio)
-    return xp.where(excess > -0.5, xp.log1p(excess.clip(-0.5, None)), xp.log(ratio))
+    lost = (excess - (ratio - 1)) * (ratio > 0.5)  # by rounding the ratio
+    return namespace(ratio).log(ratio) + lost / ratio.clip(0.5, None)
 
 
 def log1pmx(x: Array, log: Array) -> Array:

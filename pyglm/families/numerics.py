@@ -34,5 +34,5 @@ def by_table(function: Callable[[Array], Array], y: Array) -> Array:
     if type(y) is np.ndarray and len(y) > 50 and (top := y.max()) < len(y) / 4:
         counts = y.astype(np.intp)
         if (counts == y).all():
-            return function(np.arange(top + 1)).take(counts)
+            return function(np.arange(top + 1)).take(counts, -1)
     return function(y)

@@ -37,7 +37,7 @@ class _Symmetric(_Distribution):
         )
 
 
-class Logit(_Symmetric):
+class Logit(_Distribution):
     """eta = log(mu / (1 - mu)): coefficients are log odds ratios.
 
     >>> float(logit.linkinv(0))
@@ -61,10 +61,14 @@ class Logit(_Symmetric):
     def curvature(self, eta: Array) -> Array:
         return 2 / (1 + namespace(eta).exp(eta.clip(None, 700.0))) - 1  # 1 - 2 mu
 
-    def lower_tail(self, x: Array) -> tuple[Array, Array]:
-        xp = namespace(x)
-        odds = xp.exp(x)
-        return x - xp.log1p(odds), 1 / (1 + odds)
+    def tails(self, eta: Array) -> Tails:
+        xp = namespace(eta)
+        below, above = eta.clip(None, 0.0), (-eta).clip(None, 0.0)
+        odds = xp.exp(below + above)  # of the less likely outcome
+        excess, larger = xp.log1p(odds), 1 / (1 + odds)
+        low = xp.astype(eta < 0, eta.dtype)  # as `where` is slow on signs that vary at random
+        up, down = xp.maximum(odds, low), xp.maximum(odds, 1 - low)
+        return Tails(below - excess, above - excess, up * larger, down * larger)
 
 
 class Probit(_Symmetric):

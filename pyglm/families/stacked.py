@@ -7,7 +7,7 @@ where it can go to +inf, and 1/2 where it can do neither. Its columns are never 
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -60,10 +60,14 @@ class GramBlocks(NamedTuple):
         return np.block([[border], [border[:, len(border) :].T, matrix]])
 
 
+@lru_cache(16)
+def index_pairs(count: int, min_distance: int = 1) -> tuple[Array, ...]:
+    return np.triu_indices(count, min_distance)
+
+
 def gram_blocks(block: Block, count: int, weight: Callable[[int, int], Array]) -> GramBlocks:
     """Z'WZ for each pair j <= k of so many predictors."""
-    pairs = zip(*np.triu_indices(count), strict=True)
-    parts = [block.gram(weight(int(j), int(k))) for j, k in pairs]
+    parts = [block.gram(weight(j, k)) for j in range(count) for k in range(j, count)]
     return GramBlocks(*map(namespace(block.y).stack, zip(*parts, strict=True)))
 
 
@@ -104,7 +108,7 @@ class Stacked:
 
     @staticmethod
     def assembled(sums: GramBlocks, count: int) -> Array:
-        tables, (first, second) = sums.squares(), np.triu_indices(count)
+        tables, (first, second) = sums.squares(), index_pairs(count, 0)
         width = tables.shape[1]
         blocks = np.empty((count, width, count, width))
         blocks[first, :, second] = blocks[second, :, first] = tables

@@ -3,13 +3,11 @@
 diag(p) - pp' is the sum over j < k of p[j] p[k] (e[j] - e[k]) (e[j] - e[k])'.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from pyglm.arrays import Array, namespace
 from pyglm.design.block import Block
-from pyglm.families.stacked import GramBlocks
+from pyglm.families.stacked import GramBlocks, index_pairs
 
 _TILE_VALUES = 120_000  # which stay in the cache
 _MOST_VALUES = 2**23  # in a tile, however short that makes it
@@ -18,19 +16,14 @@ _FEW_VALUES = 30_000  # for which picking rows by index is quicker than a loop
 Factors = tuple[Array, Array]
 
 
-@lru_cache(16)
-def _index_pairs(count: int, min_distance: int = 1) -> tuple[Array, ...]:
-    return np.triu_indices(count, min_distance)
-
-
 def pairwise_gram(block: Block, *factors: Factors) -> GramBlocks:
     """Z'WZ for each pair of classes j < k, with weight the sum of a[j] b[k] over the `factors`."""
     xp, classes, columns = namespace(block.y), len(factors[0][0]), len(block.dense)
-    first, second = _index_pairs(classes)
+    first, second = index_pairs(classes)
     if block.rest is None and (columns <= len(first) or (columns < 32 and not block.compiled)):
         sums = (_by_columns if classes > columns**2 + 16 else _by_tiles)(block.dense, factors)
         tables = xp.empty((len(first), columns, columns), dtype=sums.dtype, device=sums.device)
-        left, right = _index_pairs(columns, 0)
+        left, right = index_pairs(columns, 0)
         tables[:, left, right] = tables[:, right, left] = sums
         return GramBlocks(tables, tables[:, 0, :0])
     pairs = zip(first, second, strict=True)
@@ -44,7 +37,7 @@ def _summed(parts: list[Array]) -> Array:
 
 def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
     """The weights of every pair times the products of every two columns."""
-    (k, m), count = dense.shape, len(_index_pairs(len(factors[0][0]))[0])
+    (k, m), count = dense.shape, len(index_pairs(len(factors[0][0]))[0])
     row = count + k * (k + 1) // 2
     wanted = max(_TILE_VALUES // row, 512) if type(dense) is np.ndarray else m
     step, total = max(min(wanted, _MOST_VALUES // row), 8), 0.0
@@ -57,14 +50,14 @@ def _by_tiles(dense: Array, factors: tuple[Factors, ...]) -> Array:
 
 def _by_columns(dense: Array, factors: tuple[Factors, ...]) -> Array:
     """The same without forming those weights, where classes are many and columns few."""
-    pairs, products = _index_pairs(len(factors[0][0])), _crossed(dense, dense, 0)
+    pairs, products = index_pairs(len(factors[0][0])), _crossed(dense, dense, 0)
     sums = [_summed([(a * x) @ b.T for a, b in factors])[pairs] for x in products]
     return namespace(dense).stack(sums).T
 
 
 def _crossed(a: Array, b: Array, min_distance: int) -> Array:
     """a[j] b[k] for each k >= j + min_distance."""
-    xp, (first, second) = namespace(a), _index_pairs(len(a), min_distance)
+    xp, (first, second) = namespace(a), index_pairs(len(a), min_distance)
     if len(first) * a.shape[1] <= _FEW_VALUES:
         return a[first] * b[second]
     out, start = xp.empty((len(first), a.shape[1]), dtype=a.dtype, device=a.device), 0
@@ -77,7 +70,7 @@ def _crossed(a: Array, b: Array, min_distance: int) -> Array:
 
 def assembled(sums: GramBlocks, classes: int) -> Array:
     """The information matrix, from the Gram matrices of the pairs of classes."""
-    tables, (first, second) = sums.squares(), _index_pairs(classes)
+    tables, (first, second) = sums.squares(), index_pairs(classes)
     width = tables.shape[1]
     n = classes - 1  # the pairs with the first class come first
     blocks = np.zeros((n, width, n, width))

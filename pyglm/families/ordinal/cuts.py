@@ -133,7 +133,8 @@ class Cuts(Stacked):
     ) -> tuple[float, Array, GramBlocks | None]:
         """The same from only the two cuts around each row's class."""
         block, count, rows = self.block, self.count, np.arange(len(self.block.y))
-        y, thresholds = block.y.astype(np.intp).clip(0), np.r_[-inf, raw[: count - 1], inf]
+        y = np.maximum(block.y.astype(np.intp), 0)
+        thresholds = np.concatenate([[-inf], raw[: count - 1], [inf]])
         location, offset = block.matvec(raw[count - 1 :]), block.offset
         lower, upper = thresholds[y] - location, thresholds[1:][y] - location
         if offset is not None:
@@ -144,7 +145,10 @@ class Cuts(Stacked):
         found = interval(self.family.link, lower, upper, information)
         a, b = block.weigh(found.upper), block.weigh(found.lower)
         by_threshold = np.bincount(y, a, count)[:-1] - np.bincount(y, b, count)[1:]
-        deviance, score = -2 * block.total(found.log_p), np.r_[by_threshold, block.rmatvec(b - a)]
+        deviance, score = (
+            -2 * block.total(found.log_p),
+            np.append(by_threshold, block.rmatvec(b - a)),
+        )
         if not information:
             return deviance, score, None
         above, below = block.weigh(found.upper_weight), block.weigh(found.lower_weight)
