@@ -38,10 +38,16 @@ report(list(seconds = timed$seconds, coef = unname(t(as.matrix(coef(fit))))))
 
 
 def wide(
-    family: str, n: int = 1000, shared: float = 0.0, *, seed: int = 0, scale: float = 1.0
+    family: str,
+    n: int = 1000,
+    shared: float = 0.0,
+    p: int = 10_000,
+    *,
+    seed: int = 0,
+    scale: float = 1.0,
 ) -> Workload:
-    """10,000 columns, twenty of which matter. They may share thirty hidden factors."""
-    rng, p = np.random.default_rng(seed), max(int(10_000 * scale), 20)
+    """Twenty of the columns matter. They may share thirty hidden factors."""
+    rng, p = np.random.default_rng(seed), max(int(p * scale), 20)
     X = rng.standard_normal((n, p))
     if shared:
         X += rng.standard_normal((n, 30)) @ rng.normal(0, shared / 30**0.5, (30, p))
@@ -51,7 +57,14 @@ def wide(
     return Workload(pd.DataFrame(X, columns=names).assign(y=y), family, names, [])
 
 
-L1_RATIOS = {"path": 1.0, "cv": 1.0, "ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
+L1_RATIOS = {
+    "path": 1.0,
+    "net_path": 0.5,
+    "cv": 1.0,
+    "ridge": 0.0,
+    "lasso": 1.0,
+    "elastic_net": 0.5,
+}
 _ALL, _NO_FOLDS = list(L1_RATIOS), [job for job in L1_RATIOS if job != "cv"]
 CASES: dict[str, tuple[Callable[..., Workload], list[str]]] = {
     "small": (WORKLOADS["small"], _ALL),
@@ -63,6 +76,8 @@ CASES: dict[str, tuple[Callable[..., Workload], list[str]]] = {
     "wide_gaussian": (partial(wide, "gaussian"), _NO_FOLDS),
     "wide_binomial": (partial(wide, "binomial"), _ALL),
     "wide_correlated": (partial(wide, "binomial", 200, 1.0), _ALL),
+    "short": (partial(wide, "binomial", 200, 0.0, 2000), ["path", "net_path"]),
+    "sparse": (partial(simulate, "binomial", 200_000, 0, [200] * 15), ["path"]),
 }
 
 
@@ -89,6 +104,8 @@ class Job:
         run: Any = partial(pyglm.glm_path, *given, work.family, offset=work.offset)
         if self.name == "cv":
             run = partial(pyglm.cv_glm, *run.args, **run.keywords, folds=self.folds)
+        elif self.name == "net_path":
+            run = partial(run, l1_ratio=self.l1_ratio)
         elif self.name != "path":
             self.lambdas = run(n_lambdas=1).lambdas / 20
             fit = partial(pyglm.glm_fit, add_intercept=True) if self.wide else pyglm.glm
@@ -134,7 +151,7 @@ def glum(job: Job) -> Timed | None:
     from glum import GeneralizedLinearRegressor
 
     work = job.work
-    if job.wide or job.name == "cv":
+    if work.columns > 1000 or job.name == "cv":
         return None
     X = work.data[work.numbers + work.factors] if work.factors else job.numbers
     model = GeneralizedLinearRegressor(
@@ -153,7 +170,7 @@ def sklearn(job: Job) -> Timed | None:
     """Single fits without an offset, by the quickest of its solvers."""
     from sklearn import linear_model
 
-    if job.name in ("path", "cv") or job.offset is not None:
+    if job.name in ("path", "net_path", "cv") or job.offset is not None:
         return None
     X, lam, n = (job.numbers - job.means) / job.spreads, job.lambdas[0], len(job.y)
     if job.work.family == "binomial":

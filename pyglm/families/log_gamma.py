@@ -89,8 +89,10 @@ def rising(x: Array, k: Array) -> Derivatives:
 
 def log_of_ratio(ratio: Array, excess: Array) -> Array:
     """log(ratio), given excess = ratio - 1 with its own digits: accurate near both 0 and 1."""
-    lost = (excess - (ratio - 1)) * (ratio > 0.5)  # by rounding the ratio
-    return namespace(ratio).log(ratio) + lost / ratio.clip(0.5, None)
+    xp, excess_is_exact = namespace(ratio), excess > -0.5
+    rounded = xp.where(excess_is_exact, 1 + excess, ratio)
+    lost = (excess - (rounded - 1)) * excess_is_exact  # so one log does the work of log1p too
+    return xp.log(rounded) + lost / rounded.clip(0.5, None)
 
 
 def log1pmx(x: Array, log: Array) -> Array:

@@ -8,6 +8,7 @@ from pyglm.arrays import Array, namespace, to_host
 from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.families import Family
+from pyglm.families.kernels import working_rows
 
 
 def many_sums(family: Family, raws: Array, typical: float, block: Block) -> tuple[Array, Array]:
@@ -23,7 +24,8 @@ def many_sums(family: Family, raws: Array, typical: float, block: Block) -> tupl
         for start in range(0, len(etas), stacked):
             eta = etas[start : start + stacked]
             flat = xp.reshape(eta, (-1,))
-            deviance, score, _ = family.working(y[: len(flat)], flat, None)
+            tiled = Block(y[:0], None, {"y": y[: len(flat)]}, block.compiled)
+            deviance, score, _ = working_rows(family, tiled, flat, None)
             totals = to_host(block.weigh(xp.reshape(deviance, eta.shape)).sum(1))
             if not family.admits(flat):
                 totals[[not family.admits(row) for row in eta]] = inf

@@ -14,6 +14,7 @@ from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.matrices import Matrix
 from pyglm.families import Family
+from pyglm.families.kernels import working_rows
 from pyglm.families.multinomial.pairs import shares
 from pyglm.penalised.materialised import Materialised
 from pyglm.penalised.sparse_products import product
@@ -39,7 +40,8 @@ def family_terms(family: Family, block: Block, etas: Array) -> RowTerms:
         etas += block.offset
     for first in range(0, len(etas), step):
         group, eta = slice(first, first + step), etas[first : first + step]
-        found = family.working(y[: eta.size], eta.ravel(), "observed")
+        tiled = Block(y[:0], None, {"y": y[: eta.size]}, compiled=True)
+        found = working_rows(family, tiled, eta.ravel(), "observed")
         deviance, score, weight = (x.reshape(eta.shape) for x in found)
         deviances[group] = deviance[:, 0] @ wt
         weights[group], eta[:] = block.weigh(weight), block.weigh(score)
