@@ -19,6 +19,7 @@ from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.estimation.likelihood import quiet, safe_eta
 from pyglm.families import Family
+from pyglm.families.kernels import working_rows
 from pyglm.optim.convergence import Step, has_converged
 from pyglm.optim.objective import Information
 
@@ -85,14 +86,16 @@ def _sums(reference: Reference, raws: list[Array], block: Block) -> Array:
         reference.typical_eta,
         reference.information,
     )
-    old = family.working(block.y, safe_eta(reference.raw, typical_eta, block), information).weight
+    old = working_rows(
+        family, block, safe_eta(reference.raw, typical_eta, block), information
+    ).weight
     sums, unrestricted = np.empty((len(raws), 2 + len(raws[0]))), family.unrestricted
     xp = namespace(old)
     scale, spare = xp.where(old > 0, 1 / old, 0.0), xp.where(old > 0, 0.0, 1.0)
     spare = spare if spare.any() else None
     for raw, out in zip(raws, sums, strict=True):
         eta = safe_eta(raw, typical_eta, block)
-        deviance, score, weight = family.working(block.y, eta, information)
+        deviance, score, weight = working_rows(family, block, eta, information)
         out[0] = float((weight * scale if spare is None else weight * scale + spare).min())
         out[1] = block.total(deviance) if unrestricted or family.admits(eta) else inf
         out[2:] = to_host(block.rmatvec(block.weigh(score)))

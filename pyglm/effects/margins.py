@@ -131,7 +131,7 @@ def _undetermined(fit: Results, change: Change, effects: Array) -> tuple[Array, 
     """Which effects have no estimate, and which have no standard error."""
     solution, layout = fit.solution, fit.layout
     unknown = _inestimable(solution, np.flatnonzero(layout.within(change.moved)), effects[:, 1:])
-    at_limit = np.isin(layout.predictor, list(limits(fit)))  # in every row, and so constant
+    at_limit = (layout.predictor[:, None] == list(limits(fit))).any(1)  # in every row: constant
     infinite = layout.any_by_column(fit.undefined & ~solution.aliased & ~at_limit)[change.moved]
     unbounded = np.full(len(effects), infinite.any())
     if change.values is None:  # no slope through an infinite coefficient, or of a step function

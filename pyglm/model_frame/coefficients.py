@@ -135,7 +135,9 @@ class CoefficientLayout:
             self.main_only and (own.argument or own.name) in self.model.term_subsets
             for own in self.predictors
         ]
-        return np.isin(self.column, columns) | np.array(kept)[self.predictor]
+        chosen = np.zeros(len(self.model.assign), bool)
+        chosen[np.asarray(columns, np.intp)] = True
+        return chosen[self.column] | np.array(kept)[self.predictor]
 
     def any_by_column(self, flags: Array) -> Array:
         """Which columns have a flagged coefficient."""
