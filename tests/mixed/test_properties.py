@@ -404,3 +404,9 @@ def test_advice_after_the_fit():
         fit.predict({"x": [0]})
     with pytest.raises(GLMError, match="only the parametric bootstrap"):
         fit.bootstrap(cluster="g")
+
+
+def test_a_random_slope_on_a_separated_level_is_refused():
+    d = panel().assign(count=lambda d: d["count"] * (d.f != "c"))
+    with pytest.raises(GLMError, match="merge a level that has no events"):
+        glm("count ~ f + (f | g)", d, poisson())

@@ -5,6 +5,7 @@ of Fellner (1986) and Schall (1991), as Wood and Fasiolo (2017) extend it to smo
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -25,9 +26,11 @@ def column_scales(rows: GroupedRows) -> list[Array]:
     """For each term, a matrix R for which |R b| is the root mean square of what b adds to eta."""
     if not rows.columns.groups:
         return []
-    scales, sums = [], rows.columns.level_blocks(rows.reduce(_squares))
-    for group, table in zip(rows.columns.groups, sums, strict=True):
-        moments = table.sum(2) / rows.rows.n * (same_block(group) if group.random else 1.0)
+    scales, sums = [], rows.reduce(partial(_squares, True))
+    if not sums[-1]:  # complete separation, which leaves every variance at zero
+        sums = rows.reduce(partial(_squares, False))
+    for group, table in zip(rows.columns.groups, rows.columns.level_blocks(sums), strict=True):
+        moments = table.sum(2) / sums[-1] * (same_block(group) if group.random else 1.0)
         try:
             root = np.linalg.cholesky(moments).T
         except np.linalg.LinAlgError:
@@ -35,14 +38,18 @@ def column_scales(rows: GroupedRows) -> list[Array]:
         if not (root.diagonal() ** 2 > 1e-13 * moments.diagonal()).all():
             raise GLMError(
                 "The slopes of a grouped term are constant, or are combinations of each other, so "
-                "their variances cannot be told apart. Leave one out."
+                "their variances cannot be told apart. Leave one out. Rows with no weight do not "
+                "count, nor do separated ones: merge a level that has no events with another."
             )
         scales.append(root)
     return scales
 
 
-def _squares(own: GroupedBlock) -> Array:
-    return own.qt @ np.ones(own.q.shape[0])
+def _squares(with_weight: bool, own: GroupedBlock) -> Array:
+    """And last, the count of the rows."""
+    block = own.block
+    used = 1.0 * (block.weights > 0) if with_weight else np.ones(len(block.y))
+    return np.append(own.qt @ used, used.sum())
 
 
 def first_prior(
