@@ -33,6 +33,11 @@ class Rest(Protocol):
     def gram(self, w: Array, dense: Array) -> tuple[Array, Array, Array]: ...
 
 
+def _product(a: Array, b: Array) -> Array:
+    """a @ b. On a few hundred rows NumPy's `dot` takes half the time."""
+    return a.dot(b) if type(a) is np.ndarray else a @ b
+
+
 class Block:
     """Raw columns Z, with each row's response, weight and offset.
 
@@ -100,7 +105,7 @@ class Block:
         dense = self.dense
         raw = beside(raw, dense)
         own = raw[: len(dense)]
-        out = (own.T @ dense).T if raw.ndim > 1 else own @ dense
+        out = (own.T @ dense).T if raw.ndim > 1 else _product(own, dense)
         if self.rest is not None:
             self.rest.add_matvec(raw[len(dense) :], out)
         return out
@@ -114,7 +119,7 @@ class Block:
 
     def rmatvec(self, v: Array) -> Array:
         """Z'v; v may have several columns."""
-        sums = self.dense @ v
+        sums = _product(self.dense, v)
         return sums if self.rest is None else namespace(v).concat([sums, self.rest.rmatvec(v)])
 
     def gram(self, w: Array) -> tuple[Array, Array]:
@@ -144,4 +149,4 @@ class Block:
             return scaled @ scaled.T  # which NumPy knows to be symmetric: half the work
         if k <= costs.DOT_GRAM_COLUMNS and len(w) > costs.ALIGNED_ROWS:
             return np.vecdot(dense[:, None], dense * w)
-        return dense @ (dense * w).T
+        return dense.dot((dense * w).T)
