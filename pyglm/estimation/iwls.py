@@ -118,6 +118,12 @@ class _Fitter:
             return None
         return self.likelihood.at(self.likelihood.working.to_working(start), "observed")
 
+    def _beside(
+        self, default: Callable[..., Point | None], start: Array | None
+    ) -> list[Point | None]:
+        point = default(self.likelihood, self.rank.design.intercept)
+        return [point, point and self._at(start)]
+
     def attempts(self, start: Array | None, warm: bool) -> Iterator[Solution]:
         """The fits from one start after another."""
         intercept = self.rank.design.intercept
@@ -127,12 +133,7 @@ class _Fitter:
         if warm:
             yield from self._from(lambda: [self._at(start)], search=False)
         for default in (sampled_start, plain_start):
-
-            def starts(default: Callable[..., Point | None] = default) -> list[Point | None]:
-                point = default(self.likelihood, intercept)
-                return [point, point and self._at(start)]
-
-            yield from self._from(starts)
+            yield from self._from(partial(self._beside, default, start))
         self._settle_rank()
         for point in chain([self._at(start)], safe_starts(self.likelihood)):
             yield from self._from(partial(list, [point]))

@@ -94,7 +94,8 @@ def from_table(
         if isinstance(kind, Categorical)
     }
     design = model.design(cases, levels, values, call.control.threads)
-    model = replace(model, level_weights=LevelWeights.of_rows(kinds, levels, values.get("wt")))
+    if levels:
+        model = replace(model, level_weights=LevelWeights.of_rows(kinds, levels, values.get("wt")))
     return model, training_of(call, design, frame, cases, chosen)
 
 

@@ -150,7 +150,7 @@ def factored(objective: Objective, point: Point) -> tuple[Point, Any]:
 def newton_step(objective: Objective, point: Point, factor: Solver) -> Step:
     step = factor.solve(point.score)
     size = objective.step_norm(step, point.coef) if len(step) else 0.0
-    return Step(step, size, float(step @ point.score))
+    return Step(step, size, float(step.dot(point.score)))
 
 
 def _next_rate(size: float, rate: float, previous: float, fresh: bool, was_fresh: bool) -> float:

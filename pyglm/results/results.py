@@ -142,8 +142,9 @@ class Results:
         return self._tabled(self.standard_errors)
 
     def _tabled(self, values: Array) -> pd.Series | pd.DataFrame:
-        shown = self.layout.reported
-        return pd.Series(values[shown], self.layout.names[shown], copy=False)
+        shown, names = self.layout.reported, self.layout.names
+        names = names if shown == slice(0, len(names)) else names[shown]
+        return pd.Series(values[shown], names, copy=False)
 
     @property
     def nonzero(self) -> list[str]:
