@@ -105,6 +105,8 @@ def _advance(vectors: Array, numbers: Array, bounds: Array, moves: Array, count:
         if state[_NORM] > 0:
             length, crossed = _step(own, move, state[_NORM], state[_LAST])
         elif count:
+            for j in range(len(move)):  # or repeated products would overflow
+                move[j] = 0.0
             continue
         residual, changes = _aim(own, bounds, length)
         state[_ENOUGH] += 0.0 if count else state[_REDUCTION] * residual

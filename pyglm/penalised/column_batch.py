@@ -14,6 +14,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs
+from pyglm.estimation.likelihood import quiet
 from pyglm.optim.active_set import Bounds
 from pyglm.optim.spectral import minimise_together
 from pyglm.parallel import ordered_map
@@ -120,7 +121,9 @@ class ColumnBatch:
         """For each slice's index: on threads, if products with so many `coefs` repay them."""
         work = coefs.size * self.whole[0].exact.size / len(self.usable)
         large = len(self.whole) > 1 and work > costs.THREAD_PRODUCTS
-        return list(ordered_map(function, range(len(self.whole)), self.threads if large else 1))
+        return list(
+            ordered_map(quiet()(function), range(len(self.whole)), self.threads if large else 1)
+        )
 
     def _choose(self, chosen: Array) -> None:
         self.chosen, self.slices = chosen, [own.take(chosen) for own in self.whole]

@@ -155,7 +155,10 @@ class ColumnSolver:
         single = (10 if always_convex(family) else 1) * tolerance
         batched = family == self.asked and family.unrestricted
         state, done = self._first_state, 0
-        if batched and always_convex(family):
+        # A few lambdas, or a lasso on more dense rows than columns, are quicker one at a time.
+        tall = self.matrix.dense and self.matrix.n >= self.matrix.work
+        repays = len(lambdas) >= 8 and (self.proximal.strengths.l2.any() or not tall)
+        if batched and repays and always_convex(family):
             for coef, deviance in self._together(lambdas, tolerance):
                 state = state._replace(known=[state.known[-1], (lambdas[done], coef[0])])
                 model_coef, done = self.proximal.working.to_model(coef[0]), done + 1
