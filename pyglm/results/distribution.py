@@ -8,6 +8,7 @@ import numpy as np
 
 from pyglm.arrays import Array, to_host
 from pyglm.capacity import check_table
+from pyglm.design import costs
 from pyglm.design.block import Block
 from pyglm.design.design import Design
 from pyglm.design.rows import greatest
@@ -113,10 +114,13 @@ def prediction_interval(fit: Results, eta: Array, se: Array, weights: Array, wid
     steps = weights if issubclass(kind, Counts) else None
 
     def cumulative(y: Array, rows: Array) -> Array:
-        tails = (kind(family, mu[rows], weights[rows], dispersion).tails(y).above for mu in means)
-        return 1 - sum(
-            share * above for share, above in zip(shares / shares.sum(), tails, strict=True)
-        )
+        above = np.zeros(len(rows))
+        parts = min(len(nodes), 1 + len(nodes) * len(rows) // costs.FAMILY_VALUES)
+        for some in np.array_split(np.arange(len(nodes)), parts):
+            mu, wt = means[np.ix_(some, rows)].ravel(), np.tile(weights[rows], len(some))
+            tails = kind(family, mu, wt, dispersion).tails(np.tile(y, len(some)))
+            above += shares[some] @ tails.above.reshape(len(some), -1)
+        return 1 - above / shares.sum()
 
     centre, top = family.linkinv(eta), family.mu_range[1]
     return np.array([_quantile(cumulative, ndtr(z), centre, steps, top) for z in (-width, width)])

@@ -67,7 +67,8 @@ def first_prior(
     sp, weights = joint.coordinates.sp.copy(), joint.coordinates.weights
     information = abs(sums.gram.diagonal()[: weights.shape[1]])
     for j in np.flatnonzero(np.isnan(sp)):
-        sp[j] = np.median(information[weights[j] > 0] / weights[j][weights[j] > 0]) or 1.0
+        middling = np.median(information[weights[j] > 0] / weights[j][weights[j] > 0])
+        sp[j] = middling if middling > 1e-100 else 1.0  # else all its rows are separated
     return Prior(factors, sp, dispersion)
 
 
