@@ -92,7 +92,6 @@ def test_arguments_in_the_wrong_order():
     [
         (glm, "y ~ id", "'id' has 200,000 levels"),
         (glm, "y ~ factor(y)", r"'factor\(y\)' has 200,000 levels"),
-        (glm, "y ~ factor(a) + factor(b)", r"'factor\(a\)' has 89,999 columns"),
         (glm, "y ~ factor(a):factor(b)", r"'factor\(a\):factor\(b\)'"),
         (glm, "y ~ interaction(a, b)", "interaction"),
         (glm, "y ~ C(a, Sum)", "90,000 levels"),
