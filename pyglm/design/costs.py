@@ -16,7 +16,7 @@ LOCAL_SPLINE_VALUES = 512  # values and slopes at all the knots, up to which the
 LOCAL_SPLINE_CELLS = 400  # factor cells, up to which their table with those is cached too
 
 # Storage.
-DENSE_CODING_ENTRIES = 40_000  # up to this a dense product is quicker than SciPy's sparse one
+DENSE_CODING_ENTRIES = 120_000  # up to this dense products cost less than importing SciPy's
 DUMMY_VALUES = 100_000  # up to this dense dummies are done before numba has been imported
 RESIDENT_VALUES = 2**24  # up to this the outer loop keeps the dense columns loaded
 ALIGNED_ROWS = 2000  # past this, vector loads repay aligning a block to a cache line
@@ -33,7 +33,8 @@ FAMILY_VALUES = 12_000  # linear predictors in one call of a family, whose tempo
 # Solvers.
 UNCOMPILED_ACTIVE_SET = 32  # columns, up to which one fit takes less time than importing numba
 COMPILED_ACTIVE_SET = 2500  # columns, past which LAPACK refactors faster than the kernels update
-LAPACK_COLUMNS = 32  # below this NumPy alone is quicker than importing SciPy
+SMALL_MATRIX = 32  # columns, below which a factorisation costs little more than its call
+LAPACK_COLUMNS = 400  # below this SciPy's triangular inverse saves under 1 ms, and loads in 170
 PILOT_ROWS = 60_000  # from this a fit to a sample gives the start
 PILOT_SHARE = 16  # that sample has one row in so many
 VECTOR_PILOT_ROWS = 40_000  # the same for several linear predictors

@@ -17,6 +17,7 @@ from pyglm.design.basis import Basis, LazyColumns, Pieces
 from pyglm.design.block import Block, Rest
 from pyglm.design.codes import Codes
 from pyglm.design.columns import Columns
+from pyglm.design.matrices import block_diagonal
 
 _MOST_VECTORS = 4  # past which one product with the loaded columns is quicker than one for each
 
@@ -47,11 +48,9 @@ def local_splines(columns: Columns, rest: Rest | None) -> LocalSplines | None:
             others.append(x)
     if not expansions:
         return None
-    from scipy.linalg import block_diag
-
     remaining = np.delete(np.arange(1 + columns.width + (rest.width if rest else 0)), places)
     rows = Columns(others, columns.n, columns.rows)
-    return LocalSplines(expansions, block_diag(*codings), np.array(places), remaining, rows)
+    return LocalSplines(expansions, block_diagonal(codings), np.array(places), remaining, rows)
 
 
 def _coding(basis: Basis, room: int) -> Array | None:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pyglm.arrays import Array, contiguous, to_host
 from pyglm.data.convert import as_levels
 from pyglm.data.variables import Factor, Level, Variable
-from pyglm.design import matrices
+from pyglm.design import costs, matrices
 from pyglm.design.block import LEVEL, Block
 from pyglm.design.design import Design
 from pyglm.design.groups import SLOPE
@@ -32,7 +32,6 @@ Labels: TypeAlias = dict[str, list[Level]]  # the levels of an index, each with 
 MISSING = "(missing)"
 _MOST_GROUPS = 10_000
 # Entries. A sparse product is slow to start: dense was 1.6x faster for 200 groups of 1,000 rows.
-_DENSE_CODING = 100_000
 
 
 class Groups(NamedTuple):
@@ -167,7 +166,7 @@ class GroupedTotaller(Totaller):
 
     def _by_group(self, design: Design, method: Callable[[Design], Array]) -> Array:
         coding, work, count = design.with_rows(Rows()), design.rows.work, self.count
-        if prod(design.coding.shape) <= _DENSE_CODING:
+        if prod(design.coding.shape) <= costs.DENSE_CODING_ENTRIES:
             coding = replace(coding, coding=matrices.dense(design.coding))
 
         def totals(block: Block) -> Array | None:

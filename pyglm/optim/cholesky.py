@@ -167,11 +167,14 @@ def modified_cholesky(gram: Gram) -> Cholesky | None:
 
 def _inverse_root(matrix: Array) -> Array:
     q = len(matrix)
-    if q < costs.LAPACK_COLUMNS:
+    if q < costs.SMALL_MATRIX:
         # NumPy has no triangular inverse, but the factor of [[A, I], [I, inf]] holds that of A's.
         bordered = _border(q).copy()
         bordered[:q, :q] = matrix
         return np.linalg.cholesky(bordered)[q:, :q].copy()
+    if q < costs.LAPACK_COLUMNS:
+        with serial_blas():
+            return upper_inverse(np.linalg.cholesky(matrix).T)
     from scipy.linalg import lapack
 
     with serial_blas():
@@ -179,6 +182,16 @@ def _inverse_root(matrix: Array) -> Array:
         if failed:
             raise np.linalg.LinAlgError
         return lapack.dtrtri(upper, overwrite_c=True)[0]
+
+
+def upper_inverse(upper: Array) -> Array:
+    """Of a triangular matrix, by halves (Du Croz and Higham 1992), without importing SciPy."""
+    if len(upper) <= costs.SMALL_MATRIX:
+        return np.linalg.inv(upper)  # which finds nothing to pivot on
+    out, m = np.zeros(upper.shape), len(upper) // 2
+    out[:m, :m], out[m:, m:] = upper_inverse(upper[:m, :m]), upper_inverse(upper[m:, m:])
+    out[:m, m:] = -out[:m, :m] @ upper[:m, m:] @ out[m:, m:]
+    return out
 
 
 @cache

@@ -73,8 +73,8 @@ def newton(objective: Objective, point: Point, tolerance: float) -> Iterator[Ite
             return
 
         next_rate = _next_rate(size, rate, previous, fresh, was_fresh)
-        # Predicting the last step too early wastes an X'WX, so wait longer if that is costly.
-        caution = 1 + 20 * objective.reuse_threshold
+        # Predicting the last step too early wastes an X'WX, and too late a whole pass.
+        caution = min(0.2 + 100 * objective.reuse_threshold, 1 + 20 * objective.reuse_threshold)
         last_step = settled or caution * size * next_rate <= tolerance
         wanted = _wanted(objective, last_step, next_rate, size * next_rate * next_rate <= tolerance)
         found, blocked = _line_search(objective, point, step, size, decrement, wanted)

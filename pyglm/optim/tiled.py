@@ -11,6 +11,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs
+from pyglm.optim.cholesky import upper_inverse
 from pyglm.parallel import ordered_map
 
 
@@ -33,11 +34,9 @@ class TiledCholesky:
             self._factor_diagonal(rows)
 
     def _factor_diagonal(self, own: slice) -> None:
-        from scipy.linalg import lapack
-
         left = self.lower[own, : own.start]
         self.lower[own, own] = tile = np.linalg.cholesky(self.lower[own, own] - left @ left.T)
-        self.inverses.append(lapack.dtrtri(tile.T)[0].T)
+        self.inverses.append(upper_inverse(tile.T).T)
 
     def solve(self, v: Array) -> Array:
         x, pairs = v.copy(), list(zip(self.tiles, self.inverses, strict=True))

@@ -124,9 +124,8 @@ def warn_of_fractions(fit: Results) -> None:
     family, totals = fit.family, fit.solution.totals
     if fit.call.penalty is not None or family.quasi or not fit.call.has_likelihood:
         return
-    rows = fit.training.design.rows
     if family.discrete == "successes" and (totals.weighted or totals.fractions):
-        if rows.reduce(partial(_fractions, True)):
+        if fit.training.design.rows.reduce(partial(_fractions, True)):
             warn(
                 "Some numbers of successes are not whole, so the standard errors assume the wrong "
                 "number of trials. For proportions, give the trials as weights= or write "
@@ -134,6 +133,7 @@ def warn_of_fractions(fit: Results) -> None:
                 "weights, use quasibinomial() or a sandwich covariance."
             )
     elif family.discrete == "counts" and totals.fractions:
+        rows = fit.training.design.rows
         counts = rows.reduce(partial(_fractions, False))
         if counts and not (family.var_power == 1 and not rows.reduce(partial(_fractions, True))):
             warn(

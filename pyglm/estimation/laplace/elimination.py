@@ -188,7 +188,7 @@ class _Stack:
 
     def __init__(self, stack: Array, threads: int | None) -> None:
         self.tiled = []
-        if stack.shape[1] >= costs.LAPACK_COLUMNS:
+        if stack.shape[1] >= costs.SMALL_MATRIX:
             self.tiled = [TiledCholesky(matrix, threads) for matrix in stack]
         self.lower = stack if self.tiled else np.linalg.cholesky(stack)
         self.logdet = 2 * float(np.log(self.lower.diagonal(0, 1, 2)).sum())

@@ -40,8 +40,6 @@ def marginal_fit(
     design: AnyDesign, family: Family, control: Control, totals: Totals, spec: Specification
 ) -> Solution:
     """Maximise the marginal likelihood of a model with random effects, smooths or both."""
-    import scipy.linalg  # noqa: F401 (so that `serial_blas` finds its library too)
-
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
         found = _solution(problem, *best_optimum(problem, criterion))
