@@ -199,6 +199,8 @@ def label(level: Level) -> str:
         return "TRUE" if level else "FALSE"
     if not isinstance(level, float):
         return str(level)
+    if 1e-3 <= abs(level) < 99_999:  # never shorter in scientific notation
+        return f"{level:.15g}"
     if not np.isfinite(level):
         return "NaN" if np.isnan(level) else "Inf" if level > 0 else "-Inf"
     rounded = float(f"{level:.15g}") + 0.0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyglm.arrays import Array
+from pyglm.design import spline_kernels
 
 _RADIAL_VALUES = 2**16  # distances at once, which stay in the cache
 
@@ -44,8 +45,6 @@ class Pieces(NamedTuple):
         x = self.wrapped(x[:, 0])
         out = np.empty((self.width, len(x))) if out is None else out
         if compiled and self.cubic:
-            from pyglm.design import spline_kernels
-
             table = self.table.reshape(len(out), -1)
             spline_kernels.cubics(*spline_kernels.located(self.breaks, x), table, out)
             return out
@@ -89,8 +88,12 @@ class Radial(NamedTuple):
         """That of the derivatives in the penalty."""
         return int(self.powers.max()) + 1
 
-    def kernel(self, u: Array) -> Array:
+    def kernel(self, u: Array, compiled: bool = False) -> Array:
         """The radial function of the distance from each knot to each row of `u`."""
+        if compiled and self.dimension == self.order == 2:
+            out = np.empty((len(u), len(self.knots)))
+            spline_kernels.plane_kernel(self.knots.T.copy(), np.ascontiguousarray(u), out)
+            return out.T
         pairs = zip(self.knots.T, u.T, strict=True)
         squares = reduce(np.add, (np.square(np.subtract.outer(*pair)) for pair in pairs))
         return radial(squares, self.order, self.dimension)
@@ -104,7 +107,7 @@ class Radial(NamedTuple):
         out = np.matmul(self.weights[:, count:], self.monomials(u), out=out)
         step = max(_RADIAL_VALUES // count, 1)
         for rows in (slice(at, at + step) for at in range(0, len(x), step)):
-            out[:, rows] += self.weights[:, :count] @ self.kernel(u[rows])
+            out[:, rows] += self.weights[:, :count] @ self.kernel(u[rows], compiled)
         return out
 
     def recombined(self, matrix: Array) -> "Radial":

@@ -1,6 +1,6 @@
 """Evaluated variables, as the raw columns of a design."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pyglm.design.rows import Rows
 from pyglm.formula.column_statistics import Covariates
 from pyglm.formula.layout import CodedFactors, Layout, Product
 from pyglm.formula.smooths import as_matrix
+from pyglm.parallel import serial_blas
 
 
 def numeric_columns(layout: Layout, cases: Cases) -> tuple[Columns, Array, Array]:
@@ -48,7 +49,10 @@ def _expanded(basis: Basis, name: str, cases: Cases) -> tuple[Array, Array]:
     values = np.zeros((len(x), basis.width), order="F")
     if cases.n:
         rows = slice(None) if cases.rows is None else cases.rows
-        values[rows] = np.concatenate(list(Covariates(x[rows]).map(basis.values)), axis=1).T
+        data = Covariates(x[rows])
+        parts = data.map(partial(basis.values, compiled=data.compiled))
+        with serial_blas():
+            values[rows] = np.concatenate(list(parts), axis=1).T
     return values, abs(values).max(0, initial=0.0)
 
 

@@ -156,3 +156,10 @@ def test_the_callers_own_function_s_is_still_used():
 def test_bad_smooths_are_explained(term, message):
     with pytest.raises(GLMError, match=message):
         glm(f"y ~ {term}", D)
+
+
+def test_the_compiled_surface_is_numpys():
+    d = waves(200)
+    fit = glm("y ~ s(x, z, k = 12)", d)
+    basis, x = fit.model.kinds["s(x, z, k = 12)"].smooth.basis, d[["x", "z"]].to_numpy()
+    assert_allclose(basis.values(x, compiled=True), basis.values(x), atol=1e-11)
