@@ -39,7 +39,7 @@ PILOT_ROWS = 60_000  # from this a fit to a sample gives the start
 PILOT_SHARE = 16  # that sample has one row in so many
 VECTOR_PILOT_ROWS = 40_000  # the same for several linear predictors
 VECTOR_PILOT_SHARE = 12  # likewise
-ROUGH_INVERSE = 300  # crossed effects, past which starting values do without their inverse (1.4x)
+ROUGH_INVERSE = 300  # crossed effects, past which starting values do without their inverse (1.3x)
 HESSIAN_COEFFICIENTS = 1_200  # past this several predictors are fitted without a Hessian
 
 # Several absorbed factors.

@@ -28,6 +28,10 @@ def reported(
             table[own != 0] = own[own != 0] * np.inf
     for vector, threshold, _ in found.directions:
         own, shares = split(vector)
+        for group, table in shares:  # a new level must move as most do, and not as their mean
+            for j in np.flatnonzero(group.ones):
+                typical = np.quantile(table[:, j], 0.5, method="lower")
+                table[:, j], own[0] = table[:, j] - typical, own[0] + typical
         directions.append(Direction(own, threshold, shares))
     covariance, partialled = split.covariance(found.covariance)
     null, null_effects = (None, ()) if (mixture := _null(found)) is None else split(mixture)

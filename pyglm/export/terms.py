@@ -164,13 +164,13 @@ class Description:
         return known(total(parts))
 
     def shares(self, shares: Shares) -> Node:
-        """The same, for the tables of a direction of separation, in which a new cell has 0."""
-        tables = {group.number: table for group, table in shares}
-        return total(
-            self._share(own, cell, np.pad(table, [(0, cell.cells - len(table)), (0, 0)]))
-            for own, cell in self.groups
-            if (table := tables.get(own.number)) is not None
-        )
+        """The same, for the tables of a direction of separation."""
+        tables, parts = {group.number: table for group, table in shares}, []
+        for own, cell in self.groups:
+            if (table := tables.get(own.number)) is not None:
+                new = table[: cell.cells - len(table)] * (self.unseen == "base")
+                parts.append(self._share(own, cell, np.vstack([table, new])))
+        return total(parts)
 
     def _share(self, grouping: Grouping, cell: CellBasis, table: Array) -> Node:
         ends = np.cumsum([len(own.assign) for own in grouping.structures])

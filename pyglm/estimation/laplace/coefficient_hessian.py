@@ -1,7 +1,7 @@
 """The criterion's exact Hessian in the coefficients, for one grouping factor, from one pass.
 
-Differences of the gradient take three passes for each coefficient: this is 1.5x quicker for a
-whole fit with 7 coefficients, and 9x with 60. With X~ = X - ZF H^-1 F'Z'WX, which is how eta moves
+Differences of the gradient take three passes for each coefficient: this is 1.3x quicker for a
+fit with 7 coefficients, and 2.2x with 60. With X~ = X - ZF H^-1 F'Z'WX, which is how eta moves
 as the mode follows the coefficients, the Hessian of log det H is
 
     X~' diag(w'' h - w' ZF v) X~ - [tr(H^-1 D_a H^-1 D_b)],  D_a = F'Z' diag(w' x~_a) ZF,
