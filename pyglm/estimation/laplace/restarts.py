@@ -60,7 +60,7 @@ def _other_smoothness(criterion: Criterion, at: Evaluation) -> Iterator[Array]:
             continue
         values = _profile(mode, np.flatnonzero(support[own].any(0)))
         slopes = np.sign(np.round(np.diff(values), 6)) + 0.5  # level ground counts as rising
-        for k in np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] > 0)) + 1:
+        for k in map(int, np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] > 0)) + 1):
             between = values[min(k, here) : max(k, here) + 1]
             apart = between.max() > between[[0, -1]].max() + 1e-4 or values[k] < values[here] - 0.1
             if values[k] < values[here] + _MARGIN and apart:
