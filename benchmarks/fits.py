@@ -13,6 +13,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks import peers
 from benchmarks.timing import best_time, has_r, in_new_process, run_r
 from benchmarks.workloads import VARIANTS, WORKLOADS, Workload
@@ -102,17 +104,22 @@ def compare(
     return ratios, [_cell(result, ours) for result in (ours, *results.values())]
 
 
-def draw(ratios: dict[str, tuple[float, str]], path: Path) -> None:
+def draw(leads: dict[str, list[tuple[float, str]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 3.2), layout="constrained")
+    figure = Figure((7, 4.4), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(list(ratios), [ratio for ratio, _ in ratios.values()], color="#2b6cb0")
-    axes.bar_label(bars, [f"{ratio:.1f}x {peer}" for ratio, peer in ratios.values()], padding=4)
+    for k, (name, colour) in enumerate([("Repeated fits", "#2b6cb0"), ("First fit", "#a0c4e8")]):
+        own, places = [both[k] for both in leads.values()], np.arange(len(leads)) + 0.4 * k - 0.2
+        bars = axes.barh(places, [ratio for ratio, _ in own], 0.4, color=colour, label=name)
+        labels = [f"{ratio:.1f}x {peer}" for ratio, peer in own]
+        axes.bar_label(bars, labels, padding=4, fontsize=8)
+    axes.set_yticks(range(len(leads)), list(leads))
     axes.axvline(1, color="grey", linewidth=1, zorder=0)
     axes.set_xlabel("Times as fast as the fastest peer, from data frame to standard errors")
-    axes.margins(x=0.25)
+    axes.margins(x=0.2, y=0.02)
     axes.invert_yaxis()
+    axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
@@ -140,7 +147,7 @@ def main() -> None:
     for name in options.workloads or (VARIANTS if options.variants else WORKLOADS):
         workload = everything[name](seed=options.seed, scale=options.scale)
         both, cells = compare(workload, options.peers, options.largest)
-        ratios[name], leads = both[0], [f"**{ratio:.1f}x** {peer}" for ratio, peer in both]
+        ratios[name], leads = both, [f"**{ratio:.1f}x** {peer}" for ratio, peer in both]
         print(f"| `{name}` | {' | '.join(leads + cells)} |", flush=True)
     if options.chart:
         draw(ratios, options.chart)
