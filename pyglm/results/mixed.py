@@ -91,11 +91,11 @@ def var_corr(fit: Results) -> pd.DataFrame:
     >>> list(glm("Visits ~ Age + (1 | Gender)", ads, poisson()).var_corr().columns)
     ['group', 'term1', 'term2', 'variance', 'sd_cor']
     """
-    labels, wanted = list[tuple[str | None, ...]](), parameters(fit)
+    labels, wanted = list[tuple[str | float, ...]](), parameters(fit)
     for number, i, j in wanted:
         own = fit.model.groups[number]
-        terms = own.name, own.names[i], None if i == j else own.names[j]
-        labels.append(("Residual", None, None) if number < 0 else terms)
+        terms = own.name, own.names[i], np.nan if i == j else own.names[j]
+        labels.append(("Residual", np.nan, np.nan) if number < 0 else terms)
     variance, sd_cor = parameter_values(_marginal(fit), wanted).T
     table = pd.DataFrame(labels, columns=["group", "term1", "term2"])
     return table.assign(variance=variance, sd_cor=sd_cor)
