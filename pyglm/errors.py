@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from numbers import Real
 from types import FrameType
 
@@ -98,7 +98,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
 def check_choice(argument: str, value: object, options: Collection[object]) -> None:
     """Refuse a value that is not among an argument's options."""
-    if value not in list(options):
+    if not isinstance(value, Hashable) or value not in list(options):
         raise GLMError(f"{argument}={value!r} is not known. {suggestion(value, options)}")
 
 

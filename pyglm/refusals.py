@@ -60,10 +60,9 @@ RULES = (
         "design= or correlation=. For errors that assume less, use cluster= without them.",
     ),
     Rule(
-        lambda call: call.mixed and (call.family.quasi or call.family.symmetric),
-        "Random effects are not available for {call.family.name}. They need a likelihood, and one "
-        "linear predictor to join: use negative_binomial(), beta_binomial() or ordinal(), or "
-        "binomial() for each class.",
+        lambda call: call.mixed and call.family.quasi,
+        "Random effects need a likelihood, which {call.family.name} has not. For overdispersion, "
+        "use negative_binomial() or beta_binomial().",
     ),
     Rule(
         lambda call: call.smooth and (call.penalty or call.method != "iwls" or call.strata),

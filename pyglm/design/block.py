@@ -38,6 +38,16 @@ def _product(a: Array, b: Array) -> Array:
     return a.dot(b) if type(a) is np.ndarray else a @ b
 
 
+def _total_offset(offset: Array | None, effects: Array) -> Array:
+    """Effects with a column for each class after the first give a table of all the classes."""
+    if effects.ndim == 2:
+        effects = np.vstack([np.zeros(len(effects)), effects.T])
+        if offset is not None and offset.ndim == 1:
+            effects[1:] += offset
+            return effects
+    return effects if offset is None else offset + effects
+
+
 class Block:
     """Raw columns Z, with each row's response, weight and offset.
 
@@ -61,7 +71,7 @@ class Block:
         self.wt: Array | None = values.get("wt")
         self.offset: Array | None = values.get("offset")  # all of eta that is not Zb
         if (effects := values.get(EFFECTS)) is not None:
-            self.offset = effects if self.offset is None else self.offset + effects
+            self.offset = _total_offset(self.offset, effects)
         # Rows of weight zero, if there are any.
         self.zero_weight: Array | None = None if self.wt is None or self.wt.all() else self.wt == 0
 

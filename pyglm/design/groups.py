@@ -19,11 +19,13 @@ class Group(NamedTuple):
     number: int  # among the model's
     levels: int
     ones: tuple[bool, ...]  # for each column, whether it is an intercept, which is not stored
-    blocks: tuple[int, ...]  # each column's block of the covariance matrix; empty if absorbed
+    blocks: tuple[int, ...]  # each effect's block of the covariance matrix; empty if absorbed
+    predictors: int = 1  # how many have effects of their own, as a multinomial's classes do
 
     @property
     def width(self) -> int:
-        return len(self.ones)
+        """How many effects a level has: one for each column, for each predictor in turn."""
+        return len(self.ones) * self.predictors
 
     @property
     def random(self) -> bool:
@@ -40,10 +42,16 @@ class Group(NamedTuple):
 
     def columns(self, values: Values) -> list[Array | None]:
         """None stands for a column of ones."""
-        return [values.get(f"{SLOPE}{self.number}.{j}") for j in range(self.width)]
+        return [values.get(f"{SLOPE}{self.number}.{j}") for j in range(len(self.ones))]
 
     def share(self, effects: Array, values: Values) -> Array:
-        """Zb, for a table b of levels by columns. A new level has the effect 0."""
+        """Zb, for a table b of levels by effects; a column for each of several predictors.
+
+        A new level has the effect 0.
+        """
+        if self.predictors > 1:
+            one, tables = self._replace(predictors=1), np.hsplit(effects, self.predictors)
+            return np.column_stack([one.share(table, values) for table in tables])
         codes, total = self.codes(values), 0.0
         for effect, x in zip(effects.T, self.columns(values), strict=True):
             own = np.append(effect, 0.0).take(codes)

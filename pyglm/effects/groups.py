@@ -31,7 +31,6 @@ Labels: TypeAlias = dict[str, list[Level]]  # the levels of an index, each with 
 
 MISSING = "(missing)"
 _MOST_GROUPS = 10_000
-# Entries. A sparse product is slow to start: dense was 1.6x faster for 200 groups of 1,000 rows.
 
 
 class Groups(NamedTuple):
@@ -183,7 +182,8 @@ class GroupedTotaller(Totaller):
 
 def _subset(block: Block, rows: Array) -> Block:
     dense = contiguous(block.dense[:, rows])
-    values = {k: x[rows] for k, x in (("wt", block.wt), ("offset", block.offset)) if x is not None}
+    given = {"wt": block.wt, "offset": block.offset}
+    values = {k: x[..., rows] for k, x in given.items() if x is not None}
     values |= {k: x[rows] for k, x in block.values.items() if k.startswith((LEVEL, SLOPE))}
     rest = None if block.rest is None else block.rest.take(rows)
     return Block(dense, rest, values | {"y": dense[0]}, block.compiled)  # y gives only the length

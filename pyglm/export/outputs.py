@@ -1,6 +1,7 @@
 """From a fit's linear predictors to the columns that `predict` gives."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise as neighbours
 from math import copysign, inf, nan, pi
 from typing import Any
@@ -72,9 +73,13 @@ def outputs(fit: Results, kind: str, offset: str | None, unseen: str, random: bo
 
 def _finite_part(fit: Results, description: Description, offset: Node) -> tuple[list[Node], Node]:
     """The linear predictors before any separation, and the condition that a row has none."""
-    plain, shift = _linear(fit, description, fit.solution.coef), offset + description.effects()
-    pairs = zip(plain, fit.layout.predictors, strict=True)
-    eta = checked = [x + shift * int(own.offset) if own.offset else x for x, own in pairs]
+    plain, shift = _linear(fit, description, fit.solution.coef), cache(description.effects)
+    eta = checked = [
+        x + (offset + shift(own.prefix * fit.family.symmetric)) * int(own.offset)
+        if own.offset
+        else x
+        for x, own in zip(plain, fit.layout.predictors, strict=True)
+    ]
     if any(own.effects for own in fit.solution.directions):  # where opposite infinities may meet
         checked = [*plain, offset, description.effects(bounded=True)]
     return eta, total([*checked, description.unused()]).missing()

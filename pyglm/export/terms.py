@@ -152,15 +152,16 @@ class Description:
                 return parse_expression(text)
         return Expression.of_column(text)
 
-    def effects(self, bounded: bool = False) -> Node:
-        """The share of the absorbed and random terms; if `bounded`, of their finite effects."""
+    def effects(self, prefix: str = "", bounded: bool = False) -> Node:
+        """The grouped terms' share of a predictor; if `bounded`, that of their finite effects."""
         parts = []
         for grouping, cell in self.groups:
             table = grouping.effects
             if cell.cells > len(table):
                 table = np.vstack([table, grouping.new_effects(self.unseen)])
             table = np.where(np.isfinite(table), table, 0.0) if bounded else table
-            parts.append(self._share(grouping, cell, table))
+            own = grouping.prefixes.index(prefix) if any(grouping.prefixes) else 0
+            parts.append(self._share(grouping, cell, np.hsplit(table, len(grouping.prefixes))[own]))
         return known(total(parts))
 
     def shares(self, shares: Shares) -> Node:

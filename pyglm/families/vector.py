@@ -31,6 +31,8 @@ class VectorFamily(Family):
     default_interval = "wald"  # as in nnet and pscl
     stacked: type[Stacked] = Stacked  # which a subclass may replace, to form its sums faster
     row_hessians: Any = None  # a class that multiplies by them, for models too large for a Hessian
+    # From eta and a table V, the gradient in eta of each row's tr(V W), if that has a closed form.
+    trace_gradient: Callable[[Array, Array], Array] | None = None
     invalid_reason: str = ""  # why a row can have no distribution, if any can
     # A family of one predictor whose fit gives the first predictor's start and units, if one does.
     mean_family: Family | None = None

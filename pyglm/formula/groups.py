@@ -38,7 +38,8 @@ class Grouping:
     levels: tuple[tuple[Level, ...], ...]  # of each factor
     cells: Array  # the combinations that occur, ascending, as by `np.ravel_multi_index`
     kinds: dict[str, Kind]  # of the variables in slopes
-    effects: Array = None  # once fitted, a table of cells by columns
+    prefixes: tuple[str, ...] = ("",)  # of the linear predictors that have effects of their own
+    effects: Array = None  # once fitted, a table of cells by `names`
     average: Array = None  # and if absorbed, their weighted average
 
     @property
@@ -60,8 +61,9 @@ class Grouping:
 
     @property
     def names(self) -> list[str]:
-        """Those of the columns."""
-        return [name for structure in self.structures for name in structure.names]
+        """Those of a level's effects."""
+        columns = [name for structure in self.structures for name in structure.names]
+        return [prefix + name for prefix in self.prefixes for name in columns]
 
     @cached_property
     def group(self) -> Group:
@@ -71,7 +73,9 @@ class Grouping:
             first = len(blocks)
             blocks += [first + j * (not term.correlated) for j in range(len(structure.assign))]
         ones = tuple(bool(term == 0) for own in self.structures for term in own.assign)
-        return Group(self.number, len(self.cells), ones, tuple(blocks) * self.random)
+        # Correlated across the classes, so that the choice of reference class changes nothing.
+        count = len(self.prefixes)
+        return Group(self.number, len(self.cells), ones, tuple(blocks) * count * self.random, count)
 
     def cell_levels(self) -> list[Array]:
         """For each factor, its level in each cell."""
@@ -185,9 +189,12 @@ def by_factors(terms: Terms) -> list[tuple[GroupTerm, ...]]:
     return list(map(tuple, found.values()))
 
 
-def infer_groups(terms: Terms, cases: Cases, n: int) -> tuple[Grouping, ...]:
+def infer_groups(
+    terms: Terms, cases: Cases, n: int, prefixes: tuple[str, ...]
+) -> tuple[Grouping, ...]:
     """The groupings, with the levels that occur among the cases, which stand for `n` rows."""
-    return tuple(_infer(i, own, cases, n) for i, own in enumerate(by_factors(terms)))
+    found = (_infer(i, own, cases, n) for i, own in enumerate(by_factors(terms)))
+    return tuple(replace(own, prefixes=prefixes) if own.random else own for own in found)
 
 
 def _infer(number: int, terms: tuple[GroupTerm, ...], cases: Cases, n: int) -> Grouping:

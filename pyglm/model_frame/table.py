@@ -15,6 +15,7 @@ from pyglm.data.text import exact_spellings
 from pyglm.data.variables import ColumnType, Factor, Level, Variable, logical
 from pyglm.design.design import Design
 from pyglm.errors import GLMError, listing
+from pyglm.families import VectorFamily
 from pyglm.formula import limits
 from pyglm.formula.coding import Categorical, code_terms
 from pyglm.formula.expression import columns_in
@@ -78,7 +79,8 @@ def from_table(
         values = row_values(cases, frame, roles, call.family, classes)
     offset = call.offset if isinstance(call.offset, str) else call.offset is not None
     types = _column_types(frame, terms)
-    groups = infer_groups(terms, cases, n or cases.n) if terms.groups and fitting else ()
+    grouped = terms.groups and fitting
+    groups = infer_groups(terms, cases, n or cases.n, _prefixes(call, classes)) if grouped else ()
     model = Model(
         str(call.formula), terms, kinds, scope.memory, classes, offset, types, subsets, groups
     )
@@ -97,6 +99,13 @@ def from_table(
     if levels:
         model = replace(model, level_weights=LevelWeights.of_rows(kinds, levels, values.get("wt")))
     return model, training_of(call, design, frame, cases, chosen)
+
+
+def _prefixes(call: Call, classes: tuple[Level, ...]) -> tuple[str, ...]:
+    """Those of the predictors with random effects of their own. Most families share one set."""
+    if not (isinstance(call.family, VectorFamily) and call.family.symmetric):
+        return ("",)
+    return tuple(own.prefix for own in call.family.predictors(classes) if own.offset)
 
 
 def _weighed_cases(call: Call, terms: Terms, scope: Scope) -> tuple[Cases, Roles]:

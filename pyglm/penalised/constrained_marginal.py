@@ -151,5 +151,6 @@ def _with_effects(groups: tuple[Group, ...], effects: tuple[Array, ...], block: 
     """The block with the effects in its offset. Rows where they are infinite have no score."""
     share = total_effects(groups, effects, block.values)[EFFECTS]
     finite = namespace(share).isfinite(share)
-    values = {EFFECTS: namespace(share).where(finite, share, 0.0), "wt": block.weights * finite}
+    used = finite if finite.ndim == 1 else finite.all(1)
+    values = {EFFECTS: namespace(share).where(finite, share, 0.0), "wt": block.weights * used}
     return block.with_values(**values)

@@ -104,6 +104,7 @@ def _write_grouping(grouping: Grouping, written: Callable[[Expression], Fields])
         "cells": grouping.cells if len(grouping.levels) > 1 else None,
         "variables": [written(v) | _write_kind(grouping.kinds[k]) for k, v in slopes.items()],
         "terms": list(map(term, grouping.terms)),
+        "prefixes": list(grouping.prefixes) if any(grouping.prefixes) else None,
         "effects": grouping.effects.ravel(),
         "average": grouping.average,
     }
@@ -128,7 +129,8 @@ def _read_grouping(number: int, record: Record, read: Callable[[Record], Express
     kinds = {v.label: _read_kind(entry) for v, entry in zip(variables, entries, strict=True)}
     used = {v.label for own in terms for v in own.columns.variables}
     record.require(used == kinds.keys(), "variables", "those of the terms")
-    grouping = Grouping(number, terms, tuple(levels), cells, kinds)
+    prefixes = record.optional(record.texts, "prefixes") or ("",)
+    grouping = Grouping(number, terms, tuple(levels), cells, kinds, tuple(prefixes))
     effects, width = np.array(record.labels("effects", (int, float)), float), grouping.group.width
     record.require(len(effects) == len(cells) * width, "effects", "one for each level and column")
     average = None if random else np.array(record.labels("average", (int, float)), float)

@@ -35,8 +35,8 @@ def test_the_fit_is_at_least_as_good_as_rs(name):
     fit, p = glm(r["formula"], data, family, **r.get("options") or {}), len(r["coef"])
     assert -1e-6 < fit.loglik - r["loglik"] < 1e-4
     assert fit.df_loglik == r["df"]
-    assert_allclose((fit.coef[:p] - r["coef"]) / r["se"], 0, atol=2e-3)
-    assert_allclose(fit.se[:p], r["se"], rtol=5e-3)
+    assert_allclose((fit.estimates[:p] - r["coef"]) / r["se"], 0, atol=2e-3)
+    assert_allclose(fit.standard_errors[:p], r["se"], rtol=5e-3)
     table = fit.var_corr()
     sd = np.sort(table.sd_cor[table.term2.isna() & (table.group != "Residual")])
     assert_allclose(sd**2, np.square(r["sd"]), atol=1e-3 * max(r["sd"]) ** 2 + 1e-6)

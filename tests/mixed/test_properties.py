@@ -101,6 +101,9 @@ def test_a_linear_model_is_generalised_least_squares(terms, dense, monkeypatch):
         ("zeros ~ x + (1 | g) + (1 | h)", pyglm.hurdle(), {"reml": True}),
         ("rating ~ x + (1 | g)", pyglm.ordinal(), {"quadrature": 3}),
         ("count ~ s(x, k = 5) + (1 | g)", poisson(), {}),
+        ("pmin(rating, 2) ~ x + (1 | g) + (1 | h)", "multinomial", {"weights": "w"}),
+        ("pmin(rating, 2) ~ x + (1 | g)", "multinomial", {"reml": True}),
+        ("pmin(rating, 2) ~ x + (1 | g)", "multinomial", {"quadrature": 3}),
     ],
 )
 def test_the_gradient_and_the_hessian_are_the_criterions(formula, family, options):

@@ -120,6 +120,34 @@ results$wine <- list(
   se = unname(sqrt(diag(vcov(fit)))[1:6]), sd = I(fit$ST$judge[1])
 )
 
+# A multinomial is a Poisson model with a free effect for each row. With a fixed deviation s that is
+# large, each row's effect takes 1 + log(s) from the Laplace approximation, and changes nothing else.
+classes <- function(name, source, formula, long_formula, s = 1e5) {
+  d <- get_data(source)
+  y <- factor(d[[all.vars(as.formula(formula))[1]]])
+  long <- merge(cbind(d, .row = seq_along(y), .y = y), data.frame(.class = levels(y)))
+  long$.n <- 1 * (long$.y == long$.class)
+  long$second <- 1 * (long$.class == levels(y)[2])
+  long$third <- 1 * (long$.class == levels(y)[3])
+  model <- as.formula(paste(".n ~ 0 +", long_formula, "+ (1 | .row)"))
+  count <- length(glmmTMB(model, long, poisson, doFit = FALSE)$parameters$theta) - 1
+  fit <- glmmTMB(
+    model, long, poisson,
+    start = list(theta = c(rep(0, count), log(s))), map = list(theta = factor(c(seq_len(count), NA))),
+    control = glmmTMBControl(optCtrl = list(iter.max = 1e3, eval.max = 1e3))
+  )
+  record(name, source, formula, "multinomial()", fit)
+  own <- results[[name]]
+  order <- order(grepl("third", names(fixef(fit)$cond)))
+  own[c("coef", "se", "sd")] <- list(own$coef[order], own$se[order], head(own$sd, -1))
+  own$loglik <- own$loglik + length(y) * (1 + log(s))
+  results[[name]] <<- own
+}
+classes(
+  "verbal_classes", verbal, "resp ~ Anger + (1 | id) + (1 | item)",
+  "second / Anger + third / Anger + (0 + second + third | id) + (0 + second + third | item)"
+)
+
 # What follows a fit.
 fit <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy)
 effects <- as.data.frame(ranef(fit))

@@ -1,11 +1,14 @@
 """Z, the columns of the grouped terms, and the entries of Z'WZ that can be other than zero.
 
 A vector in the columns of Z holds a table for each term in turn, of its columns by its levels.
+Where several predictors have effects of their own, Z has all the rows for each of them in turn,
+and a matrix of products has them for each pair.
 """
 
 from collections.abc import Sequence
 from copy import copy
 from itertools import accumulate, combinations, pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +24,7 @@ class GroupColumns:
     def __init__(self, groups: Sequence[Group]) -> None:
         self.groups = sorted(groups, key=lambda group: -group.levels * group.width)
         self.starts = list(accumulate((g.levels * g.width for g in self.groups), initial=0))
-        self.size = self.starts[-1]
+        self.size, self.predictors = self.starts[-1], groups[0].predictors if groups else 1
         self.entries = list(accumulate((g.levels * g.width**2 for g in self.groups), initial=0))
 
     def tables(self, v: Array) -> list[Array]:
@@ -44,12 +47,13 @@ class GroupColumns:
 
     def matrix(self, values: Values) -> Matrix:
         """Z, for the rows that carry these values."""
-        parts = [(g.codes(values), g.levels, g.columns(values)) for g in self.groups]
-        return _by_row(parts)
+        return _by_row(
+            [_Columns(g.codes(values), g.levels, g.columns(values), _order(g)) for g in self.groups]
+        )
 
     def products(self, values: Values) -> Matrix:
         """The matrix Q for which Q'w is the blocks of Z'WZ that belong to one level each."""
-        return _by_row([(g.codes(values), g.levels, _products(g, g, values)) for g in self.groups])
+        return _by_row([_products(g.codes(values), g.levels, g, g, values) for g in self.groups])
 
     def level_blocks(self, entries: Array) -> list[Array]:
         """Q'w as a table for each term, of columns by columns by levels."""
@@ -57,25 +61,41 @@ class GroupColumns:
         return [entries[a:b].reshape(g.width, g.width, -1) for g, (a, b) in spans]
 
 
-def _products(first: Group, second: Group, values: Values) -> list[Array | None]:
+class _Columns(NamedTuple):
+    """Values that each row adds to the cells of its code, in a table of cells by codes."""
+
+    codes: Array
+    levels: int  # how many codes there can be
+    values: Sequence[Array | None]
+    cells: Array  # of each value, for each copy of the rows
+
+
+def _order(group: Group) -> Array:
+    return np.arange(group.width).reshape(group.predictors, -1)
+
+
+def _products(codes: Array, levels: int, first: Group, second: Group, values: Values) -> _Columns:
     pairs = ((x, z) for x in first.columns(values) for z in second.columns(values))
-    return [z if x is None else x if z is None else x * z for x, z in pairs]
+    products = [z if x is None else x if z is None else x * z for x, z in pairs]
+    cells = np.add.outer(_order(first) * second.width, _order(second)).swapaxes(1, 2)
+    return _Columns(codes, levels, products, cells.reshape(-1, len(products)))
 
 
-def _by_row(parts: Sequence[tuple[Array, int, Sequence[Array | None]]]) -> Matrix:
-    """A sparse matrix from codes, how many there can be, and the columns that each one has."""
+def _by_row(parts: Sequence[_Columns]) -> Matrix:
+    """These columns as one sparse matrix."""
     from scipy.sparse import csr_array
 
-    n, count = len(parts[0][0]), sum(len(columns) for *_, columns in parts)
-    size = sum(levels * len(columns) for _, levels, columns in parts)
-    kind = np.int32 if max(size, n * count) < 2**31 else np.int64
-    places, data, j, first = np.empty((n, count), kind), np.empty((n, count)), 0, 0
-    for codes, levels, columns in parts:
-        for x in columns:
-            np.add(codes, kind(first), out=places[:, j], casting="unsafe")
-            data[:, j], j, first = 1.0 if x is None else x, j + 1, first + levels
-    starts = np.arange(0, n * count + 1, count, dtype=kind)
-    return csr_array((data.ravel(), places.ravel(), starts), shape=(n, size))
+    shape = len(parts[0].cells), len(parts[0].codes), sum(len(own.values) for own in parts)
+    size = sum(own.levels * own.cells.size for own in parts)
+    kind = np.int32 if max(size, prod(shape)) < 2**31 else np.int64
+    places, data, j, first = np.empty(shape, kind), np.empty(shape), 0, 0
+    for codes, levels, values, cells in parts:
+        for x, starts in zip(values, (first + levels * cells.T).astype(kind), strict=True):
+            np.add(codes, starts[:, None], out=places[..., j], casting="unsafe")
+            data[..., j], j = 1.0 if x is None else x, j + 1
+        first += levels * cells.size
+    starts = np.arange(0, places.size + 1, shape[2], dtype=kind)
+    return csr_array((data.ravel(), places.ravel(), starts), shape=(len(starts) - 1, size))
 
 
 class Crossing(NamedTuple):
@@ -102,7 +122,7 @@ class Pattern:
             keys = first.codes(values).astype(np.int64) * second.levels + second.codes(values)
             pairs, codes = _distinct(keys, first.levels * second.levels)
             self.crossings.append(Crossing(i, j, np.divmod(pairs, second.levels)))
-            parts.append((codes, len(pairs), _products(first, second, values)))
+            parts.append(_products(codes, len(pairs), first, second, values))
         if parts:
             from scipy.sparse import coo_array
 
@@ -127,7 +147,7 @@ class Pattern:
         own = self.columns.level_blocks(entries)
         if not self.crossings:
             return GroupGram(own, [])
-        crossed, tables = self._transposed @ np.concatenate(weights), []
+        crossed, tables = self._transposed @ np.concatenate(weights, -1).ravel(), []
         for i, j, (first, _) in self.crossings:
             size = len(own[i]) * len(own[j]) * len(first)
             tables.append(crossed[:size].reshape(len(own[i]), len(own[j]), -1))

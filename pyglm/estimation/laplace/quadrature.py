@@ -102,7 +102,7 @@ def _by_level(
     (group,), deviances, scores = own.columns.groups, [], []
     for deviance, score, _ in (_at_point(model, at, own) for at in points):
         deviances.append(np.bincount(group.codes(own.block.values), deviance, group.levels))
-        scores.append(own.zt @ model.combined(score))
+        scores.append(own.zt @ model.combined(score).ravel())
     return np.array(deviances), np.array(scores)
 
 

@@ -1,7 +1,8 @@
 """The passes over the rows that the Laplace approximation needs.
 
-Every family is taken to have K linear predictors, to which the grouped terms are added as an offset
-is. Tables have a row for each predictor. The coefficients are those of `Coordinates`.
+Every family is taken to have K linear predictors. The grouped terms give each row G shares, which
+are added to those: one share, as an offset is, or for a multinomial one to each class after the
+first. Tables have a row for each predictor or share. The coefficients are those of `Coordinates`.
 """
 
 from collections.abc import Callable, Sequence
@@ -59,9 +60,13 @@ class GroupedBlock:
     def zt(self) -> Matrix:
         return self.z.T
 
+    def shares(self, effects: Array) -> Array:
+        """Zb, as a table of shares by rows, and by any further axis of b."""
+        return (self.z @ effects).reshape(self.columns.predictors, -1, *effects.shape[1:])
+
     @cached_property
     def q(self) -> Matrix:
-        plain = all(group.ones == (True,) for group in self.columns.groups)
+        plain = all(group.ones[0] and group.width == 1 for group in self.columns.groups)
         return self.z if plain else self.columns.products(self._block.values)
 
     @cached_property
@@ -108,26 +113,31 @@ class BlockLikelihood:
     limits: Sequence[tuple[Array, float]] = ()  # a vector family's separating directions, raw
 
     def combined(self, table: Array) -> Array:
-        """The sum over the predictors, as the grouped terms enter them."""
-        return table[0] if len(table) == 1 else np.tensordot(self.along, table, 1)
+        """Derivatives in the predictors, along the first axis, as derivatives in the shares."""
+        if self.family.symmetric:
+            return table[1:]
+        return table if len(table) == 1 else np.tensordot(self.along[None], table, 1)
+
+    def spread(self, shares: Array) -> Array:
+        """What the shares, along the first axis, add to each predictor."""
+        if self.family.symmetric:
+            return np.concatenate([np.zeros_like(shares[:1]), shares])
+        return shares if len(self.along) == 1 else np.multiply.outer(self.along, shares[0])
 
     def eta(self, own: GroupedBlock, block: Block, at: Position) -> Array:
         if own.fixed is None or own.fixed[0] is not at.raw:
             fixed = block.matvec(at.raw).T
-            if block.offset is not None:
-                fixed += self._spread(block.offset)
+            if (offset := block.offset) is not None:  # one from held coefficients is a table
+                spread = len(self.along) == 1 or offset.ndim == 2
+                fixed += offset if spread else np.outer(self.along, offset)
             own.fixed = at.raw, fixed
-        eta = own.fixed[1] + (self._spread(own.z @ at.effects) if len(at.effects) else 0.0)
+        eta = own.fixed[1] + (self.spread(own.shares(at.effects)) if len(at.effects) else 0.0)
         if not isinstance(self.family, VectorFamily):
             if block.zero_weight is not None:
                 eta[0, block.zero_weight] = self.typical
         elif self.limits:
             eta = self.family.at_limit(eta, [(block.matvec(raw).T, at) for raw, at in self.limits])
         return eta
-
-    def _spread(self, share: Array) -> Array:
-        """For each predictor. An offset with two axes, from held coefficients, is so already."""
-        return share if len(self.along) == 1 or share.ndim == 2 else np.outer(self.along, share)
 
     def working(
         self, block: Block, eta: Array, information: Information, checked: bool = True
@@ -171,7 +181,7 @@ class BlockLikelihood:
         entries = weights = raw_gram = cross = None
         if order and grouped:
             rows = self.combined(weight)
-            entries = own.qt @ (w := self.combined(rows))
+            entries = own.qt @ (w := self.combined(rows.swapaxes(0, 1))).ravel()
             weights = [w] * (len(own.columns.groups) > 1)
         if order > 1:
             pairs = combinations_with_replacement(range(len(score)), 2)
@@ -179,7 +189,7 @@ class BlockLikelihood:
                 map(np.stack, zip(*(block.gram(weight[p]) for p in pairs), strict=True))
             )
             cross = _cross(own, block, codings, rows) if grouped else None
-        group_score = own.zt @ self.combined(score) if grouped else None
+        group_score = own.zt @ self.combined(score).ravel() if grouped else None
         return (
             deviance.sum(),
             block.rmatvec(score.T),
@@ -214,27 +224,29 @@ class BlockLikelihood:
         block = own.block
         eta, (*_, weight) = self.terms(own, block, at)
         slope = partial(self.weight_slope, block, eta, weight)
-        if covariance.raw_root is None:  # V is a multiple of along along', and dW is symmetric
-            t = self.combined(slope(self.along)) * covariance.of_groups(own)
+        if isinstance(self.family, VectorFamily) and (gradient := self.family.trace_gradient):
+            t = block.weigh(gradient(eta, covariance.of_predictors(own, block, self.spread)))
+        elif covariance.raw_root is None:  # V is a multiple of along along', and dW is symmetric
+            t = self.combined(slope(self.along))[0] * covariance.of_groups(own)[0, 0]
         else:
-            table = covariance.of_predictors(own, block, self.along)
+            table = covariance.of_predictors(own, block, self.spread)
             t = np.array([np.einsum("jki,jki->i", slope(way), table) for way in np.eye(len(eta))])
-        return block.rmatvec(t.T), own.zt @ self.combined(t) if len(at.effects) else None
+        return block.rmatvec(t.T), own.zt @ self.combined(t).ravel() if len(at.effects) else None
 
     def cross_product(self, at: Position, effects: Array, own: GroupedBlock) -> Array:
         """X'WZ times a vector."""
         block = own.block
         rows = self.combined(self.terms(own, block, at)[1].weight)
-        return block.rmatvec((rows * (own.z @ effects)).T)
+        return block.rmatvec(reduce(np.add, map(np.multiply, rows, own.shares(effects))).T)
 
 
 def _cross(own: GroupedBlock, block: Block, codings: Array, weights: Array) -> Array:
     cross, step = np.zeros((own.columns.size, codings.shape[2])), costs.VECTORS_AT_ONCE
-    for coding, w in zip(codings.swapaxes(0, 1), weights, strict=True):
+    for coding, w in zip(codings.swapaxes(0, 1), weights.swapaxes(0, 1), strict=True):
         used = np.flatnonzero(coding.any(0))
         for panel in (used[first : first + step] for first in range(0, len(used), step)):
-            x = np.multiply(block.matvec(coding[:, panel]), w[:, None], order="C")
-            cross[:, panel] += own.zt @ x
+            x = np.multiply(block.matvec(coding[:, panel]), w[..., None], order="C")
+            cross[:, panel] += own.zt @ x.reshape(-1, len(panel))
     return cross
 
 
@@ -257,19 +269,24 @@ class RowCovariance(NamedTuple):
     variance: Callable[[Block], Array] | None  # in place of the others, for X alone
 
     def of_groups(self, own: GroupedBlock) -> Array:
-        total = own.q @ self.entries
-        return total if self.crossed is None else total + self.crossed[own.span]
+        """That of the shares: G by G by rows. Only its symmetric part has a meaning."""
+        shape = own.columns.predictors, own.columns.predictors, -1
+        total = (own.q @ self.entries).reshape(shape)
+        return total if self.crossed is None else total + self.crossed.reshape(shape)[..., own.span]
 
-    def of_predictors(self, own: GroupedBlock, block: Block, along: Array) -> Array:
+    def of_predictors(
+        self, own: GroupedBlock, block: Block, spread: Callable[[Array], Array]
+    ) -> Array:
         if self.variance is not None:
             return self.variance(block)[None, None]
-        assert self.raw_root is not None
-        grouped, step = self.group_root is not None, costs.VECTORS_AT_ONCE
-        table = np.multiply.outer(np.outer(along, along), self.of_groups(own)) if grouped else 0.0
+        grouped, step = self.entries is not None, costs.VECTORS_AT_ONCE
+        table = spread(spread(self.of_groups(own)).swapaxes(0, 1)) if grouped else 0.0
+        if self.raw_root is None:
+            return table
         for first in range(0, self.raw_root.shape[2], step):
             panel = self.raw_root[:, :, first : first + step]
             x = block.matvec(panel.reshape(len(panel), -1)).T.reshape(*panel.shape[1:], -1)
             if self.group_root is not None:
-                x -= np.multiply.outer(along, (own.z @ self.group_root[:, first : first + step]).T)
+                x -= spread(own.shares(self.group_root[:, first : first + step])).mT
             table = table + np.einsum("jri,kri->jki", x, x)
         return table
