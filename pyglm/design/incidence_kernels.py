@@ -65,7 +65,7 @@ def entries(
     """The entries [i, j] of the product of a CSR matrix and a symmetric dense one."""
     for e in range(len(out)):
         total, row = 0.0, dense[j[e]]
-        for at in range(starts[i[e]], starts[i[e] + 1]):
+        for at in range(np.uintp(starts[i[e]]), np.uintp(starts[i[e] + 1])):
             total += values[at] * row[columns[at]]
         out[e] = total
 

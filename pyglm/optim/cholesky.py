@@ -14,6 +14,7 @@ from pyglm.optim.covariance import Covariance as Covariance
 from pyglm.optim.objective import Solver
 from pyglm.optim.projection import Projection
 from pyglm.optim.sparse_covariance import SparseCovariance
+from pyglm.optim.tiled import upper_inverse
 from pyglm.parallel import serial_blas
 
 _WORST_INFLATION = 1e6  # a variance inflation factor past which standard errors lose digits
@@ -182,16 +183,6 @@ def _inverse_root(matrix: Array) -> Array:
         if failed:
             raise np.linalg.LinAlgError
         return lapack.dtrtri(upper, overwrite_c=True)[0]
-
-
-def upper_inverse(upper: Array) -> Array:
-    """Of a triangular matrix, by halves (Du Croz and Higham 1992), without importing SciPy."""
-    if len(upper) <= costs.SMALL_MATRIX:
-        return np.linalg.inv(upper)  # which finds nothing to pivot on
-    out, m = np.zeros(upper.shape), len(upper) // 2
-    out[:m, :m], out[m:, m:] = upper_inverse(upper[:m, :m]), upper_inverse(upper[m:, m:])
-    out[:m, m:] = -out[:m, :m] @ upper[:m, m:] @ out[m:, m:]
-    return out
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.capacity import lacks_memory
-from pyglm.design import matrices
+from pyglm.design import costs, matrices
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
 from pyglm.design.design import Design
@@ -18,7 +18,9 @@ from pyglm.design.working import WorkingDesign
 from pyglm.errors import GLMError, warn
 from pyglm.optim.covariance import Covariance
 from pyglm.optim.projection import Projection
-from pyglm.optim.sparse_solver import EXACT
+from pyglm.optim.sparse_solver import DAMPING, EXACT
+from pyglm.optim.tiled import TiledCholesky
+from pyglm.parallel import ordered_map, serial_blas
 
 _SAVED_VALUES = 50_000_000  # past which a saved model goes without its covariance
 _SOLVED_ROWS = 200  # combinations, up to which solving for each beats inverting
@@ -137,20 +139,20 @@ class SparseCovariance:
 
     def _inverted(self) -> Array:
         """The Schur complement's inverse, with zeros for the cells that are held at zero."""
-        from scipy.linalg import lapack
-
-        m, free = self.solver.m, self.solver.free if self.solver.m else np.empty(0, np.intp)
+        solver, m = self.solver, self.solver.m
         if shortfall := lacks_memory(m, m, copies=3):
             raise GLMError(
                 f"This needs the variances of the levels' effects, for which a matrix of {m:,} "
                 f"columns must be inverted, {shortfall}."
             )
-        inverse = np.zeros((m, m))
-        if len(free):
-            matrix = self.solver.schur.toarray().T
-            upper = lapack.dpotri(lapack.dpotrf(matrix, overwrite_a=True)[0], overwrite_c=True)[0]
-            upper += np.triu(upper, 1).T
-            inverse[np.ix_(free, free)] = upper
+        if not m:
+            return np.zeros((0, 0))
+        matrix, held = solver.elimination.lower_schur(), np.delete(np.arange(m), solver.free)
+        matrix.flat[:: m + 1] += DAMPING * solver.elimination.squares[:m]
+        matrix[held], matrix[:, held], matrix[held, held] = 0.0, 0.0, 1.0
+        with serial_blas():
+            inverse = TiledCholesky(matrix, solver.elimination.threads).inverse()
+        inverse[held, held] = 0.0
         return inverse
 
     def _entries(self, i: Array, j: Array) -> Array:
@@ -159,15 +161,25 @@ class SparseCovariance:
         if len(j) == 0 or j[0] < m:
             return self._inverse[i, j]
         if i[0] < m:
-            slopes, out = solver.elimination.slopes, np.empty(len(i))
-            table = slopes.indptr, slopes.indices, slopes.data, self._inverse
-            kernels().entries(*table, (j - m).astype(np.intp), i.astype(np.intp), out)
-            return -out
+            return -self._slopes_times_inverse((j - m).astype(np.intp), i.astype(np.intp))
         own = solver.inverse[i] * (i == j)
         if not m:
             return own
         rows = solver.elimination.slopes[i - m].tocoo()
         return own - np.bincount(rows.row, rows.data * self._entries(rows.col, j[rows.row]), len(i))
+
+    def _slopes_times_inverse(self, i: Array, j: Array) -> Array:
+        """Some entries of that product."""
+        slopes, threads = self.solver.elimination.slopes, self.solver.elimination.threads
+        table = slopes.indptr.astype(np.intp), slopes.indices.astype(np.uint32), slopes.data
+        out, inverse = np.empty(len(i)), self._inverse
+
+        def fill(first: int) -> None:
+            own = slice(first, first + costs.THREAD_ROWS)
+            kernels().entries(*table, inverse, i[own], j[own], out[own])
+
+        list(ordered_map(fill, range(0, len(i), costs.THREAD_ROWS), threads))
+        return out
 
     @property
     def _within_levels(self) -> Any:

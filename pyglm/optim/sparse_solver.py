@@ -22,7 +22,7 @@ from pyglm.optim.elimination import Elimination
 
 EXACT = 1e-11  # the relative residual of a final solve
 _FIRST_ITERATIONS, _REFINEMENTS, _MOST_ITERATIONS = 10, 20, 20_000
-_DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
+DAMPING = 1e-13  # of the diagonal, which is about the rounding error of S
 _MOST_PROBES = 256
 _ROWS, _MATRIX, _FACTOR = "rows", "matrix", "factor"  # what the iteration uses for S
 
@@ -124,7 +124,7 @@ class SparseSolver:
     def schur(self) -> Any:
         from scipy.sparse import diags_array
 
-        damping = diags_array(_DAMPING * self.elimination.squares[self.free])
+        damping = diags_array(DAMPING * self.elimination.squares[self.free])
         return (self.elimination.schur(self.free) + damping).tocsr()
 
     @cached_property

@@ -11,7 +11,6 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design import costs
-from pyglm.optim.cholesky import upper_inverse
 from pyglm.parallel import ordered_map
 
 
@@ -64,3 +63,13 @@ def _column(out: Array, own: slice, slopes: Array, rows: slice) -> Array:
     out[rows, own] = tile = out[rows, own.stop :] @ slopes
     out[own, rows] = tile.T
     return slopes[rows.start - own.stop : rows.stop - own.stop].T @ tile
+
+
+def upper_inverse(upper: Array) -> Array:
+    """Of a triangular matrix, by halves (Du Croz and Higham 1992), without importing SciPy."""
+    if len(upper) <= costs.SMALL_MATRIX:
+        return np.linalg.inv(upper)  # which finds nothing to pivot on
+    out, m = np.zeros(upper.shape), len(upper) // 2
+    out[:m, :m], out[m:, m:] = upper_inverse(upper[:m, :m]), upper_inverse(upper[m:, m:])
+    out[:m, m:] = -out[:m, :m] @ upper[:m, m:] @ out[m:, m:]
+    return out

@@ -15,6 +15,7 @@ from pyglm.capacity import lacks_memory
 from pyglm.design import costs
 from pyglm.errors import GLMError
 from pyglm.estimation.laplace.pattern import GroupGram, Pattern, by_level, with_data
+from pyglm.optim.schur_kernels import sampled_product, subtract_products
 from pyglm.optim.tiled import TiledCholesky
 
 _LARGEST_COMPONENT = 25_000  # columns: each step of the outer loop would take many minutes
@@ -126,8 +127,6 @@ class CrossedFactor:
             dense = with_data(ordering.cross, cross.ravel()).toarray()
             self.complement -= (self._dense.T @ dense).ravel()
         else:
-            from pyglm.estimation.laplace.kernels import subtract_products
-
             for pair in zip(self.slopes, cross, strict=True):
                 subtract_products(
                     ordering.first, ordering.rows, ordering.places, *pair, self.complement
@@ -175,8 +174,6 @@ class CrossedFactor:
             size = len(ordering.sorted)
             product = (self._dense @ inverse.reshape(size, size)).reshape(len(self.slopes), -1)
             return product.take(ordering.level * size + ordering.column, 1)
-        from pyglm.estimation.laplace.kernels import sampled_product
-
         product = np.zeros(self.slopes.shape)
         for left, out in zip(self.slopes, product, strict=True):
             sampled_product(ordering.first, ordering.rows, ordering.places, left, inverse, out)
