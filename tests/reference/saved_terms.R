@@ -33,10 +33,25 @@ lumped <- function(d) transform(d, carb = factor(ifelse(carb %in% c(1, 2, 4), ca
 bounded <- lm(mpg ~ carb + offset(-3 * wt), lumped(mtcars))
 levels <- predict(bounded, lumped(cars), se.fit = TRUE)
 
+# The multinomial resp ~ Anger + (1 | item), as a Poisson model with a nearly free effect for each row.
+answers <- function(d) {
+  long <- merge(cbind(d, row = seq_len(nrow(d))), data.frame(class = c("no", "perhaps", "yes")))
+  transform(long, second = 1 * (class == "perhaps"), third = 1 * (class == "yes"))
+}
+classes <- glmmTMB::glmmTMB(
+  1 * (resp == class) ~ 0 + second / Anger + third / Anger + (0 + second + third | item) + (1 | row),
+  answers(lme4::VerbAgg), poisson,
+  start = list(theta = c(0, 0, 0, log(1e5))), map = list(theta = factor(c(1:3, NA))),
+  control = glmmTMB::glmmTMBControl(optimizer = optim, optArgs = list(method = "BFGS"), optCtrl = list(reltol = 1e-15))
+)
+items <- data.frame(Anger = c(12, 20, 35), item = c("S1WantCurse", "S4DoShout", "new"))
+odds <- matrix(predict(classes, answers(items), type = "response", allow.new.levels = TRUE), 3)
+
 jsonlite::write_json(
   list(
     linear_mixed = case(subjects, predict(linear, subjects, allow.new.levels = TRUE)),
     nested = case(broods, predict(nested, broods, type = "response", allow.new.levels = TRUE)),
+    mixed_classes = list(new = as.list(items), fit = odds / rowSums(odds), se = NULL),
     absorbed = case(days, predict(absorbed, days)),
     smooths = smooth(curves, days),
     by_level = smooth(by_level, flowers),
