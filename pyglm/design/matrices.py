@@ -1,6 +1,7 @@
 """Coding matrices, from coefficients to raw columns: dense if small, else SciPy's CSR."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -81,3 +82,10 @@ def column_max_abs(matrix: Matrix, max_abs: Array) -> Array:
     if type(matrix) is np.ndarray:
         return (abs(matrix) * max_abs[:, None]).max(0, initial=0.0)
     return abs(matrix).multiply(max_abs[:, None]).max(0).toarray().ravel()
+
+
+def with_data(matrix: Matrix, data: Array) -> Matrix:
+    """A sparse matrix with other entries, without SciPy's checks of its indices."""
+    matrix = copy(matrix)
+    matrix.data = data
+    return matrix

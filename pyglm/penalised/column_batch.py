@@ -16,11 +16,12 @@ from pyglm.arrays import Array
 from pyglm.design import costs
 from pyglm.estimation.likelihood import quiet
 from pyglm.optim.active_set import Bounds
-from pyglm.optim.spectral import minimise_together
+from pyglm.optim.spectral import Metric, minimise_together
 from pyglm.parallel import ordered_map
+from pyglm.penalised.centring import ImplicitCentring
 from pyglm.penalised.materialised import Materialised
 from pyglm.penalised.proximal import Strengths
-from pyglm.penalised.slices import Centring, RowTerms, Slice, Terms
+from pyglm.penalised.slices import RowTerms, Slice, Terms
 from pyglm.penalised.sparse_products import LANES
 from pyglm.penalised.warm_start import Optimum, enlarge, predicted
 
@@ -74,7 +75,7 @@ class ColumnBatch:
         free = not (self.strengths.l1[0] or self.strengths.l2[0] or self.bounds.finite[0])
         self.centring = None
         if free and self.usable[0] and not self.matrix.dense:
-            self.centring = Centring.of(self.matrix, self.max_abs)
+            self.centring = ImplicitCentring.of(self.matrix, self.max_abs)
 
     def path(
         self, start: Optimum, lambdas: Array, tolerance: float
@@ -163,7 +164,7 @@ class ColumnBatch:
             for x in (self.max_abs, *self.strengths, *self.bounds)
         )
 
-        centring = self.centring and Centring(*(x[self.chosen] for x in self.centring))
+        centring = self.centring and ImplicitCentring(*(x[self.chosen] for x in self.centring))
 
         def product(moves: Array) -> Array:
             moves = moves.reshape(coefs.shape)
@@ -176,19 +177,17 @@ class ColumnBatch:
         scores, diagonal = sum(parts[1:], parts[0])
         scores /= self.max_abs[self.chosen]
         if centring:
-            scores, diagonal = centring.sums(scores), diagonal * centring.left
-        old, scores, diagonal = (
-            coefs.reshape(flat) * scale,
-            scores.reshape(flat),
-            diagonal.reshape(flat),
-        )
+            scores, metric = centring.sums(scores), centring.metric(diagonal)
+        else:
+            metric = Metric(diagonal.reshape(flat), np.zeros(flat), np.array([0, flat[1]]))
+        old, scores = coefs.reshape(flat) * scale, scores.reshape(flat)
         l1, l2 = lam * l1 / scale, lam * l2 / scale**2
         # With more coefficients than rows, the ridge alone shows an error that leaves eta as it is.
-        weakest = np.where(l2 > 0, l2 / (l2 + diagonal), 1.0).min(1, initial=1.0)
+        weakest = np.where(l2 > 0, l2 / (l2 + metric.diagonal), 1.0).min(1, initial=1.0)
         weakest[np.count_nonzero((old != 0) | (l1 == 0), axis=1) < self.matrix.n] = 1.0
         new, gradients, solved, products = minimise_together(
             product,
-            diagonal,
+            metric,
             (old, scores, l1, l2),
             Bounds(lower * scale, upper * scale),
             np.minimum(weakest**2, _REDUCTION),

@@ -5,7 +5,7 @@ import numpy as np
 from pyglm.arrays import Array, to_host
 from pyglm.design.block import Block
 from pyglm.design.codes import Codes
-from pyglm.design.matrices import Matrix
+from pyglm.design.matrices import Matrix, with_data
 from pyglm.design.one_block import OneBlock
 from pyglm.design.sparse import Sparse
 from pyglm.design.working import WorkingDesign
@@ -45,7 +45,7 @@ class Materialised(OneBlock):
         """Each column's weighted sum of squares."""
         if self.dense:
             return np.einsum("ji,ji,i->j", self.columns, self.columns, w)
-        return self.columns.power(2) @ w
+        return with_data(self.columns, self.columns.data**2) @ w
 
 
 class ColumnCache:

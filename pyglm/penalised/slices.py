@@ -12,7 +12,7 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.design import costs
 from pyglm.design.block import Block
-from pyglm.design.matrices import Matrix
+from pyglm.design.matrices import Matrix, with_data
 from pyglm.families import Family
 from pyglm.families.kernels import working_rows
 from pyglm.families.multinomial.pairs import shares
@@ -64,31 +64,6 @@ def softmax_terms(block: Block, etas: Array) -> RowTerms:
     return RowTerms(deviances, etas, p * wt.astype(np.float32), p)
 
 
-class Centring(NamedTuple):
-    """Scaled columns less their projections on the first, which halves the products if sparse."""
-
-    slopes: Array
-    left: Array  # the share of each column's sum of squares that remains
-
-    @classmethod
-    def of(cls, matrix: Materialised, max_abs: Array) -> "Centring":
-        w, first = matrix.block.weights, matrix.columns[:1].toarray()[0]
-        cross = matrix.columns @ (w * first)
-        slopes = np.append(0.0, cross[1:] / cross[0])
-        left = 1 - slopes * cross / (matrix.squares(w) + 1e-300)
-        return cls(slopes * max_abs[0] / max_abs, np.maximum(left, 1e-6))
-
-    def moves(self, centred: Array) -> Array:
-        """A change in the centred columns' coefficients, as one in the columns' own."""
-        moves = centred.copy()
-        moves[..., 0] -= centred @ self.slopes
-        return moves
-
-    def sums(self, sums: Array) -> Array:
-        """X'v for the centred columns, from that for the columns themselves."""
-        return sums - sums[..., :1] * self.slopes
-
-
 class Slice:
     """The `exact` columns, and the same in `single` precision, scaled to a largest value of 1."""
 
@@ -112,7 +87,7 @@ class Slice:
                 single = np.empty(exact.shape, np.float32)
                 np.multiply(exact, 1 / max_abs[:, None], single, casting="same_kind")
             else:
-                single = _with_values(exact, (exact.data / max_abs[exact.indices]).astype("f"))
+                single = with_data(exact, (exact.data / max_abs[exact.indices]).astype("f"))
             slices.append(cls(Block(np.empty(0), None, values), exact, single))
         return slices
 
@@ -127,7 +102,7 @@ class Slice:
     @cached_property
     def squares(self) -> Matrix:
         single = self.single
-        return single**2 if type(single) is np.ndarray else _with_values(single, single.data**2)
+        return single**2 if type(single) is np.ndarray else with_data(single, single.data**2)
 
     @cached_property
     def _transposed(self) -> Array:
@@ -159,10 +134,6 @@ class Slice:
             etas -= np.einsum("lki,lki->li", terms.probabilities, etas)[:, None]
         etas *= terms.weights
         return _times_transpose(etas, self.single)
-
-
-def _with_values(matrix: Matrix, values: Array) -> Matrix:
-    return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _times(tables: Array, columns: Matrix) -> Array:

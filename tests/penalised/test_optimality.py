@@ -84,6 +84,20 @@ def test_large_factor(terms, l1_ratio):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("coding", ["treatment", "all levels", "times a number"])
+def test_many_large_factors(coding, l1_ratio):
+    rng, n = np.random.default_rng(6), 4000
+    first = int(coding == "treatment")
+    parts = [sparse.eye_array(120).tocsr()[rng.integers(120, size=n)][:, first:] for _ in range(6)]
+    if coding == "times a number":
+        parts[2] = parts[2] * rng.uniform(1, 2, (n, 1))
+    X = sparse.hstack([np.ones((n, 1)), rng.normal(size=(n, 2)), *parts], "csr")
+    y, w = rng.poisson(np.exp(X @ rng.normal(0, 0.2, X.shape[1]))), rng.integers(0, 3, n)
+    path = glm_path(X, y, "poisson", l1_ratio, n_lambdas=20, weights=w, add_intercept=False)
+    assert max(violation(fit, X.toarray(), y, w) for fit in path) < 1e-6
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("p", [100, 500])
 def test_more_columns_than_rows(p, form, l1_ratio):

@@ -13,8 +13,9 @@ import numpy as np
 from pyglm.arrays import Array
 from pyglm.capacity import lacks_memory
 from pyglm.design import costs
+from pyglm.design.matrices import with_data
 from pyglm.errors import GLMError
-from pyglm.estimation.laplace.pattern import GroupGram, Pattern, by_level, with_data
+from pyglm.estimation.laplace.pattern import GroupGram, Pattern, by_level
 from pyglm.optim.schur_kernels import sampled_product, subtract_products
 from pyglm.optim.tiled import TiledCholesky
 

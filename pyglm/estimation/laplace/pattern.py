@@ -6,16 +6,15 @@ and a matrix of products has them for each pair.
 """
 
 from collections.abc import Sequence
-from copy import copy
 from itertools import accumulate, combinations, pairwise
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.design.groups import Group, Values
-from pyglm.design.matrices import Matrix
+from pyglm.design.matrices import Matrix, with_data
 
 
 class GroupColumns:
@@ -185,13 +184,6 @@ class Pattern:
 def by_level(blocks: Array, x: Array) -> Array:
     """Each level's block times its vector."""
     return np.einsum("abl,bl...->al...", blocks, x)
-
-
-def with_data(matrix: Any, data: Array) -> Matrix:
-    """A sparse matrix with other entries, without SciPy's checks of its indices."""
-    matrix = copy(matrix)
-    matrix.data = data
-    return matrix
 
 
 def _sandwich(left: Array, table: Array, right: Array) -> Array:
