@@ -64,6 +64,7 @@ def of_text(name: str) -> Labels:
 
 def _among_numbers(x: Node, levels: Sequence[Level]) -> Node:
     places = {key: i for i, level in enumerate(levels) if (key := _number(level)) is not None}
+    places = {_in_single(key): i for key, i in places.items()} | places
     keys, source = sorted(places), x.args[0] if x.op == "known" else x
     if source.op == "number" and any(type(key) is int and abs(key) >= 2**53 for key in keys):
         return of_text(source.value.name).among(levels)  # a double would round these
@@ -78,6 +79,12 @@ def _among_numbers(x: Node, levels: Sequence[Level]) -> Node:
         edges[-1] = max(key, min(high, np.nextafter(after, -inf)))
         values += len(levels), places[key]
     return take(band(x, "le", edges), [*values, len(levels)])
+
+
+def _in_single(key: float) -> float:
+    """What a float32 column holds where its level is this fraction, if it can have that level."""
+    single = np.float32(key if abs(key) < 2**24 else 0)
+    return float(single) if float(str(single)) == key != float(single) else key
 
 
 def _number(level: Level) -> float | None:

@@ -28,7 +28,8 @@ def _poly(
 def _cut(
     x: Node, ends: list[float], labels: Any, closed: bool, right: bool, ordered: bool
 ) -> Node | Labels:
-    bands = [nan, *range(len(ends) - 1), nan]
+    places = {x: i for i, x in enumerate(dict.fromkeys(labels or ()))}
+    bands = [nan, *(map(places.__getitem__, labels) if labels else range(1, len(ends))), nan]
     edges, side = list(ends), 0 if right else -1
     if closed and abs(ends[side]) == inf:  # no number lies beyond it
         del edges[side], bands[side]
@@ -37,10 +38,8 @@ def _cut(
         edges[side] = (
             np.nextafter(ends[side], outwards) if ends[side] else 1e-300 * np.sign(outwards)
         )
-    if labels is False:
-        bands = [code + 1 for code in bands]
     code = take(band(x, "le" if right else "lt", edges), bands)
-    return code if labels is False else coded(code, labels)
+    return code if labels is False else coded(code, list(places))
 
 
 def _spline(name: str) -> Callable[..., CellBasis]:

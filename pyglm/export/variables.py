@@ -218,7 +218,7 @@ def as_number(value: Any) -> Node:
     if isinstance(value, CellBasis) and value.width == 1:
         return value.columns()[0]
     if isinstance(value, str):  # beside numbers, it is a date
-        value = operators._date(value)
+        value = operators.date_in_days(value)
     if not isinstance(value, Node | int | float):
         raise GLMError(f"It has labels or several values where one number belongs. {_WAY_OUT}")
     return as_node(value)

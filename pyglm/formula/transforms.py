@@ -120,7 +120,7 @@ def _even_breaks(x: ColumnStatistics, count: int) -> list[float]:
 
 
 def _interval_labels(ends: list[float], closed: bool, right: bool, digits: int) -> list[str]:
-    for shown in range(digits, max(13, digits + 1)):
+    for shown in range(digits, max(18, digits + 1)):
         words = [f"{end + 0.0:.{shown}g}".replace("inf", "Inf") for end in ends]
         if len(set(words)) == len(words):
             break
@@ -142,7 +142,8 @@ def _cut(
     codes[codes >= len(ends) - 1] = -1
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1.0)
-    return Factor(codes, tuple(labels), "poly" if ordered else None)
+    bands = Factor(codes, tuple(labels), "poly" if ordered else None)
+    return bands.recoded(list(dict.fromkeys(labels)))  # bands with the same label are one level
 
 
 def _summary(statistic: Callable[..., Any]) -> Transform:

@@ -276,3 +276,16 @@ def test_names_and_levels_stay_text(check, count):
 def test_a_row_that_predict_refuses_is_missing(engine):
     rows = pd.DataFrame({"x": [np.inf, 1, 1, 1], "z": [1, 0, -1, 1.0], "p": [0, 0, 0, np.inf]})
     assert pd.isna(engine(fitted("y ~ x + log(z) + offset(p)"), rows)).all()
+
+
+def test_bands_with_one_label(check):
+    term = "cut(z, c(0, 1, 3, 4), labels = c('outer', 'inner', 'outer'), ordered_result = TRUE)"
+    fit = glm(f"y ~ {term} + x:I({term} > 'outer')", DATA)
+    check(fit, DATA)
+
+
+def test_levels_in_single_precision(engine):
+    rows = pd.DataFrame({"rate": np.resize(np.float32([0.5, 0.6, 0.85, 1.1]), 200)})
+    fit = glm("y ~ factor(rate)", rows.assign(y=DATA["y"]))
+    found = engine(fit, rows.astype(float)).ravel().astype(float)
+    np.testing.assert_allclose(found, fit.fitted, 1e-9)

@@ -160,3 +160,9 @@ def test_ifelse_labels_whole_numbers_alike_whatever_their_type():
     for k in ([1, 2, 1], [1.0, 2.0, 1.0]):
         table = model_matrix("~ 0 + ifelse(x > 0, k, 'z')", {"x": [1, 1, -1], "k": k})
         assert [name[-2:] for name in table.columns] == [")1", ")2", ")z"]
+
+
+def test_bands_with_the_same_label_are_one_level():
+    rows = {"age": [20, 30, 50, 80], "y": [1.0, 5.0, 7.0, 3.0]}
+    fit = glm("y ~ cut(age, c(0, 25, 70, 100), labels = c('risky', 'usual', 'risky'))", rows)
+    assert fit.coef.tolist() == pytest.approx([2, 4])
