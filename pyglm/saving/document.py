@@ -51,8 +51,8 @@ def write_fit(fit: Results, columns: Container[str] | None) -> dict[str, Any]:
 def read_fit(record: Record, supplied: Supplied, build: Builder[F]) -> F:
     call = _read_call(record.record("call"), supplied)
     family = read_family(record.record("family"), supplied)
-    model = read_model(record.record("model"), call.formula, supplied)
     estimates, statistics = record.record("coefficients"), record.record("statistics")
+    model = read_model(record.record("model"), call.formula, estimates.texts("names"), supplied)
     layout = read_layout(estimates, call, model)
     solution = read_solution(estimates, statistics, family, layout.size)
     effects = tuple(grouping.effects for grouping in model.groups)

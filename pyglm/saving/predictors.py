@@ -1,7 +1,8 @@
 """How a saved model turns new data into its columns."""
 
 import ast
-from collections.abc import Callable, Container
+import re
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -45,9 +46,12 @@ def write_model(model: AnyModel, columns: Container[str] | None) -> Fields:
     }
 
 
-def read_model(record: Record, formula: str | None, supplied: Supplied) -> AnyModel:
+def read_model(
+    record: Record, formula: str | None, names: Sequence[str], supplied: Supplied
+) -> AnyModel:
+    """`names` are those of its columns."""
     if record.choice("type", "formula", "matrix") == "formula":
-        return _read_formula(record, formula or "", supplied)
+        return _read_formula(record, formula or "", names, supplied)
     columns = record.texts("columns")
     return MatrixModel(
         columns=columns,
@@ -160,7 +164,7 @@ def _write_offset(text: str, memory: Memory, columns: Container[str] | None) -> 
     return write_expression(expression, memory, columns) | {"expression": text}
 
 
-def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
+def _read_formula(record: Record, formula: str, names: Sequence[str], supplied: Supplied) -> Model:
     memory = Memory(trusted=False)
 
     def read(entry: Record) -> Expression:
@@ -171,7 +175,7 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
         return expression
 
     entries = record.records("variables")
-    variables = [read(entry) for entry in entries]
+    variables = [_as_named(read(entry), names) for entry in entries]
     groupings = enumerate(record.records("groups"))
     groups = tuple(_read_grouping(number, entry, read) for number, entry in groupings)
     terms = Terms(
@@ -200,6 +204,15 @@ def _read_formula(record: Record, formula: str, supplied: Supplied) -> Model:
     weights = LevelWeights({v.label: _read_weights(entry) for v, entry in weighed})
     classes = record.labels("classes")
     return Model(formula, terms, kinds, memory, classes, offset, types, {}, groups, weights)
+
+
+def _as_named(variable: Expression, names: Sequence[str]) -> Expression:
+    """A column is saved by its name, but its coefficients may call it Q("name")."""
+    for name in (name for name in names if variable.column is not None and "Q(" in name):
+        for call in re.findall(r'(?:^|:)(Q\("(?:[^"\\]|\\.)*"\))', name):
+            if (found := parse_expression(call)).column == variable.column:
+                return found
+    return variable
 
 
 def _read_weights(record: Record) -> Array:

@@ -135,8 +135,10 @@ class Record:
         except ValueError as error:  # ragged
             self.require(isinstance(error, Damaged), key, rule)
             raise
-        if values.shape == (0,) and not shape[0]:
-            values = values.reshape([k or 0 for k in shape])
+        if not values.size and (0 in shape or not shape[0]):  # empty lists do not show their shape
+            values = values.reshape(
+                [len(values) if shape[0] is None else shape[0], *(k or 0 for k in shape[1:])]
+            )
         valid = values.ndim == len(shape) and values.dtype.kind in "if"
         valid = valid and all(k in (None, m) for k, m in zip(shape, values.shape, strict=True))
         self.require(valid and np.isfinite(values).all(), key, rule)

@@ -327,3 +327,15 @@ def test_own_functions(reloaded, tmp_path):
     assert_alike(reloaded(fit, [hinge, np.digitize]), fit)
     with pytest.raises(GLMError, match=r"object 'hinge'.*functions="):
         load(tmp_path / "model.json")
+
+
+def test_names_quoted_as_in_patsy(reloaded):
+    fit = glm("""size ~ Q('x') * Q("g") + z:Q("flag") + log(Q("k")) + k + (1 | g)""", DATA)
+    loaded = reloaded(fit)
+    assert list(loaded.coef.index) == list(fit.coef.index)
+    pd.testing.assert_series_equal(loaded.predict(NEW), fit.predict(NEW))
+
+
+def test_random_effects_alone(reloaded):
+    fit = glm("size ~ 0 + (1 | g)", DATA)
+    pd.testing.assert_series_equal(reloaded(fit).predict(NEW), fit.predict(NEW))
