@@ -40,6 +40,7 @@ from pyglm.sklearn.product import by_blocks
 # maximum-margin direction, with probabilities that still rank the rows.
 _SEPARATION_PENALTY = ridge(1e-6)
 _BOUNDARY_MARGIN = 1e-12  # between a mean and the end of its range
+_LIMIT = 27.6  # stands for an infinite linear predictor: about the log of that margin
 _NUMBERS = [np.float64, np.float32]
 
 
@@ -120,7 +121,7 @@ class GLMEstimator(BaseEstimator):
         self.n_iter_ = max(fit.iterations, 1)
         if boundary is not None:
             self._finite = _constant(fit, boundary)
-        elif fit.solution.directions:
+        elif fit.solution.directions and not (call.groups or fit.call.smooth):
             penalised = replace(call, family=fit.family, method="iwls", penalty=_SEPARATION_PENALTY)
             self._finite = estimate(penalised, fit.model, training)
         self._coefficients = self._split(self._finite.solution.coef.reshape(-1, len(model.assign)))
@@ -183,6 +184,8 @@ class GLMEstimator(BaseEstimator):
             where = f"Pass unseen='nan' to {type(self).__name__}(),"
             raise GLMError(str(error).replace("Pass unseen='nan'", where)) from None
         values = eta.to_numpy(copy=True).reshape(len(eta), -1)
+        if fit.solution.directions:
+            values = np.where(np.isinf(values), _LIMIT * np.sign(values), values)
         if not (absent := np.isnan(values).any(1)).any():
             return result(values)
         if self.unseen != "nan":

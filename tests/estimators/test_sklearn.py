@@ -273,3 +273,15 @@ def test_a_formula_that_calls_a_method_survives_pickling(formula):
         restored = pickle.loads(pickle.dumps(restored))
         assert_allclose(restored.predict(ADS), model.predict(ADS))
         assert restored.fit_.table_columns is None
+
+
+@pytest.mark.filterwarnings("ignore::pyglm.SeparationWarning")
+@pytest.mark.parametrize("formula", ["~ x | g", "~ g + s(x, k = 4)", "~ g + x + (1 | h)"])
+def test_a_level_without_events_in_a_model_that_takes_no_penalty(formula):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=300), "g": [*"abc"] * 100, "h": [*"vwxyz"] * 60})
+    y = 1 * ((rng.random(300) < 0.4) & (X.g != "c"))
+    expected = glm(f"y {formula}", X.assign(y=y), "binomial").fitted
+    model = GLMClassifier(formula=formula).fit(X, y)
+    assert np.isfinite(model.decision_function(X)).all()
+    assert_allclose(model.predict_proba(X)[:, 1], expected, atol=1e-11)
