@@ -44,7 +44,7 @@ def actual_expected(
             table by two or more. By default, all rows as one.
         newdata: Rows with their response, such as a holdout; by default the fit's own.
         bins: How many bands of equal exposure to cut a number with more values than this into;
-            or the bands' edges; or a dict of either by the names in `by`.
+            or the bands' edges, which may be dates; or a dict of either by the names in `by`.
         exposure: Each row's exposure, before its weight: by default exp(offset) under a log link,
             and otherwise 1.
         offset: The new rows' offset, as in `predict`.

@@ -20,6 +20,8 @@ from pyglm.effects.observed import exposure_of
 from pyglm.effects.sample import Given, Sample
 from pyglm.errors import GLMError
 from pyglm.families import Family
+from pyglm.formula import operators
+from pyglm.formula.tokens import quoted
 from pyglm.model_frame.recover import Reader
 from pyglm.results.results import Results
 
@@ -40,13 +42,23 @@ def bands_by(
     fit: Results, sample: Sample, by: Given, bins: Bins, key: str = "by"
 ) -> tuple[Sample, Bands]:
     """The levels or bands of a variable, which the sample's blocks then hold as `key`."""
+    name, spell = by if isinstance(by, str) else getattr(by, "name", None), None
+    if isinstance(by, str) and np.ndim(bins) and holds_dates_in(fit, sample, by):
+        by, bins, spell = f"as.numeric({quoted(by)})", _in_days(bins), date_name
     sample, read, levels = grouping_variable(fit.model, sample, by, key)
-    name = by if isinstance(by, str) else getattr(by, "name", None)
     if levels is not None and not isinstance(bins, Number):
         raise GLMError(f"{name or 'by='!r} holds labels, and the edges in bins= are for a number.")
     if levels is not None:
         return sample, Bands(read, pd.Index([*levels, MISSING], name=name, dtype=object))
-    return sample, number_bands(fit.family, sample.design.rows, read, bins, name)
+    return sample, number_bands(fit.family, sample.design.rows, read, bins, name, spell)
+
+
+def holds_dates_in(fit: Results, sample: Sample, column: str) -> bool:
+    return column in sample.frame and sample.examples([column], fit.model).whole.holds_dates(column)
+
+
+def _in_days(edges: Any) -> Any:
+    return [operators.date_in_days(edge) for edge in edges]
 
 
 def number_bands(

@@ -64,7 +64,7 @@ def _compare(
     if _is_integer(left) and _is_integer(right) and np.ndim(left) + np.ndim(right):
         return logical(test(left, right))  # exact, also beyond 2^53
     if not any(labelled):
-        a, b = numbers(_date(left), names[0]), numbers(_date(right), names[1])
+        a, b = numbers(date_in_days(left), names[0]), numbers(date_in_days(right), names[1])
         return (
             logical(test(a, b), np.isnan(a) | np.isnan(b)) if a.ndim + b.ndim else bool(test(a, b))
         )
@@ -93,7 +93,7 @@ def _positions(value: Any, factor: Factor) -> Array:
     return value.recoded(factor.levels).codes
 
 
-def _date(value: Any) -> Any:
+def date_in_days(value: Any) -> Any:
     """A date written as text, in days, to compare with a column of dates."""
     if not (isinstance(value, str) or hasattr(value, "isoformat")):
         return value

@@ -14,6 +14,7 @@ from pyglm.arrays import Array, to_host
 from pyglm.data.convert import holds_dates
 from pyglm.data.variables import Factor, Level, label
 from pyglm.design.block import Block
+from pyglm.effects.bands import holds_dates_in
 from pyglm.effects.metrics import Roc, roc_curves
 from pyglm.effects.observed import scored_sample
 from pyglm.effects.sample import Given, Sample
@@ -201,7 +202,7 @@ def _residuals_by(
 
 def _is_date(fit: Results, sample: Sample, by: Given | None) -> bool:
     if isinstance(by, str):
-        return by in sample.frame and holds_dates(sample.examples([by], fit.model).whole.column(by))
+        return holds_dates_in(fit, sample, by)
     return by is not None and holds_dates(by)
 
 

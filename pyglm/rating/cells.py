@@ -28,6 +28,7 @@ from pyglm.rating.steps import steps
 
 OTHER = "(other)"
 MOST_VALUES = 200  # of a number whose values are all listed
+_UNNAMED = ("\x01", "\U0010ffff")  # labels that sort before and after any other
 _SAMPLED = 20_000
 _CLOSED = np.array(["neither", "right", "left", "both"])
 
@@ -146,8 +147,8 @@ class DataColumn:
         """Those of the fits' factors and of the rows, and any that a formula or the user names."""
         fitted = [x for use in self.uses for x in use.column_levels()]
         others = [use for use in self.uses if not use.labels_column]
-        if self.sample is None and not given and not all(use.built_in for use in others):
-            raise self._no_rows("goes through a function of your own", "levels")
+        if self.sample is None and not given:
+            self._check_levels_are_known(others)
         parts = self.sample.map(partial(_used_in, self.name), [self.name]) if self.sample else ()
         seen = [x for part in parts for x in part]
         found = seen + fitted if others else fitted + seen  # x > "b" needs the data's order
@@ -157,7 +158,20 @@ class DataColumn:
                 codes = as_factor(use.evaluate(self.rows(self._factor(named)))).codes
                 found += compress(named, codes != codes[-2])
         levels = tuple({label(x): x for x in (*found, *given)}.values())
-        return (False, True) if all(isinstance(x, bool) for x in levels) else levels
+        return (False, True) if set(map(type, levels)) == {bool} else levels
+
+    def _check_levels_are_known(self, others: list[Subexpression]) -> None:
+        """Without rows, a factor must list them, or the `others` treat all unnamed ones alike."""
+        if not all(use.built_in for use in others):
+            raise self._no_rows("goes through a function of your own", "levels")
+        if any(use.labels_column and "lump(" not in use.whole.label for use in self.uses):
+            return
+        for use in others:
+            with suppress(GLMError):
+                first, last, _ = as_factor(use.evaluate(self.rows(self._factor(_UNNAMED)))).codes
+                if first == last:
+                    continue
+            raise self._no_rows(f"is read by {use.whole.label}", "levels")
 
     def _no_rows(self, how: str, what: str) -> GLMError:
         return GLMError(
@@ -170,7 +184,10 @@ class DataColumn:
         found = [steps(use, self.rows, seen) for use in self.uses]
         jumps = np.unique(np.concatenate([np.empty(0), *(x for x in found if x is not None)]))
         if all(x is not None for x in found):
-            return self._bands(jumps)
+            bands = self._bands(jumps)
+            if self.examples is None and not all(self._reach_all(bands, use) for use in self.uses):
+                raise self._no_rows("has a band that is too narrow to find", "range")
+            return bands
         if not len(seen):
             seen = np.unique(finite_numbers([x for use in self.uses for x in use.column_levels()]))
         if not len(seen):
@@ -179,6 +196,13 @@ class DataColumn:
             return self._points(np.union1d(seen, self.distinct(inf)))
         inside = [self._edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
         return self._points(np.union1d(_default_grid(seen), inside))
+
+    def _reach_all(self, cells: TableCells, use: Subexpression) -> bool:
+        """Whether the cells give a factor all its fitted levels."""
+        if use.kind is None:
+            return True
+        found = as_factor(use.evaluate(self.rows(cells.values))).recoded(use.kind.levels)
+        return len(found.used()) == len(use.kind.levels)
 
     def _points(self, grid: Array) -> TableCells:
         ends, names = np.append(grid, nan), [*map(self.spell, grid.tolist()), MISSING]

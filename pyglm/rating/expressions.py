@@ -100,6 +100,12 @@ class Subexpression:
             for node in _operands(self.node):
                 yield from replace(self, node=node).by_column()
 
+    def comparisons(self) -> Iterator["Subexpression"]:
+        """The outermost within it that read a column."""
+        for part in (replace(self, node=node) for node in _operands(self.node)):
+            if part.columns:
+                yield from [part] if isinstance(part.node, ast.Compare) else part.comparisons()
+
     def summands(self) -> Iterator["Subexpression"]:
         """An offset as a sum, in which log(a * b) is log(a) + log(b)."""
         match self.node:

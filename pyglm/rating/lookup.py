@@ -28,9 +28,16 @@ def samples_for(fits: list[Results], newdata: object, unseen: str, weighted: boo
     if newdata is None:
         return own
     offset = None if weighted else NO_OFFSET
-    if weighted and first.solution.totals.weighted:
-        return [observed_sample(first, newdata, offset, None, None, unseen), *own]
-    return [sample_of(first, newdata, offset, None, unseen), *own]
+    if not (weighted and first.solution.totals.weighted):
+        return [sample_of(first, newdata, offset, None, unseen), *own]
+    call = first.call
+    if (
+        isinstance(call.weights, str)
+        and call.freq_weights is None
+        and not first.family.takes_labels
+    ):
+        return [sample_of(first, newdata, offset, call.weights, unseen), *own]  # needs no response
+    return [observed_sample(first, newdata, offset, None, None, unseen), *own]
 
 
 def lookup_table(shares: Shares, sample: Sample | None) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def rating_table(
         grid: The values at which to evaluate curves, by column. By default they cover the data.
         newdata: Other rows to take the exposure and the curves' ranges from.
         exposure: Each row's whole exposure. By default it is the weight, times what the offset is
-            the log of, in the fit with the most rows.
+            the log of, in the fit of the frequency.
         unseen: `"base"` or `"average"` prices new levels, as in `predict`, in rows `(other)`.
 
     >>> fit = glm("Visits ~ Gender + cut(Age, c(17, 40, 60))", ads, poisson())
@@ -52,7 +52,7 @@ def rating_table(
     3          Age  (17,40]  17.0  40.0        1.00
     4          Age  (40,60]  40.0  60.0        1.81
     """
-    models = sorted(titled(fits, "rating_table()").values(), key=lambda fit: -fit.nobs)
+    models = sorted(titled(fits, "rating_table()").values(), key=_frequency_first)
     for fit in models:
         check_multiplicative(fit)
     inputs = Inputs(models, samples_for(models, newdata, unseen, exposure is None))
@@ -70,6 +70,11 @@ def rating_table(
     table.loc[0, "level"] = f"per {' * '.join(units)}" * bool(units)
     table["share"] = np.exp(table.share)
     return RatingTable(table.rename(columns={"share": "relativity"}))
+
+
+def _frequency_first(fit: Results) -> tuple[bool, float]:
+    """A fit of counts or with an offset has the exposure; failing that, the one with most rows."""
+    return not (fit.family.discrete == "counts" or fit.solution.totals.has_offset), -fit.nobs
 
 
 def check_multiplicative(fit: Results) -> None:
@@ -94,9 +99,11 @@ def exposure_offsets(
 
     Those are the exposure, and any others with too many values to be fixed relativities.
     """
-    taken = {*listed, *(name for own in inputs.variables for name in own.columns)}
-    counts = {}
-    for own in (own for own in inputs.offsets if own.is_log and taken.isdisjoint(own.columns)):
+    in_terms, counts = [name for own in inputs.variables for name in own.columns], {}
+    for own in inputs.offsets:
+        taken = {*listed, *(in_terms if own.whole in own.model.terms.offsets else ())}
+        if not own.is_log or taken.intersection(own.columns):
+            continue
         columns = inputs.columns([own]).values()
         if all(column.is_curve for column in columns):
             counts[own] = prod(len(column.distinct()) or inf for column in columns)

@@ -15,19 +15,23 @@ from pyglm.rating.expressions import Subexpression, finite_numbers
 _MOST_JUMPS = 300  # besides two for each level of a factor; with more it is taken for a curve
 # The whole numbers are there to expose a periodic function, such as x %% 2 == 0.
 _PROBES = np.concatenate([np.arange(2000.0), 10.0 ** np.arange(-9, 19), [1e300]])
+_BESIDE_ZERO = np.nextafter(0, [-1, 1])
 _FRACTIONS = np.arange(1, 16) / 16
 
 
 def steps(use: Subexpression, rows: Callable[[Array], Frame], seen: Array) -> Array | None:
     """The greatest float before each jump of a step function; None for any other function.
 
-    The search starts from the values `seen` in the data and the constants of the expression.
+    The search starts from the values `seen` in the data, the constants of the expression, and the
+    jumps of each comparison within it, between two of which may lie a narrow band.
     """
     if isinstance(use.node, ast.Name):
         return None
     levels = use.kind.levels if use.kind else ()
     known = np.concatenate([_PROBES, finite_numbers([*use.constants(), *levels])])
-    x = np.concatenate([known, -known, seen, np.nextafter(0, [-1, 1])])
+    parts = (steps(own, rows, seen) for own in use.comparisons())
+    inner = np.concatenate([np.empty(0), *(own for own in parts if own is not None)])
+    x = np.concatenate([known, -known, seen, inner, np.nextafter(inner, np.inf), _BESIDE_ZERO])
     while True:
         x = np.unique(x)
         try:

@@ -188,3 +188,11 @@ def test_plots_show_exposure_and_error_bars(fit, rows):
         fit.plot_lorenz(points=9).axes[0].lines[0].get_ydata(), fit.lorenz(points=9).actual
     )
     pyplot.close("all")
+
+
+def test_bands_of_dates(fit, rows):
+    days = np.arange(len(rows)) % 90
+    dated = rows.assign(start=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"))
+    table = fit.actual_expected("start", dated, bins=["2024-01-31"])
+    assert list(table.index) == ["(-Inf,2024-01-31]", "(2024-01-31,Inf)"]
+    assert_allclose(table.actual, rows["count"].groupby(days > 30).sum())

@@ -31,6 +31,7 @@ EXACT = [
     "I(start >= '2021-03-01') + factor(start.dt.month)",
     "region + offset(log(bonus)) + offset(ifelse(fuel == 'diesel', 0.1, 0) + log(power))",
     "band(age) + fuel",
+    "cut(age, c(17, 25, 70, 80), labels = c('risky', 'usual', 'risky')) + I(years < 0.5)",
     "s(age, k = 5) + te(power, age, k = 3) + s(age, by = fuel, k = 4) + fuel",
     "increasing(cut(age, c(17, 30, 50, 80))) + decreasing(factor(power)) + increasing(age)",
     "garage | power + region:fuel + bonus[age]",
@@ -309,3 +310,55 @@ def test_a_new_level_has_a_curve(policies, look_up, unseen):
     table, new = rating_table(fit, unseen=unseen), policies.head(20).assign(fuel="electric")
     assert set(table.level[table.variable == "fuel"]) == {*policies.fuel, "(other)"}
     assert_allclose(multiplied(look_up, table, new), fit.predict(new, unseen=unseen), 1e-11)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "I(start >= '2020-06-01' & start < '2021-01-01')",
+        "I(log(density) > 7.7 & log(density) < 8.3)",
+        "I(region == 'north' | fuel == 'diesel') + is.na(job)",
+        "region + fuel + paste(region, fuel)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The data do not determine")
+def test_a_loaded_model_has_the_whole_table(policies, look_up, tmp_path, terms):
+    policies["job"] = policies.region.where(policies.miles.notna())
+    fit = glm(f"claims ~ {terms}", policies, poisson())
+    fit.save(tmp_path / "model.json")
+    table = rating_table(load(tmp_path / "model.json"))
+    assert_allclose(multiplied(look_up, table, policies), fit.fitted, 1e-11)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "ifelse(region == 'west', 'east', region)",
+        "interaction(region, fuel)",
+        "(1 | paste(region, fuel))",
+        "I(abs(log(density) - 8) < 0.3)",
+    ],
+)
+def test_a_loaded_model_asks_for_the_rows_that_it_needs(policies, look_up, tmp_path, terms):
+    fit = glm(f"claims ~ {terms}", policies, poisson())
+    fit.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    with pytest.raises(GLMError, match="Pass newdata="):
+        rating_table(loaded, unseen="average")
+    table = rating_table(loaded, newdata=policies)
+    assert_allclose(multiplied(look_up, table, policies), fit.fitted, 1e-11)
+
+
+def test_the_exposure_is_that_of_the_frequency(policies):
+    cells = policies.groupby(["region", "fuel"])[["claims", "years"]].sum().reset_index()
+    frequency = glm("claims ~ fuel", cells, poisson(), offset="log(years)")
+    severity = glm(
+        "cost / claims ~ fuel", policies.query("claims > 0"), gamma("log"), weights="claims"
+    )
+    assert_allclose(rating_table([severity, frequency]).exposure[0], policies.years.sum())
+
+
+def test_new_rows_need_no_response(policies):
+    fit = glm("claims / years ~ fuel", policies, poisson(), weights="years")
+    table = rating_table(fit, newdata=policies[["fuel", "years"]][:100])
+    assert_allclose(table.exposure[0], policies.years[:100].sum())
