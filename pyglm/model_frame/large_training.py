@@ -133,4 +133,4 @@ def _with_groups(
 
 
 def _with_values(encoded: EncodedPartition, values: dict[str, Array]) -> EncodedPartition:
-    return EncodedPartition(replace(encoded.chunk, values=encoded.chunk.values | values))
+    return encoded._replace(chunk=replace(encoded.chunk, values=encoded.chunk.values | values))
