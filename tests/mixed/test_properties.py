@@ -413,3 +413,13 @@ def test_a_random_slope_on_a_separated_level_is_refused():
     d = panel().assign(count=lambda d: d["count"] * (d.f != "c"))
     with pytest.raises(GLMError, match="merge a level that has no events"):
         glm("count ~ f + (f | g)", d, poisson())
+
+
+@pytest.mark.parametrize("seed", [2, 17, 65])
+def test_variances_of_zero_leave_a_profile_as_it_is(seed):
+    rng = np.random.default_rng(seed)
+    g, h, x = rng.integers(0, 30, 250), rng.integers(0, 8, 250), rng.normal(size=250)
+    y = rng.poisson(np.exp(1 + 0.4 * x + rng.normal(0, 2, 30)[g]))
+    formulas = "y ~ x + (x || g) + (x | h)", "y ~ x + (1 | g)"
+    fits = (glm(formula, {"y": y, "x": x, "g": g, "h": h}, poisson()) for formula in formulas)
+    assert_allclose(*(fit.confint("(Intercept)") for fit in fits), atol=1e-4)

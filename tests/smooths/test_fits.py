@@ -285,3 +285,11 @@ def test_large_or_infinite_absorbed_effects_leave_the_smoothness_alone():
 def test_a_new_level_of_a_difference_smooth():
     fit, new = glm("y ~ g + s(x) + s(x, by = ordered(g))", D), D[:3]
     assert_allclose(fit.predict(new.assign(g="new"), unseen="base"), fit.predict(new.assign(g="a")))
+
+
+def test_a_straighter_optimum_that_needs_another_theta():
+    rng = np.random.default_rng(146)
+    x, z = rng.random((2, 120))
+    counts = rng.negative_binomial(3, 3 / (3 + np.exp(1 + x + 0.4 * np.sin(20 * z))))
+    fit = glm("y ~ s(x) + s(z)", {"y": counts, "x": x, "z": z}, pyglm.negative_binomial())
+    assert_allclose(fit.edf.sum(), 3.528851, rtol=1e-3)  # mgcv's; the other optimum has 9.32

@@ -14,7 +14,7 @@ from pyglm.optim.quasi_newton import Evaluation, Minimum, minimise
 
 _GRID = np.arange(-60.0, 60.0, 0.5)  # changes in the log of a penalty, which may be near infinity
 _MOST_STEPS = 40
-_MARGIN = 1.0  # by which a start may be worse than the optimum: the other parameters are held
+_MARGIN = 3.0  # by which a start may be worse than the optimum: the other parameters are held
 
 
 def best_optimum(problem: MarginalProblem, criterion: Criterion) -> tuple[Criterion, Minimum]:

@@ -111,7 +111,10 @@ class Optimum:
         for _ in range(_MOST_POINTS):
             weight = _STIFFNESS * (z / (wanted - here)) ** 2
             held = _QuadraticPenalty(self.criterion, quantity, wanted + pull / (2 * weight), weight)
-            at = held.minimum(at)
+            moved = held.minimum(
+                at
+            )  # which variances of zero can stall, as the Hessian is singular
+            at = held.minimum(self._off_boundary()) if moved is at else moved
             found, root = quantity(at.x), max(at.value - self.at.value, 0.0) ** 0.5
             slope, short = 2 * weight * (held.target - found), root < abs(z)
             if short and (abs(found - bound) < 1e-6 * se or abs(found - here) > 1e8 * se):
