@@ -173,6 +173,7 @@ def reference_grid(
     model: Model, sample: Sample, names: list[str], at: At, weights: str, offset: float | None
 ) -> ReferenceGrid:
     """The grid of a sample's rows, with cells for the columns that are named."""
+    _check_not_absorbed(model, sample, [*names, *(at if isinstance(at, Mapping) else ())])
     model = model.without_groups()
     users = column_users(model, sample)
     focal = [column_named(name, users) for name in names]
@@ -198,6 +199,19 @@ def reference_grid(
         return grid
     counted = [name for name in factors if weights == "cells" or name not in focal]
     return replace(grid, frequencies=_frequencies(model, sample, axes, factors, counted))
+
+
+def _check_not_absorbed(model: Model, sample: Sample, names: list[str]) -> None:
+    """The grid is at the average of the absorbed effects, whatever these columns are."""
+    users = column_users(model, sample)
+    terms = (term for group in model.groups if not group.random for term in group.terms)
+    absorbed = [v for term in terms for v in (*term.by, *term.columns.variables)]
+    read = {name for v in absorbed for name in columns_read(v, model, sample.frame)}
+    for name in (name for name in names if column_named(name, users) in read):
+        raise GLMError(
+            f"{name!r} is in an absorbed term, which marginal means hold at its average. Move it "
+            "before the |, or use average_predictions()."
+        )
 
 
 def _axes(

@@ -7,7 +7,7 @@ from math import inf, isfinite
 
 import numpy as np
 
-from pyglm.arrays import Array, namespace
+from pyglm.arrays import Array, largest, namespace
 from pyglm.design.block import Block
 from pyglm.design.rows import Rows
 from pyglm.design.working import WorkingDesign
@@ -16,6 +16,7 @@ from pyglm.estimation.totals import Totals
 from pyglm.families.family import Family, Information
 from pyglm.families.kernels import working_rows
 from pyglm.optim.cholesky import Cholesky, cholesky
+from pyglm.optim.convergence import UNSEEN_STEP
 from pyglm.optim.objective import Point
 
 
@@ -108,7 +109,13 @@ class Likelihood:
         return cholesky(point.gram, self.working.rows.threads, point.score, unit)
 
     def step_norm(self, step: Array, coef: Array) -> float:
-        return self.working.step_norm(step, coef, self.unit)
+        working = self.working
+        bound = working.step_norm(step, coef, self.unit)
+        if not (working.singular and UNSEEN_STEP < bound < 0.1):
+            return bound
+        # Rounding moves redundant cells by up to 1e-3, in directions that leave eta as it is.
+        moves = partial(_largest_move, working.coding @ step)
+        return min(bound, working.rows.reduce(moves, max) / self.unit)
 
     def minibatches(self, size: int | None, random: np.random.Generator) -> Iterator[Rows]:
         return minibatches(self.working.rows, size, random)
@@ -116,6 +123,10 @@ class Likelihood:
     def eta(self, coef: Array) -> "partial[Array]":
         """The function from a block to its linear predictor."""
         return partial(safe_eta, self.working.coding @ coef, self.typical_eta)
+
+
+def _largest_move(raw: Array, block: Block) -> float:
+    return largest(abs(block.matvec(raw)) * (block.weights > 0))
 
 
 def safe_eta(raw: Array, typical: float, block: Block) -> Array:

@@ -293,3 +293,36 @@ def test_a_fit_that_iteration_cannot_finish_is_made_with_dummies(monkeypatch):
 def _unconverged_if_sparse(iteration, rank, parameter_se):
     found = finished(iteration, rank, parameter_se)
     return replace(found, converged=not rank.working.sparse)
+
+
+@pytest.mark.parametrize("formula", ["count ~ x + a | f", "count ~ x + a + (1 | f)"])
+def test_rows_that_are_left_out_of_chunks_stay_out(formula):
+    data = panel(n=1200)
+    data.loc[::17, "x"] = np.nan
+    chunks = [data[:500], data[500:]]
+    options = {"family": "poisson", "subset": "w > 0.7"}
+    fits = glm(formula, data, **options), glm(formula, chunks, **options, control=Control(memory=0))
+    assert_allclose(*(fit.fitted for fit in fits), 1e-6)
+    assert_allclose(*(fit.average_predictions(by="g") for fit in fits), 1e-5)
+    assert_allclose(*(fit.emmeans("a") for fit in fits), 1e-5)
+    if "(1" not in formula:
+        assert_allclose(*(fit.vcov(cluster="h") for fit in fits), 1e-6)
+
+
+def test_marginal_means_do_not_compare_absorbed_levels():
+    fit = glm("y ~ x:a | f[z] + a", DATA)
+    for options in ({"factors": "a"}, {"factors": None, "at": {"z": 1}}):
+        with pytest.raises(GLMError, match="is in an absorbed term"):
+            fit.emmeans(**options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_redundant_levels_that_only_slopes_make(family):
+    """A worker with two rows is fitted by a trend, and so links no firms."""
+    rng, worker = np.random.default_rng(0), np.arange(3000).repeat(4)
+    firm = np.where(rng.random(12_000) < 0.06, rng.integers(0, 400, 12_000), worker % 400)
+    data = pd.DataFrame({"worker": worker, "firm": firm, "t": np.tile(np.arange(4), 3000)})
+    data = data.assign(x=rng.normal(size=12_000), y=rng.poisson(20, 12_000))
+    fit = glm("y ~ x | worker[t] + firm", data.sample(frac=0.7, random_state=1), family)
+    assert fit.converged
+    assert fit.iterations < 10
