@@ -76,8 +76,8 @@ def _prepared_mixed(fit: F, test: str, dispersion: float | None) -> tuple[F, str
     check_offered(fit.call, test)
     if dispersion is not None or (test == "F" and np.ndim(fit.df_of()) == 0):
         raise GLMError(
-            "With random effects there is no dispersion=, and test='F' is only for a linear model. "
-            "Use test='LRT' or 'Wald'."
+            "With random effects, a test takes no known dispersion, and test='F' is only for a "
+            "linear model with one variance. Use test='LRT' or 'Wald'."
         )
     if test in ("F", "Wald"):
         return fit, test

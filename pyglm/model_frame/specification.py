@@ -18,9 +18,12 @@ def specification(call: Call, layout: CoefficientLayout, training: Training) -> 
     groups = [grouping.group for grouping in layout.model.groups]
     in_memory = training.portable or isinstance(training.design.rows, MemoryRows)
     if len(groups) > 1 and not in_memory:
+        what, other = "random effects may have", "absorb the factors: y ~ x | f1 + f2"
+        if call.absorbs:
+            what, other = "a model with smooths may absorb", "write ns(x, 4) for s(x)"
         raise GLMError(
-            "Beyond memory, random effects may have only one grouping factor. Read the columns "
-            "into a DataFrame, raise Control(memory=), or absorb the factors: y ~ x | f1 + f2."
+            f"Beyond memory, {what} only one grouping factor. Read the columns into a DataFrame, "
+            f"for files raise Control(memory=), or {other}."
         )
     if call.quadrature > 1 and (
         call.quadrature > 100 or call.quadrature ** groups[0].width > MOST_POINTS

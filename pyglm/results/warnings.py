@@ -18,6 +18,7 @@ from pyglm.errors import (
 from pyglm.formula.coding import Categorical
 from pyglm.formula.model import Model
 from pyglm.model_frame.recover import recovered
+from pyglm.optim.newton import MOST_STEPS
 from pyglm.results.limits import limits, unexplained_separation
 from pyglm.results.predict import warn_if_invalid
 from pyglm.results.results import Results
@@ -60,9 +61,11 @@ def warn_of_solution(fit: Results) -> None:
             ConvergenceWarning,
         )
     elif not fit.converged:
+        limited = fit.iterations >= (fit.call.control.max_iter or MOST_STEPS)
+        way = "Raise Control(max_iter=)" if limited else "Transform predictors that have outliers"
         warn(
             f"The fit did not converge in {fit.iterations} iteration(s), so its results are not "
-            "those of the optimum. Raise Control(max_iter=), or simplify the model.",
+            f"those of the optimum. {way}, or simplify the model.",
             ConvergenceWarning,
         )
     elif fit.solution.boundary:
@@ -84,7 +87,8 @@ def _remedy(fit: Results) -> str:
         return "Merge those classes or levels, or drop those terms."
     if fit.family.categorical:
         return "Use a penalty such as ridge(1e-3), or merge those classes or levels."
-    if fit.layout.several or fit.call.strata or fit.call.groups or fit.call.smooth:
+    call = fit.call
+    if fit.layout.several or call.strata or call.groups or call.smooth or call.constrained:
         return "Merge or drop those terms."
     return "Use method='firth' or a penalty for finite ones, or merge or drop those terms."
 

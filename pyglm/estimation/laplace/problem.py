@@ -180,6 +180,12 @@ class MarginalProblem:
         history = self.history
         accuracy = 1.0 if len(criterion.parameters.first) else tolerance  # else no step refines it
         at, most = at or criterion.first(accuracy), most + len(history)
+        if at.value == inf and self.family.unrestricted:
+            raise GLMError(
+                "The penalised terms could not be estimated. That happens if one of them predicts "
+                "the response perfectly, or if nearly all the rows with weight lie in a tiny part "
+                "of a smooth's range. Drop that term, or transform its column."
+            )
         if at.value == inf:
             raise GLMError(
                 f"No effects were found that give every row a valid mean under {self.family!r}. "
