@@ -80,7 +80,8 @@ def given_axes(model: AnyModel, sample: Sample, at: At) -> dict[str, Axis]:
             examples = sample.examples([column], model)
             values = _as_column(column, labels, examples.variable(column))
             rows = ColumnSubset(examples.whole, {column: values}, len(labels))
-            _check_defined(model, rows, users[column], labels)
+            alone = [v for v in users[column] if columns_read(v, model, sample.frame) == [column]]
+            _check_defined(model, rows, alone, labels)
         else:
             values = _as_column(column, labels, None)
         shown = isinstance(given, Iterable) and not isinstance(given, str)
@@ -106,7 +107,7 @@ def _check_defined(
 ) -> None:
     """Refuse a value at which a variable made from the one column of `rows` is undefined."""
     (column,) = rows.variables
-    for user in (v for v in users if columns_read(v, model, rows.whole) == [column]):
+    for user in users:
         values, kind = rows.evaluate(user, model), model.kinds.get(user.label)
         if kind is not None:
             values = as_fitted(values, kind, user.label, rows, "nan")

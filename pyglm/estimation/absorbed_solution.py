@@ -13,6 +13,8 @@ from pyglm.estimation.solution import Absorption, Solution
 from pyglm.optim.cholesky import Covariance
 from pyglm.optim.sparse_covariance import SparseCovariance
 
+_ROUNDING = 1e-13  # left in a null vector's intercept, it would make that look inestimable
+
 
 def reported(
     whole: Extended, found: Solution, means: Array, limits: Array, absorption: Absorption
@@ -72,7 +74,8 @@ class _Centring(NamedTuple):
         coef, given = self.whole.of_model(vector), self.whole.of_cells(vector)
         cells, centred = self.whole.cells, given.copy()
         if intercepts := cells.intercepts:
-            coef[0] = self.means @ given - self.whole.centres @ coef
+            parts = np.concatenate([self.means * given, -self.whole.centres * coef])
+            coef[0] = parts.sum() * (abs(parts.sum()) > _ROUNDING * abs(parts).sum())
             for column in cells.columns:
                 ones = intercepts.get(column.group.number) or next(iter(intercepts.values()))
                 centred[ones.cells] -= self.means[column.cells] @ given[column.cells]

@@ -30,9 +30,10 @@ def mean_start(
     plain, rows, mean = family.mean_family, design.rows, None
     assert plain is not None
     first, second = (design.base.select(columns) for columns in design.columns)
+    first = first.with_rows(rows.view(_with_offset_of_mean))
     size = min(_SAMPLE_ROWS + 30 * design.size, rows.largest_sample // rows.work)
     if plain.unrestricted and 2 * size < rows.n and not weighted:
-        mean = fit(first.with_rows(rows.sample(size)), plain)
+        mean = fit(first.with_rows(first.rows.sample(size)), plain)
     if mean is None or mean.directions:
         mean = fit(first, plain)
     totals = mean.totals
@@ -43,10 +44,16 @@ def mean_start(
         coef = fit(second.with_rows(rows.view(partial(_constant, value))), gaussian()).coef
     directions = [np.concatenate([own.vector, 0 * coef]) for own in mean.directions]
     if directions:  # a dispersion that only the separated rows have is undetermined too
-        signs = rows.view(partial(_where_separated, family, mean.eta(first)))
+        signs = first.rows.view(partial(_where_separated, family, mean.eta(first)))
         further = fit(second.with_rows(signs), binomial()).directions
         directions += [np.concatenate([0 * mean.coef, own.vector]) for own in further]
     return MeanStart(np.concatenate([mean.coef, coef]), directions)
+
+
+def _with_offset_of_mean(block: Block) -> Block:
+    """Coefficients that are held give each predictor an offset of its own."""
+    offset = block.values.get("offset")
+    return block if offset is None or offset.ndim == 1 else block.with_values(offset=offset[0])
 
 
 def _constant(value: float, block: Block) -> Block:

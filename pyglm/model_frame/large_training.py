@@ -102,11 +102,6 @@ class LargeTraining(Training):
         pieces = self.pieces.derive(lambda *given: (change(*given), None), *beside)[0]
         return pieces.rows(self.sizes, self.design.rows.work, self.centre)
 
-    def __copy__(self) -> Training:
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        return other
-
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         """A pickled copy is an ordinary `Training` in memory."""
         for name in self.frame.table.loaded:

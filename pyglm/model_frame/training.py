@@ -91,6 +91,11 @@ class Training:
             index = index[self.rows]
         return labelled(values, index, columns, name)
 
+    def __copy__(self) -> "Training":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         self.check()  # after which the copy owns its rows, and needs no checksum
         return type(self), tuple(vars(replace(self, checksum=None)).values())

@@ -91,9 +91,14 @@ class ActiveSetSearch:
 
     def from_unbounded(self, start: Array | None) -> Solution:
         """From the fit in which only the fixed coefficients are held."""
-        found = self._holding(
-            self.bounds.lower, self.bounds.lower == self.bounds.upper, start, False
-        )
+        values, fixed = self.bounds.lower, self.bounds.lower == self.bounds.upper
+        try:
+            found = self._holding(values, fixed, start, False)
+        except GLMError:  # the usual start can be invalid beside them, as when thresholds cross
+            if not fixed.any():
+                raise
+            unbounded = self._holding(values, np.zeros_like(fixed), start, False)
+            found = self._holding(values, fixed, unbounded.coef)
         return (
             found if np.isnan(self._crossed(found)).all() else self._settled(self.improved(found))
         )

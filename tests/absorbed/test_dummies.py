@@ -326,3 +326,22 @@ def test_redundant_levels_that_only_slopes_make(family):
     fit = glm("y ~ x | worker[t] + firm", data.sample(frac=0.7, random_state=1), family)
     assert fit.converged
     assert fit.iterations < 10
+
+
+@pytest.mark.parametrize("shift", range(100, 120))
+def test_an_aliased_column_leaves_the_intercept_estimable(shift):
+    fit = glm("count ~ x + z + I(2 * x) | g", DATA.assign(x=3 * DATA.x + shift), "poisson")
+    assert fit.relativities()["relativity"].loc["(Intercept)"].notna().all()
+
+
+def test_a_replicate_has_tests():
+    fit = glm("y ~ x + z | g", DATA)
+    found = fit.bootstrap(39, lambda own: own.drop1().loc["x", "statistic"], seed=1)
+    squares = fit.bootstrap(39, lambda own: own.tidy().loc["x", "statistic"] ** 2, seed=1)
+    assert_allclose(found.table, squares.table, 1e-6)
+
+
+def test_values_of_one_column_of_a_term_in_chunks():
+    formula, chunks = "y ~ a + I(x * z) | g", [DATA[:200], DATA[200:]]
+    fits = glm(formula, DATA), glm(formula, chunks, control=Control(memory=0))
+    assert_allclose(*(fit.emmeans("a", at={"z": 1}) for fit in fits), 1e-6)

@@ -227,3 +227,23 @@ def test_bad_requests(data, terms, options, message):
 def test_refusals(fit, request_):
     with pytest.raises(GLMError, match="constraints"):
         request_(fit)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "name"),
+    [
+        ("share ~ x + z", {"family": pyglm.beta()}, "x"),
+        ("share ~ x", {"dispersion": "~ z"}, "dispersion_z"),
+        ("share ~ x + (1 | h)", {"family": pyglm.beta()}, "x"),
+        ("grade ~ x", {"family": pyglm.ordinal(), "nominal": "~ z"}, "0|1.z"),
+    ],
+)
+def test_fixing_a_coefficient_at_its_estimate_changes_nothing(formula, options, name):
+    rng = np.random.default_rng(0)
+    x, z, h = rng.normal(size=500), rng.uniform(0, 3, 500), rng.integers(10, size=500)
+    latent = x - z + rng.normal(size=10)[h] + rng.logistic(size=500)
+    rows = {"x": x, "z": z, "h": h, "share": 1 / (1 + np.exp(-latent / 3))}
+    rows["grade"] = np.digitize(latent, [-2.2, -0.8])
+    free = glm(formula, rows, **options)
+    fixed = glm(formula, rows, **options, bounds={name: (free.coef[name],) * 2})
+    assert_allclose(fixed.coef, free.coef, 1e-5)

@@ -423,3 +423,12 @@ def test_variances_of_zero_leave_a_profile_as_it_is(seed):
     formulas = "y ~ x + (x || g) + (x | h)", "y ~ x + (1 | g)"
     fits = (glm(formula, {"y": y, "x": x, "g": g, "h": h}, poisson()) for formula in formulas)
     assert_allclose(*(fit.confint("(Intercept)") for fit in fits), atol=1e-4)
+
+
+def test_the_icc_counts_repeated_rows():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=400), "g": rng.integers(20, size=400)})
+    intercepts, slopes = rng.normal(size=(2, 20))[:, rows.g]
+    rows["y"], rows["n"] = intercepts + slopes * rows.x + rng.normal(size=400), 1 + 5 * (rows.x > 1)
+    repeated = glm("y ~ x + (x | g)", rows.loc[rows.index.repeat(rows.n)])
+    assert_allclose(glm("y ~ x + (x | g)", rows, freq_weights="n").icc(), repeated.icc(), 1e-6)

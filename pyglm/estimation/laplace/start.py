@@ -49,6 +49,7 @@ def _squares(with_weight: bool, own: GroupedBlock) -> Array:
     """And last, the count of the rows."""
     block = own.block
     used = 1.0 * (block.weights > 0) if with_weight else np.ones(len(block.y))
+    used *= block.values.get("freq", 1.0)
     return np.append(own.qt @ np.outer(np.eye(own.columns.predictors), used).ravel(), used.sum())
 
 
