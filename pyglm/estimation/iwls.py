@@ -134,7 +134,10 @@ class _Fitter:
             yield from self._from(lambda: [self._at(start)], search=False)
         for default in (sampled_start, plain_start):
             yield from self._from(partial(self._beside, default, start))
-        self._settle_rank()
+        if not self.ranked:  # aliased columns may have made each start's regression singular
+            self._settle_rank()
+            if self.rank.aliased.any():
+                yield from self._from(partial(self._beside, plain_start, start))
         for point in chain([self._at(start)], safe_starts(self.likelihood)):
             yield from self._from(partial(list, [point]))
 

@@ -345,3 +345,11 @@ def test_values_of_one_column_of_a_term_in_chunks():
     formula, chunks = "y ~ a + I(x * z) | g", [DATA[:200], DATA[200:]]
     fits = glm(formula, DATA), glm(formula, chunks, control=Control(memory=0))
     assert_allclose(*(fit.emmeans("a", at={"z": 1}) for fit in fits), 1e-6)
+
+
+@pytest.mark.parametrize("link", ["inverse", "identity"])
+def test_an_aliased_column_under_a_link_with_a_restricted_range(link):
+    data = DATA.assign(size=np.exp(DATA.y / 10), fixed=DATA.groupby("g").x.transform("mean"))
+    fit = glm("size ~ x + fixed | g", data, pyglm.gamma(link))
+    assert fit.aliased == ["fixed"]
+    assert_allclose(fit.deviance, glm("size ~ x + factor(g)", data, pyglm.gamma(link)).deviance)
