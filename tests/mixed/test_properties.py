@@ -432,3 +432,19 @@ def test_the_icc_counts_repeated_rows():
     rows["y"], rows["n"] = intercepts + slopes * rows.x + rng.normal(size=400), 1 + 5 * (rows.x > 1)
     repeated = glm("y ~ x + (x | g)", rows.loc[rows.index.repeat(rows.n)])
     assert_allclose(glm("y ~ x + (x | g)", rows, freq_weights="n").icc(), repeated.icc(), 1e-6)
+
+
+@pytest.mark.parametrize(("seed", "name"), [(19, "sd_x|g"), (47, "sd_(Intercept)|g")])
+def test_a_profile_reaches_zero_at_a_correlation_of_one(seed, name):
+    rng = np.random.default_rng(seed)
+    levels = rng.choice([5, 10, 25])
+    n = levels * rng.choice([4, 6]) + 10
+    g = rng.choice(levels, n, p=rng.dirichlet(np.full(levels, 3)))
+    x = rng.normal(size=n) + rng.choice([0, 3])
+    y = rng.normal(size=levels)[g] * rng.choice([0, 0.4, 1.2])
+    y += (0.3 + rng.normal(size=levels)[g] * rng.choice([0, 0.4])) * (x - x.mean())
+    rows = {"x": x, "g": g, "y": y + rng.normal(size=n) * rng.choice([1, 0.2])}
+    fit = glm("y ~ x + (x | g)", rows, reml=False)
+    without = glm(f"y ~ x + ({'1' if name == 'sd_x|g' else '0 + x'} | g)", rows, reml=False)
+    assert 2 * (fit.loglik - without.loglik) < stats.chi2.ppf(0.95, 1)
+    assert fit.confint(name).lower.item() == 0

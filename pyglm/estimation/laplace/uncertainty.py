@@ -106,15 +106,16 @@ class Optimum:
             return nan
         if abs(here - bound) < 1e-6 * se:
             return bound
-        at, inside, outside = self._off_boundary(), here, bound
+        at, inside, outside = self._off_boundary(self.at), here, bound
         wanted, pull = here + z * se, 2 * z / se
         for _ in range(_MOST_POINTS):
-            weight = _STIFFNESS * (z / (wanted - here)) ** 2
+            # Stiffer as the bracket narrows: near 0 a profile can be linear in a variance's root.
+            wanted = max(wanted, bound) if z < 0 else min(wanted, bound)
+            weight = _STIFFNESS * (z / (min(abs(wanted - here), abs(outside - inside)) or se)) ** 2
             held = _QuadraticPenalty(self.criterion, quantity, wanted + pull / (2 * weight), weight)
-            moved = held.minimum(
-                at
-            )  # which variances of zero can stall, as the Hessian is singular
-            at = held.minimum(self._off_boundary()) if moved is at else moved
+            at = held.minimum(at)
+            if (inner := self._off_boundary(at)) is not at:
+                at = min(at, held.minimum(inner), key=held.value)
             found, root = quantity(at.x), max(at.value - self.at.value, 0.0) ** 0.5
             slope, short = 2 * weight * (held.target - found), root < abs(z)
             if short and (abs(found - bound) < 1e-6 * se or abs(found - here) > 1e8 * se):
@@ -129,13 +130,13 @@ class Optimum:
             pull = slope * min(abs(z) / (root + 1e-9), 3.0) if slope * z > 0 else 0.0
         return nan
 
-    def _off_boundary(self) -> Evaluation:
-        """At a variance of zero the gradient vanishes, whatever the penalty."""
-        x, parameters = self.at.x.copy(), self.criterion.parameters
+    def _off_boundary(self, at: Evaluation) -> Evaluation:
+        """At a variance of 0 or a correlation of 1 the gradient vanishes, whatever the penalty."""
+        x, parameters = at.x.copy(), self.criterion.parameters
         for mask, span in zip(parameters.masks, parameters.terms, strict=True):
             x[span][np.equal(*np.nonzero(mask)) & (abs(x[span]) < 0.1)] = 0.5
-        moved = self.criterion.at(x, self.at, 1e-4)
-        return moved if moved.value < inf else self.at
+        moved = at if (x == at.x).all() else self.criterion.at(x, at, 1e-4)
+        return moved if moved.value < inf else at
 
 
 class _QuadraticPenalty(NamedTuple):
@@ -152,6 +153,9 @@ class _QuadraticPenalty(NamedTuple):
             return minimise(self, self._penalised(start), 1e-7, History(), MOST_STEPS).at.state
         return start
 
+    def value(self, at: Evaluation) -> float:
+        return at.value + self.weight * (self.quantity(at.x) - self.target) ** 2
+
     def _slope(self, x: Array) -> Array:
         steps = 1e-6 * np.eye(len(x))
         return np.array([self.quantity(x + h) - self.quantity(x - h) for h in steps]) / 2e-6
@@ -161,7 +165,7 @@ class _QuadraticPenalty(NamedTuple):
             return at
         gap = self.quantity(at.x) - self.target
         gradient = at.gradient + 2 * self.weight * gap * self._slope(at.x)
-        return Evaluation(at.x, at.value + self.weight * gap**2, gradient, at.error, at)
+        return Evaluation(at.x, self.value(at), gradient, at.error, at)
 
     def at(self, x: Array, near: Evaluation, accuracy: float) -> Evaluation:
         return self._penalised(self.criterion.at(x, near.state, accuracy))
