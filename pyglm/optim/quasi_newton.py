@@ -68,7 +68,10 @@ def minimise(
     """Until the predicted decrease is below the tolerance, or `history` has `most` values."""
     hessian, fresh = positive(function.curvature(at) if hessian is None else hessian), True
     while True:
-        step = -np.linalg.solve(hessian, at.gradient)
+        try:
+            step = -np.linalg.solve(hessian, at.gradient)
+        except np.linalg.LinAlgError:  # damped updates have flattened a direction
+            step = -np.linalg.solve(hessian := positive(hessian), at.gradient)
         decrement = float(-step @ at.gradient)
         if decrement <= tolerance or len(history) >= most:
             return Minimum(at, hessian, decrement <= tolerance)

@@ -293,3 +293,23 @@ def test_a_straighter_optimum_that_needs_another_theta():
     counts = rng.negative_binomial(3, 3 / (3 + np.exp(1 + x + 0.4 * np.sin(20 * z))))
     fit = glm("y ~ s(x) + s(z)", {"y": counts, "x": x, "z": z}, pyglm.negative_binomial())
     assert_allclose(fit.edf.sum(), 3.528851, rtol=1e-3)  # mgcv's; the other optimum has 9.32
+
+
+def test_smooths_that_vanish_at_different_rates():
+    rng = np.random.default_rng(92)
+    x, z, _ = rng.random(200), rng.random(200), rng.integers(0, 10, 200)
+    rows = {"x": x, "z": z, "y": rng.poisson(np.exp(np.sin(6 * x) + rng.choice([-3, -2, 1])))}
+    fit = glm("y ~ s(x) + s(z)", rows, poisson())
+    assert fit.iterations < 30
+    assert_allclose(fit.fitted, glm("y ~ x + z", rows, poisson()).fitted, 1e-4)
+
+
+@pytest.mark.parametrize(("seed", "terms"), [(11, "+ (1 | g)"), (112, "+ (1 | g)"), (33, "")])
+def test_excess_zeros_that_the_smooth_explains(seed, terms):
+    rng = np.random.default_rng(seed)
+    (x, z), g = rng.random((2, n := rng.choice([80, 300]))), rng.integers(0, 12, n)
+    eta = np.sin(5 * x) + rng.normal(size=12)[g] * 0.7 + rng.choice([-0.5, 1])
+    rows, formula = {"x": x, "z": z, "g": g, "y": rng.poisson(np.exp(eta))}, f"y ~ s(x) + z {terms}"
+    with pytest.warns(pyglm.SeparationWarning, match="no excess zeros"):
+        fit = glm(f"{formula} | 1", rows, pyglm.zero_inflated(poisson()))
+    assert_allclose(fit.fitted, glm(formula, rows, poisson()).fitted, 1e-3)

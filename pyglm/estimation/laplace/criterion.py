@@ -30,6 +30,7 @@ from pyglm.estimation.laplace.rows import RowCovariance
 from pyglm.optim.quasi_newton import Evaluation, differenced
 
 _LONGEST = {"sp": 5.0, "dispersion": 2.0, "coef": 4.0}  # steps; the last in units of eta
+_VANISHED = 1e-10  # edf
 
 
 class State(NamedTuple):
@@ -188,6 +189,7 @@ class Criterion:
             return step
         step, left = step.copy(), penalised_edf(at.state.mode)[free]
         step[span][(left < 0.3) & (step[span] > 0.7) & (at.gradient[span] < 0)] = _LONGEST["sp"]
+        step[span][left < _VANISHED] = 0.0  # steps of rounding error would keep restarting BFGS
         return step
 
 

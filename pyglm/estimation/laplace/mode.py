@@ -24,6 +24,7 @@ from pyglm.optim.newton import IllConditioned, newton
 from pyglm.optim.objective import Information, Point
 
 _MOST_STEPS = 60
+_DAMPED_TOLERANCE = 1e-6  # a damped step can be short far from the mode
 _DAMPINGS = (0.0, 1e-3, 0.1, 1.0, 10.0, 1e3, 1e6)
 
 
@@ -214,4 +215,6 @@ class ModeProblem:
                 if at.information is not None:
                     converged = at.converged and not at.information.modified
                     found = Mode(self, at.point, at.step, self.last, at.information, converged)
+        if found and found.hessian.modified and tolerance > _DAMPED_TOLERANCE:
+            return self.solve([found.point], _DAMPED_TOLERANCE, most)
         return found

@@ -182,9 +182,9 @@ class MarginalProblem:
         at, most = at or criterion.first(accuracy), most + len(history)
         if at.value == inf and self.family.unrestricted:
             raise GLMError(
-                "The penalised terms could not be estimated. That happens if one of them predicts "
-                "the response perfectly, or if nearly all the rows with weight lie in a tiny part "
-                "of a smooth's range. Drop that term, or transform its column."
+                "The penalised terms could not be estimated. That happens if a term predicts the "
+                "response or some of its zeros perfectly, or if nearly all the rows with weight "
+                "lie in a tiny part of a smooth's range. Drop that term, or transform its column."
             )
         if at.value == inf:
             raise GLMError(

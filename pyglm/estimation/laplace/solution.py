@@ -20,6 +20,7 @@ from pyglm.estimation.laplace.parameters import block_columns
 from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
 from pyglm.estimation.laplace.restarts import best_optimum
 from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
+from pyglm.estimation.laplace.start import rough_mode
 from pyglm.estimation.likelihood import pearson_terms, quiet
 from pyglm.estimation.marginal import Marginal, VarianceComponent
 from pyglm.estimation.solution import Solution
@@ -42,13 +43,28 @@ def marginal_fit(
     """Maximise the marginal likelihood of a model with random effects, smooths or both."""
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
-        found = _solution(problem, *best_optimum(problem, criterion))
-        if (plain := at_limits(problem.split, problem.plain, found)) is not None:
+        try:
+            found = _solution(problem, *best_optimum(problem, criterion))
+            plain = at_limits(problem.split, problem.plain, found)
+        except GLMError:  # a predictor that has vanished by the start leaves no mode
+            found = _at_start(problem, criterion)
+            if (plain := at_limits(problem.split, problem.plain, found)) is None:
+                raise
+        if plain is not None:
             problem = MarginalProblem(design, family, control, totals, spec, plain)
             found = _solution(problem, *best_optimum(problem, problem.first()))
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
     return marginal_fit(design, family.at(inf), control, totals, spec)
+
+
+def _at_start(problem: MarginalProblem, criterion: Criterion) -> Solution:
+    """With the coefficients that a search for the mode reaches under the starting variances."""
+    joint = problem.joint
+    sums = joint.sums(criterion.expansion.coef, criterion.expansion.at.effects, 2)
+    mode = rough_mode(joint, problem.scales, criterion.parameters.start, sums, 1e-6)
+    coef = joint.coordinates.origin + joint.coordinates.basis @ (mode or sums).coef
+    return replace(problem.split.widened(problem.plain), coef=coef)
 
 
 def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) -> Solution:
