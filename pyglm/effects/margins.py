@@ -110,6 +110,8 @@ def _effects(fit: Results, change: Change, means: Array, scale: str) -> Array:
     """
     means = means if scale == "difference" else _logarithms(means, scale)
     effects = (means[1:] - means[0]).reshape(-1, means.shape[-1])
+    if scale != "difference":  # under the log link the other coefficients cancel, but for rounding
+        effects[abs(effects) < 1e-13 * abs(means[1:]).reshape(effects.shape)] = 0.0
     unknown, unbounded = _undetermined(fit, change, effects)
     effects[unknown, 0] = effects[unbounded, 1:] = np.nan
     return effects

@@ -247,3 +247,8 @@ def test_fixing_a_coefficient_at_its_estimate_changes_nothing(formula, options, 
     free = glm(formula, rows, **options)
     fixed = glm(formula, rows, **options, bounds={name: (free.coef[name],) * 2})
     assert_allclose(fixed.coef, free.coef, 1e-5)
+
+
+def test_a_ratio_at_its_bound_has_no_test(data):
+    ratio = glm(FORMULA, data, poisson(), bounds=BOUNDS).margins("x", scale="ratio").loc["x"]
+    assert_allclose(ratio[["estimate", "se", "p_value"]], [np.exp(0.1), 0, np.nan])
