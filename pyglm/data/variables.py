@@ -50,7 +50,9 @@ class Factor:
             }
             for j, x in enumerate(self.levels):
                 if found[j] < 0 and not isinstance(x, bool):
-                    found[j] = by_value.get(_unpadded(x), by_code.get(x, -1))
+                    found[j] = by_value.get(
+                        _unpadded(x), by_code.get(x, by_value.get(_spelt(x), -1))
+                    )
         return found
 
     def recoded(self, levels: Sequence[Level]) -> "Factor":
@@ -114,7 +116,7 @@ class Multi(NamedTuple):
 class ColumnType(NamedTuple):
     """A data column's type in the fit, by which text files are read for prediction."""
 
-    kind: str  # "numbers", "dates" or "labels"
+    kind: str  # "numbers", "dates", "logicals" or "labels"
     labels: tuple[str, ...] = ()  # those that a file's reader would change, or take for missing
 
 
@@ -153,6 +155,13 @@ def combinations(factors: Sequence[Factor]) -> Factor:
 def _unpadded(level: Level) -> Level:
     is_code = isinstance(level, str) and level[:1] == "0" and level.isdecimal()
     return int(level) if is_code and len(str(level)) < 40 else level
+
+
+def _spelt(level: Level) -> Level:
+    """The number or the logical for which Python writes this text, as in 1.0 or True."""
+    if isinstance(level, str) and level.endswith(".0") and level[:-2].lstrip("-").isdecimal():
+        return float(level)
+    return {"True": True, "False": False}.get(str(level), level)
 
 
 def code_type(levels: int) -> type:

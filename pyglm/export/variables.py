@@ -22,7 +22,7 @@ from pyglm.formula import operators
 from pyglm.formula.expression import Expression, calls_in, prefixes, text
 from pyglm.formula.functions import BY_VALUE, FUNCTIONS, constant
 from pyglm.formula.levels import OTHER
-from pyglm.formula.memory import Memory
+from pyglm.formula.memory import Memory, order_key
 from pyglm.formula.monotone import SIGNS
 from pyglm.formula.scope import Scope
 from pyglm.formula.transforms import TRANSFORMS
@@ -94,7 +94,7 @@ class Tracer(Scope):
     def column(self, name: str) -> Node | Labels:
         if name not in self.columns:
             kind = self.types[name].kind if name in self.types else "unknown"
-            number = known(Node("number", (), Column(name, kind)))
+            number = known(Node("number", (), Column(name, kind.replace("logicals", "unknown"))))
             self.columns[name] = labels.of_text(name) if kind == "labels" else number
         return self.columns[name]
 
@@ -136,7 +136,8 @@ class Tracer(Scope):
             case ast.BinOp(op=op):
                 return _each(_ARITHMETIC[type(op)], [self.value(node.left), self.value(node.right)])
             case ast.Compare(ops=[op], comparators=[other]):
-                left, right = self.value(node.left), self.value(other)
+                read = self.value if isinstance(op, ast.Eq | ast.NotEq) else self._in_order
+                left, right = read(node.left), read(other)
                 if isinstance(right, str) and text(getattr(node.left, "func", other)) in BY_VALUE:
                     left = left if isinstance(left, Labels) else Labels(partial(position, left))
                 return _compare(left, right, _OUTCOMES[type(op)])
@@ -146,6 +147,11 @@ class Tracer(Scope):
                 return self._call(name, node)
         code = text(node.func if isinstance(node, ast.Call) else node)
         raise GLMError(f"{code!r} is Python code, which runs only in Python. {_WAY_OUT}")
+
+    def _in_order(self, node: ast.expr) -> Any:
+        levels = self.memory.state.get(order_key(text(node)))
+        value = self.value(node)
+        return value if levels is None else labels.coded(self._code(value, levels), levels)
 
     def number(self, node: ast.expr) -> Node:
         return known(as_number(self.value(node)))

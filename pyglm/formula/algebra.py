@@ -21,6 +21,7 @@ class Algebra:
     def __init__(self, response: Expression | None, dot: list[str]) -> None:
         self.dot, self.intercept = dot, True
         self.numbers: dict[Expression, int] = {response: 0} if response else {}
+        self.spellings: dict[str, Expression] = {}
 
     def sum(self, tokens: Tokens, outer: bool = False) -> Sum:
         """Expand the summands in a loop, so that thousands of them cannot overflow the stack."""
@@ -97,6 +98,8 @@ class Algebra:
         return self.sum(inner)
 
     def _term(self, variable: Expression) -> frozenset[int]:
+        if variable.column is not None:  # `a b` and Q("a b") are one variable
+            variable = self.spellings.setdefault(variable.column, variable)
         return frozenset([self.numbers.setdefault(variable, len(self.numbers))])
 
 

@@ -48,6 +48,12 @@ def calls_in(tree: ast.AST) -> list[ast.Call]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
 
 
+def compared_in(tree: ast.AST) -> list[str]:
+    """The text of each side of its comparisons."""
+    tests = (node for node in ast.walk(tree) if isinstance(node, ast.Compare))
+    return [text(side) for node in tests for side in (node.left, *node.comparators)]
+
+
 def prefixes(name: str) -> list[str]:
     """a.b.c, a.b and a: a dot may be part of a name, as in R, or take an attribute."""
     return [name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1)]

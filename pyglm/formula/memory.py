@@ -11,7 +11,10 @@ import pandas as pd
 
 @dataclass
 class Memory:
-    """`state` holds a caller's constant under "$name", and a call's state under "label@number"."""
+    """`state` holds a caller's constant under "$name", and a call's state under "label@number".
+
+    The levels of a factor that `<` or `>` compares by their order are under `order_key`.
+    """
 
     state: dict[str, Any] = field(default_factory=dict)  # plain data: transforms and constants
     objects: dict[str, Any] = field(default_factory=dict)  # the caller's functions and modules
@@ -26,6 +29,10 @@ class Memory:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state["objects"] |= {k: import_module(name) for k, name in state.pop("modules").items()}
         vars(self).update(state)
+
+
+def order_key(expression: str) -> str:
+    return f"order of {expression}"
 
 
 def is_plain(value: object) -> bool:

@@ -29,7 +29,7 @@ from pyglm.formula.functions import (
     numpy_function,
 )
 from pyglm.formula.levels import Learner, RowWeights, learner
-from pyglm.formula.memory import Memory, as_plain
+from pyglm.formula.memory import Memory, as_plain, order_key
 from pyglm.formula.python import Python
 from pyglm.formula.row_wise import is_row_wise, not_row_wise
 from pyglm.formula.smooth_calls import SMOOTHS, by_argument, side_by_side, smooth_call
@@ -168,13 +168,13 @@ class Scope:
         """The factor under the fit's levels, of which new data may have only some."""
         factor = operators.as_factor(value)
         levels = self._fitted_state(node, lambda: self.levels(node.args[0], factor, used))
-        return self._within(node, factor, levels)
+        return self._within(node.args[0], factor, levels)
 
-    def _within(self, node: ast.Call, factor: Factor, levels: list[Level]) -> Factor:
+    def _within(self, node: ast.expr, factor: Factor, levels: list[Level]) -> Factor:
         """The factor under these levels, with a note of the rows that this makes missing."""
         known = factor.recoded(levels)
         outside = (known.codes < 0) & (factor.codes >= 0)
-        self._unseen.append((outside, node.args[0], factor, f"the levels {listing(levels)}"))
+        self._unseen.append((outside, node, factor, f"the levels {listing(levels)}"))
         return known
 
     def statistics(self, node: ast.expr, values: Array) -> ColumnStatistics:
@@ -213,13 +213,16 @@ class Scope:
             case ast.BinOp(op=ast.MatMult()):
                 return operators.among(self._exact(node.left), self._parameter(node.right))
             case ast.BinOp():
-                return self._binary(node.op, node.left, node.right)
+                sides = self.value(node.left), self.value(node.right)
+                return operators.binary(node.op, *sides, (text(node.left), text(node.right)))
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()]):
                 left, right = node.left, node.comparators[0]
                 sides = self._exact(left), self._exact(right)
                 return operators.binary(node.ops[0], *sides, (text(left), text(right)))
             case ast.Compare():
-                return self._binary(node.ops[0], node.left, node.comparators[0])
+                left, right = node.left, node.comparators[0]
+                sides = self._in_order(left), self._in_order(right)
+                return operators.binary(node.ops[0], *sides, (text(left), text(right)))
             case ast.BoolOp():
                 values = [self.value(operand) for operand in node.values]
                 return operators.connective(node.op, values, list(map(text, node.values)))
@@ -229,8 +232,13 @@ class Scope:
         value = python.value(node)
         return self.frame.aligned(value, text(node)) if python.has_rows(value) else as_plain(value)
 
-    def _binary(self, op: ast.AST, left: ast.expr, right: ast.expr) -> Any:
-        return operators.binary(op, self.value(left), self.value(right), (text(left), text(right)))
+    def _in_order(self, node: ast.expr) -> Any:
+        """A side of < or >. A factor keeps the order that it had at the fit."""
+        value, state = self.value(node), self.memory.state
+        key, ordered = order_key(text(node)), isinstance(value, Factor) and not value.text
+        if self.caller is not None and key not in state and ordered and not value.logical:
+            state[key] = self.levels(node, value, False)
+        return self._within(node, operators.as_factor(value), state[key]) if key in state else value
 
     def _lookup(self, name: str, parameter: bool = False) -> Any:
         if f"${name}" in self.memory.state:
@@ -284,7 +292,7 @@ class Scope:
             place = 1 + (name == "C")
             levels = arguments[place] if len(arguments) > place else keywords.get("levels")
             if isinstance(levels, list):
-                arguments[0] = self._within(node, operators.as_factor(arguments[0]), levels)
+                arguments[0] = self._within(node.args[0], operators.as_factor(arguments[0]), levels)
         try:
             found = checked_call(name, numpy_function(name) or FUNCTIONS[name], arguments, keywords)
         except GLMError as error:

@@ -100,13 +100,18 @@ def parse_formulas(
     union = replace(main, intercept=any(own.intercept for own in each.values()))
     union = parse_formula(union.formula([label for own in each.values() for label in own.labels]))
     mentioned = {v.label: v for own in each.values() for v in own.mentioned}
-    numbers = {frozenset(term): i for i, term in enumerate(union.terms, 1)}
+    numbers = {_identity(term): i for i, term in enumerate(union.terms, 1)}
     subsets = {
-        name: (0,) * own.intercept + tuple(sorted(numbers[frozenset(term)] for term in own.terms))
+        name: (0,) * own.intercept + tuple(sorted(numbers[_identity(term)] for term in own.terms))
         for name, own in each.items()
     }
     borrowed = union.intercept and not main.intercept
     return replace(union, mentioned=tuple(mentioned.values()), borrowed_intercept=borrowed), subsets
+
+
+def _identity(term: Sequence[Expression]) -> frozenset[str | Expression]:
+    """The same for any order of its variables, and any spelling of a column."""
+    return frozenset(variable.column or variable for variable in term)
 
 
 def parse_formula(formula: str, columns: Sequence[str] = ()) -> Terms:

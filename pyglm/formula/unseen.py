@@ -5,6 +5,7 @@ fitted level, weighted by the levels' shares of the fit's weight. The linear pre
 standard errors follow from those columns, so they do not depend on the contrasts.
 """
 
+import ast
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -102,17 +103,11 @@ def smooth_shares(
     smooth, call = kinds[variable.label], smooth_call(variable.tree, lambda _: True)
     node = call and by_argument(call)
     assert isinstance(smooth, Numeric) and smooth.smooth and node
-    by = parse_expression(text(node)).label
-    if by not in kinds and by.startswith(("ordered(", "as.ordered(")):  # which keeps the levels
-        inner = by.partition("(")[2][:-1]
-        by = next(
-            (
-                name
-                for name in (inner, f"factor({inner})")
-                if isinstance(kinds.get(name), Categorical)
-            ),
-            by,
-        )
+    factors = (name for name, kind in kinds.items() if isinstance(kind, Categorical))
+    terms, options = {text(parse_expression(name).tree): name for name in factors}, [node]
+    if isinstance(node, ast.Call) and text(node.func) in ("ordered", "as.ordered"):
+        options += [node.args[0], ast.Call(ast.Name("factor"), node.args[:1], [])]
+    by = next((terms[key] for key in map(text, options) if key in terms), text(node))
     kind, count = kinds.get(by), smooth.smooth.basis.levels
     if not isinstance(kind, Categorical):
         raise GLMError(

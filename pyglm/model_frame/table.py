@@ -141,6 +141,8 @@ def _column_types(frame: Frame, terms: Terms) -> dict[str, ColumnType]:
         if isinstance(variable, np.ndarray):
             dated = variable.dtype.kind == "f" and frame.holds_dates(name)
             types[name] = ColumnType("dates" if dated else "numbers")
+        elif isinstance(variable, Factor) and variable.logical:
+            types[name] = ColumnType("logicals")
         elif isinstance(variable, Factor) and any(type(x) is str for x in variable.levels[:1]):
             types[name] = ColumnType("labels", exact_spellings(list(map(str, variable.levels))))
     return types

@@ -21,7 +21,9 @@ from pyglm.effects.groups import MISSING
 from pyglm.effects.sample import Sample
 from pyglm.effects.slices import ColumnSubset
 from pyglm.errors import GLMError
+from pyglm.formula.memory import order_key
 from pyglm.formula.operators import as_factor
+from pyglm.formula.row_wise import agree, comparable
 from pyglm.formula.unseen import base_position
 from pyglm.rating.expressions import Subexpression, finite_numbers
 from pyglm.rating.steps import steps
@@ -58,9 +60,7 @@ class TableCells(NamedTuple):
         return np.append(np.where(places < 0, last - 1, places), last)[found.codes]
 
     def cases(self, values: Variable) -> Factor:
-        """A factor that is equal where the values are alike to the model, with no missing code."""
-        if self.cuts is not None and not self.curve:
-            return Factor(self.locate(values), tuple(self.labels))
+        """A factor that is equal where the values are, with no missing code."""
         codes, distinct = pd.factorize(getattr(values, "codes", values), use_na_sentinel=False)
         return Factor(codes, cast(Any, range(len(distinct))))
 
@@ -71,8 +71,9 @@ class DataColumn:
 
     name: str
     uses: list[Subexpression]
-    sample: Sample | None  # rows that have it
-    examples: ColumnSubset | None
+    samples: list[Sample]  # the rows that have it
+    examples: ColumnSubset | None  # from the first of them
+    complete: bool  # whether the rows of the fits are among them
 
     @cached_property
     def type(self) -> str:
@@ -82,7 +83,7 @@ class DataColumn:
                 return "labels"
             return "dates" if self.examples.whole.holds_dates(self.name) else "numbers"
         if saved := self.uses[0].model.column_types.get(self.name):
-            return saved.kind
+            return "labels" if saved.kind == "logicals" else saved.kind
         named = (isinstance(x, str) for x in self._constants)
         return "labels" if any(named) or any(use.labels_column for use in self.uses) else "numbers"
 
@@ -118,7 +119,8 @@ class DataColumn:
 
     @property
     def has_levels(self) -> bool:
-        return self.type == "labels" or all(use.labels_column for use in self.uses)
+        ordered = any(order_key(self.name) in use.model.memory.state for use in self.uses)
+        return self.type == "labels" or ordered or all(use.labels_column for use in self.uses)
 
     @property
     def is_curve(self) -> bool:
@@ -130,7 +132,9 @@ class DataColumn:
         names, other = list(map(label, levels)), OTHER
         while other in names:
             other = f"({other})"
-        if levels != (False, True) and all(use.built_in for use in self.uses):
+        # A row for all the other labels must not take in any that the fit saw.
+        listed = levels != (False, True) and (self.complete or not self._needs_rows)
+        if listed and all(use.built_in for use in self.uses):
             with suppress(GLMError):  # as in as.numeric(x), which takes no such label
                 for use in self.uses:
                     use.evaluate(self.rows(self._factor((*levels, other))))
@@ -145,12 +149,14 @@ class DataColumn:
 
     def _known_levels(self, given: tuple[Level, ...]) -> tuple[Level, ...]:
         """Those of the fits' factors and of the rows, and any that a formula or the user names."""
+        if any(use.model.column_types.get(self.name, ("",))[0] == "logicals" for use in self.uses):
+            return False, True
         fitted = [x for use in self.uses for x in use.column_levels()]
         others = [use for use in self.uses if not use.labels_column]
-        if self.sample is None and not given:
-            self._check_levels_are_known(others)
-        parts = self.sample.map(partial(_used_in, self.name), [self.name]) if self.sample else ()
-        seen = [x for part in parts for x in part]
+        if not (self.samples or given) and (how := self._needs_rows):
+            raise self._no_rows(how, "levels")
+        used = partial(_used_in, self.name)
+        seen = [x for own in self.samples for part in own.map(used, [self.name]) for x in part]
         found = seen + fitted if others else fitted + seen  # x > "b" needs the data's order
         for use in others:
             named = tuple(dict.fromkeys([*use.constants(), OTHER]))
@@ -160,18 +166,21 @@ class DataColumn:
         levels = tuple({label(x): x for x in (*found, *given)}.values())
         return (False, True) if set(map(type, levels)) == {bool} else levels
 
-    def _check_levels_are_known(self, others: list[Subexpression]) -> None:
-        """Without rows, a factor must list them, or the `others` treat all unnamed ones alike."""
+    @cached_property
+    def _needs_rows(self) -> str:
+        """Why only rows tell its levels: no factor lists them, and unnamed ones are not alike."""
+        others = [use for use in self.uses if not use.labels_column]
         if not all(use.built_in for use in others):
-            raise self._no_rows("goes through a function of your own", "levels")
+            return "goes through a function of your own"
         if any(use.labels_column and "lump(" not in use.whole.label for use in self.uses):
-            return
+            return ""
         for use in others:
             with suppress(GLMError):
                 first, last, _ = as_factor(use.evaluate(self.rows(self._factor(_UNNAMED)))).codes
                 if first == last:
                     continue
-            raise self._no_rows(f"is read by {use.whole.label}", "levels")
+            return f"is read by {use.whole.label}"
+        return ""
 
     def _no_rows(self, how: str, what: str) -> GLMError:
         return GLMError(
@@ -181,6 +190,7 @@ class DataColumn:
 
     def _bands_or_points(self) -> TableCells:
         seen = self.distinct()
+        self._check_doubles_will_do()
         found = [steps(use, self.rows, seen) for use in self.uses]
         jumps = np.unique(np.concatenate([np.empty(0), *(x for x in found if x is not None)]))
         if all(x is not None for x in found):
@@ -196,6 +206,21 @@ class DataColumn:
             return self._points(np.union1d(seen, self.distinct(inf)))
         inside = [self._edge(x)[0] for x in jumps if seen[0] < x < seen[-1]]
         return self._points(np.union1d(_default_grid(seen), inside))
+
+    def _check_doubles_will_do(self) -> None:
+        """A table's numbers are doubles, which spell a float32 otherwise and round a long id."""
+        x: Array = None if self.examples is None else self.examples.variable(self.name)
+        if x is None or x.dtype == float or (x.dtype.kind != "f" and abs(x).max() < 2**53):
+            return
+        x = pd.unique(x[:: len(x) // _SAMPLED + 1])
+        for use in (use for use in self.uses if use.built_in):
+            if not agree(
+                *(comparable(use.evaluate(self.rows(own))) for own in (x, x.astype(float)))
+            ):
+                raise GLMError(
+                    f"{use.whole.label} takes the {x.dtype} values of {self.name!r} as labels, "
+                    "which a table's numbers would not match. Make the column text, and fit again."
+                )
 
     def _reach_all(self, cells: TableCells, use: Subexpression) -> bool:
         """Whether the cells give a factor all its fitted levels."""

@@ -12,12 +12,15 @@ from pyglm.data.frame import Frame
 from pyglm.data.variables import NA_LEVEL, Level, Variable
 from pyglm.formula.coding import Categorical
 from pyglm.formula.contrasts import CONTRAST_NAMES, dummies
-from pyglm.formula.expression import Expression, calls_in, prefixes, text
+from pyglm.formula.expression import Expression, calls_in, compared_in, prefixes, text
 from pyglm.formula.functions import CONSTANTS, LABELLING
 from pyglm.formula.levels import OTHER
+from pyglm.formula.memory import order_key
 from pyglm.formula.model import Model
 from pyglm.formula.monotone import SIGNS
 from pyglm.formula.scope import Scope
+from pyglm.formula.smooth_calls import SMOOTHS
+from pyglm.formula.transforms import TRANSFORMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Subexpression:
         """The data columns that it reads."""
         model, found = self.model, []
         for name in Expression("", self.node).names():
+            if name in self._options:
+                continue
             for prefix in prefixes(name):
                 if f"${prefix}" in model.memory.state:
                     break
@@ -44,6 +49,17 @@ class Subexpression:
                 others = (CONSTANTS, CONTRAST_NAMES, model.memory.objects)
                 found += [name] * (not any(p in own for p in prefixes(name) for own in others))
         return list(dict.fromkeys(found))
+
+    @cached_property
+    def _options(self) -> set[str]:
+        """The names that only configure a transform or a smooth, which a saved model forgets."""
+        options: list[ast.expr] = []
+        for call in calls_in(self.node):
+            if text(call.func) in (*TRANSFORMS, *SMOOTHS):
+                options += call.args[1:] * (text(call.func) in TRANSFORMS)
+                options += [own.value for own in call.keywords if own.arg not in ("x", "by")]
+        names = {name for node in options for name in Expression("", node).names()}
+        return {x for x in names if x not in self.table and x not in self.model.column_types}
 
     @cached_property
     def kind(self) -> Categorical | None:
@@ -90,6 +106,7 @@ class Subexpression:
         nodes = list(ast.walk(self.node))
         found = [node.value for node in nodes if isinstance(node, ast.Constant)]
         found += [state.get(f"${node.id}") for node in nodes if isinstance(node, ast.Name)]
+        found = [state.get(order_key(side)) for side in compared_in(self.node)] + found
         return list(_flattened(found + [x for key, x in state.items() if key.startswith(label)]))
 
     def by_column(self) -> Iterator["Subexpression"]:

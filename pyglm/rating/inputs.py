@@ -15,7 +15,7 @@ Names = tuple[str, ...]
 
 
 class Inputs:
-    """A column's levels and range come from the first of the `samples` that has it."""
+    """A column's levels come from the `samples`, and its range from the first that has it."""
 
     def __init__(self, fits: Sequence[Results], samples: Sequence[Sample]) -> None:
         self.fits, self.samples = fits, samples
@@ -59,13 +59,13 @@ class Inputs:
         uses: dict[str, list[Subexpression]] = {}
         for use in (use for own in expressions for use in own.by_column()):
             uses.setdefault(use.columns[0], []).append(use)
-        found = {}
+        found, complete = {}, all(fit.has_rows for fit in self.fits)
         for name, own in uses.items():
-            sample = next((x for x in self.samples if name in x.frame), None)
-            if sample is None and all(fit.has_rows for fit in self.fits):
+            samples = [x for x in self.samples if name in x.frame]
+            if complete and not samples:
                 self.samples[0].check([name])
-            examples = sample.examples([name], own[0].model) if sample else None
-            found[name] = DataColumn(name, own, sample, examples)
+            examples = samples[0].examples([name], own[0].model) if samples else None
+            found[name] = DataColumn(name, own, samples, examples, complete)
         return found
 
 

@@ -65,8 +65,9 @@ def read_model(
 
 def _write_formula(model: Model, columns: Container[str] | None) -> Fields:
     def written(expression: Expression) -> Fields:
-        if expression.column is not None:  # new data brings it, wherever the fit found it
-            return {"column": expression.column}
+        if (column := expression.column) is not None:  # new data brings it, wherever the fit did
+            plain = expression == Expression.of_column(column)
+            return {"column": column} if plain else {"expression": expression.source}
         return write_expression(expression, model.memory, columns)
 
     terms, offset = model.terms, model.offset
@@ -175,7 +176,8 @@ def _read_formula(record: Record, formula: str, names: Sequence[str], supplied: 
         return expression
 
     entries = record.records("variables")
-    variables = [_as_named(read(entry), names) for entry in entries]
+    variables = list(map(read, entries))
+    variables = [x if (own := _as_named(x, names)) in variables else own for x in variables]
     groupings = enumerate(record.records("groups"))
     groups = tuple(_read_grouping(number, entry, read) for number, entry in groupings)
     terms = Terms(
@@ -198,7 +200,7 @@ def _read_formula(record: Record, formula: str, names: Sequence[str], supplied: 
         offset = record.flag("offset_argument")
     types = {} if record.has("columns") else _implied_types(variables, kinds)
     for entry in record.optional(record.records, "columns") or ():
-        kind = entry.choice("kind", "numbers", "dates", "labels")
+        kind = entry.choice("kind", "numbers", "dates", "logicals", "labels")
         types[entry.text("name")] = ColumnType(kind, entry.texts("labels"))
     weighed = (pair for pair in zip(variables, entries, strict=True) if pair[1].has("weights"))
     weights = LevelWeights({v.label: _read_weights(entry) for v, entry in weighed})
@@ -207,7 +209,7 @@ def _read_formula(record: Record, formula: str, names: Sequence[str], supplied: 
 
 
 def _as_named(variable: Expression, names: Sequence[str]) -> Expression:
-    """A column is saved by its name, but its coefficients may call it Q("name")."""
+    """Files before version 3 have a plain column where the coefficients say Q("name")."""
     for name in (name for name in names if variable.column is not None and "Q(" in name):
         for call in re.findall(r'(?:^|:)(Q\("(?:[^"\\]|\\.)*"\))', name):
             if (found := parse_expression(call)).column == variable.column:

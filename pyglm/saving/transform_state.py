@@ -10,9 +10,9 @@ from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from pyglm.errors import GLMError
-from pyglm.formula.expression import Expression, calls_in, prefixes
+from pyglm.formula.expression import Expression, calls_in, compared_in, prefixes
 from pyglm.formula.functions import FUNCTIONS, numpy_function
-from pyglm.formula.memory import Memory
+from pyglm.formula.memory import Memory, order_key
 from pyglm.formula.smooth_calls import SMOOTHS, by_argument
 from pyglm.formula.transforms import TRANSFORMS
 from pyglm.saving.record import Record
@@ -90,7 +90,9 @@ def write_expression(
             if key in memory.state:
                 state = _write_state(function, memory.state[key], memory)
                 entries.append({"function": function, "occurrence": occurrence, **state})
+    orders = {name: memory.state.get(order_key(name)) for name in compared_in(expression.tree)}
     parts = {
+        "orders": {name: levels for name, levels in orders.items() if levels},
         "learnt": entries,
         "constants": constants,
         "needs": list(dict.fromkeys(needs)),
@@ -113,6 +115,9 @@ def read_state(record: Record, expression: Expression, memory: Memory, supplied:
         memory.state[str(key)] = _read_state(function, call, memory)
     for name, value in (record.optional(record.constants, "constants") or {}).items():
         memory.state[f"${name}"] = value
+    for name, levels in (record.optional(record.constants, "orders") or {}).items():
+        record.require(isinstance(levels, list), "orders", "lists of levels")
+        memory.state[order_key(name)] = levels
 
 
 def _is_transform(function: str, memory: Memory) -> bool:

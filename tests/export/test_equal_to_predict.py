@@ -289,3 +289,13 @@ def test_levels_in_single_precision(engine):
     fit = glm("y ~ factor(rate)", rows.assign(y=DATA["y"]))
     found = engine(fit, rows.astype(float)).ravel().astype(float)
     np.testing.assert_allclose(found, fit.fitted, 1e-9)
+
+
+def test_the_order_of_a_categorical(check):
+    check(glm("y ~ I(size > 'M') + x:I(droplevels(size) < 'M')", DATA), DATA)
+
+
+def test_a_new_level_of_an_awkward_by(check):
+    rows = DATA.rename(columns={"g": "a b"})
+    fit = glm("y ~ `a b` + s(z, by = `a b`, bs = 'cr', k = 4)", rows)
+    assert not np.isnan(check(fit, rows.assign(**{"a b": "new"}), unseen="base")).any()

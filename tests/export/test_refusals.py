@@ -99,9 +99,6 @@ def test_what_new_rows_cannot_give(export):
         export(glm("cbind(Visits, 3) ~ Age", ADS, pyglm.hurdle(binomial())))
     with pytest.raises(GLMError, match="It is a matrix"):
         export(glm("Visits ~ m", {"Visits": ADS["Visits"], "m": ADS[["Age", "town"]].to_numpy()}))
-    ordered = ADS.astype({"Gender": "category"})
-    with pytest.raises(GLMError, match="does not hold these labels"):
-        export(glm("Visits ~ I(Gender > 'Female')", ordered))
 
 
 def test_a_missing_extra(export, monkeypatch):

@@ -166,3 +166,29 @@ def test_bands_with_the_same_label_are_one_level():
     rows = {"age": [20, 30, 50, 80], "y": [1.0, 5.0, 7.0, 3.0]}
     fit = glm("y ~ cut(age, c(0, 25, 70, 100), labels = c('risky', 'usual', 'risky'))", rows)
     assert fit.coef.tolist() == pytest.approx([2, 4])
+
+
+@pytest.mark.parametrize("levels", [["S", "M", "L"], [3, 2, 1]])
+@pytest.mark.parametrize("side", ["size", "ordered(size)"])
+def test_a_comparison_keeps_the_order_of_the_fit(levels, side, tmp_path):
+    rows = pd.DataFrame({"size": pd.Categorical(levels * 2, levels), "y": [1, 1, 5] * 2})
+    fit = glm(f"y ~ I({side} > {levels[1]!r})", rows, "poisson")
+    fit.save(tmp_path / "model.json")
+    for model in (fit, load(tmp_path / "model.json")):
+        for new in (levels, pd.Categorical(levels)):
+            assert model.predict({"size": new}).tolist() == pytest.approx([1, 1, 5])
+        with pytest.raises(GLMError, match="outside the levels"):
+            model.predict({"size": [levels[0] * 2]})
+
+
+def test_two_spellings_of_a_column_are_one_variable():
+    rows = {"y": [0, 2, 0, 1, 4, 0, 3, 0], "a b": [1, 2, 3, 4, 5, 6, 7, 8], "x": [0, 1] * 4}
+    assert list(glm('y ~ . - Q("a b")', rows).coef.index) == ["(Intercept)", "x"]
+    fit = glm('y ~ Q("a b")', rows, pyglm.hurdle(pyglm.poisson()), zero="~ `a b`")
+    assert len(fit.coef) == 4
+
+
+def test_numbers_and_logicals_that_arrive_as_text():
+    rows = pd.DataFrame({"k": [1.0, 2, 3] * 8 + [4], "b": [True, False] * 12 + [True]})
+    fit = glm("y ~ lump(k, 3) + (1 | b)", rows.assign(y=rows.k**2 + 9 * rows.b), "poisson")
+    assert fit.predict(rows.astype(str)).tolist() == fit.predict(rows).tolist()

@@ -38,6 +38,7 @@ EXACT = [
     "age + (1 | zone) + (1 | region:fuel) + fuel",
     "(1 + scale(power) | zone) + (1 | region / garage) + s(age, k = 5)",
 ]
+AGES = [17, 40, 80]
 EXACT_EDGES = dict.fromkeys(["from", "to"], lambda x: float(x or "nan"))
 
 
@@ -319,15 +320,19 @@ def test_a_new_level_has_a_curve(policies, look_up, unseen):
         "I(log(density) > 7.7 & log(density) < 8.3)",
         "I(region == 'north' | fuel == 'diesel') + is.na(job)",
         "region + fuel + paste(region, fuel)",
+        "I(garage & fuel == 'diesel') + offset(0.1 * garage)",
+        "I(size > 'M') + I(grade >= 2) + cut(age, AGES)",
     ],
 )
 @pytest.mark.filterwarnings("ignore:The data do not determine")
 def test_a_loaded_model_has_the_whole_table(policies, look_up, tmp_path, terms):
     policies["job"] = policies.region.where(policies.miles.notna())
+    policies["size"] = pd.Categorical.from_codes(policies.power % 3, ["S", "M", "L"])
+    policies["grade"] = pd.Categorical.from_codes(policies.zone % 3, [3, 2, 1])
     fit = glm(f"claims ~ {terms}", policies, poisson())
     fit.save(tmp_path / "model.json")
     table = rating_table(load(tmp_path / "model.json"))
-    assert_allclose(multiplied(look_up, table, policies), fit.fitted, 1e-11)
+    assert_allclose(multiplied(look_up, table, policies.astype({"grade": int})), fit.fitted, 1e-11)
 
 
 @pytest.mark.parametrize(
@@ -362,3 +367,23 @@ def test_new_rows_need_no_response(policies):
     fit = glm("claims / years ~ fuel", policies, poisson(), weights="years")
     table = rating_table(fit, newdata=policies[["fuel", "years"]][:100])
     assert_allclose(table.exposure[0], policies.years[:100].sum())
+
+
+def test_new_rows_without_a_level_do_not_move_it_among_the_others(policies, look_up, tmp_path):
+    fit, some = (
+        glm("claims ~ paste(region, fuel)", policies, poisson()),
+        policies.query("region > 'f'"),
+    )
+    table = rating_table(fit, newdata=some, unseen="base")
+    assert_allclose(multiplied(look_up, table, policies), fit.fitted, 1e-11)
+    fit.save(tmp_path / "model.json")
+    table = rating_table(load(tmp_path / "model.json"), newdata=some, unseen="base")
+    assert set(table.level_1.dropna()) - {"(missing)"} == set(some.region)
+
+
+def test_labels_that_doubles_would_not_match_are_refused(policies):
+    policies["share"] = np.float32(policies.power / 10)
+    with pytest.raises(GLMError, match="float32 values of 'share'"):
+        rating_table(glm("claims ~ I(share %in% 0.6)", policies, poisson()))
+    fit = glm("claims ~ I(share > 0.65) + cut(log(share), 2)", policies, poisson())
+    assert len(rating_table(fit)) == 4
