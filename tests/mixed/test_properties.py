@@ -1,5 +1,7 @@
 """What must hold of any fit with random effects."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -448,3 +450,14 @@ def test_a_profile_reaches_zero_at_a_correlation_of_one(seed, name):
     without = glm(f"y ~ x + ({'1' if name == 'sd_x|g' else '0 + x'} | g)", rows, reml=False)
     assert 2 * (fit.loglik - without.loglik) < stats.chi2.ppf(0.95, 1)
     assert fit.confint(name).lower.item() == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_huge_theta_of_huge_counts_is_not_infinite(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=60)
+    counts = rng.poisson(np.exp(12 + 0.4 * x) * rng.gamma(5e5, 1 / 5e5, 60))
+    rows, family = {"x": x, "g": np.arange(60) % 3, "y": counts}, pyglm.negative_binomial()
+    with warnings.catch_warnings(action="ignore", category=SeparationWarning):
+        fits = [glm(f"y ~ x{re}", rows, pyglm.truncated(family)) for re in ("", " + (1 | g)")]
+    assert fits[1].loglik > fits[0].loglik - 1e-3

@@ -313,3 +313,27 @@ def test_excess_zeros_that_the_smooth_explains(seed, terms):
     with pytest.warns(pyglm.SeparationWarning, match="no excess zeros"):
         fit = glm(f"{formula} | 1", rows, pyglm.zero_inflated(poisson()))
     assert_allclose(fit.fitted, glm(formula, rows, poisson()).fitted, 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Theta tends to 0")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_hurdle_whose_theta_is_near_zero(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=600)
+    rows = {"x": x, "y": rng.negative_binomial(0.1, 0.1 / (0.1 + np.exp(0.4 * x)))}
+    family = pyglm.hurdle(pyglm.negative_binomial())
+    fits = [glm(f"y ~ {term} | 1", rows, family) for term in ("s(x)", "x")]
+    smooth, line = (fit.predict({"x": [0]}, se_fit=True).iloc[0] for fit in fits)
+    assert fits[0].converged
+    assert abs(smooth.fit - line.fit) < line.se
+    assert 0.8 < smooth.se / line.se < 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_smooth_dispersion_beside_a_random_intercept(seed):
+    rng = np.random.default_rng(seed)
+    (x, z, noise), g = rng.normal(size=(3, 100)), np.arange(100) % 10
+    rows = {"x": x, "z": z, "g": g, "y": 0.4 * x + rng.normal(0, 0.5, 10)[g] + noise}
+    fit = glm("y ~ x + (1 | g)", rows, dispersion="~ s(z)")
+    assert fit.converged
+    assert abs(fit.coef["x"] - 0.4) < 4 * fit.se["x"]

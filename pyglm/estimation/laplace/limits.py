@@ -46,7 +46,9 @@ def _vanished(design: VectorDesign, found: Solution) -> dict[int, int]:
         return np.column_stack([(eta > -_VANISHED).sum(1), (eta < _VANISHED).sum(1)])
 
     reached = np.argwhere(design.rows.reduce(short) == 0).tolist() if design.base.intercept else []
-    return {k: side for k, side in reached if design.predictors[k].limits[side]}
+    # Theta tends to 0 only together with the count's intercept, and so cannot be held there.
+    alone = [(k, side) for k, side in reached if side or design.predictors[k].name != "dispersion"]
+    return {k: side for k, side in alone if design.predictors[k].limits[side]}
 
 
 def at_limits(split: Split, plain: Solution, found: Solution) -> Solution | None:

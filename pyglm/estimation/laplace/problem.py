@@ -36,6 +36,12 @@ from pyglm.optim.objective import History
 from pyglm.optim.quasi_newton import Evaluation, Minimum, below_saddle, minimise
 
 _ROUGH = 1e-5  # a predicted decrease at which the true Hessian is as good as the optimum's
+INESTIMABLE = (
+    "The penalised terms could not be estimated. That happens if a term predicts the response or "
+    "some of its zeros perfectly, or if nearly all the rows with weight lie in a tiny part of a "
+    "smooth's range. Drop that term, or transform its column."
+)
+_STIFF = 1e3  # times a penalty that halves a middling coefficient
 
 
 class Specification(NamedTuple):
@@ -127,6 +133,13 @@ class MarginalProblem:
             sums = joint.moved(mode.sums, mode.coef, mode.effects)
         return self.criterion(prior, sums)
 
+    def stiff_prior(self, like: Prior) -> Prior:
+        """A start with nearly straight smooths."""
+        joint = self.joint
+        sums = joint.sums(np.zeros(joint.coordinates.size), np.zeros(joint.columns.size), 2)
+        prior = start.first_prior(joint, self.scales, sums, self.typical, like.dispersion)
+        return prior._replace(sp=np.where(np.isnan(joint.coordinates.sp), _STIFF, 1.0) * prior.sp)
+
     def after(self, mode: Mode) -> Criterion | None:
         """The criterion about a sample's optimum, moved by optimising expansions on all the rows.
 
@@ -181,11 +194,7 @@ class MarginalProblem:
         accuracy = 1.0 if len(criterion.parameters.first) else tolerance  # else no step refines it
         at, most = at or criterion.first(accuracy), most + len(history)
         if at.value == inf and self.family.unrestricted:
-            raise GLMError(
-                "The penalised terms could not be estimated. That happens if a term predicts the "
-                "response or some of its zeros perfectly, or if nearly all the rows with weight "
-                "lie in a tiny part of a smooth's range. Drop that term, or transform its column."
-            )
+            raise GLMError(INESTIMABLE)
         if at.value == inf:
             raise GLMError(
                 f"No effects were found that give every row a valid mean under {self.family!r}. "

@@ -1,6 +1,7 @@
 """From the optimum of the outer loop to a `Solution`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import exp, inf, nan
@@ -10,14 +11,15 @@ import numpy as np
 
 from pyglm.arrays import Array
 from pyglm.control import Control
-from pyglm.design.vector import AnyDesign
+from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.errors import GLMError
 from pyglm.estimation.laplace.criterion import Criterion
-from pyglm.estimation.laplace.likelihood import JointLikelihood
+from pyglm.estimation.laplace.curvature import outer_information
+from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
 from pyglm.estimation.laplace.limits import at_limits
 from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
-from pyglm.estimation.laplace.problem import MarginalProblem, Specification, started
+from pyglm.estimation.laplace.problem import INESTIMABLE, MarginalProblem, Specification, started
 from pyglm.estimation.laplace.restarts import best_optimum
 from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
 from pyglm.estimation.laplace.start import rough_mode
@@ -25,15 +27,21 @@ from pyglm.estimation.likelihood import pearson_terms, quiet
 from pyglm.estimation.marginal import Marginal, VarianceComponent
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
+from pyglm.estimation.whole_limits import limits_reached
 from pyglm.families import Family
 from pyglm.optim.cholesky import Covariance
-from pyglm.optim.quasi_newton import Minimum, generalised_inverse
+from pyglm.optim.objective import History
+from pyglm.optim.quasi_newton import Minimum, differenced, generalised_inverse, positive
 from pyglm.parallel import serial_blas
 
 T = TypeVar("T")
 
 _NO_EDF = 1e-4  # of a direction of the effects: its variance changes the criterion by about 1e-8
 _EXACT = 1e-12  # of the plain fit's dispersion
+_LIMIT_MARGIN = (
+    1e-3,
+    10.0,
+)  # by which a limit may be worse than an optimum, and than a rougher guide
 _LARGE_THETA = 1e4  # times the mean
 
 
@@ -44,18 +52,74 @@ def marginal_fit(
     with serial_blas(), quiet():
         problem, criterion = started(design, family, control, totals, spec)
         try:
-            found = _solution(problem, *best_optimum(problem, criterion))
-            plain = at_limits(problem.split, problem.plain, found)
+            found = _or_limit(problem, _fitted(problem, criterion))
         except GLMError:  # a predictor that has vanished by the start leaves no mode
-            found = _at_start(problem, criterion)
-            if (plain := at_limits(problem.split, problem.plain, found)) is None:
+            if (limit := _limit(problem, _at_start(problem, criterion))) is None:
                 raise
-        if plain is not None:
-            problem = MarginalProblem(design, family, control, totals, spec, plain)
-            found = _solution(problem, *best_optimum(problem, problem.first()))
+            found = limit
     if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
         return found
     return marginal_fit(design, family.at(inf), control, totals, spec)
+
+
+def _fitted(problem: MarginalProblem, criterion: Criterion) -> Solution:
+    """From that start or, failing that, from nearly straight smooths.
+
+    The likelihood of a dispersion has no maximum, so a wiggly start for one can diverge.
+    """
+    start, free = criterion.parameters.start, criterion.parameters.free
+    if not free.any():
+        return _from(problem, criterion)
+    found = None
+    with suppress(GLMError):
+        if (found := _from(problem, criterion)).converged or problem.control.max_iter:
+            return found
+    problem.history = History(problem.control.trace)
+    try:
+        other = _from(problem, problem.first(problem.stiff_prior(start)))
+    except GLMError:
+        if found is None:
+            raise
+        return found
+    return other if other.converged or found is None else found
+
+
+def _from(problem: MarginalProblem, criterion: Criterion) -> Solution:
+    try:
+        return _solution(problem, *best_optimum(problem, criterion))
+    except np.linalg.LinAlgError:  # a Hessian that has overflowed
+        raise GLMError(INESTIMABLE) from None
+
+
+def _limit(problem: MarginalProblem, near: Solution) -> Solution | None:
+    """The fit with the predictors held at their limits that vanish in another, if any do."""
+    if (plain := at_limits(problem.split, problem.plain, near)) is None:
+        return None
+    design, spec = problem.design, problem.spec
+    assert isinstance(design, VectorDesign)
+    held = list(limits_reached(design.predictor, design.column, problem.split.widened(plain)))
+    smooths = [  # nothing is left to estimate their smoothness from
+        own._replace(sp=np.ones(len(own.sp)))
+        if np.isin(design.predictor[own.columns], held).all()
+        else own
+        for own in spec.smooths
+    ]
+    given = problem.family, problem.control, problem.totals, spec._replace(smooths=smooths), plain
+    problem = MarginalProblem(design, *given)
+    return _fitted(problem, problem.first())
+
+
+def _or_limit(problem: MarginalProblem, found: Solution) -> Solution:
+    """That limit, unless it is worse: huge counts can have a huge theta that is not infinite."""
+
+    def value(fit: Solution) -> float:  # REML's criterion changes with the number of coefficients
+        return fit.deviance if problem.spec.reml or not fit.marginal else fit.marginal.criterion
+
+    with suppress(GLMError):
+        if (limit := _limit(problem, found)) is not None:
+            margin = _LIMIT_MARGIN[bool(problem.spec.reml or not found.converged)]
+            return limit if value(limit) < value(found) + margin else found
+    return found
 
 
 def _at_start(problem: MarginalProblem, criterion: Criterion) -> Solution:
@@ -89,7 +153,7 @@ def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) 
         deviance, value = deviance + change, value + change
     root, information = spread[criterion.parameters.coef][: len(coef)] / prior.dispersion**0.5, None
     if problem.spec.reml or problem.family.linear:
-        root, information = _conditional(problem, joint, mode, coef)
+        root, information = _conditional(problem, joint, coef, criterion, minimum)
     marginal = _marginal(problem, mode, prior, ranks, value)
     if problem.spec.smooths:
         marginal = _with_smoothing(
@@ -165,20 +229,42 @@ def _on_boundary(mode: Mode) -> tuple[Prior, list[int]]:
 
 
 def _conditional(
-    problem: MarginalProblem, joint: JointLikelihood, mode: Mode, coef: Array
+    problem: MarginalProblem,
+    joint: JointLikelihood,
+    coef: Array,
+    criterion: Criterion,
+    minimum: Minimum,
 ) -> tuple[Array | None, Array | None]:
     """A root of the coefficients' covariance given the prior, and their information.
 
     As in `mgcv`, the information is the expected where a family has one.
     """
+    mode = minimum.at.state.mode
     hessian: Hessian | None = mode.hessian
     if not (joint.model.family.canonical and mode.hessian.integrated == len(coef)):
         sums = joint.sums(coef, mode.effects, 2, "expected")
         whole = ModeProblem(joint, mode.problem.prior, coef, len(coef), problem.scales)
         hessian = whole.factor(mode.point._replace(gram=sums))
+        if hessian and hessian.modified and len(coef) > mode.hessian.integrated:
+            sums = _with_outer_curvature(sums, criterion, minimum)
+            hessian = whole.factor(mode.point._replace(gram=sums))
     if hessian is None or hessian.modified:
         return None, None
     return hessian.root, hessian.information if len(coef) else None
+
+
+def _with_outer_curvature(
+    sums: DevianceSums, criterion: Criterion, minimum: Minimum
+) -> DevianceSums:
+    """With the criterion's information about the coefficients that it optimises, such as theta.
+
+    They are not at the likelihood's maximum, so its own information can be indefinite.
+    """
+    span, gram = criterion.parameters.coef, sums.gram.copy()
+    count, exact = span.stop - span.start, differenced(criterion, minimum.at, minimum.hessian)
+    wanted = positive((minimum.hessian if exact is None else exact)[span, span]) / 2
+    gram[-count:, -count:] += wanted - outer_information(minimum.at.state.mode, sums, count)
+    return sums._replace(gram=gram)
 
 
 def _components(
