@@ -18,8 +18,8 @@ from pyglm.estimation.absorbed import absorb, absorb_beside_smooths
 from pyglm.estimation.conditional import conditional_logit
 from pyglm.estimation.firth import firth
 from pyglm.estimation.iwls import iwls
+from pyglm.estimation.laplace.fitting import marginal_fit
 from pyglm.estimation.laplace.problem import Specification
-from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.solution import Solution
 from pyglm.estimation.totals import Totals
 from pyglm.families import Family, VectorFamily

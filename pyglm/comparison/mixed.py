@@ -15,7 +15,7 @@ from pyglm.comparison.same_rows import check_same_rows
 from pyglm.comparison.scope import described
 from pyglm.comparison.table import DevianceTable
 from pyglm.errors import ConvergenceWarning, GLMError, warn
-from pyglm.estimation.laplace.solution import marginal_fit
+from pyglm.estimation.laplace.fitting import marginal_fit
 from pyglm.estimation.likelihood import quiet
 from pyglm.estimation.solution import Solution
 from pyglm.inference.overdispersion import boundary_p_value, is_limit

@@ -22,8 +22,8 @@ from pyglm.errors import GLMError
 from pyglm.estimation.absorbed_solution import reported
 from pyglm.estimation.iwls import iwls
 from pyglm.estimation.laplace.coordinates import Split
+from pyglm.estimation.laplace.fitting import marginal_fit
 from pyglm.estimation.laplace.problem import Specification
-from pyglm.estimation.laplace.solution import marginal_fit
 from pyglm.estimation.rank import independent
 from pyglm.estimation.solution import Absorption, Solution
 from pyglm.estimation.totals import Totals

@@ -1,137 +1,35 @@
 """From the optimum of the outer loop to a `Solution`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import exp, inf, nan
+from math import exp, nan
 from typing import TypeVar
 
 import numpy as np
 
 from pyglm.arrays import Array
-from pyglm.control import Control
-from pyglm.design.vector import AnyDesign, VectorDesign
 from pyglm.errors import GLMError
 from pyglm.estimation.laplace.criterion import Criterion
 from pyglm.estimation.laplace.curvature import outer_information
 from pyglm.estimation.laplace.likelihood import DevianceSums, JointLikelihood
-from pyglm.estimation.laplace.limits import at_limits
 from pyglm.estimation.laplace.mode import Hessian, Mode, ModeProblem, Prior
 from pyglm.estimation.laplace.parameters import block_columns
-from pyglm.estimation.laplace.problem import INESTIMABLE, MarginalProblem, Specification, started
-from pyglm.estimation.laplace.restarts import best_optimum
+from pyglm.estimation.laplace.problem import MarginalProblem
 from pyglm.estimation.laplace.rows import BlockLikelihood, GroupedBlock, Position
-from pyglm.estimation.laplace.start import rough_mode
-from pyglm.estimation.likelihood import pearson_terms, quiet
+from pyglm.estimation.likelihood import pearson_terms
 from pyglm.estimation.marginal import Marginal, VarianceComponent
 from pyglm.estimation.solution import Solution
-from pyglm.estimation.totals import Totals
-from pyglm.estimation.whole_limits import limits_reached
-from pyglm.families import Family
 from pyglm.optim.cholesky import Covariance
-from pyglm.optim.objective import History
 from pyglm.optim.quasi_newton import Minimum, differenced, generalised_inverse, positive
-from pyglm.parallel import serial_blas
 
 T = TypeVar("T")
 
 _NO_EDF = 1e-4  # of a direction of the effects: its variance changes the criterion by about 1e-8
 _EXACT = 1e-12  # of the plain fit's dispersion
-_LIMIT_MARGIN = (
-    1e-3,
-    10.0,
-)  # by which a limit may be worse than an optimum, and than a rougher guide
-_LARGE_THETA = 1e4  # times the mean
 
 
-def marginal_fit(
-    design: AnyDesign, family: Family, control: Control, totals: Totals, spec: Specification
-) -> Solution:
-    """Maximise the marginal likelihood of a model with random effects, smooths or both."""
-    with serial_blas(), quiet():
-        problem, criterion = started(design, family, control, totals, spec)
-        try:
-            found = _or_limit(problem, _fitted(problem, criterion))
-        except GLMError:  # a predictor that has vanished by the start leaves no mode
-            if (limit := _limit(problem, _at_start(problem, criterion))) is None:
-                raise
-            found = limit
-    if not (family.pending and (found.family.parameter or 0) > _LARGE_THETA * (1 + totals.mean)):
-        return found
-    return marginal_fit(design, family.at(inf), control, totals, spec)
-
-
-def _fitted(problem: MarginalProblem, criterion: Criterion) -> Solution:
-    """From that start or, failing that, from nearly straight smooths.
-
-    The likelihood of a dispersion has no maximum, so a wiggly start for one can diverge.
-    """
-    start, free = criterion.parameters.start, criterion.parameters.free
-    if not free.any():
-        return _from(problem, criterion)
-    found = None
-    with suppress(GLMError):
-        if (found := _from(problem, criterion)).converged or problem.control.max_iter:
-            return found
-    problem.history = History(problem.control.trace)
-    try:
-        other = _from(problem, problem.first(problem.stiff_prior(start)))
-    except GLMError:
-        if found is None:
-            raise
-        return found
-    return other if other.converged or found is None else found
-
-
-def _from(problem: MarginalProblem, criterion: Criterion) -> Solution:
-    try:
-        return _solution(problem, *best_optimum(problem, criterion))
-    except np.linalg.LinAlgError:  # a Hessian that has overflowed
-        raise GLMError(INESTIMABLE) from None
-
-
-def _limit(problem: MarginalProblem, near: Solution) -> Solution | None:
-    """The fit with the predictors held at their limits that vanish in another, if any do."""
-    if (plain := at_limits(problem.split, problem.plain, near)) is None:
-        return None
-    design, spec = problem.design, problem.spec
-    assert isinstance(design, VectorDesign)
-    held = list(limits_reached(design.predictor, design.column, problem.split.widened(plain)))
-    smooths = [  # nothing is left to estimate their smoothness from
-        own._replace(sp=np.ones(len(own.sp)))
-        if np.isin(design.predictor[own.columns], held).all()
-        else own
-        for own in spec.smooths
-    ]
-    given = problem.family, problem.control, problem.totals, spec._replace(smooths=smooths), plain
-    problem = MarginalProblem(design, *given)
-    return _fitted(problem, problem.first())
-
-
-def _or_limit(problem: MarginalProblem, found: Solution) -> Solution:
-    """That limit, unless it is worse: huge counts can have a huge theta that is not infinite."""
-
-    def value(fit: Solution) -> float:  # REML's criterion changes with the number of coefficients
-        return fit.deviance if problem.spec.reml or not fit.marginal else fit.marginal.criterion
-
-    with suppress(GLMError):
-        if (limit := _limit(problem, found)) is not None:
-            margin = _LIMIT_MARGIN[bool(problem.spec.reml or not found.converged)]
-            return limit if value(limit) < value(found) + margin else found
-    return found
-
-
-def _at_start(problem: MarginalProblem, criterion: Criterion) -> Solution:
-    """With the coefficients that a search for the mode reaches under the starting variances."""
-    joint = problem.joint
-    sums = joint.sums(criterion.expansion.coef, criterion.expansion.at.effects, 2)
-    mode = rough_mode(joint, problem.scales, criterion.parameters.start, sums, 1e-6)
-    coef = joint.coordinates.origin + joint.coordinates.basis @ (mode or sums).coef
-    return replace(problem.split.widened(problem.plain), coef=coef)
-
-
-def _solution(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) -> Solution:
+def solution_at(problem: MarginalProblem, criterion: Criterion, minimum: Minimum) -> Solution:
     mode, coordinates, joint = minimum.at.state.mode, problem.coordinates, problem.joint
     spread = generalised_inverse(minimum.hessian / 2)  # a root of the parameters' covariance
     (prior, ranks), coef, theta_se = _on_boundary(mode), mode.coef, nan
