@@ -56,10 +56,10 @@ def _fitted(problem: MarginalProblem, criterion: Criterion) -> Solution:
     found = None
     with suppress(GLMError):
         if (found := _from(problem, criterion)).converged or problem.control.max_iter:
-            return found
+            return found  # a second start would exceed the caller's limit on steps
     problem.history = History(problem.control.trace)
     try:
-        other = _from(problem, problem.first(problem.stiff_prior(start)))
+        other = _from(problem, problem.first(start, stiff=True))
     except GLMError:
         if found is None:
             raise

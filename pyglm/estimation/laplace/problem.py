@@ -110,8 +110,11 @@ class MarginalProblem:
         limits = raw_directions(self.split.unpenalised, self.plain.directions)
         return BlockLikelihood(family, along, 0.0, unit, limits)
 
-    def first(self, warm: Prior | None = None) -> Criterion:
-        """The criterion about the starting values, or about a `warm` prior."""
+    def first(self, warm: Prior | None = None, stiff: bool = False) -> Criterion:
+        """The criterion about the starting values, or about a `warm` prior.
+
+        With `stiff`, only that prior's dispersion is kept, and the smooths are nearly straight.
+        """
         joint, totals = self.joint, self.totals
         sums = joint.sums(np.zeros(joint.coordinates.size), np.zeros(joint.columns.size), 2)
         if not sums.deviance < inf or (self.dispersed and self._is_exact(sums)):
@@ -126,18 +129,17 @@ class MarginalProblem:
             nobs = totals.nobs if self.dispersed else None
             prior, mode = start.improved(joint, self.scales, prior, sums, nobs)
         else:
-            prior, mode = warm, start.rough_mode(joint, self.scales, warm, sums, 1e-2)
+            prior = self._stiff_prior(sums, warm.dispersion) if stiff else warm
+            mode = start.rough_mode(joint, self.scales, prior, sums, 1e-2)
         if mode and self.family.linear:  # expanded again near its mode, where nothing cancels
             sums = DevianceSums(*joint.sums(mode.coef, mode.effects, 0)[:5], *sums[5:])
         elif mode:
             sums = joint.moved(mode.sums, mode.coef, mode.effects)
         return self.criterion(prior, sums)
 
-    def stiff_prior(self, like: Prior) -> Prior:
-        """A start with nearly straight smooths."""
+    def _stiff_prior(self, sums: DevianceSums, dispersion: float) -> Prior:
         joint = self.joint
-        sums = joint.sums(np.zeros(joint.coordinates.size), np.zeros(joint.columns.size), 2)
-        prior = start.first_prior(joint, self.scales, sums, self.typical, like.dispersion)
+        prior = start.first_prior(joint, self.scales, sums, self.typical, dispersion)
         return prior._replace(sp=np.where(np.isnan(joint.coordinates.sp), _STIFF, 1.0) * prior.sp)
 
     def after(self, mode: Mode) -> Criterion | None:

@@ -21,7 +21,7 @@ from pyglm.estimation.likelihood import pearson_terms
 from pyglm.estimation.marginal import Marginal, VarianceComponent
 from pyglm.estimation.solution import Solution
 from pyglm.optim.cholesky import Covariance
-from pyglm.optim.quasi_newton import Minimum, differenced, generalised_inverse, positive
+from pyglm.optim.quasi_newton import Minimum, generalised_inverse, positive
 
 T = TypeVar("T")
 
@@ -159,7 +159,7 @@ def _with_outer_curvature(
     They are not at the likelihood's maximum, so its own information can be indefinite.
     """
     span, gram = criterion.parameters.coef, sums.gram.copy()
-    count, exact = span.stop - span.start, differenced(criterion, minimum.at, minimum.hessian)
+    count, exact = span.stop - span.start, criterion.hessian(minimum.at, minimum.hessian)
     wanted = positive((minimum.hessian if exact is None else exact)[span, span]) / 2
     gram[-count:, -count:] += wanted - outer_information(minimum.at.state.mode, sums, count)
     return sums._replace(gram=gram)
